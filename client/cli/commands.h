@@ -1,0 +1,34 @@
+// The commands of `drover`. Each returns the program's exit code.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drover/client.h"
+
+namespace drover::cli {
+
+enum ExitCode { kOk = 0, kFailed = 1, kUsage = 2, kUnreachable = 3, kInterrupted = 130 };
+
+struct ChatOptions {
+  std::string model;
+  std::string system;
+  std::vector<std::string> words;
+  v1::Sampling sampling;
+  CallOptions call;
+  bool stats = false;
+};
+
+enum class Order { kDrain, kRestart, kRestartNow, kEnable };
+
+ExitCode Chat(const Client& client, const ChatOptions& options);
+ExitCode Models(const Client& client, bool json);
+ExitCode Pull(const Client& client, const std::string& reference);
+ExitCode Status(const Client& client, bool json);
+ExitCode Top(const Client& client, absl::Duration interval);
+ExitCode Events(const Client& client, uint32_t recent, bool json);
+ExitCode Crashes(const Client& client, const std::string& device, bool json);
+// With `wait`, returns once the worker has stopped, or a new one is ready.
+ExitCode OrderWorker(const Client& client, const std::string& device, Order order, bool wait);
+
+}  // namespace drover::cli

@@ -1,0 +1,162 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "text/display.h"
+#include "text/utf8.h"
+
+namespace drover::cli {
+namespace {
+
+std::string StateWord(v1::WorkerState state) {
+  return EnumWord(v1::WorkerState_Name(state), "WORKER_STATE_");
+}
+
+std::string WorkerTable(const v1::ListWorkersResponse& list) {
+  std::vector<std::vector<std::string>> rows = {
+      {"DEVICE", "STATE", "PID", "UPTIME", "RESTARTS", "RUNNING", "QUEUED", "MEMORY", "MODELS"}};
+  std::string notes;
+  for (const v1::Worker& worker : list.workers()) {
+    const auto if_alive = [&](const std::string& cell) { return worker.pid() != 0 ? cell : "-"; };
+    const std::string models =
+        absl::StrJoin(worker.models(), ", ", [](std::string* out, const v1::WorkerModel& model) {
+          absl::StrAppend(out, model.name(),
+                          model.ready()           ? ""
+                          : model.error().empty() ? " (not loaded)"
+                                                  : " (failed)");
+        });
+    rows.push_back({worker.device(), StateWord(worker.state()),
+                    if_alive(absl::StrCat(worker.pid())),
+                    if_alive(FormatSpan(SpanOf(worker.uptime()))), absl::StrCat(worker.restarts()),
+                    absl::StrCat(worker.running_requests()), absl::StrCat(worker.queued_requests()),
+                    if_alive(FormatBytes(worker.memory_bytes())), models});
+    if (!worker.last_exit().empty())
+      absl::StrAppend(&notes, worker.device(), ": last exit: ", worker.last_exit(), "\n");
+    if (worker.has_next_start()) {
+      absl::StrAppend(&notes, worker.device(), ": next start in ",
+                      FormatSpan(SpanOf(worker.next_start())), "\n");
+    }
+    for (const v1::WorkerModel& model : worker.models()) {
+      if (!model.error().empty())
+        absl::StrAppend(&notes, worker.device(), ": ", model.name(), ": ", model.error(), "\n");
+    }
+  }
+  return Table(rows) + notes;
+}
+
+template <typename Request, typename Method>
+absl::StatusOr<v1::Worker> SendOrder(const Client& client, Method method, Request request,
+                                     const std::string& device) {
+  request.set_device(ToValidUtf8(device));
+  const auto response = (client.*method)(request, QuickCall());
+  if (!response.ok()) return response.status();
+  return response->worker();
+}
+
+// A drain and a load each have a deadline in the daemon, so this wait has one too.
+bool InTransition(v1::WorkerState state) {
+  return state == v1::WORKER_STATE_DRAINING || state == v1::WORKER_STATE_STOPPING ||
+         state == v1::WORKER_STATE_STARTING;
+}
+
+}  // namespace
+
+ExitCode Status(const Client& client, bool json) {
+  const auto list = client.ListWorkers({}, QuickCall());
+  if (!list.ok()) return Report(list.status());
+  std::cout << (json ? ToJson(*list) : WorkerTable(*list));
+  return list->healthy() ? kOk : kFailed;
+}
+
+ExitCode Top(const Client& client, absl::Duration interval) {
+  const std::string_view clear = isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[J" : "\n";
+  for (bool first = true; std::cout; first = false) {
+    const auto list = client.ListWorkers({}, QuickCall());
+    if (first && !list.ok()) return Report(list.status());
+    std::cout << clear << absl::FormatTime("%H:%M:%S  ", absl::Now(), absl::LocalTimeZone());
+    if (list.ok()) {
+      std::cout << "droverd " << list->version()
+                << (list->healthy() ? "  healthy" : "  NOT HEALTHY") << "\n\n"
+                << WorkerTable(*list);
+    } else {
+      std::cout << Printable(list.status().message()) << '\n';
+    }
+    std::cout << std::flush;
+    absl::SleepFor(interval);
+  }
+  return kFailed;
+}
+
+ExitCode Events(const Client& client, uint32_t recent, bool json) {
+  v1::WatchEventsRequest request;
+  request.set_recent(recent);
+  const absl::Status status =
+      client.WatchEvents(request, [&](const v1::WatchEventsResponse& response) {
+        const v1::Event& event = response.event();
+        const std::string& subject =
+            event.request_id().empty() ? event.model() : event.request_id();
+        std::cout << (json ? ToJson(event, /*one_line=*/true)
+                           : absl::StrCat(LocalTime(event.time()), "  ", event.device(), "  ",
+                                          EnumWord(v1::EventKind_Name(event.kind()), "EVENT_KIND_"),
+                                          "  ", subject, subject.empty() ? "" : ": ",
+                                          event.message(), "\n"));
+        return static_cast<bool>(std::cout << std::flush);
+      });
+  return status.ok() ? kOk : Report(status);
+}
+
+ExitCode Crashes(const Client& client, const std::string& device, bool json) {
+  v1::ListCrashesRequest request;
+  request.set_device(ToValidUtf8(device));
+  const auto list = client.ListCrashes(request, QuickCall());
+  if (!list.ok()) return Report(list.status());
+  if (json) {
+    std::cout << ToJson(*list);
+    return kOk;
+  }
+  if (list->crashes().empty()) std::cout << "No crashes since the daemon started.\n";
+  for (const v1::Crash& crash : list->crashes()) {
+    std::cout << LocalTime(crash.time()) << "  " << crash.device() << "  pid " << crash.pid()
+              << "  "
+              << (crash.has_signal()      ? absl::StrCat("signal ", crash.signal())
+                  : crash.has_exit_code() ? absl::StrCat("exit code ", crash.exit_code())
+                                          : "no exit status")
+              << "\n  " << crash.cause() << '\n';
+    if (!crash.pinned_on().empty()) std::cout << "  pinned on: " << crash.pinned_on() << '\n';
+    if (!crash.request_ids().empty())
+      std::cout << "  requests: " << absl::StrJoin(crash.request_ids(), ", ") << '\n';
+    for (const std::string& line : crash.stderr_tail()) std::cout << "  | " << line << '\n';
+  }
+  return kOk;
+}
+
+ExitCode OrderWorker(const Client& client, const std::string& device, Order order, bool wait) {
+  v1::RestartWorkerRequest restart;
+  restart.set_now(order == Order::kRestartNow);
+  absl::StatusOr<v1::Worker> worker =
+      order == Order::kDrain
+          ? SendOrder(client, &Client::DrainWorker, v1::DrainWorkerRequest(), device)
+      : order == Order::kEnable
+          ? SendOrder(client, &Client::EnableWorker, v1::EnableWorkerRequest(), device)
+          : SendOrder(client, &Client::RestartWorker, restart, device);
+  if (!worker.ok()) return Report(worker.status());
+  while (wait && InTransition(worker->state())) {
+    absl::SleepFor(absl::Milliseconds(100));
+    const auto list = client.ListWorkers({}, QuickCall());
+    if (!list.ok()) return Report(list.status());
+    const auto found = std::ranges::find(list->workers(), worker->device(), &v1::Worker::device);
+    if (found == list->workers().end()) return Report(absl::NotFoundError("the device is gone"));
+    worker = *found;
+  }
+  std::cout << worker->device() << ": " << StateWord(worker->state()) << '\n';
+  const v1::WorkerState wanted =
+      order == Order::kDrain ? v1::WORKER_STATE_DISABLED : v1::WORKER_STATE_READY;
+  return !wait || worker->state() == wanted ? kOk : kFailed;
+}
+
+}  // namespace drover::cli

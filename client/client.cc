@@ -1,0 +1,175 @@
+#include "drover/client.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include <cstdlib>
+
+#include "drover/v1/admin.grpc.pb.h"
+#include "drover/v1/inference.grpc.pb.h"
+#include "errors.h"
+
+namespace drover {
+namespace {
+
+using Inference = v1::InferenceService::Stub;
+using Admin = v1::AdminService::Stub;
+
+}  // namespace
+
+void Canceller::Cancel() {
+  const std::scoped_lock lock(mutex_);
+  cancelled_ = true;
+  if (call_ != nullptr) call_->TryCancel();
+}
+
+class Client::Call {
+ public:
+  Call(const Client& client, const CallOptions& options)
+      : client_(client), canceller_(options.canceller) {
+    if (options.timeout != absl::InfiniteDuration()) {
+      context_.set_deadline(std::chrono::system_clock::now() +
+                            absl::ToChronoMicroseconds(options.timeout));
+    }
+    // gRPC aborts on a header with other bytes.
+    std::string id = options.request_id;
+    for (char& c : id) c = c >= ' ' && c <= '~' ? c : '?';
+    if (!id.empty()) context_.AddMetadata("x-request-id", id);
+    Attach(&context_);
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { Attach(nullptr); }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                              Response*),
+                                 const Request& request) {
+    Response response;
+    Stub stub(client_.channel_);
+    const grpc::Status status = (stub.*method)(&context_, request, &response);
+    if (!status.ok()) return FromRpcStatus(status, client_.address_);
+    return response;
+  }
+
+  template <typename Method, typename Stub, typename Request, typename Response>
+  absl::Status Stream(Method Stub::* method, const Request& request,
+                      const OnMessage<Response>& on_message) {
+    Stub stub(client_.channel_);
+    const auto reader = (stub.*method)(&context_, request);
+    bool wanted = true;
+    for (Response response; reader->Read(&response);) {
+      wanted = wanted && on_message(response);
+      if (!wanted) context_.TryCancel();
+    }
+    const grpc::Status status = reader->Finish();
+    return wanted ? FromRpcStatus(status, client_.address_) : absl::CancelledError("cancelled");
+  }
+
+ private:
+  void Attach(grpc::ClientContext* context) {
+    if (canceller_ == nullptr) return;
+    const std::scoped_lock lock(canceller_->mutex_);
+    canceller_->call_ = context;
+    if (context != nullptr && canceller_->cancelled_) context->TryCancel();
+  }
+
+  const Client& client_;
+  Canceller* canceller_;
+  grpc::ClientContext context_;
+};
+
+Client::Client(std::string address) : address_(std::move(address)) {
+  const char* named = std::getenv("DROVER_SERVER");
+  if (address_.empty()) address_ = named != nullptr && *named != 0 ? named : "127.0.0.1:50051";
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(256 << 20);
+  // A daemon that froze or vanished ends a call within a minute and a half.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
+  // A proxy from the environment cannot reach this machine's loopback.
+  if (address_.starts_with("127.") || address_.starts_with("localhost:") ||
+      address_.starts_with("[::1]")) {
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  }
+  channel_ = grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments);
+}
+
+Client::Client(std::shared_ptr<grpc::Channel> channel)
+    : address_("the channel's address"), channel_(std::move(channel)) {}
+
+absl::StatusOr<v1::ChatResponse> Client::Chat(const v1::ChatRequest& request,
+                                              const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Chat, request);
+}
+
+absl::Status Client::StreamChat(const v1::StreamChatRequest& request,
+                                const OnMessage<v1::StreamChatResponse>& on_message,
+                                const CallOptions& options) const {
+  return Call(*this, options).Stream(&Inference::StreamChat, request, on_message);
+}
+
+absl::StatusOr<v1::CompleteResponse> Client::Complete(const v1::CompleteRequest& request,
+                                                      const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Complete, request);
+}
+
+absl::Status Client::StreamComplete(const v1::StreamCompleteRequest& request,
+                                    const OnMessage<v1::StreamCompleteResponse>& on_message,
+                                    const CallOptions& options) const {
+  return Call(*this, options).Stream(&Inference::StreamComplete, request, on_message);
+}
+
+absl::StatusOr<v1::TokenizeResponse> Client::Tokenize(const v1::TokenizeRequest& request,
+                                                      const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Tokenize, request);
+}
+
+absl::StatusOr<v1::DetokenizeResponse> Client::Detokenize(const v1::DetokenizeRequest& request,
+                                                          const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Detokenize, request);
+}
+
+absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const v1::ListModelsRequest& request,
+                                                          const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::ListModels, request);
+}
+
+absl::StatusOr<v1::ListWorkersResponse> Client::ListWorkers(const v1::ListWorkersRequest& request,
+                                                            const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::ListWorkers, request);
+}
+
+absl::Status Client::WatchEvents(const v1::WatchEventsRequest& request,
+                                 const OnMessage<v1::WatchEventsResponse>& on_message,
+                                 const CallOptions& options) const {
+  return Call(*this, options).Stream(&Admin::WatchEvents, request, on_message);
+}
+
+absl::StatusOr<v1::ListCrashesResponse> Client::ListCrashes(const v1::ListCrashesRequest& request,
+                                                            const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::ListCrashes, request);
+}
+
+absl::StatusOr<v1::DrainWorkerResponse> Client::DrainWorker(const v1::DrainWorkerRequest& request,
+                                                            const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::DrainWorker, request);
+}
+
+absl::StatusOr<v1::RestartWorkerResponse> Client::RestartWorker(
+    const v1::RestartWorkerRequest& request, const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::RestartWorker, request);
+}
+
+absl::StatusOr<v1::EnableWorkerResponse> Client::EnableWorker(
+    const v1::EnableWorkerRequest& request, const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::EnableWorker, request);
+}
+
+absl::Status Client::PullModel(const v1::PullModelRequest& request,
+                               const OnMessage<v1::PullModelResponse>& on_message,
+                               const CallOptions& options) const {
+  return Call(*this, options).Stream(&Admin::PullModel, request, on_message);
+}
+
+}  // namespace drover

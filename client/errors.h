@@ -1,0 +1,14 @@
+#pragma once
+
+#include <grpcpp/support/status.h>
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace drover {
+
+// Keeps the daemon's error details, for DetailsOf().
+absl::Status FromRpcStatus(const grpc::Status& status, const std::string& address);
+
+}  // namespace drover

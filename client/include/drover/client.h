@@ -1,0 +1,107 @@
+// A blocking client for a Drover daemon.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "drover/v1/admin.pb.h"
+#include "drover/v1/inference.pb.h"
+
+namespace grpc {
+class Channel;
+class ClientContext;
+}  // namespace grpc
+
+namespace drover {
+
+// What a failed call says beyond its code and message.
+struct ErrorDetails {
+  std::string reason;  // Such as "QUEUE_FULL". Empty if the failure came from gRPC itself.
+  std::string request_id;
+  bool retryable = false;
+  std::optional<absl::Duration> retry_after;
+};
+
+ErrorDetails DetailsOf(const absl::Status& status);
+
+// Cancels one call at a time, from another thread. Once cancelled, it cancels every later call too.
+class Canceller {
+ public:
+  void Cancel();
+
+ private:
+  friend class Client;
+
+  std::mutex mutex_;
+  grpc::ClientContext* call_ = nullptr;
+  bool cancelled_ = false;
+};
+
+struct CallOptions {
+  absl::Duration timeout = absl::InfiniteDuration();
+  // Printable ASCII, which appears in the daemon's log. By default the daemon chooses one.
+  std::string request_id;
+  Canceller* canceller = nullptr;
+};
+
+// Safe on any thread, and cheap to copy. It connects when it is first used, and again as needed.
+class Client {
+ public:
+  // Gets each message of a stream. Returning false cancels the call.
+  template <typename Message>
+  using OnMessage = std::function<bool(const Message&)>;
+
+  // "HOST:PORT" or "unix:PATH". By default $DROVER_SERVER, or else 127.0.0.1:50051.
+  explicit Client(std::string address = "");
+  // For a channel with options or credentials of your own.
+  explicit Client(std::shared_ptr<grpc::Channel> channel);
+
+  // drover.v1.InferenceService.
+  absl::StatusOr<v1::ChatResponse> Chat(const v1::ChatRequest& request,
+                                        const CallOptions& options = {}) const;
+  absl::Status StreamChat(const v1::StreamChatRequest& request,
+                          const OnMessage<v1::StreamChatResponse>& on_message,
+                          const CallOptions& options = {}) const;
+  absl::StatusOr<v1::CompleteResponse> Complete(const v1::CompleteRequest& request,
+                                                const CallOptions& options = {}) const;
+  absl::Status StreamComplete(const v1::StreamCompleteRequest& request,
+                              const OnMessage<v1::StreamCompleteResponse>& on_message,
+                              const CallOptions& options = {}) const;
+  absl::StatusOr<v1::TokenizeResponse> Tokenize(const v1::TokenizeRequest& request,
+                                                const CallOptions& options = {}) const;
+  absl::StatusOr<v1::DetokenizeResponse> Detokenize(const v1::DetokenizeRequest& request,
+                                                    const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ListModelsResponse> ListModels(const v1::ListModelsRequest& request = {},
+                                                    const CallOptions& options = {}) const;
+
+  // drover.v1.AdminService.
+  absl::StatusOr<v1::ListWorkersResponse> ListWorkers(const v1::ListWorkersRequest& request = {},
+                                                      const CallOptions& options = {}) const;
+  absl::Status WatchEvents(const v1::WatchEventsRequest& request,
+                           const OnMessage<v1::WatchEventsResponse>& on_message,
+                           const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ListCrashesResponse> ListCrashes(const v1::ListCrashesRequest& request = {},
+                                                      const CallOptions& options = {}) const;
+  absl::StatusOr<v1::DrainWorkerResponse> DrainWorker(const v1::DrainWorkerRequest& request,
+                                                      const CallOptions& options = {}) const;
+  absl::StatusOr<v1::RestartWorkerResponse> RestartWorker(const v1::RestartWorkerRequest& request,
+                                                          const CallOptions& options = {}) const;
+  absl::StatusOr<v1::EnableWorkerResponse> EnableWorker(const v1::EnableWorkerRequest& request,
+                                                        const CallOptions& options = {}) const;
+  absl::Status PullModel(const v1::PullModelRequest& request,
+                         const OnMessage<v1::PullModelResponse>& on_message,
+                         const CallOptions& options = {}) const;
+
+ private:
+  class Call;
+
+  std::string address_;
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace drover

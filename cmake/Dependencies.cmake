@@ -1,0 +1,16 @@
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(Boost 1.88 CONFIG REQUIRED COMPONENTS process)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(CURL 7.85 REQUIRED)
+find_package(indicators CONFIG REQUIRED)
+find_package(llama CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(spdlog CONFIG REQUIRED)
+find_package(tomlplusplus CONFIG REQUIRED)
+
+# The worker must run on other builds of llama.cpp, which have other backends: link none of them.
+set_target_properties(ggml::ggml PROPERTIES INTERFACE_LINK_LIBRARIES "")

@@ -1,0 +1,71 @@
+#include "config/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <optional>
+
+#include "config/toml_file.h"
+#include "status/failure.h"
+#include "status/macros.h"
+
+namespace drover {
+
+absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char* const* argv) {
+  std::optional<std::string> config;
+  std::vector<std::string> models;
+  std::optional<std::string> grpc;
+  std::optional<std::string> store;
+  std::optional<std::string> log_level;
+  std::optional<int> slots;
+  std::optional<int> context;
+  bool allow_unauthenticated = false;
+
+  CLI::App app("Serves language models over gRPC, through supervised workers.", "droverd");
+  app.set_version_flag("--version", "droverd " DROVER_VERSION);
+  app.add_option("--model", models,
+                 "A GGUF file, a folder of safetensors, or hf:OWNER/REPO[:QUANT]; may be repeated")
+      ->type_name("PATH_OR_REF")
+      ->allow_extra_args(false);
+  app.add_option("--config", config, "A TOML file of settings")->type_name("FILE");
+  app.add_option("--grpc", grpc,
+                 absl::StrCat("HOST:PORT or unix:PATH to listen on (", kDefaultAddress, ")"))
+      ->type_name("ADDR");
+  app.add_option("--slots", slots, "Requests that each model runs at once on a device (4)")
+      ->check(CLI::Range(1, kMaxSlots));
+  app.add_option("--context", context, "Tokens in each slot (the model's own, up to 4096)")
+      ->check(CLI::Range(kMinContext, kMaxContext));
+  app.add_option("--store", store, "The folder for models (~/.local/share/drover)")
+      ->type_name("DIR");
+  app.add_option("--log-level", log_level, "The least that is logged (info)")
+      ->transform(CLI::IsMember(LogLevels(), CLI::ignore_case));
+  app.add_flag("--allow-unauthenticated", allow_unauthenticated,
+               "Allow an address that other machines can reach");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return HelpText{app.help()};
+  } catch (const CLI::CallForVersion&) {
+    return HelpText{app.version() + "\n"};
+  } catch (const CLI::ParseError& error) {
+    return Failure(Reason::kInvalidArgument, error.what(), "; see droverd --help");
+  }
+
+  Settings settings;
+  if (config) {
+    ASSIGN_OR_RETURN(settings, ReadConfigFile(*config));
+  }
+  for (const std::string& source : models) settings.models.push_back({.source = source});
+  for (ModelSettings& model : settings.models) {
+    model.slots = slots.value_or(model.slots);
+    model.context = context.value_or(model.context);
+  }
+  settings.grpc = grpc.value_or(settings.grpc);
+  settings.store = store.value_or(settings.store.string());
+  settings.log_level = log_level.value_or(settings.log_level);
+  settings.allow_unauthenticated |= allow_unauthenticated;
+  if (const absl::Status status = CompleteSettings(settings); !status.ok()) {
+    return config ? WithContext(status, *config) : status;
+  }
+  return settings;
+}
+
+}  // namespace drover

@@ -1,0 +1,80 @@
+// The daemon's settings, with their defaults. drover.toml explains each.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "config/address.h"
+
+namespace drover {
+
+inline constexpr int kMaxSlots = 128;
+inline constexpr int kMinContext = 16;
+inline constexpr int kMaxContext = 1 << 22;
+
+struct DeviceSettings {
+  std::string name;
+  std::string backend = "CPU";
+  std::vector<int> cpus;
+  int threads = 0;
+  std::filesystem::path llama_dir;
+  uint64_t memory_limit = 0;
+  std::vector<std::string> reset_command;
+};
+
+struct ModelSettings {
+  std::string name;
+  std::string source;
+  std::vector<std::string> devices;
+  int slots = 4;
+  int context = 0;
+};
+
+struct Limits {
+  int queue_size = 256;
+  absl::Duration queue_timeout = absl::Minutes(10);
+  uint64_t request_size = 8 << 20;
+  uint64_t stream_buffer = 1 << 20;
+};
+
+struct Supervision {
+  absl::Duration heartbeat_timeout = absl::Seconds(5);
+  absl::Duration stall_timeout = absl::Seconds(60);
+  absl::Duration load_timeout = absl::Minutes(5);
+  absl::Duration probe_interval = absl::Minutes(5);
+  absl::Duration kill_timeout = absl::Seconds(10);
+  absl::Duration drain_timeout = absl::Seconds(60);
+  absl::Duration backoff_initial = absl::Milliseconds(250);
+  absl::Duration backoff_max = absl::Seconds(30);
+  absl::Duration healthy_after = absl::Seconds(60);
+  int quarantine_crashes = 10;
+  absl::Duration quarantine_window = absl::Minutes(5);
+  absl::Duration quarantine_retry = absl::Minutes(2);
+  absl::Duration reset_timeout = absl::Seconds(60);
+  int poison_crashes = 2;
+};
+
+struct Settings {
+  std::string grpc{kDefaultAddress};
+  bool allow_unauthenticated = false;
+  std::filesystem::path store;
+  std::filesystem::path worker_program;  // Empty for the drover-worker beside droverd.
+  std::string log_level = "info";
+  bool log_prompts = false;
+  Limits limits;
+  Supervision supervision;
+  std::vector<DeviceSettings> devices;
+  std::vector<ModelSettings> models;
+};
+
+const std::vector<std::string>& LogLevels();
+
+// Fills in what was left out (the store, a CPU device, models' names and devices), and checks what
+// no single value shows. The rest of the daemon trusts the result.
+absl::Status CompleteSettings(Settings& settings);
+
+}  // namespace drover

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <toml++/toml.h>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace drover {
+
+// Reads the keys of one TOML table into settings. A key that is absent leaves its setting alone.
+// Finish() gives the first error, with file and line.
+class TableReader {
+ public:
+  using Section = std::function<void(TableReader&)>;
+
+  TableReader(const toml::table& table, std::filesystem::path file);
+
+  void Bool(std::string_view key, bool& out);
+  void Int(std::string_view key, int& out, int low, int high);
+  void Text(std::string_view key, std::string& out);
+  void Choice(std::string_view key, std::string& out, const std::vector<std::string>& choices);
+  void List(std::string_view key, std::vector<std::string>& out);
+  void Path(std::string_view key, std::filesystem::path& out);
+  void Span(std::string_view key, absl::Duration& out, absl::Duration low);
+  void Size(std::string_view key, uint64_t& out, uint64_t low, uint64_t high);
+  void CpuSet(std::string_view key, std::vector<int>& out);
+  void Table(std::string_view key, const Section& read);
+  void Tables(std::string_view key, const Section& read_each);
+
+  void Require(std::string_view key);
+  // Blames `key`, if it is there, for a failed check of its value.
+  void Check(std::string_view key, const absl::Status& status);
+
+  // Makes a path absolute: "~/" is the home folder, and others start at the file's folder.
+  std::filesystem::path Resolve(std::string_view path) const;
+
+  absl::Status Finish() const;
+
+ private:
+  const toml::node* Find(std::string_view key);
+  void ReadSection(const toml::table& table, const Section& read);
+  void Expected(std::string_view key, std::string_view what);
+  absl::Status ErrorAt(const toml::source_region& where, std::string_view message) const;
+
+  const toml::table& table_;
+  std::filesystem::path file_;
+  std::vector<std::string> known_;
+  std::vector<std::pair<std::string, std::string>> nested_;  // A section's key, and its header.
+  absl::Status error_;
+};
+
+}  // namespace drover

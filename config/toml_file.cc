@@ -1,0 +1,120 @@
+#include "config/toml_file.h"
+
+#include <cstring>
+#include <fstream>
+
+#include "config/reference.h"
+#include "config/table_reader.h"
+#include "status/failure.h"
+#include "status/macros.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+constexpr size_t kMaxConfigBytes = size_t{1} << 20;
+
+absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& file) {
+  std::ifstream in(file, std::ios::binary);
+  std::string text(kMaxConfigBytes + 1, '\0');
+  if (in) in.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!in.is_open() || in.bad()) {
+    return Failure(Reason::kInvalidArgument, "cannot read ", file.string(), ": ",
+                   std::strerror(errno));
+  }
+  text.resize(in.gcount());
+  if (text.size() > kMaxConfigBytes) {
+    return Failure(Reason::kInvalidArgument, file.string(), " is over 1 MiB; is it a config file?");
+  }
+  if (text.find('\0') != std::string::npos) {
+    return Failure(Reason::kInvalidArgument, file.string(),
+                   " is UTF-16 or not text; save it as UTF-8");
+  }
+  return text;
+}
+
+void ReadLimits(TableReader& in, Limits& limits) {
+  in.Int("queue_size", limits.queue_size, 0, 100'000);
+  in.Span("queue_timeout", limits.queue_timeout, absl::Milliseconds(10));
+  in.Size("request_size", limits.request_size, 1000, 16 << 20);
+  in.Size("stream_buffer", limits.stream_buffer, 1000, 1 << 30);
+}
+
+void ReadSupervision(TableReader& in, Supervision& rules) {
+  const absl::Duration least = absl::Milliseconds(100);
+  in.Span("heartbeat_timeout", rules.heartbeat_timeout, least);
+  in.Span("stall_timeout", rules.stall_timeout, least);
+  in.Span("load_timeout", rules.load_timeout, least);
+  in.Span("probe_interval", rules.probe_interval, least);
+  in.Span("kill_timeout", rules.kill_timeout, least);
+  in.Span("drain_timeout", rules.drain_timeout, absl::ZeroDuration());
+  in.Span("backoff_initial", rules.backoff_initial, absl::Milliseconds(1));
+  in.Span("backoff_max", rules.backoff_max, absl::Milliseconds(1));
+  in.Span("healthy_after", rules.healthy_after, least);
+  in.Int("quarantine_crashes", rules.quarantine_crashes, 0, 1000);
+  in.Span("quarantine_window", rules.quarantine_window, least);
+  in.Span("quarantine_retry", rules.quarantine_retry, least);
+  in.Span("reset_timeout", rules.reset_timeout, least);
+  in.Int("poison_crashes", rules.poison_crashes, 1, 1000);
+}
+
+void ReadDevice(TableReader& in, DeviceSettings& device) {
+  in.Require("name");
+  in.Text("name", device.name);
+  in.Text("backend", device.backend);
+  in.CpuSet("cpus", device.cpus);
+  in.Int("threads", device.threads, 0, 512);
+  in.Path("llama_dir", device.llama_dir);
+  in.Size("memory_limit", device.memory_limit, 1'000'000, 100'000'000'000'000);
+  in.List("reset_command", device.reset_command);
+  if (!device.reset_command.empty() && device.reset_command[0].find('/') != std::string::npos) {
+    device.reset_command[0] = in.Resolve(device.reset_command[0]);
+  }
+}
+
+void ReadModel(TableReader& in, ModelSettings& model) {
+  in.Require("source");
+  in.Text("name", model.name);
+  in.Text("source", model.source);
+  in.Check("source", ParseReference(model.source).status());
+  if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);
+  in.List("devices", model.devices);
+  in.Int("slots", model.slots, 1, kMaxSlots);
+  in.Int("context", model.context, kMinContext, kMaxContext);
+}
+
+}  // namespace
+
+absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file) {
+  ASSIGN_OR_RETURN(const std::string text, ReadConfigText(file));
+  toml::table table;
+  try {
+    table = toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    return Failure(Reason::kInvalidArgument, file.string(), ":", error.source().begin.line, ": ",
+                   Printable(error.description()));
+  }
+
+  Settings settings;
+  TableReader in(table, file);
+  in.Text("grpc", settings.grpc);
+  const absl::StatusOr<Address> address = ParseAddress(settings.grpc);
+  in.Check("grpc", address.status());
+  if (address.ok() && !address->socket_path.empty()) {
+    settings.grpc = "unix:" + in.Resolve(address->socket_path).string();
+  }
+  in.Bool("allow_unauthenticated", settings.allow_unauthenticated);
+  in.Path("store", settings.store);
+  in.Path("worker_program", settings.worker_program);
+  in.Choice("log_level", settings.log_level, LogLevels());
+  in.Bool("log_prompts", settings.log_prompts);
+  in.Table("limits", [&](TableReader& part) { ReadLimits(part, settings.limits); });
+  in.Table("supervision", [&](TableReader& part) { ReadSupervision(part, settings.supervision); });
+  in.Tables("device",
+            [&](TableReader& part) { ReadDevice(part, settings.devices.emplace_back()); });
+  in.Tables("model", [&](TableReader& part) { ReadModel(part, settings.models.emplace_back()); });
+  RETURN_IF_ERROR(in.Finish());
+  return settings;
+}
+
+}  // namespace drover

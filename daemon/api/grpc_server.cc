@@ -1,0 +1,83 @@
+#include "daemon/api/grpc_server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
+
+#include <map>
+
+#include "daemon/api/admin_api.h"
+#include "daemon/api/inference_api.h"
+#include "daemon/api/listen.h"
+#include "status/macros.h"
+
+namespace drover {
+
+struct GrpcServer::Impl {
+  void Publish(const std::string& service, bool serving) {
+    // gRPC tells watchers of every call, changed or not.
+    if (const auto [known, added] = health.emplace(service, serving);
+        added || known->second != serving) {
+      known->second = serving;
+      server->GetHealthCheckService()->SetServingStatus(service, serving);
+    }
+  }
+
+  const Settings& settings;
+  std::atomic<int> open_replies = 0;
+  std::unique_ptr<grpc::Service> inference;
+  std::unique_ptr<grpc::Service> admin;
+  std::unique_ptr<grpc::Server> server;
+  std::map<std::string, bool> health;
+};
+
+GrpcServer::GrpcServer(const Runtime& runtime, EventLog& events, Provisioner& provisioner)
+    : impl_(new Impl{runtime.settings}) {
+  impl_->inference = MakeInferenceApi(runtime, impl_->open_replies);
+  impl_->admin = MakeAdminApi(runtime, events, provisioner);
+}
+
+GrpcServer::~GrpcServer() = default;
+
+absl::StatusOr<std::string> GrpcServer::Start() {
+  ASSIGN_OR_RETURN(Address address, ParseAddress(impl_->settings.grpc));
+  RETURN_IF_ERROR(CheckCanListen(address));
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address.port);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(impl_->settings.limits.request_size));
+  // Otherwise two daemons would share a port in silence.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Clients may ping as often as they like. We ping too, to free the slot of one that vanished.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
+  builder.RegisterService(impl_->inference.get());
+  builder.RegisterService(impl_->admin.get());
+  impl_->server = builder.BuildAndStart();
+  if (!impl_->server) return absl::UnavailableError("cannot listen on " + impl_->settings.grpc);
+  impl_->Publish("", false);
+  return address.ToString();
+}
+
+void GrpcServer::SetHealth(const std::vector<ModelStatus>& models, bool shutting_down) {
+  bool all = true;
+  for (const ModelStatus& model : models) {
+    const bool serving = model.state == v1::MODEL_STATE_READY && !shutting_down;
+    impl_->Publish(model.settings->name, serving);
+    all = all && serving;
+  }
+  impl_->Publish("drover.v1.InferenceService", all);
+  impl_->Publish("drover.v1.AdminService", true);
+  impl_->Publish("", all);
+}
+
+bool GrpcServer::HasOpenReplies() const { return impl_->open_replies > 0; }
+
+void GrpcServer::Stop() {
+  impl_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+}
+
+}  // namespace drover

@@ -1,0 +1,174 @@
+#include "daemon/api/inference_api.h"
+
+#include "daemon/api/reactors.h"
+#include "daemon/service/inference.h"
+#include "drover/v1/inference.grpc.pb.h"
+#include "status/failure.h"
+#include "text/utf8.h"
+
+namespace drover {
+namespace {
+
+using Context = grpc::CallbackServerContext;
+
+std::vector<ChatMessage> MessagesOf(
+    const google::protobuf::RepeatedPtrField<v1::Message>& messages) {
+  std::vector<ChatMessage> list;
+  for (const v1::Message& message : messages) list.push_back({message.role(), message.content()});
+  return list;
+}
+
+template <typename Request>
+GenerateRequest ToInternal(const Request& request, const std::string& id) {
+  GenerateRequest internal{.head = {id, request.model()}, .sampling = request.sampling()};
+  if constexpr (requires { request.messages(); }) {
+    internal.prompt = MessagesOf(request.messages());
+  } else {
+    internal.prompt = RawText{request.prompt()};
+  }
+  return internal;
+}
+
+template <typename Response>
+std::string& TextOf(Response& response) {
+  if constexpr (requires { response.content(); }) {
+    return *response.mutable_content();
+  } else {
+    return *response.mutable_text();
+  }
+}
+
+void FillLogprob(const wire::Token& token, v1::TokenLogprob& out) {
+  out.set_id(token.id());
+  out.set_text(ToValidUtf8(token.text()));
+  out.set_raw(token.text());
+  out.set_logprob(token.logprob());
+  for (const wire::Token& other : token.top()) FillLogprob(other, *out.add_top());
+}
+
+template <typename Response>
+Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish) {
+  Response response;
+  response.set_request_id(id);
+  TextOf(response) = std::move(delta.text);
+  for (const wire::Token& token : delta.tokens) FillLogprob(token, *response.add_logprobs());
+  if (finish != nullptr) *response.mutable_finish() = *finish;
+  return response;
+}
+
+// What waits for a slow client is sent as one message.
+template <typename Response>
+bool MergeParts(Response& first, Response& second) {
+  TextOf(first) += TextOf(second);
+  TextOf(second).clear();
+  first.MergeFrom(second);
+  return true;
+}
+
+class InferenceApi final : public v1::InferenceService::CallbackService {
+ public:
+  InferenceApi(const Runtime& runtime, std::atomic<int>& open_replies)
+      : runtime_(runtime), open_replies_(open_replies) {}
+
+  grpc::ServerUnaryReactor* Chat(Context* context, const v1::ChatRequest* request,
+                                 v1::ChatResponse* response) override {
+    return Whole(context, *request, response);
+  }
+
+  grpc::ServerWriteReactor<v1::StreamChatResponse>* StreamChat(
+      Context* context, const v1::StreamChatRequest* request) override {
+    return Streamed<v1::StreamChatResponse>(context, *request);
+  }
+
+  grpc::ServerUnaryReactor* Complete(Context* context, const v1::CompleteRequest* request,
+                                     v1::CompleteResponse* response) override {
+    return Whole(context, *request, response);
+  }
+
+  grpc::ServerWriteReactor<v1::StreamCompleteResponse>* StreamComplete(
+      Context* context, const v1::StreamCompleteRequest* request) override {
+    return Streamed<v1::StreamCompleteResponse>(context, *request);
+  }
+
+  grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
+                                     v1::TokenizeResponse* response) override {
+    return Answer<std::vector<int32_t>>(
+        context,
+        [&](UnaryCall& call, const Done<std::vector<int32_t>>& done) {
+          Prompt prompt =
+              RawText{request->text(), request->add_special(), request->parse_special()};
+          if (!request->messages().empty()) {
+            if (!request->text().empty())
+              return done(
+                  Failure(Reason::kInvalidArgument, "give either text or messages, not both"));
+            prompt = MessagesOf(request->messages());
+          }
+          call.OnCancelCall(
+              drover::Tokenize(runtime_, {call.id(), request->model()}, std::move(prompt), done));
+        },
+        [response](const std::string& id, const std::vector<int32_t>& ids) {
+          response->set_request_id(id);
+          response->mutable_ids()->Assign(ids.begin(), ids.end());
+        });
+  }
+
+  grpc::ServerUnaryReactor* Detokenize(Context* context, const v1::DetokenizeRequest* request,
+                                       v1::DetokenizeResponse* response) override {
+    return Answer<std::string>(
+        context,
+        [&](UnaryCall& call, const Done<std::string>& done) {
+          call.OnCancelCall(drover::Detokenize(runtime_, {call.id(), request->model()},
+                                               {request->ids().begin(), request->ids().end()},
+                                               request->skip_special(), done));
+        },
+        [response](const std::string& id, const std::string& text) {
+          response->set_request_id(id);
+          response->set_text(text);
+        });
+  }
+
+  grpc::ServerUnaryReactor* ListModels(Context* context, const v1::ListModelsRequest* /*request*/,
+                                       v1::ListModelsResponse* response) override {
+    return AnswerWith(context, response,
+                      [&](const auto& done) { drover::ListModels(runtime_, done); });
+  }
+
+ private:
+  template <typename Request, typename Response>
+  grpc::ServerUnaryReactor* Whole(Context* context, const Request& request, Response* response) {
+    const auto call = UnaryCall::Open(context, &open_replies_);
+    const auto on_end = [call, response](Delta all, const absl::StatusOr<v1::Finish>& finish) {
+      if (finish.ok()) *response = ToResponse<Response>(call->id(), std::move(all), &*finish);
+      call->End(finish.status());
+    };
+    call->OnCancelCall(Generate(runtime_, ToInternal(request, call->id()), {.on_end = on_end}));
+    return call.get();
+  }
+
+  template <typename Response, typename Request>
+  grpc::ServerWriteReactor<Response>* Streamed(Context* context, const Request& request) {
+    const auto call = StreamCall<Response>::Open(context, runtime_.settings.limits.stream_buffer,
+                                                 MergeParts<Response>, &open_replies_);
+    const auto on_delta = [call](Delta delta) {
+      return call->Send(ToResponse<Response>(call->id(), std::move(delta), nullptr));
+    };
+    const auto on_end = [call](Delta rest, const absl::StatusOr<v1::Finish>& finish) {
+      if (finish.ok()) call->Send(ToResponse<Response>(call->id(), std::move(rest), &*finish));
+      call->End(finish.status());
+    };
+    call->OnCancelCall(Generate(runtime_, ToInternal(request, call->id()), {on_delta, on_end}));
+    return call.get();
+  }
+
+  Runtime runtime_;
+  std::atomic<int>& open_replies_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime,
+                                                std::atomic<int>& open_replies) {
+  return std::make_unique<InferenceApi>(runtime, open_replies);
+}
+
+}  // namespace drover

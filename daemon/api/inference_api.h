@@ -1,0 +1,18 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "daemon/service/flow.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace drover {
+
+// drover.v1.InferenceService. `open_replies` counts replies that their clients do not have yet.
+std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime,
+                                                std::atomic<int>& open_replies);
+
+}  // namespace drover

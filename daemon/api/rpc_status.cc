@@ -1,0 +1,59 @@
+#include "daemon/api/rpc_status.h"
+
+#include <random>
+
+#include "daemon/supervisor/history.h"
+#include "drover/wire/v1/error_details.pb.h"
+#include "status/failure.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+constexpr const char* kRequestIdHeader = "x-request-id";
+
+void AddDetail(std::string_view type, const google::protobuf::Message& detail,
+               wire::v1::RpcStatus& status) {
+  google::protobuf::Any& any = *status.add_details();
+  any.set_type_url(absl::StrCat("type.googleapis.com/google.rpc.", type));
+  any.set_value(detail.SerializeAsString());
+}
+
+}  // namespace
+
+std::string TakeRequestId(grpc::CallbackServerContext& context) {
+  thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 |
+                                      std::random_device()());
+  std::string id;
+  if (const auto given = context.client_metadata().find(kRequestIdHeader);
+      given != context.client_metadata().end()) {
+    for (const char c : given->second.substr(0, 128)) id += c >= ' ' && c <= '~' ? c : '?';
+  }
+  if (id.empty()) id = absl::StrCat(absl::Hex(random(), absl::kZeroPad16));
+  context.AddTrailingMetadata(kRequestIdHeader, id);
+  return id;
+}
+
+grpc::Status ToRpcStatus(const absl::Status& status, const std::string& request_id) {
+  if (status.ok()) return grpc::Status::OK;
+  const ReasonInfo& reason = ReasonOf(status);
+  wire::v1::RpcStatus details;
+  details.set_code(static_cast<int>(reason.code));
+  // It travels twice, in headers, and clients refuse more than 8 KiB of those.
+  details.set_message(Printable(status.message(), 1200));
+  wire::v1::ErrorInfo info;
+  info.set_reason(reason.name);
+  info.set_domain("drover");
+  (*info.mutable_metadata())["request_id"] = request_id;
+  (*info.mutable_metadata())["retryable"] = reason.retryable ? "true" : "false";
+  AddDetail("ErrorInfo", info, details);
+  if (const std::optional<absl::Duration> wait = RetryAfterOf(status)) {
+    wire::v1::RetryInfo retry;
+    SetProtoSpan(*wait, *retry.mutable_retry_delay());
+    AddDetail("RetryInfo", retry, details);
+  }
+  return {static_cast<grpc::StatusCode>(reason.code), details.message(),
+          details.SerializeAsString()};
+}
+
+}  // namespace drover

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "absl/time/time.h"
+#include "process/fd.h"
+
+namespace drover {
+
+// Takes SIGTERM and SIGINT for the main thread, and lets other threads wake it. Must be made before
+// any thread is, so that all of them block the signals.
+class Signals {
+ public:
+  Signals();
+
+  // Waits for a signal, a Wake() or the timeout. True for a signal.
+  bool Wait(absl::Duration timeout);
+  void Wake();
+
+ private:
+  Fd signals_;
+  Fd wake_;
+};
+
+}  // namespace drover

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "daemon/jinja/text.h"
+#include "proto/wire.h"
+
+namespace drover {
+
+// The tokens that give a prompt its structure, which a message must not be able to spell.
+class Markers {
+ public:
+  explicit Markers(const wire::ModelDescription& model);
+  Markers(const Markers&) = delete;
+  Markers& operator=(const Markers&) = delete;
+
+  // Cuts a prompt at each marker that comes wholly from the template. The text between stays in
+  // one piece, unless the tokenizer would find a marker in it.
+  wire::Tokenize Cut(const jinja::Text& prompt) const;
+
+  // Null for an ordinary token.
+  const wire::Marker* Find(int32_t id) const;
+
+ private:
+  struct TrieNode {
+    std::map<char, size_t> next;
+    const wire::Marker* marker = nullptr;
+  };
+
+  // The longest marker that `text` starts with, among those for which `allowed` holds.
+  template <typename Allowed>
+  const wire::Marker* Match(std::string_view text, const Allowed& allowed) const;
+  void AddText(std::string_view text, wire::Tokenize& out) const;
+
+  std::map<int32_t, wire::Marker> by_id_;
+  std::vector<TrieNode> trie_{1};
+};
+
+}  // namespace drover

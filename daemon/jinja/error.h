@@ -1,0 +1,29 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+
+namespace drover::jinja {
+
+// Thrown only inside this folder; Template turns it into a status.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+  int line = 0;         // Set by the innermost node that sees it pass.
+  bool raised = false;  // By the template's own raise_exception().
+};
+
+template <typename... Parts>
+[[noreturn]] void FailAt(int line, const Parts&... parts) {
+  Error error(absl::StrCat(parts...));
+  error.line = line;
+  throw Error(error);
+}
+
+template <typename... Parts>
+[[noreturn]] void Fail(const Parts&... parts) {
+  FailAt(0, parts...);
+}
+
+}  // namespace drover::jinja

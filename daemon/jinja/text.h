@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace drover::jinja {
+
+// A UTF-8 string that knows which of its bytes are foreign: from a request, not from the template.
+class Text {
+ public:
+  Text() = default;
+  explicit Text(std::string_view bytes, bool foreign = false) { Append(bytes, foreign); }
+
+  const std::string& bytes() const { return bytes_; }
+  size_t size() const { return bytes_.size(); }
+  bool empty() const { return bytes_.empty(); }
+
+  // Whether any byte in [begin, end) is foreign.
+  bool AnyForeign(size_t begin, size_t end) const;
+
+  void Append(std::string_view bytes, bool foreign = false);
+  void Append(const Text& other) { Append(other, 0, other.size()); }
+  void Append(const Text& other, size_t begin, size_t end);
+  Text Slice(size_t begin, size_t end) const;
+
+ private:
+  struct Span {
+    size_t begin;
+    size_t end;
+  };
+
+  std::vector<Span>::const_iterator FirstSpanAfter(size_t position) const;
+
+  std::string bytes_;
+  std::vector<Span> foreign_;  // In order; none touch.
+};
+
+}  // namespace drover::jinja

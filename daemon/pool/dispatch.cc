@@ -1,0 +1,120 @@
+// Giving waiting requests to workers.
+#include <algorithm>
+
+#include "daemon/pool/pool.h"
+#include "status/failure.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+std::span<const int32_t> PromptOf(const wire::Command& command) {
+  return {command.generate().prompt().data(),
+          static_cast<size_t>(command.generate().prompt_size())};
+}
+
+}  // namespace
+
+void Pool::Dispatch() {
+  needs_dispatch_ = false;
+  next_timeout_ = absl::InfiniteFuture();
+  // A copy, because callers open and close tickets meanwhile. Suspects go first: each takes a
+  // whole worker, and would only throw out what was placed before it.
+  std::vector<Ticket> tickets(waiting_.begin(), waiting_.end());
+  std::ranges::stable_partition(tickets,
+                                [&](Ticket ticket) { return jobs_.at(ticket).blame.suspect(); });
+  for (const Ticket ticket : tickets) {
+    if (waiting_.contains(ticket)) Consider(ticket, jobs_.at(ticket));
+    // The next pass starts from the oldest again, so that a freed slot goes to it.
+    if (needs_dispatch_) return;
+  }
+}
+
+void Pool::Consider(Ticket ticket, Job& job) {
+  const DescriptionPtr description = job.model->description;
+  if (job.command.body_case() == wire::Command::BODY_NOT_SET) {
+    if (description) {
+      waiting_.erase(ticket);
+      return std::shared_ptr(job.caller)->OnDescribed(description);
+    }
+  } else if (description->fingerprint() != job.fingerprint) {
+    return Fail(ticket, Failure(Reason::kResumeImpossible, "the file of model ",
+                                Quoted(job.model->settings->name),
+                                " changed while the request was under way"));
+  } else if (Replica* replica = ChooseReplica(job)) {
+    return Place(ticket, job, *replica);
+  }
+
+  if (const absl::Status prospect = Prospect(*job.model); !prospect.ok())
+    return Fail(ticket, prospect);
+  const absl::Time deadline = job.waiting_since + settings_.limits.queue_timeout;
+  if (host_.Now() >= deadline) {
+    return Fail(ticket, Failure(Reason::kQueueTimeout, "no worker could take the request within ",
+                                FormatSpan(settings_.limits.queue_timeout), " (queue_timeout)"));
+  }
+  next_timeout_ = std::min(next_timeout_, deadline);
+}
+
+// OK if some worker serves the model or soon may; otherwise the refusal that ends soonest.
+absl::Status Pool::Prospect(const Model& model) const {
+  const std::string& name = model.settings->name;
+  const auto wait = [](const absl::Status& status) {
+    return RetryAfterOf(status).value_or(absl::InfiniteDuration());
+  };
+  absl::Status best;
+  if (model.file_problem.ok()) {
+    for (const Replica& replica : model.replicas) {
+      absl::Status prospect = replica.device->Prospect(name);
+      if (prospect.ok()) return prospect;
+      if (best.ok() || wait(prospect) < wait(best)) best = prospect;
+    }
+  } else {
+    best =
+        WithRetryAfter(Failure(Reason::kModelUnavailable, Printable(model.file_problem.message())),
+                       settings_.supervision.quarantine_retry);
+  }
+  return WithContext(best, absl::StrCat("model ", Quoted(name), " is unavailable"));
+}
+
+Pool::Replica* Pool::ChooseReplica(Job& job) {
+  const ModelSettings& model = *job.model->settings;
+  std::vector<Replica*> able;
+  std::vector<Candidate> candidates;
+  for (Replica& replica : job.model->replicas) {
+    const Supervisor& device = *replica.device;
+    if (!device.Serves(model.name) || isolated_.contains(&device) ||
+        device.model(model.name).description->fingerprint() != job.fingerprint) {
+      continue;
+    }
+    const bool full = device.calls().Count(wire::Command::kGenerate, &model.name) >= model.slots;
+    if (full && job.command.has_generate() && !job.blame.suspect()) continue;
+    able.push_back(&replica);
+    candidates.push_back({replica.recent.LongestPrefix(PromptOf(job.command)),
+                          device.calls().Count(wire::Command::kGenerate)});
+  }
+  return able.empty() ? nullptr : able[ChooseWorker(candidates)];
+}
+
+void Pool::Place(Ticket ticket, Job& job, Replica& replica) {
+  Supervisor& device = *replica.device;
+  if (job.blame.suspect()) {
+    // The others pause, or move. Waiting for them to finish could take as long as their replies.
+    for (const Ticket other : device.calls().Tickets()) Requeue(other);
+    if (!waiting_.contains(ticket)) return;
+    isolated_[&device] = ticket;
+  }
+  waiting_.erase(ticket);
+  job.device = &device;
+  device.Call(ticket, job.command);
+  if (job.command.has_generate())
+    replica.recent.Add(PromptOf(job.command), job.model->settings->slots);
+  const bool resumed = std::exchange(job.lost_worker, false);
+  if (resumed) {
+    EmitFor(job, device, v1::EVENT_KIND_REQUEST_RESUMED,
+            absl::StrCat("resumed after ", job.command.generate().reply_size(), " tokens",
+                         job.blame.suspect() ? ", alone, as a suspect" : ""));
+  }
+  std::shared_ptr(job.caller)->OnPlaced(device.name(), resumed);
+}
+
+}  // namespace drover

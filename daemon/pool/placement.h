@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <vector>
+
+namespace drover {
+
+// An estimate of what a worker has cached for a model: the last prompts that it was given, one for
+// each slot. A wrong estimate costs only time.
+class RecentPrompts {
+ public:
+  void Add(std::span<const int32_t> prompt, size_t slots);
+  size_t LongestPrefix(std::span<const int32_t> prompt) const;
+  void Clear() { prompts_.clear(); }
+
+ private:
+  std::deque<std::vector<int32_t>> prompts_;
+};
+
+// A worker that could take a request now.
+struct Candidate {
+  size_t cached_tokens = 0;
+  int running = 0;
+};
+
+// Sharing a worker with one more request costs about as much as reading this many tokens.
+inline constexpr int64_t kTokensPerRunningRequest = 128;
+
+// The index of the cheapest of `candidates`, which must not be empty.
+size_t ChooseWorker(std::span<const Candidate> candidates);
+
+}  // namespace drover

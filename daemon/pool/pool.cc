@@ -1,0 +1,147 @@
+// Admission, and the life of a ticket.
+#include "daemon/pool/pool.h"
+
+#include <algorithm>
+
+#include "status/failure.h"
+#include "status/macros.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+// Calls that need no slot are short, so this many may always be under way.
+constexpr int kLeastOtherCalls = 64;
+
+}  // namespace
+
+Pool::Pool(const Settings& settings, Host& host, Observers observers)
+    : settings_(settings), host_(host), observers_(std::move(observers)) {
+  for (const ModelSettings& model : settings.models)
+    models_.emplace(model.name, Model{.settings = &model});
+  for (const DeviceSettings& device : settings.devices) {
+    std::vector<ModelSettings> placed = settings.models;
+    std::erase_if(placed, [&](const ModelSettings& m) {
+      return std::ranges::count(m.devices, device.name) == 0;
+    });
+    Supervisor::Listener& listener = *this;
+    devices_.push_back(
+        std::make_unique<Supervisor>(device, placed, settings.supervision, host, listener));
+    for (const ModelSettings& model : placed)
+      models_.at(model.name).replicas.push_back({devices_.back().get()});
+  }
+}
+
+absl::Time Pool::Advance() {
+  while (true) {
+    Agenda agenda(host_.Now());
+    AdvanceShutdown(agenda);
+    if (changed_) ReplaceOutdated();
+    for (const auto& device : devices_) device->Advance(agenda);
+    if (std::exchange(changed_, false)) {
+      needs_dispatch_ = true;
+      observers_.on_change();
+    }
+    if (!needs_dispatch_ && !agenda.Due(next_timeout_)) return agenda.next();
+    Dispatch();
+  }
+}
+
+void Pool::SetModelFile(const std::string& model, const absl::StatusOr<std::string>& path) {
+  Model& entry = models_.at(model);
+  entry.file_problem = path.status();
+  for (const Replica& replica : entry.replicas)
+    replica.device->SetModelPath(model, path.value_or(""));
+  changed_ = true;
+}
+
+absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool generates, std::string request_id,
+                                  std::shared_ptr<Caller> caller) {
+  if (shutting_down()) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
+  Model& entry = models_.at(model);
+  RETURN_IF_ERROR(Prospect(entry));
+  int slots = 0;
+  for (const Replica& replica : entry.replicas) {
+    if (replica.device->Prospect(model).ok()) slots += entry.settings->slots;
+  }
+  const int queue = settings_.limits.queue_size;
+  int& open = generates ? entry.generating : entry.others;
+  if (open >= (generates ? slots + queue : std::max(queue, kLeastOtherCalls))) {
+    return WithRetryAfter(
+        Failure(Reason::kQueueFull, "model ", Quoted(model), " already has ", open,
+                " requests, and its queue is full (queue_size is ", queue, ")"),
+        absl::Seconds(1));
+  }
+  ++open;
+  jobs_.emplace(++last_ticket_, Job{&entry, generates, std::move(request_id), std::move(caller)});
+  return last_ticket_;
+}
+
+void Pool::Describe(Ticket ticket) { Run(ticket, {}, ""); }
+
+void Pool::Run(Ticket ticket, wire::Command command, std::string fingerprint) {
+  Job& job = jobs_.at(ticket);
+  job.command = std::move(command);
+  job.command.set_model(job.model->settings->name);
+  job.fingerprint = std::move(fingerprint);
+  job.blame = Blame();
+  Enqueue(ticket, job);
+}
+
+void Pool::Enqueue(Ticket ticket, Job& job) {
+  job.waiting_since = host_.Now();
+  waiting_.insert(ticket);
+  needs_dispatch_ = true;
+}
+
+// Takes the job out of the queue, or off its worker.
+void Pool::Withdraw(Ticket ticket, Job& job) {
+  waiting_.erase(ticket);
+  if (Supervisor* device = std::exchange(job.device, nullptr)) {
+    if (device->calls().open().contains(job.command.id())) device->Cancel(job.command.id());
+    isolated_.erase(device);
+    needs_dispatch_ = true;
+  }
+}
+
+void Pool::Close(Ticket ticket) {
+  auto node = jobs_.extract(ticket);
+  if (!node) return;
+  Job& job = node.mapped();
+  Withdraw(ticket, job);
+  --(job.generates ? job.model->generating : job.model->others);
+  needs_dispatch_ = needs_dispatch_ || shutting_down();
+}
+
+void Pool::Fail(Ticket ticket, const absl::Status& status) {
+  Job& job = jobs_.at(ticket);
+  Withdraw(ticket, job);
+  std::shared_ptr(job.caller)->OnFailed(status);
+}
+
+void Pool::ShutDown(absl::Duration grace) {
+  shutdown_deadline_ =
+      std::min(host_.Now() + grace, shutdown_deadline_.value_or(absl::InfiniteFuture()));
+  changed_ = true;
+}
+
+void Pool::AdvanceShutdown(Agenda& agenda) {
+  if (!shutdown_deadline_) return;
+  while (!jobs_.empty() && agenda.Due(*shutdown_deadline_)) {
+    const Ticket ticket = jobs_.begin()->first;
+    Fail(ticket,
+         Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));
+    Close(ticket);
+  }
+  if (!jobs_.empty()) return;
+  for (const auto& device : devices_) device->Disable(/*now=*/true);
+}
+
+bool Pool::HasShutDown() const {
+  return shutting_down() && jobs_.empty() && std::ranges::all_of(devices_, [](const auto& device) {
+           return device->State() == v1::WORKER_STATE_DISABLED ||
+                  device->State() == v1::WORKER_STATE_STUCK;
+         });
+}
+
+}  // namespace drover

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "daemon/pool/blame.h"
+#include "daemon/pool/placement.h"
+#include "daemon/supervisor/supervisor.h"
+#include "drover/v1/inference.pb.h"
+
+namespace drover {
+
+// What the pool knows of a model as a whole.
+struct ModelStatus {
+  const ModelSettings* settings = nullptr;
+  v1::ModelState state = v1::MODEL_STATE_LOADING;
+  absl::Status problem;        // Why it is unavailable.
+  bool has_file = false;       // Or may yet get one: the store has reported no failure.
+  DescriptionPtr description;  // Null until it has been loaded once.
+};
+
+// Admits requests, queues them, gives each to a worker, and moves it when that worker is lost.
+// Used on the host's thread only; the owner calls Advance() after every input.
+class Pool final : private Supervisor::Listener {
+ public:
+  // A request's side of its ticket. Any of these may call back into the pool.
+  class Caller {
+   public:
+    virtual ~Caller() = default;
+
+    virtual void OnDescribed(const DescriptionPtr& model) = 0;
+    // The call is with a worker. `resumed` if it lost one before.
+    virtual void OnPlaced(const std::string& device, bool resumed) = 0;
+    // Each token comes exactly once, whichever workers compute them.
+    virtual void OnReport(const wire::Report& report) = 0;
+    // Ends the wait or the call. The ticket stays open.
+    virtual void OnFailed(const absl::Status& status) = 0;
+  };
+
+  struct Observers {
+    std::function<void(const v1::Event&)> on_event;
+    // The states of models may have changed.
+    std::function<void()> on_change;
+  };
+
+  // `settings` and `host` must outlive it.
+  Pool(const Settings& settings, Host& host, Observers observers);
+
+  // Does what is due, and returns when it next has something to do.
+  absl::Time Advance();
+
+  // Where the store put a model's file, or why it could not.
+  void SetModelFile(const std::string& model, const absl::StatusOr<std::string>& path);
+
+  // Admits a request, or refuses it at once. `generates` is false for one that needs no slot.
+  absl::StatusOr<Ticket> Open(const std::string& model, bool generates, std::string request_id,
+                              std::shared_ptr<Caller> caller);
+  // A ticket does one of these two at a time. Describe() waits for OnDescribed().
+  void Describe(Ticket ticket);
+  // Runs the command on a worker whose model has this fingerprint, until its last report.
+  void Run(Ticket ticket, wire::Command command, std::string fingerprint);
+  // Cancels what the ticket is doing. The caller hears nothing more.
+  void Close(Ticket ticket);
+
+  // Refuses new requests, fails those left after `grace`, and then stops the workers.
+  void ShutDown(absl::Duration grace);
+  // Every worker has stopped, or is stuck.
+  bool HasShutDown() const;
+
+  std::vector<ModelStatus> Models() const;
+  v1::ListWorkersResponse Workers() const;
+  // A failure names the devices.
+  absl::StatusOr<Supervisor*> FindDevice(std::string_view name);
+  const std::vector<std::unique_ptr<Supervisor>>& devices() const { return devices_; }
+  bool shutting_down() const { return shutdown_deadline_.has_value(); }
+
+ private:
+  struct Replica {
+    Supervisor* device;
+    RecentPrompts recent;
+  };
+  struct Model {
+    const ModelSettings* settings;
+    std::vector<Replica> replicas;
+    DescriptionPtr description;
+    absl::Status file_problem;
+    int generating = 0;  // Open tickets that need a slot.
+    int others = 0;
+  };
+  struct Job {
+    Model* model;
+    bool generates;
+    std::string request_id;
+    std::shared_ptr<Caller> caller;
+
+    // Has no body while the job waits for a description. A Generate holds the reply so far.
+    wire::Command command;
+    std::string fingerprint;
+    absl::Time waiting_since;
+    Supervisor* device = nullptr;  // Set while it runs.
+    bool lost_worker = false;
+    Blame blame;
+    std::deque<std::pair<Supervisor*, uint64_t>> crashes;  // The latest that it was part of.
+  };
+
+  // pool.cc: tickets.
+  void Enqueue(Ticket ticket, Job& job);
+  void Withdraw(Ticket ticket, Job& job);
+  void Fail(Ticket ticket, const absl::Status& status);
+  void AdvanceShutdown(Agenda& agenda);
+
+  // dispatch.cc: from the queue to a worker.
+  void Dispatch();
+  void Consider(Ticket ticket, Job& job);
+  absl::Status Prospect(const Model& model) const;
+  Replica* ChooseReplica(Job& job);
+  void Place(Ticket ticket, Job& job, Replica& replica);
+
+  // recovery.cc: from a worker back.
+  void OnCallReport(Ticket ticket, const wire::Report& report) override;
+  void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash) override;
+  void Requeue(Ticket ticket);
+  void Convict(Ticket ticket, Supervisor& last);
+
+  // oversight.cc: what operators see.
+  void OnEvent(Supervisor& from, v1::Event event) override;
+  void EmitFor(const Job& job, Supervisor& device, v1::EventKind kind, const std::string& message);
+  void ReplaceOutdated();
+
+  const Settings& settings_;
+  Host& host_;
+  Observers observers_;
+  std::vector<std::unique_ptr<Supervisor>> devices_;
+  std::map<std::string, Model> models_;
+
+  std::map<Ticket, Job> jobs_;
+  Ticket last_ticket_ = 0;
+  std::set<Ticket> waiting_;  // In order of arrival, so a resumed request comes first.
+  std::map<const Supervisor*, Ticket> isolated_;  // Workers that run one suspect, and nothing else.
+  bool needs_dispatch_ = false;
+  bool changed_ = true;
+  absl::Time next_timeout_ = absl::InfiniteFuture();
+  std::optional<absl::Time> shutdown_deadline_;
+};
+
+}  // namespace drover

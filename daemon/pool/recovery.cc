@@ -1,0 +1,86 @@
+// Following running requests, so that each can go on without its worker.
+#include "daemon/pool/pool.h"
+#include "status/failure.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+constexpr size_t kCrashesRemembered = 64;
+
+}  // namespace
+
+void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
+  Job& job = jobs_.at(ticket);
+  if (report.has_error()) {
+    const Reason reason = job.command.has_generate() ? Reason::kInternal : Reason::kInvalidArgument;
+    return Fail(ticket,
+                Failure(reason, "the worker refused the request: ", Printable(report.error())));
+  }
+  if (report.has_progress()) {
+    const wire::Progress& progress = report.progress();
+    for (const wire::Token& token : progress.tokens())
+      job.command.mutable_generate()->add_reply(token.id());
+    if (job.blame.OnProgress(int64_t{progress.read()} + progress.tokens_size())) {
+      isolated_.erase(job.device);
+      needs_dispatch_ = true;
+    }
+  }
+  if (report.last()) Withdraw(ticket, job);
+  std::shared_ptr(job.caller)->OnReport(report);
+}
+
+void Pool::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash) {
+  for (auto& [name, model] : models_) {
+    for (Replica& replica : model.replicas) {
+      if (replica.device == &from) replica.recent.Clear();
+    }
+  }
+  // A load beside the suspect could be the cause just as well.
+  const bool alone = isolated_.contains(&from) && from.loading() == nullptr;
+  for (const Ticket ticket : tickets) {
+    const auto found = jobs_.find(ticket);
+    if (found == jobs_.end()) continue;
+    Job& job = found->second;
+    job.lost_worker = true;
+    if (crash != nullptr) {
+      crash->add_request_ids(job.request_id);
+      if (alone) crash->set_pinned_on("request " + job.request_id);
+      job.blame.OnCrash(alone);
+      job.crashes.emplace_back(&from, from.history().last_id());
+      if (job.crashes.size() > kCrashesRemembered) job.crashes.pop_front();
+    }
+    if (job.blame.crashes_alone() >= settings_.supervision.poison_crashes) {
+      Convict(ticket, from);
+    } else {
+      Requeue(ticket);
+    }
+  }
+}
+
+void Pool::Requeue(Ticket ticket) {
+  const auto found = jobs_.find(ticket);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  if (job.command.generate().reply_size() > 0 && !job.model->description->can_resume()) {
+    return Fail(ticket,
+                Failure(Reason::kResumeImpossible,
+                        "the request lost its worker, and this engine cannot go on in mid-reply"));
+  }
+  Withdraw(ticket, job);
+  Enqueue(ticket, job);
+}
+
+void Pool::Convict(Ticket ticket, Supervisor& last) {
+  const Job& job = jobs_.at(ticket);
+  for (const auto& [device, crash] : job.crashes)
+    device->Pardon(crash, "request " + job.request_id);
+  const std::string message = absl::StrCat(
+      "this request crashed or hung ", job.blame.crashes(), " workers in a row, ",
+      job.blame.crashes_alone(),
+      " of them while it ran alone, so it is taken for the cause; do not retry it unchanged");
+  EmitFor(job, last, v1::EVENT_KIND_REQUEST_POISON, message);
+  Fail(ticket, Failure(Reason::kPoisonRequest, message));
+}
+
+}  // namespace drover

@@ -1,0 +1,62 @@
+#include "daemon/service/admin.h"
+
+#include <algorithm>
+
+#include "status/failure.h"
+#include "status/macros.h"
+
+namespace drover {
+namespace {
+
+absl::StatusOr<v1::ListCrashesResponse> CrashesOf(Pool& pool, const std::string& name) {
+  const Supervisor* only = nullptr;
+  if (!name.empty()) {
+    ASSIGN_OR_RETURN(only, pool.FindDevice(name));
+  }
+  std::vector<v1::Crash> crashes;
+  for (const auto& device : pool.devices()) {
+    if (only == nullptr || only == device.get())
+      std::ranges::copy(device->history().crashes(), std::back_inserter(crashes));
+  }
+  std::ranges::stable_sort(crashes, {}, [](const v1::Crash& c) {
+    return std::pair(c.time().seconds(), c.time().nanos());
+  });
+  v1::ListCrashesResponse list;
+  list.mutable_crashes()->Assign(crashes.begin(), crashes.end());
+  return list;
+}
+
+absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerOrder order) {
+  if (pool.shutting_down()) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
+  ASSIGN_OR_RETURN(Supervisor* const device, pool.FindDevice(name));
+  if (order == WorkerOrder::kDrain) {
+    device->Disable(/*now=*/false);
+  } else if (order == WorkerOrder::kEnable) {
+    device->Enable();
+  } else {
+    device->Restart(order == WorkerOrder::kRestartNow);
+  }
+  pool.Advance();
+  const v1::ListWorkersResponse list = pool.Workers();
+  return *std::ranges::find(list.workers(), device->name(), &v1::Worker::device);
+}
+
+}  // namespace
+
+void ListWorkers(const Runtime& runtime, Done<v1::ListWorkersResponse> done) {
+  runtime.loop.Post([&pool = runtime.pool, done = std::move(done)] { done(pool.Workers()); });
+}
+
+void ListCrashes(const Runtime& runtime, std::string device, Done<v1::ListCrashesResponse> done) {
+  runtime.loop.Post([&pool = runtime.pool, device = std::move(device), done = std::move(done)] {
+    done(CrashesOf(pool, device));
+  });
+}
+
+void OrderWorker(const Runtime& runtime, std::string device, WorkerOrder order,
+                 Done<v1::Worker> done) {
+  runtime.loop.Post([&pool = runtime.pool, device = std::move(device), order,
+                     done = std::move(done)] { done(CarryOut(pool, device, order)); });
+}
+
+}  // namespace drover

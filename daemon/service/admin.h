@@ -1,0 +1,19 @@
+// What the APIs call for operators. Each function is safe on any thread and returns at once.
+#pragma once
+
+#include "daemon/service/flow.h"
+#include "drover/v1/admin.pb.h"
+
+namespace drover {
+
+enum class WorkerOrder { kDrain, kRestart, kRestartNow, kEnable };
+
+void ListWorkers(const Runtime& runtime, Done<v1::ListWorkersResponse> done);
+
+// An empty `device` means all.
+void ListCrashes(const Runtime& runtime, std::string device, Done<v1::ListCrashesResponse> done);
+
+void OrderWorker(const Runtime& runtime, std::string device, WorkerOrder order,
+                 Done<v1::Worker> done);
+
+}  // namespace drover

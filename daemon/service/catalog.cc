@@ -1,0 +1,37 @@
+#include "daemon/service/catalog.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "status/failure.h"
+#include "text/display.h"
+
+namespace drover {
+
+absl::StatusOr<std::string> Catalog::Resolve(std::string_view wanted) const {
+  const std::vector<ModelSettings>& models = settings_.models;
+  if (wanted.empty() && models.size() == 1) return models[0].name;
+  for (const auto field : {&ModelSettings::name, &ModelSettings::source}) {
+    for (const ModelSettings& model : models) {
+      if (absl::EqualsIgnoreCase(model.*field, wanted)) return model.name;
+    }
+  }
+  const std::string names = absl::StrJoin(
+      models, ", ", [](std::string* out, const ModelSettings& model) { *out += model.name; });
+  if (wanted.empty())
+    return Failure(Reason::kInvalidArgument, "the request must name a model: one of ", names);
+  return Failure(Reason::kModelNotFound, "there is no model named ", Quoted(wanted),
+                 "; the models are ", names);
+}
+
+std::shared_ptr<const ChatFormat> Catalog::FormatOf(const std::string& model,
+                                                    const DescriptionPtr& description) {
+  const std::scoped_lock lock(mutex_);
+  auto& [known, format] = formats_[model];
+  if (known != description) {
+    known = description;
+    format = std::make_shared<const ChatFormat>(*description);
+  }
+  return format;
+}
+
+}  // namespace drover

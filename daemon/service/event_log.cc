@@ -1,0 +1,72 @@
+#include "daemon/service/event_log.h"
+
+#include <spdlog/spdlog.h>
+
+#include "status/failure.h"
+
+namespace drover {
+namespace {
+
+constexpr size_t kKeptEvents = 256;
+constexpr size_t kMaxWatchers = 64;
+
+spdlog::level::level_enum LevelOf(const v1::Event& event) {
+  switch (event.kind()) {
+    case v1::EVENT_KIND_WORKER_CRASHED:
+    case v1::EVENT_KIND_MODEL_FAILED:
+    case v1::EVENT_KIND_REQUEST_POISON:
+      return spdlog::level::err;
+    case v1::EVENT_KIND_MEMORY_LIMIT:
+      return spdlog::level::warn;
+    default:
+      return event.state() == v1::WORKER_STATE_QUARANTINED ||
+                     event.state() == v1::WORKER_STATE_STUCK
+                 ? spdlog::level::warn
+                 : spdlog::level::info;
+  }
+}
+
+absl::Status Closing() { return Failure(Reason::kShuttingDown, "the daemon is shutting down"); }
+
+}  // namespace
+
+void EventLog::Add(const v1::Event& event) {
+  const std::string subject = !event.request_id().empty()
+                                  ? absl::StrCat("request ", event.request_id(), ": ")
+                              : !event.model().empty() ? absl::StrCat("model ", event.model(), ": ")
+                                                       : "";
+  spdlog::log(LevelOf(event), "{}: {}{}", event.device(), subject, event.message());
+  const std::scoped_lock lock(mutex_);
+  kept_.push_back(event);
+  if (kept_.size() > kKeptEvents) kept_.pop_front();
+  std::erase_if(watchers_, [&](const auto& entry) {
+    if (entry.second.on_event(event)) return false;
+    entry.second.on_end(Failure(Reason::kClientTooSlow, "the client stopped reading events"));
+    return true;
+  });
+}
+
+CancelHandle EventLog::Watch(size_t recent, Watcher watcher) {
+  const std::scoped_lock lock(mutex_);
+  if (closed_ || watchers_.size() == kMaxWatchers) {
+    watcher.on_end(
+        closed_ ? Closing()
+                : Failure(Reason::kQueueFull, kMaxWatchers, " clients already watch events"));
+    return [] {};
+  }
+  for (size_t i = kept_.size() - std::min(recent, kept_.size()); i < kept_.size(); ++i)
+    watcher.on_event(kept_[i]);
+  watchers_.emplace(++last_watcher_, std::move(watcher));
+  return [this, id = last_watcher_] {
+    const std::scoped_lock inner(mutex_);
+    watchers_.erase(id);
+  };
+}
+
+void EventLog::Close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  for (const auto& [id, watcher] : std::exchange(watchers_, {})) watcher.on_end(Closing());
+}
+
+}  // namespace drover

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "daemon/service/request.h"
+#include "drover/v1/admin.pb.h"
+
+namespace drover {
+
+// Logs events, keeps the latest, and passes them to watchers. Safe on any thread.
+class EventLog {
+ public:
+  struct Watcher {
+    // Must not block. False means that the watcher is too far behind, and ends the watch.
+    std::function<bool(const v1::Event&)> on_event;
+    std::function<void(const absl::Status&)> on_end;
+  };
+
+  void Add(const v1::Event& event);
+  CancelHandle Watch(size_t recent, Watcher watcher);
+  // Ends all watches, later ones too.
+  void Close();
+
+ private:
+  std::mutex mutex_;
+  std::deque<v1::Event> kept_;
+  std::map<uint64_t, Watcher> watchers_;
+  uint64_t last_watcher_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace drover

@@ -1,0 +1,21 @@
+// What the APIs call to run models. Each function is safe on any thread and returns at once; its
+// result comes exactly once, perhaps before it returns.
+#pragma once
+
+#include "daemon/service/flow.h"
+#include "daemon/service/request.h"
+#include "drover/v1/inference.pb.h"
+
+namespace drover {
+
+CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink sink);
+
+CancelHandle Tokenize(const Runtime& runtime, RequestHead head, Prompt prompt,
+                      Done<std::vector<int32_t>> done);
+
+CancelHandle Detokenize(const Runtime& runtime, RequestHead head, std::vector<int32_t> ids,
+                        bool skip_special, Done<std::string> done);
+
+void ListModels(const Runtime& runtime, Done<v1::ListModelsResponse> done);
+
+}  // namespace drover

@@ -1,0 +1,114 @@
+#include "daemon/service/plan.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_join.h"
+#include "status/failure.h"
+#include "status/macros.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+constexpr size_t kMaxMessages = 10'000;
+constexpr int kMaxStops = 256;
+constexpr int kMaxStopBytes = 1024;
+constexpr int kMaxBiases = 4096;
+constexpr int kAnyCount = std::numeric_limits<int>::max();
+
+// Not a number is in no range.
+template <typename Number>
+absl::Status InRange(std::string_view field, Number value, Number low, Number high) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return Failure(
+      Reason::kInvalidArgument, field, " must be ",
+      high == kAnyCount ? absl::StrCat(low, " or more") : absl::StrCat("from ", low, " to ", high),
+      ", not ", value);
+}
+
+}  // namespace
+
+absl::Status CheckPrompt(const Prompt& prompt) {
+  const auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt);
+  if (messages == nullptr) return absl::OkStatus();
+  RETURN_IF_ERROR(InRange<size_t>("the number of messages", messages->size(), 1, kMaxMessages));
+  for (size_t i = 0; i < messages->size(); ++i) {
+    const std::string& role = (*messages)[i].role;
+    if (std::ranges::count(kRoles, role) == 0) {
+      return Failure(Reason::kInvalidArgument, "messages[", i, "].role must be one of ",
+                     absl::StrJoin(kRoles, ", "), ", not ", Quoted(role));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSampling(const v1::Sampling& s) {
+  RETURN_IF_ERROR(InRange("temperature", s.temperature(), 0.0, 100.0));
+  RETURN_IF_ERROR(InRange("top_k", s.top_k(), 0, kAnyCount));
+  RETURN_IF_ERROR(InRange("top_p", s.top_p(), 0.0, 1.0));
+  RETURN_IF_ERROR(InRange("min_p", s.min_p(), 0.0, 1.0));
+  if (s.has_repeat_penalty())
+    RETURN_IF_ERROR(InRange("repeat_penalty", s.repeat_penalty(), 0.01, 10.0));
+  RETURN_IF_ERROR(InRange("repeat_window", s.repeat_window(), 0, kAnyCount));
+  RETURN_IF_ERROR(InRange("presence_penalty", s.presence_penalty(), -2.0, 2.0));
+  RETURN_IF_ERROR(InRange("frequency_penalty", s.frequency_penalty(), -2.0, 2.0));
+  if (s.has_max_tokens()) RETURN_IF_ERROR(InRange("max_tokens", s.max_tokens(), 1, kAnyCount));
+  RETURN_IF_ERROR(InRange("top_logprobs", s.top_logprobs(), 0, 20));
+  if (s.top_logprobs() > 0 && s.has_logprobs() && !s.logprobs()) {
+    return Failure(Reason::kInvalidArgument, "top_logprobs is set, but logprobs is false");
+  }
+  RETURN_IF_ERROR(InRange("the number of logit_bias entries", s.logit_bias_size(), 0, kMaxBiases));
+  for (const auto& [id, bias] : s.logit_bias()) {
+    RETURN_IF_ERROR(InRange(absl::StrCat("logit_bias[", id, "]"), bias, -100.0, 100.0));
+  }
+  RETURN_IF_ERROR(InRange("the number of stop strings", s.stop_size(), 0, kMaxStops));
+  for (const std::string& stop : s.stop()) {
+    RETURN_IF_ERROR(
+        InRange<size_t>("a stop string's length in bytes", stop.size(), 1, kMaxStopBytes));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckTokenId(int32_t id, std::string_view field, const wire::ModelDescription& model) {
+  return InRange(field, id, 0, model.vocabulary_size() - 1);
+}
+
+absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
+                                    const wire::ModelDescription& model, const ChatFormat& format) {
+  if (prompt_tokens == 0) return Failure(Reason::kInvalidArgument, "the prompt is empty");
+  const int room = model.context() - prompt_tokens;
+  if (room < 1) {
+    return Failure(Reason::kPromptTooLong, "the prompt has ", prompt_tokens,
+                   " tokens, and the model's context holds ", model.context(),
+                   " with the reply; shorten the prompt, or raise the model's `context`");
+  }
+  wire::Plan plan;
+  plan.set_temperature(static_cast<float>(s.has_temperature() ? s.temperature() : 0.8));
+  plan.set_top_k(s.has_top_k() ? s.top_k() : 40);
+  plan.set_top_p(static_cast<float>(s.has_top_p() ? s.top_p() : 0.95));
+  plan.set_min_p(static_cast<float>(s.has_min_p() ? s.min_p() : 0.05));
+  plan.set_repeat_penalty(static_cast<float>(s.has_repeat_penalty() ? s.repeat_penalty() : 1));
+  plan.set_repeat_window(s.has_repeat_window() ? s.repeat_window() : 64);
+  plan.set_presence_penalty(static_cast<float>(s.presence_penalty()));
+  plan.set_frequency_penalty(static_cast<float>(s.frequency_penalty()));
+  plan.set_seed(s.seed());
+  plan.set_max_tokens(s.has_max_tokens() ? std::min(s.max_tokens(), room) : room);
+  plan.mutable_end_ids()->Assign(format.end_ids().begin(), format.end_ids().end());
+  plan.set_logprobs(s.logprobs() || s.top_logprobs() > 0);
+  plan.set_top_logprobs(s.top_logprobs());
+  int banned = 0;
+  for (const auto& [id, amount] : s.logit_bias()) {
+    RETURN_IF_ERROR(CheckTokenId(id, "a token id in logit_bias", model));
+    wire::Bias& bias = *plan.add_biases();
+    bias.set_id(id);
+    bias.set_bias(amount == -100 ? -std::numeric_limits<float>::infinity()
+                                 : static_cast<float>(amount));
+    if (amount == -100) ++banned;
+  }
+  if (banned == model.vocabulary_size())
+    return Failure(Reason::kInvalidArgument, "logit_bias bans every token");
+  return plan;
+}
+
+}  // namespace drover

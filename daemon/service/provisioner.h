@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "daemon/service/flow.h"
+#include "daemon/store/store.h"
+
+namespace drover {
+
+// Gets models into the store, off the event loop: those in the settings, and those that are pulled.
+class Provisioner {
+ public:
+  using Progress = decltype(FetchControl::progress);
+
+  Provisioner(const Runtime& runtime, Store store) : runtime_(runtime), store_(std::move(store)) {}
+  ~Provisioner() { Stop(); }
+
+  // Gives the pool each configured model's file, or the reason that there is none, and keeps trying
+  // those that failed. `on_all_failed` gets the first failure if no model survives the first round.
+  void Start(Progress progress, std::function<void(const absl::Status&)> on_all_failed);
+
+  // From any thread. `done` gets the model's file.
+  CancelHandle Pull(const std::string& source, Progress progress, Done<std::string> done);
+
+  // Cancels all fetches, and waits for them.
+  void Stop();
+
+ private:
+  // Removes the models that it got, and returns the first failure.
+  absl::Status TryAll(std::vector<const ModelSettings*>& missing, const Progress& progress);
+
+  Runtime runtime_;
+  Store store_;
+  absl::Notification stopping_;
+  std::thread thread_;
+  std::mutex mutex_;
+  int pulls_ = 0;
+  TaskPool pull_threads_{2};
+};
+
+}  // namespace drover

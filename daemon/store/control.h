@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace drover {
+
+// How a long fetch is followed and stopped. Both are called on the fetching thread.
+struct FetchControl {
+  // `total` is 0 for a step of unknown size.
+  std::function<void(std::string_view step, uint64_t done, uint64_t total)> progress =
+      [](std::string_view, uint64_t, uint64_t) {};
+  std::function<bool()> cancelled = [] { return false; };
+};
+
+}  // namespace drover

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/store/hub.h"
+
+namespace drover {
+
+inline constexpr std::string_view kDefaultImportType = "Q8_0";
+
+// What to take from a repository.
+struct Selection {
+  std::string quant;
+  // The parts of one GGUF model, or the safetensors to import.
+  std::vector<HubFile> weights;
+  // The small files that an import needs; empty for a GGUF model.
+  std::vector<HubFile> settings;
+};
+
+// Prefers a GGUF of `quant`, or with none named, the usual trade of size against quality.
+absl::StatusOr<Selection> SelectFiles(const std::vector<HubFile>& files, const std::string& quant);
+
+}  // namespace drover

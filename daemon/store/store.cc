@@ -1,0 +1,191 @@
+#include "daemon/store/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <set>
+#include <sstream>
+
+#include "absl/time/clock.h"
+#include "daemon/store/files.h"
+#include "daemon/store/selection.h"
+#include "process/run.h"
+#include "status/failure.h"
+#include "status/macros.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kDefaultLink = "default";
+constexpr absl::Duration kLongestStep = absl::Hours(6);
+
+bool IsPlainFile(const ModelReference& reference) {
+  std::error_code error;
+  return reference.repo.empty() && !fs::is_directory(reference.path, error);
+}
+
+// Changes when a file in the folder does, so that a retrained model is imported again.
+std::string FolderVersion(const fs::path& folder) {
+  std::set<std::string> files;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const fs::path type = entry.path().extension();
+    if (type != ".safetensors" && type != ".json" && type != ".jinja") continue;
+    files.insert(absl::StrCat(entry.path().string(), " ", entry.file_size(error), " ",
+                              entry.last_write_time(error).time_since_epoch().count(), "\n"));
+  }
+  std::string all;
+  for (const std::string& file : files) all += file;
+  return Sha256(all).substr(0, 12);
+}
+
+absl::Status CheckImportable(const fs::path& folder) {
+  if (std::error_code error; fs::exists(folder / "config.json", error)) return absl::OkStatus();
+  const std::optional<fs::path> gguf = FirstGguf(folder);
+  return Failure(Reason::kModelInvalid, "the folder ", folder.string(),
+                 " has no config.json, so it is not a safetensors model",
+                 gguf ? "; name the GGUF file itself: " + gguf->string() : "");
+}
+
+absl::StatusOr<Fd> LockFolder(const fs::path& folder, const FetchControl& control) {
+  RETURN_IF_ERROR(MakeFolder(folder));
+  Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  for (absl::Duration waited; flock(lock.get(), LOCK_EX | LOCK_NB) != 0;
+       waited += absl::Milliseconds(100)) {
+    if (errno != EWOULDBLOCK || waited > kLongestStep) return DiskError("lock", folder, errno);
+    if (control.cancelled()) return Failure(Reason::kCancelled, "cancelled");
+    control.progress("Waiting for another download of this model", 0, 0);
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+  return lock;
+}
+
+fs::path StagingOf(const fs::path& home, const std::string& quant) {
+  return home / ("." + quant + ".partial");
+}
+
+}  // namespace
+
+Store::Store(fs::path root, fs::path worker_program, Hub hub)
+    : root_(std::move(root)), worker_program_(std::move(worker_program)), hub_(std::move(hub)) {}
+
+fs::path Store::HomeOf(const ModelReference& reference) const {
+  if (!reference.repo.empty()) return root_ / "hf" / reference.repo;
+  return root_ / "local" /
+         (reference.path.filename().string() + "-" + FolderVersion(reference.path));
+}
+
+std::optional<fs::path> Store::Find(const ModelReference& reference) const {
+  if (IsPlainFile(reference)) return reference.path;
+  const fs::path home = HomeOf(reference);
+  if (!reference.quant.empty()) return FirstGguf(home / reference.quant);
+  if (reference.repo.empty()) return FirstGguf(home / kDefaultImportType);
+  std::error_code error;
+  const fs::path chosen = fs::read_symlink(home / kDefaultLink, error);
+  return FirstGguf(home / (error ? fs::path(kDefaultLink) : chosen));
+}
+
+bool Store::NeedsFetch(const ModelReference& reference) const { return !Find(reference); }
+
+absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
+                                        const FetchControl& control) const {
+  if (NeedsFetch(reference)) {
+    if (reference.repo.empty()) RETURN_IF_ERROR(CheckImportable(reference.path));
+    const fs::path home = HomeOf(reference);
+    ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
+    if (NeedsFetch(reference)) {
+      const std::string type =
+          reference.quant.empty() ? std::string(kDefaultImportType) : reference.quant;
+      RETURN_IF_ERROR(reference.repo.empty()
+                          ? Import(reference.path, reference.path.filename(), type, home, control)
+                          : FetchFromHub(reference, control));
+    }
+  }
+  const std::optional<fs::path> file = Find(reference);
+  if (!file)
+    return Failure(Reason::kModelInvalid, "the model's files changed while they were read");
+  if (std::error_code error; !fs::exists(*file, error) && !error) {
+    return Failure(
+        Reason::kModelInvalid, file->string(),
+        " does not exist; a model is a GGUF file, a folder of safetensors, or hf:OWNER/REPO");
+  }
+  RETURN_IF_ERROR(RunWorker({"inspect", *file}, "", control));
+  return *file;
+}
+
+absl::Status Store::FetchFromHub(const ModelReference& reference,
+                                 const FetchControl& control) const {
+  const fs::path home = HomeOf(reference);
+  ASSIGN_OR_RETURN(const std::vector<HubFile> files, hub_.List(reference.repo, control));
+  ASSIGN_OR_RETURN(const Selection selection, SelectFiles(files, reference.quant));
+  const auto download = [&](const std::vector<HubFile>& wanted, const fs::path& folder) {
+    absl::Status status = MakeFolder(folder);
+    for (const HubFile& file : wanted) {
+      if (status.ok()) status = hub_.Download(reference.repo, file, folder, control);
+    }
+    return status;
+  };
+
+  std::error_code error;
+  if (!FirstGguf(home / selection.quant)) {
+    if (selection.settings.empty()) {
+      RETURN_IF_ERROR(download(selection.weights, StagingOf(home, selection.quant)));
+      RETURN_IF_ERROR(Publish(StagingOf(home, selection.quant), home / selection.quant));
+    } else {
+      const fs::path source = home / ".source";
+      RETURN_IF_ERROR(download(selection.settings, source));
+      RETURN_IF_ERROR(RunWorker({"plan", source, selection.quant}, "", control));
+      RETURN_IF_ERROR(download(selection.weights, source));
+      RETURN_IF_ERROR(Import(source, home.filename(), selection.quant, home, control));
+      fs::remove_all(source, error);
+    }
+  }
+  if (!reference.quant.empty()) return absl::OkStatus();
+  fs::remove(home / kDefaultLink, error);
+  fs::create_directory_symlink(selection.quant, home / kDefaultLink, error);
+  return error ? DiskError("write", home / kDefaultLink, error.value()) : absl::OkStatus();
+}
+
+absl::Status Store::Import(const fs::path& source, const std::string& name,
+                           const std::string& quant, const fs::path& home,
+                           const FetchControl& control) const {
+  const fs::path staged = StagingOf(home, quant);
+  RETURN_IF_ERROR(MakeFolder(staged));
+  absl::Status status =
+      RunWorker({"import", source, quant, staged / absl::StrCat(name, "-", quant, ".gguf")},
+                "Importing as " + quant, control);
+  if (status.ok()) status = Publish(staged, home / quant);
+  std::error_code ignored;
+  fs::remove_all(staged, ignored);
+  return status;
+}
+
+// The daemon never opens a model itself: a bad file could crash it.
+absl::Status Store::RunWorker(std::vector<std::string> arguments, const std::string& step,
+                              const FetchControl& control) const {
+  const auto on_line = [&](std::string_view line) {
+    uint64_t done = 0;
+    uint64_t total = 0;
+    if (std::istringstream(std::string(line)) >> done >> total) control.progress(step, done, total);
+  };
+  const std::string subject = arguments[1];
+  arguments.insert(arguments.begin(), worker_program_);
+  const absl::StatusOr<RunResult> result =
+      RunToEnd({.argv = arguments},
+               {step.empty() ? absl::Minutes(5) : kLongestStep, on_line, control.cancelled});
+  if (!result.ok()) {
+    return Failure(absl::IsCancelled(result.status()) ? Reason::kCancelled : Reason::kInternal,
+                   result.status().message());
+  }
+  if (result->status.ok()) return absl::OkStatus();
+  const std::string said = Printable(result->last_error_line);
+  if (result->status.code == 1) return Failure(Reason::kModelInvalid, said);
+  if (result->status.code == 3) return Failure(Reason::kStoreFailed, said);
+  return Failure(result->status.signal != 0 ? Reason::kModelInvalid : Reason::kInternal, "reading ",
+                 subject, " ended with ", result->status.ToString(), ": ", said);
+}
+
+}  // namespace drover

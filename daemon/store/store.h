@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "config/reference.h"
+#include "daemon/store/control.h"
+#include "daemon/store/hub.h"
+
+namespace drover {
+
+// Turns model references into GGUF files, downloading and importing as needed. docs/models.md has
+// the layout. A model's folder appears whole or not at all. Safe on any thread, and beside other
+// daemons with the same store.
+class Store {
+ public:
+  Store(std::filesystem::path root, std::filesystem::path worker_program, Hub hub);
+
+  // Blocks. Uses the network only for a model that the store lacks.
+  absl::StatusOr<std::filesystem::path> Resolve(const ModelReference& reference,
+                                                const FetchControl& control) const;
+
+  // Whether Resolve() would take long.
+  bool NeedsFetch(const ModelReference& reference) const;
+
+ private:
+  std::filesystem::path HomeOf(const ModelReference& reference) const;
+  std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
+  absl::Status FetchFromHub(const ModelReference& reference, const FetchControl& control) const;
+  absl::Status Import(const std::filesystem::path& source, const std::string& name,
+                      const std::string& quant, const std::filesystem::path& home,
+                      const FetchControl& control) const;
+  absl::Status RunWorker(std::vector<std::string> arguments, const std::string& step,
+                         const FetchControl& control) const;
+
+  std::filesystem::path root_;
+  std::filesystem::path worker_program_;
+  Hub hub_;
+};
+
+}  // namespace drover

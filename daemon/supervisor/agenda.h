@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+
+#include "absl/time/time.h"
+
+namespace drover {
+
+// Answers "is it time?", and remembers the earliest time for which the answer was no.
+class Agenda {
+ public:
+  explicit Agenda(absl::Time now) : now_(now) {}
+
+  bool Due(absl::Time time) {
+    if (time > now_) next_ = std::min(next_, time);
+    return time <= now_;
+  }
+
+  absl::Time now() const { return now_; }
+  absl::Time next() const { return next_; }
+
+ private:
+  absl::Time now_;
+  absl::Time next_ = absl::InfiniteFuture();
+};
+
+}  // namespace drover

@@ -1,0 +1,52 @@
+#include "daemon/supervisor/backoff.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace drover {
+namespace {
+
+// More doublings than any cap allows.
+constexpr int kLongestStreak = 64;
+
+}  // namespace
+
+absl::Duration BackoffDelay(int failures, absl::Duration initial, absl::Duration cap,
+                            double random) {
+  if (failures <= 1) return absl::ZeroDuration();
+  return std::min(cap,
+                  initial * std::ldexp(1 + random / 4, std::min(failures, kLongestStreak) - 2));
+}
+
+RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, double random) {
+  streak_.push_back(crash);
+  if (streak_.size() > kLongestStreak) streak_.pop_front();
+  if (rules_.quarantine_crashes > 0) {
+    window_.push_back({crash, now});
+    while (now - window_.front().time > rules_.quarantine_window) window_.pop_front();
+    if (on_probation_ || std::ssize(window_) >= rules_.quarantine_crashes) {
+      on_probation_ = true;
+      window_.clear();
+      return {rules_.quarantine_retry, true};
+    }
+  }
+  return {BackoffDelay(static_cast<int>(streak_.size()), rules_.backoff_initial, rules_.backoff_max,
+                       random)};
+}
+
+void RestartPolicy::Pardon(uint64_t crash) {
+  std::erase(streak_, crash);
+  std::erase_if(window_, [&](const Crash& counted) { return counted.id == crash; });
+}
+
+void RestartPolicy::OnHealthySpell() {
+  streak_.clear();
+  on_probation_ = false;
+}
+
+void RestartPolicy::Forget() {
+  OnHealthySpell();
+  window_.clear();
+}
+
+}  // namespace drover

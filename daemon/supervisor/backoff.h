@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "absl/time/time.h"
+#include "config/settings.h"
+
+namespace drover {
+
+// The wait after `failures` in a row: none after the first, then `initial`, doubling, with up to
+// a quarter more by `random` (0 to 1), and never more than `cap`.
+absl::Duration BackoffDelay(int failures, absl::Duration initial, absl::Duration cap,
+                            double random);
+
+// Decides when a device is started again. It is told only of crashes that count against it.
+class RestartPolicy {
+ public:
+  struct Verdict {
+    absl::Duration delay;
+    bool quarantine = false;
+  };
+
+  explicit RestartPolicy(const Supervision& rules) : rules_(rules) {}
+
+  Verdict OnCrash(uint64_t crash, absl::Time now, double random);
+  // The crash turned out to be a request's fault.
+  void Pardon(uint64_t crash);
+  // The worker has been ready for `healthy_after`.
+  void OnHealthySpell();
+  void Forget();
+
+ private:
+  struct Crash {
+    uint64_t id;
+    absl::Time time;
+  };
+
+  Supervision rules_;
+  std::deque<Crash> window_;
+  std::deque<uint64_t> streak_;  // Since the last healthy spell.
+  bool on_probation_ = false;    // Quarantined since the last healthy spell.
+};
+
+}  // namespace drover

@@ -1,0 +1,56 @@
+// The outside world, as the supervisor and the pool see it. All of it is used on one thread, and
+// no listener is called from within a call to these.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "config/settings.h"
+#include "process/exit_status.h"
+#include "proto/wire.h"
+
+namespace drover {
+
+class ProcessListener {
+ public:
+  virtual ~ProcessListener() = default;
+
+  // Neither is called after Kill().
+  virtual void OnReport(const wire::Report& report) = 0;
+  // The process ended (`why` is empty), or its channel cannot be read.
+  virtual void OnBroken(const std::string& why) = 0;
+
+  // After Kill(), once the process and all its descendants are gone. The last call.
+  virtual void OnGone(ExitStatus status) = 0;
+};
+
+class HostProcess {
+ public:
+  virtual ~HostProcess() = default;
+
+  virtual int pid() const = 0;
+  virtual uint64_t MemoryBytes() const = 0;
+  virtual std::vector<std::string> StderrTail() const = 0;
+  virtual void Send(const wire::Command& command) = 0;
+  virtual void Kill() = 0;
+};
+
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  // Stands still while the daemon is paused or the machine is suspended.
+  virtual absl::Time Now() const = 0;
+  virtual absl::Time WallTime() const = 0;
+  virtual double Random() = 0;  // From 0 to 1.
+
+  virtual absl::StatusOr<std::unique_ptr<HostProcess>> StartWorker(const DeviceSettings& device,
+                                                                   ProcessListener& listener) = 0;
+  virtual absl::StatusOr<std::unique_ptr<HostProcess>> StartReset(const DeviceSettings& device,
+                                                                  ProcessListener& listener) = 0;
+};
+
+}  // namespace drover

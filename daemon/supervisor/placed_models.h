@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "config/settings.h"
+#include "daemon/supervisor/agenda.h"
+#include "proto/wire.h"
+
+namespace drover {
+
+using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
+
+// A model on one device.
+struct PlacedModel {
+  enum Stage { kAbsent, kLoading, kProbing, kReady };
+
+  ModelSettings settings;
+  std::string path;  // Empty until the store has the file.
+  Stage stage = kAbsent;
+  DescriptionPtr description;  // From kProbing on.
+  absl::Time last_used;
+
+  // Since it was last ready.
+  int failures = 0;
+  std::string error;  // Set once it is known not to load, so that requests need not wait for it.
+  bool crashes_worker = false;
+  absl::Time retry_at = absl::InfinitePast();
+};
+
+// Decides what one device loads next, and keeps a model that will not load from harming the rest.
+// Models load one at a time, so a crash during a load has one suspect.
+class PlacedModels {
+ public:
+  PlacedModels(const Supervision& rules, const std::vector<ModelSettings>& models);
+
+  std::vector<PlacedModel>& all() { return models_; }
+  const std::vector<PlacedModel>& all() const { return models_; }
+  PlacedModel& Get(const std::string& name);
+  const PlacedModel& Get(const std::string& name) const;
+  const PlacedModel* Loading() const;
+  bool AnyReady() const;
+
+  // Null if there is nothing to load now. With `busy`, the worker has requests to lose.
+  PlacedModel* NextToLoad(bool busy, Agenda& agenda);
+
+  void OnReady(PlacedModel& model, absl::Time now);
+  void OnLoadFailed(PlacedModel& model, std::string error, absl::Time now, double random);
+  // The model that a crash at this moment is pinned on, if any.
+  const PlacedModel* OnCrash(absl::Time now, double random);
+  void UnloadAll();
+  void ForgetFailures();
+
+ private:
+  const Supervision& rules_;
+  std::vector<PlacedModel> models_;
+};
+
+}  // namespace drover

@@ -1,0 +1,56 @@
+#include "daemon/supervisor/watchdog.h"
+
+#include "text/display.h"
+
+namespace drover {
+
+absl::Duration HeartbeatInterval(const Supervision& rules) {
+  return std::min({rules.heartbeat_timeout, rules.stall_timeout, absl::Seconds(5)}) / 5;
+}
+
+void Watchdog::OnReport(const wire::Report& report, absl::Time now) {
+  last_frame_ = now;
+  heard_ = true;
+  switch (report.body_case()) {
+    case wire::Report::kHeartbeat:
+      if (report.heartbeat().steps() != steps_) generating_.reset();
+      steps_ = report.heartbeat().steps();
+      stepping_ = report.heartbeat().stepping();
+      break;
+    case wire::Report::kProgress:
+    case wire::Report::kProbed:
+      generating_.reset();
+      break;
+    case wire::Report::kTokenized:
+    case wire::Report::kDetokenized:
+      tokenizing_.reset();
+      break;
+    default:
+      break;
+  }
+}
+
+std::optional<std::string> Watchdog::Check(const Work& work, Agenda& agenda) {
+  const auto overdue = [&](Since& since, bool owed, absl::Duration limit) {
+    since = owed ? Since(since.value_or(agenda.now())) : std::nullopt;
+    return since && agenda.Due(*since + limit);
+  };
+  // Before its first frame a worker may be reading large libraries from a slow disk.
+  const absl::Duration silence = heard_
+                                     ? rules_->heartbeat_timeout
+                                     : std::max(rules_->heartbeat_timeout, rules_->stall_timeout);
+  if (agenda.Due(last_frame_ + silence)) return "sent no heartbeat for " + FormatSpan(silence);
+  if (overdue(loading_, work.loading, rules_->load_timeout)) {
+    return "was still loading after " + FormatSpan(rules_->load_timeout);
+  }
+  // A step for a cancelled request counts too, or impatient clients would hide a hang for ever.
+  // A model's first step has the longer deadline of its load.
+  if (overdue(generating_, (work.generating || stepping_) && !work.first_step,
+              rules_->stall_timeout) ||
+      overdue(tokenizing_, work.tokenizing, rules_->stall_timeout)) {
+    return "made no progress for " + FormatSpan(rules_->stall_timeout);
+  }
+  return std::nullopt;
+}
+
+}  // namespace drover

@@ -1,0 +1,23 @@
+# What Drover needs to build and run. `./dev` installs it in .dev/env.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx=16.2
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - cli11=2.7
+  - gmock=1.17
+  - gtest=1.17
+  - indicators=2.3
+  - libabseil=20260526
+  - libboost-devel=1.91
+  - libcurl=8.23
+  - libgrpc=1.83
+  - libprotobuf=7.35
+  - llama.cpp=9222=cpu*
+  - nlohmann_json=3.12
+  - openssl=3.6
+  - spdlog=1.17
+  - tomlplusplus=3.3

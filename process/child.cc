@@ -1,0 +1,184 @@
+#include "process/child.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/process/v2/environment.hpp>
+#include <boost/process/v2/process.hpp>
+#include <csignal>
+#include <mutex>
+
+#include "absl/strings/match.h"
+#include "process/proc.h"
+#include "status/macros.h"
+
+namespace drover {
+namespace {
+
+namespace bp = boost::process::v2;
+
+// The children that some Child will reap, which a sweep for orphans must leave alone.
+struct Leaders {
+  std::mutex mutex;
+  std::set<pid_t> pids;
+  uint64_t started = 0;
+};
+
+Leaders& AllLeaders() {
+  static auto* const leaders = new Leaders;
+  return *leaders;
+}
+
+// Runs between fork and exec, so it makes only plain system calls.
+struct ExecSetup {
+  pid_t parent = getpid();
+  std::vector<std::pair<int, int>> descriptors;  // From, to.
+  std::optional<cpu_set_t> cpus;
+
+  boost::system::error_code on_exec_setup(bp::posix::default_launcher& /*launcher*/,
+                                          const bp::filesystem::path& /*program*/,
+                                          const char* const*& /*argv*/) const {
+    bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+              prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    if (cpus) ok = ok && sched_setaffinity(0, sizeof *cpus, &*cpus) == 0;
+    for (const auto& [from, to] : descriptors) {
+      ok = ok && dup2(from, to) >= 0 && fcntl(to, F_SETFD, 0) == 0;
+    }
+    if (!ok) return {errno, boost::system::system_category()};
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    std::signal(SIGPIPE, SIG_DFL);
+    const Fd score(open("/proc/self/oom_score_adj", O_WRONLY));
+    std::ignore = write(score.get(), "1000", 4);
+    return {};
+  }
+};
+
+absl::Status OpenPair(bool socket, Fd& ours, Fd& theirs) {
+  std::array<int, 2> ends{};
+  const int result = socket ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
+                            : pipe2(ends.data(), O_CLOEXEC);
+  if (result != 0) return absl::ErrnoToStatus(errno, "cannot open a pipe");
+  ours = Fd(ends[0]);
+  theirs = Fd(ends[1]);
+  return absl::OkStatus();
+}
+
+std::vector<const char*> MergedEnvironment(const std::vector<std::string>& added) {
+  std::vector<const char*> entries;
+  entries.reserve(added.size());
+  for (const std::string& entry : added) entries.push_back(entry.c_str());
+  for (char** ours = environ; *ours != nullptr; ++ours) {
+    const auto replaces = [&](std::string_view entry) {
+      return absl::StartsWith(*ours, entry.substr(0, entry.find('=') + 1));
+    };
+    if (std::ranges::none_of(added, replaces)) entries.push_back(*ours);
+  }
+  entries.push_back(nullptr);
+  return entries;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Child>> Child::Start(const ChildSpec& spec) {
+  const std::string& name = spec.argv.front();
+  const bp::filesystem::path program =
+      absl::StrContains(name, '/') ? name : bp::environment::find_executable(name);
+  if (program.empty()) return absl::NotFoundError(absl::StrCat(name, " is not in PATH"));
+
+  std::unique_ptr<Child> child(new Child);
+  const Fd input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  Fd their_out;
+  Fd their_err;
+  Fd their_channel;
+  RETURN_IF_ERROR(OpenPair(false, child->out, their_out));
+  RETURN_IF_ERROR(OpenPair(false, child->err, their_err));
+  ExecSetup setup{.descriptors = {{input.get(), 0}, {their_out.get(), 1}, {their_err.get(), 2}}};
+  bp::posix::default_launcher launcher;
+  if (spec.channel_fd >= 0) {
+    RETURN_IF_ERROR(OpenPair(true, child->channel, their_channel));
+    setup.descriptors.emplace_back(their_channel.get(), spec.channel_fd);
+    launcher.fd_whitelist.push_back(spec.channel_fd);
+  }
+  if (!spec.cpus.empty()) {
+    cpu_set_t& set = setup.cpus.emplace();
+    for (const int cpu : spec.cpus) CPU_SET(cpu, &set);
+  }
+
+  Leaders& leaders = AllLeaders();
+  const std::scoped_lock lock(leaders.mutex);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  child->mark_ = absl::StrCat("DROVER_FAMILY=", getpid(), ".", ++leaders.started);
+  std::vector<std::string> added = spec.environment;
+  added.push_back(child->mark_);
+  const std::vector<const char*> environment = MergedEnvironment(added);
+  launcher.env = environment.data();
+
+  boost::asio::io_context unused;
+  boost::system::error_code error;
+  const std::vector<std::string> arguments(spec.argv.begin() + 1, spec.argv.end());
+  bp::process process = launcher(unused, error, program, arguments, setup);
+  if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot run ", name));
+  child->pid_ = process.id();
+  process.detach();  // Its own waiting can block.
+  child->gone_ = false;
+  child->exited = Fd(static_cast<int>(syscall(SYS_pidfd_open, child->pid_, 0)));
+  leaders.pids.insert(child->pid_);
+  return child;
+}
+
+Child::~Child() {
+  if (KillAndReap()) return;
+  const std::scoped_lock lock(AllLeaders().mutex);
+  AllLeaders().pids.erase(pid_);
+}
+
+std::optional<ExitStatus> Child::Status() {
+  // Not reaped yet, so that its pid, which is also the session's id, is not given to another.
+  siginfo_t info{};
+  if (!status_ && waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+      info.si_pid != 0) {
+    status_ = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
+                                         : ExitStatus{.signal = info.si_status};
+  }
+  return status_;
+}
+
+bool Child::KillAndReap() {
+  if (gone_) return true;
+  kill(-pid_, SIGKILL);
+  const bool ended = Status().has_value();
+
+  Leaders& leaders = AllLeaders();
+  const std::scoped_lock lock(leaders.mutex);
+  bool members = false;
+  for (const ProcessInfo& process : ListProcesses()) {
+    if (leaders.pids.contains(process.pid)) continue;
+    const bool adopted = process.parent == getpid() && process.session != getsid(0);
+    if (adopted && HasEnvironmentEntry(process.pid, mark_)) strays_.insert(process.pid);
+    if (process.session == pid_ || strays_.contains(process.pid)) {
+      // Even one that ends now asks for another look: its children may be new to us.
+      members = true;
+      kill(process.pid, SIGKILL);
+    }
+    if (adopted && process.zombie && waitpid(process.pid, nullptr, WNOHANG) > 0) {
+      strays_.erase(process.pid);
+    }
+  }
+  if (members || !ended) return false;
+  waitpid(pid_, nullptr, WNOHANG);
+  leaders.pids.erase(pid_);
+  gone_ = true;
+  return true;
+}
+
+}  // namespace drover

@@ -1,0 +1,35 @@
+// What /proc says about processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace drover {
+
+struct ProcessInfo {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  pid_t session = 0;
+  bool zombie = false;
+};
+
+std::vector<ProcessInfo> ListProcesses();
+
+// Whether the process was started with `entry` ("NAME=value") in its environment.
+bool HasEnvironmentEntry(pid_t pid, std::string_view entry);
+
+// 0 if the process is gone.
+uint64_t ResidentBytes(pid_t pid);
+
+// The path of `name` in the running program's own folder.
+std::filesystem::path BesideThisProgram(std::string_view name);
+
+// The start of a small file, or "" if it cannot be read.
+std::string ReadSmallFile(const std::filesystem::path& path);
+
+}  // namespace drover

@@ -1,0 +1,44 @@
+set(generated_dir ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated_dir})
+add_custom_target(generated)
+
+# proto_library(NAME MESSAGES ... [SERVICES ...]): generated code, for files named without ".proto".
+function(proto_library name)
+  cmake_parse_arguments(ARG "" "" "MESSAGES;SERVICES" ${ARGN})
+  foreach(stem IN LISTS ARG_MESSAGES ARG_SERVICES)
+    set(outputs ${generated_dir}/${stem}.pb.cc ${generated_dir}/${stem}.pb.h)
+    set(grpc_flags "")
+    if(stem IN_LIST ARG_SERVICES)
+      list(APPEND outputs ${generated_dir}/${stem}.grpc.pb.cc ${generated_dir}/${stem}.grpc.pb.h)
+      set(grpc_flags --grpc_out=${generated_dir}
+                     --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+    endif()
+    add_custom_command(
+      OUTPUT ${outputs}
+      COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated_dir}
+              ${grpc_flags} ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.proto
+      DEPENDS ${stem}.proto
+      VERBATIM)
+    list(APPEND sources ${outputs})
+  endforeach()
+  add_custom_target(${name}_sources DEPENDS ${sources})
+  add_dependencies(generated ${name}_sources)
+  add_library(${name} STATIC ${sources})
+  add_dependencies(${name} ${name}_sources)
+  target_compile_options(${name} PRIVATE -w)
+  target_include_directories(${name} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+endfunction()
+
+proto_library(drover_proto_worker MESSAGES drover/wire/v1/worker)
+proto_library(drover_proto_health MESSAGES grpc/health/v1/health)
+proto_library(drover_proto_api MESSAGES drover/v1/generation drover/wire/v1/error_details
+              SERVICES drover/v1/admin drover/v1/inference)
+target_link_libraries(drover_proto_api PUBLIC gRPC::grpc++)
+
+drover_library(drover_frames SOURCES frames.cc PUBLIC drover_proto_worker drover_status)
+
+install(DIRECTORY drover/v1 DESTINATION ${CMAKE_INSTALL_DATADIR}/drover/proto/drover)
+install(DIRECTORY ${generated_dir}/drover/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drover
+        FILES_MATCHING PATTERN "*.h")

@@ -1,0 +1,18 @@
+// The worker protocol's messages, as `wire::`, and its constants.
+#pragma once
+
+#include <cstdint>
+
+#include "drover/wire/v1/worker.pb.h"
+
+namespace drover::wire {
+
+using namespace v1;  // NOLINT(google-build-using-namespace)
+
+// Raised whenever a daemon and a worker of different builds would misread each other.
+inline constexpr uint32_t kVersion = 1;
+
+// The worker's end of the socket pair.
+inline constexpr int kChannelFd = 3;
+
+}  // namespace drover::wire

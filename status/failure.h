@@ -1,0 +1,66 @@
+// Every way in which a call to Drover can fail. Names and codes are public API: docs/api.md lists
+// them, and a test keeps the two alike.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+
+namespace drover {
+
+enum class Reason {
+  kInvalidArgument,
+  kPromptTooLong,
+  kTemplateRefused,
+  kModelNotFound,
+  kDeviceNotFound,
+  kUnsupported,
+  kTemplateFailed,
+  kModelInvalid,
+  kPoisonRequest,
+  kQueueFull,
+  kClientTooSlow,
+  kQueueTimeout,
+  kModelUnavailable,
+  kNoWorker,
+  kResumeImpossible,
+  kShuttingDown,
+  kDownloadFailed,
+  kDownloadDenied,
+  kStoreFailed,
+  kCancelled,
+  kInternal,
+};
+
+struct ReasonInfo {
+  Reason reason;
+  std::string_view name;
+  absl::StatusCode code;
+  bool retryable;  // The same call may succeed later.
+};
+
+std::span<const ReasonInfo> AllReasons();
+
+absl::Status MakeFailure(Reason reason, std::string_view message);
+
+// A status with the reason's code, whose message is the parts joined.
+template <typename... Parts>
+absl::Status Failure(Reason reason, const Parts&... parts) {
+  return MakeFailure(reason, absl::StrCat(parts...));
+}
+
+// The reason of a failed status; kInternal if it was not made by Failure().
+const ReasonInfo& ReasonOf(const absl::Status& status);
+bool Is(const absl::Status& status, Reason reason);
+
+absl::Status WithRetryAfter(absl::Status status, absl::Duration wait);
+std::optional<absl::Duration> RetryAfterOf(const absl::Status& status);
+
+// The same failure, with "`context`: " before its message.
+absl::Status WithContext(const absl::Status& status, std::string_view context);
+
+}  // namespace drover

@@ -1,0 +1,22 @@
+// Values as they appear in messages, logs and tables.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/time/time.h"
+
+namespace drover {
+
+// One line of valid UTF-8: control characters and broken bytes are escaped, and what is past
+// `max_bytes` becomes "...". Makes someone else's text safe for a log or a terminal.
+std::string Printable(std::string_view text, size_t max_bytes = 1000);
+
+// Printable text in double quotes.
+std::string Quoted(std::string_view text);
+
+std::string FormatBytes(uint64_t bytes);      // "269.1 MB"
+std::string FormatSpan(absl::Duration span);  // "250ms", "4.2s", "3h2m5s"
+
+}  // namespace drover

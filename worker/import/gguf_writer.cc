@@ -1,0 +1,51 @@
+#include "worker/import/gguf_writer.h"
+
+#include <ggml-cpp.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "status/failure.h"
+#include "status/macros.h"
+
+namespace drover {
+
+absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& tensors,
+                       ggml_type type, const std::filesystem::path& path,
+                       const ImportProgress& progress) {
+  const ggml_context_ptr shapes(
+      ggml_init({.mem_size = ggml_tensor_overhead() * (tensors.size() + 1), .no_alloc = true}));
+  const size_t alignment = gguf_get_alignment(metadata);
+  std::vector<const ggml_tensor*> layout;
+  uint64_t total = 0;
+  for (const OutputTensor& tensor : tensors) {
+    const ggml_type chosen = tensor.rows == 1                             ? GGML_TYPE_F32
+                             : tensor.columns % ggml_blck_size(type) != 0 ? GGML_TYPE_F16
+                                                                          : type;
+    ggml_tensor* shape = ggml_new_tensor_2d(shapes.get(), chosen, tensor.columns, tensor.rows);
+    gguf_add_tensor(metadata, ggml_set_name(shape, tensor.name.c_str()));
+    layout.push_back(shape);
+    total += GGML_PAD(ggml_nbytes(shape), alignment);
+  }
+
+  std::ofstream file(path, std::ios::binary);
+  std::vector<char> bytes(gguf_get_meta_size(metadata));
+  gguf_get_meta_data(metadata, bytes.data());
+  file.write(bytes.data(), std::ssize(bytes));
+  uint64_t done = 0;
+  for (size_t i = 0; file && i < tensors.size(); ++i) {
+    ASSIGN_OR_RETURN(const std::vector<float> values, tensors[i].values());
+    bytes.assign(GGML_PAD(ggml_nbytes(layout[i]), alignment), 0);
+    ggml_quantize_chunk(layout[i]->type, values.data(), bytes.data(), 0, tensors[i].rows,
+                        tensors[i].columns, nullptr);
+    done += bytes.size();
+    if (file.write(bytes.data(), std::ssize(bytes))) progress(done, total);
+  }
+  if (!file.flush()) {
+    return Failure(Reason::kStoreFailed, "cannot write ", path.string(), ": ",
+                   std::strerror(errno));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace drover

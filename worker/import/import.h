@@ -1,0 +1,22 @@
+// Converts a Hugging Face folder of safetensors to one GGUF file.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace drover {
+
+using ImportProgress = std::function<void(uint64_t done_bytes, uint64_t total_bytes)>;
+
+// Checks the type, the architecture and the tokenizer, so that a refusal costs no large download.
+absl::Status PlanImport(const std::filesystem::path& folder, const std::string& type);
+
+// `type` is a quantization such as "Q8_0". Holds one tensor in memory at a time.
+absl::Status Import(const std::filesystem::path& folder, const std::string& type,
+                    const std::filesystem::path& out, const ImportProgress& progress);
+
+}  // namespace drover

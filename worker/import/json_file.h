@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "status/failure.h"
+
+namespace drover {
+
+using Json = nlohmann::json;
+
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
+// `name` is for the message. The result is an object.
+absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view name);
+absl::StatusOr<Json> ReadJsonFile(const std::filesystem::path& path);
+
+// A member, or null if `object` lacks it or is no object.
+const Json& Member(const Json& object, std::string_view key);
+
+template <typename T>
+T MemberOr(const Json& object, std::string_view key, T fallback) {
+  const Json& value = Member(object, key);
+  return value.is_null() ? fallback : value.get<T>();
+}
+
+// Runs `read`, and turns a value of the wrong type in `what` into a status.
+template <typename Read>
+auto WithJsonErrors(std::string_view what, const Read& read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const Json::exception& error) {
+    return Failure(Reason::kModelInvalid, "cannot read ", what, ": ", error.what());
+  }
+}
+
+}  // namespace drover

@@ -1,0 +1,39 @@
+// How a Llama model in the `transformers` layout maps to GGUF.
+#pragma once
+
+#include <gguf.h>
+
+#include <vector>
+
+#include "worker/import/gguf_writer.h"
+#include "worker/import/json_file.h"
+#include "worker/import/safetensors.h"
+
+namespace drover {
+
+struct LlamaShape {
+  int vocabulary = 0;
+  int context = 0;
+  int layers = 0;
+  int width = 0;
+  int feed_forward = 0;
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  float norm_epsilon = 0;
+  bool tied_output = false;
+  float rope_base = 0;
+  float rope_linear_factor = 0;      // 0 for none.
+  std::vector<float> rope_divisors;  // For each frequency, under Llama 3's scaling.
+};
+
+// Refuses any other architecture, and settings that libllama would not follow.
+absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config);
+
+void DescribeLlama(const LlamaShape& shape, gguf_context* metadata);
+
+// The result refers to `stored`. Refuses a missing, misshapen or unknown tensor.
+absl::StatusOr<std::vector<OutputTensor>> MapLlamaTensors(const LlamaShape& shape,
+                                                          const TensorIndex& stored);
+
+}  // namespace drover

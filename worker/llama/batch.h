@@ -1,0 +1,40 @@
+#pragma once
+
+#include <llama.h>
+
+#include <span>
+
+namespace drover {
+
+// The tokens of one decode.
+class Batch {
+ public:
+  explicit Batch(int capacity) : batch_(llama_batch_init(capacity, 0, 1)) {}
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch() { llama_batch_free(batch_); }
+
+  void Clear() { batch_.n_tokens = 0; }
+
+  // Adds `ids` to a sequence from `position` on, and returns the index of the last.
+  int Add(llama_seq_id sequence, size_t position, std::span<const llama_token> ids,
+          bool want_logits) {
+    for (const llama_token id : ids) {
+      const int i = batch_.n_tokens++;
+      batch_.token[i] = id;
+      batch_.pos[i] = static_cast<llama_pos>(position++);
+      batch_.n_seq_id[i] = 1;
+      batch_.seq_id[i][0] = sequence;
+      batch_.logits[i] = 0;
+    }
+    batch_.logits[batch_.n_tokens - 1] = want_logits ? 1 : 0;
+    return batch_.n_tokens - 1;
+  }
+
+  const llama_batch& get() const { return batch_; }
+
+ private:
+  llama_batch batch_;
+};
+
+}  // namespace drover

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "worker/loop/engine.h"
+
+namespace drover {
+
+// The engine on libllama, pinned to the device that `setup` names.
+absl::StatusOr<std::unique_ptr<Engine>> OpenLlamaEngine(const wire::Setup& setup);
+
+}  // namespace drover

@@ -1,0 +1,75 @@
+#include "worker/llama/library.h"
+
+#include <dlfcn.h>
+#include <llama.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace drover {
+namespace {
+
+thread_local std::string first_error;
+thread_local ggml_log_level last_level = GGML_LOG_LEVEL_INFO;
+
+void OnLog(ggml_log_level level, const char* text, void* stream) {
+  if (level != GGML_LOG_LEVEL_CONT) last_level = level;
+  if (last_level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
+  // The library warns at each load of a context smaller than the model's, which is our default.
+  if (last_level < GGML_LOG_LEVEL_WARN || absl::StrContains(text, "n_ctx_train")) return;
+  if (stream != nullptr) std::fputs(text, static_cast<FILE*>(stream));
+}
+
+std::filesystem::path FolderOfGgml() {
+  Dl_info library{};
+  dladdr(dlsym(RTLD_DEFAULT, "ggml_backend_load_all_from_path"), &library);
+  return std::filesystem::path(library.dli_fname != nullptr ? library.dli_fname : "").parent_path();
+}
+
+}  // namespace
+
+void CaptureLlamaLog(bool to_stderr) { llama_log_set(OnLog, to_stderr ? stderr : nullptr); }
+
+std::string TakeLlamaError() {
+  std::string error = std::exchange(first_error, {});
+  // Each line starts with the name of the function that logs it.
+  if (const size_t colon = error.find(": "); colon < error.find(' ')) error.erase(0, colon + 2);
+  absl::StripAsciiWhitespace(&error);
+  return error.empty() ? "llama.cpp gave no reason" : error;
+}
+
+absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
+                                               const std::string& llama_dir) {
+  const std::filesystem::path folder = FolderOfGgml();
+  std::error_code error;
+  if (!llama_dir.empty() && !std::filesystem::equivalent(folder, llama_dir, error)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "llama_dir ", llama_dir, " has no libggml.so.0; name the folder of a llama.cpp build"));
+  }
+  // A GPU's broken driver must not take the CPU's worker with it.
+  if (absl::EqualsIgnoreCase(backend, "CPU")) setenv("GGML_DISABLE_VULKAN", "1", 0);
+  // Builds that link their backends have them already. The form without a path would also load
+  // libraries from the current folder.
+  if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(folder.c_str());
+  llama_backend_init();
+
+  std::vector<std::string> names;
+  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+    ggml_backend_dev_t device = ggml_backend_dev_get(i);
+    if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_ACCEL) continue;
+    names.emplace_back(ggml_backend_dev_name(device));
+    if (absl::EqualsIgnoreCase(names.back(), backend)) return device;
+  }
+  return absl::NotFoundError(absl::StrCat("llama.cpp has no device named ", backend, "; it has: ",
+                                          names.empty() ? "none" : absl::StrJoin(names, ", ")));
+}
+
+}  // namespace drover

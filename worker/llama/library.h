@@ -1,0 +1,24 @@
+// The process-wide side of libllama: its log and its backends.
+#pragma once
+
+#include <ggml-backend.h>
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace drover {
+
+// Silences all of the library's log but warnings and errors, and those too unless `to_stderr`.
+void CaptureLlamaLog(bool to_stderr);
+
+// The first error that the library logged on this thread since the last call. It names the cause;
+// later ones only repeat that something failed.
+std::string TakeLlamaError();
+
+// Loads the backends and finds the device that llama.cpp calls `backend`. If `llama_dir` is set,
+// checks that the libraries in use are the ones in it.
+absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
+                                               const std::string& llama_dir);
+
+}  // namespace drover

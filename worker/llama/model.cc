@@ -1,0 +1,188 @@
+#include "worker/llama/model.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "status/macros.h"
+#include "text/utf8.h"
+#include "worker/llama/library.h"
+
+namespace drover {
+namespace {
+
+constexpr int64_t kMaxChunk = 256;
+// How long a chunk of a prompt may hold up running replies, and the least worth reading even so.
+constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
+constexpr int64_t kMinHurriedChunk = 8;
+
+std::string Metadata(const llama_model* model, const std::string& key) {
+  std::array<char, 128> value{};
+  llama_model_meta_val_str(model, key.c_str(), value.data(), value.size());
+  return ToValidUtf8(value.data());
+}
+
+}  // namespace
+
+LlamaModel::LlamaModel(Parts parts)
+    : parts_(std::move(parts)),
+      vocabulary_(llama_model_get_vocab(parts_.model.get())),
+      cache_(parts_.context.get(), parts_.slots) {}
+
+wire::ModelDescription LlamaModel::Describe() const {
+  wire::ModelDescription description;
+  description.set_fingerprint(parts_.fingerprint);
+  description.set_architecture(Metadata(parts_.model.get(), "general.architecture"));
+  description.set_context(parts_.context_size);
+  if (const char* source = llama_model_chat_template(parts_.model.get(), nullptr)) {
+    description.set_chat_template(source);
+  }
+  description.set_can_resume(true);
+  vocabulary_.Describe(description);
+  return description;
+}
+
+absl::Status LlamaModel::Probe() {
+  const std::array<llama_token, kProbeTokens> ids = {vocabulary_.size() / 2,
+                                                     vocabulary_.size() / 3};
+  batch_.Clear();
+  const int last = batch_.Add(parts_.slots, 0, ids, true);
+  const absl::Status status = Decode(/*measure=*/token_time_ == absl::ZeroDuration());
+  llama_memory_seq_rm(llama_get_memory(parts_.context.get()), parts_.slots, -1, -1);
+  RETURN_IF_ERROR(status);
+  Call greedy{};
+  greedy.plan.set_repeat_penalty(1);
+  return SampleAt(last, greedy).status();
+}
+
+absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
+  std::vector<llama_token> ids(call.prompt().begin(), call.prompt().end());
+  ids.insert(ids.end(), call.reply().begin(), call.reply().end());
+  const auto known = [&](llama_token token) { return token >= 0 && token < vocabulary_.size(); };
+  if (call.prompt().empty() || call.reply_size() >= call.plan().max_tokens() ||
+      call.plan().max_tokens() > parts_.context_size - call.prompt_size() ||
+      !std::ranges::all_of(ids, known) ||
+      !std::ranges::all_of(call.plan().biases(), known, &wire::Bias::id)) {
+    return absl::InvalidArgumentError("the request does not fit the model");
+  }
+  const std::optional<int> slot = cache_.Take(ids);
+  if (!slot) return absl::ResourceExhaustedError("no slot is free");
+  calls_.push_back(
+      {id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size())});
+  return absl::OkStatus();
+}
+
+void LlamaModel::Cancel(uint64_t id) {
+  const auto call = std::ranges::find(calls_, id, &Call::id);
+  if (call == calls_.end()) return;
+  cache_.Free(call->slot);
+  calls_.erase(call);
+}
+
+// Logits vary slightly with the shape of a batch. So a prompt that is alone is cut by the clock
+// only on a device so slow that a full chunk would look like a hang.
+size_t LlamaModel::ChunkSize(bool hurry) const {
+  const auto fits = [&](absl::Duration time, int64_t least) {
+    return std::bit_floor<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
+  };
+  const size_t chunk = fits(parts_.step_budget, 1);
+  return hurry ? std::min(chunk, fits(kHurriedStep, kMinHurriedChunk)) : chunk;
+}
+
+std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
+  std::vector<Share> shares;
+  std::vector<Call*> reading;
+  for (Call& call : calls_) {
+    // A call that waits looks again at each step: one ahead of it may be reading its prefix.
+    if (!call.cached) cache_.Reuse(call.slot, call.ids);
+    if (Unread(call) == 1) {
+      shares.push_back({&call, 1});
+    } else {
+      reading.push_back(&call);
+    }
+  }
+  // In order of arrival, but a short prompt does not wait for a long one.
+  std::ranges::stable_partition(reading,
+                                [&](const Call* call) { return Unread(*call) <= kMaxChunk; });
+  size_t room = ChunkSize(hurry || !shares.empty());
+  for (Call* call : reading) {
+    if (room == 0) break;
+    shares.push_back({call, std::min(room, Unread(*call))});
+    room -= shares.back().tokens;
+  }
+  return shares;
+}
+
+absl::Status LlamaModel::Decode(bool measure) {
+  const auto start = std::chrono::steady_clock::now();
+  if (const int code = llama_decode(parts_.context.get(), batch_.get()); code != 0) {
+    return absl::InternalError(absl::StrCat("decoding failed (", code, "): ", TakeLlamaError()));
+  }
+  llama_synchronize(parts_.context.get());
+  if (measure) {
+    token_time_ =
+        absl::FromChrono(std::chrono::steady_clock::now() - start) / batch_.get().n_tokens;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Call& call) {
+  const float* logits = llama_get_logits_ith(parts_.context.get(), index);
+  if (logits == nullptr) return absl::InternalError("the model gave no logits");
+  return sampler_.Choose({logits, static_cast<size_t>(vocabulary_.size())}, call.plan, call.ids,
+                         call.prompt_size);
+}
+
+absl::Status LlamaModel::AddToken(const Share& share, wire::Report& report) {
+  Call& call = *share.call;
+  ASSIGN_OR_RETURN(const Sample sample, SampleAt(share.logits_index, call));
+  const auto fill = [&](wire::Token& token, llama_token id, float logprob) {
+    token.set_id(id);
+    token.set_text(vocabulary_.Bytes(id, /*special=*/false));
+    token.set_logprob(logprob);
+  };
+  wire::Token& token = *report.mutable_progress()->add_tokens();
+  fill(token, sample.id, sample.logprob);
+  for (const ScoredToken& other : sample.top) fill(*token.add_top(), other.id, other.score);
+  call.ids.push_back(sample.id);
+  report.set_last(
+      std::ranges::count(call.plan.end_ids(), sample.id) > 0 ||
+      std::cmp_greater_equal(call.ids.size() - call.prompt_size, call.plan.max_tokens()));
+  return absl::OkStatus();
+}
+
+absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
+  std::vector<Share> shares = PlanStep(hurry);
+  const auto tokens_of = [&](const Share& share) {
+    return std::span(share.call->ids).subspan(cache_.Size(share.call->slot), share.tokens);
+  };
+  batch_.Clear();
+  bool reads_prompt = false;
+  for (Share& share : shares) {
+    Call& call = *share.call;
+    if (!call.cached) call.cached = cache_.Size(call.slot);
+    share.logits_index = batch_.Add(call.slot, cache_.Size(call.slot), tokens_of(share),
+                                    share.tokens == Unread(call));
+    reads_prompt = reads_prompt || Unread(call) > 1;
+  }
+  RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt));
+
+  std::vector<uint64_t> ended;
+  for (const Share& share : shares) {
+    const Call& call = *share.call;
+    cache_.Append(call.slot, tokens_of(share));
+    wire::Report& report = reports.emplace_back();
+    report.set_id(call.id);
+    report.mutable_progress()->set_read(static_cast<int>(cache_.Size(call.slot)));
+    report.mutable_progress()->set_cached(static_cast<int>(call.cached.value_or(0)));
+    if (Unread(call) == 0) RETURN_IF_ERROR(AddToken(share, report));
+    if (report.last()) ended.push_back(call.id);
+  }
+  for (const uint64_t id : ended) Cancel(id);
+  return absl::OkStatus();
+}
+
+}  // namespace drover

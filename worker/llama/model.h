@@ -1,0 +1,79 @@
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <vector>
+
+#include "absl/time/time.h"
+#include "worker/llama/batch.h"
+#include "worker/llama/sampler.h"
+#include "worker/llama/slots.h"
+#include "worker/llama/vocabulary.h"
+#include "worker/loop/engine.h"
+
+namespace drover {
+
+// Continuous batching on libllama. Each step decodes one token for every running reply, together
+// with a chunk of the waiting prompts.
+class LlamaModel final : public EngineModel {
+ public:
+  static constexpr int kMaxBatch = 512;
+  static constexpr int kProbeTokens = 2;
+
+  struct Parts {
+    llama_model_ptr model;
+    llama_context_ptr context;
+    std::string fingerprint;
+    int slots = 0;
+    int context_size = 0;
+    absl::Duration step_budget;
+  };
+
+  explicit LlamaModel(Parts parts);
+
+  wire::ModelDescription Describe() const override;
+  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const override {
+    return vocabulary_.Tokenize(call);
+  }
+  absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const override {
+    return vocabulary_.Detokenize(call);
+  }
+  absl::Status Probe() override;
+  absl::Status Start(uint64_t id, const wire::Generate& call) override;
+  void Cancel(uint64_t id) override;
+  bool Busy() const override { return !calls_.empty(); }
+  absl::Status Step(bool hurry, std::vector<wire::Report>& reports) override;
+
+ private:
+  struct Call {
+    uint64_t id;
+    int slot;
+    wire::Plan plan;
+    std::vector<llama_token> ids;  // The prompt, then the reply.
+    size_t prompt_size;
+    std::optional<size_t> cached;  // Set when it first reads.
+  };
+  // A call's share of one step.
+  struct Share {
+    Call* call;
+    size_t tokens;
+    int logits_index = 0;
+  };
+
+  size_t Unread(const Call& call) const { return call.ids.size() - cache_.Size(call.slot); }
+  size_t ChunkSize(bool hurry) const;
+  std::vector<Share> PlanStep(bool hurry);
+  absl::Status Decode(bool measure);
+  absl::StatusOr<Sample> SampleAt(int index, const Call& call);
+  absl::Status AddToken(const Share& share, wire::Report& report);
+
+  Parts parts_;
+  Vocabulary vocabulary_;
+  SlotCache cache_;
+  Sampler sampler_;
+  Batch batch_{kMaxBatch};
+  std::vector<Call> calls_;    // In order of arrival.
+  absl::Duration token_time_;  // For each token of the last prompt chunk.
+};
+
+}  // namespace drover

@@ -1,0 +1,151 @@
+#include "worker/llama/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <unordered_set>
+
+namespace drover {
+namespace {
+
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
+constexpr float kLeastLogprob = -9999;
+
+bool Better(const ScoredToken& a, const ScoredToken& b) {
+  return a.score != b.score ? a.score > b.score : a.id < b.id;
+}
+
+// The finalizer of SplitMix64.
+uint64_t Mix(uint64_t x) {
+  x += 0x9E3779B97F4A7C15;
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+  x = (x ^ x >> 27) * 0x94D049BB133111EB;
+  return x ^ x >> 31;
+}
+
+// The largest of logit + Gumbel noise is a draw from the softmax. With noise of its own for each
+// token, a slight change in the logits changes the draw only at a near tie for first place.
+double GumbelNoise(uint64_t position_key, int32_t id) {
+  const double uniform = (static_cast<double>(Mix(position_key ^ Mix(id)) >> 12) + 0.5) * 0x1p-52;
+  return -std::log(-std::log(uniform));
+}
+
+float Largest(std::span<const float> logits) {
+  float best = kBanned;
+  for (const float logit : logits) best = logit > best ? logit : best;
+  return best;
+}
+
+double SumOfWeights(std::span<const float> logits, float best, float temperature) {
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp((logit - best) / temperature);
+  return sum;
+}
+
+}  // namespace
+
+std::span<const float> Sampler::Adjust(std::span<const float> logits, const wire::Plan& plan,
+                                       std::span<const int32_t> ids, size_t prompt_size) {
+  const bool repeat = plan.repeat_penalty() != 1;
+  const bool counted = plan.presence_penalty() != 0 || plan.frequency_penalty() != 0;
+  if (!repeat && !counted && plan.biases().empty()) return logits;
+
+  adjusted_.assign(logits.begin(), logits.end());
+  for (const wire::Bias& bias : plan.biases()) adjusted_[bias.id()] += bias.bias();
+  if (repeat) {
+    const auto window = ids.last(std::min<size_t>(ids.size(), plan.repeat_window()));
+    for (const int32_t id : std::unordered_set<int32_t>(window.begin(), window.end())) {
+      float& logit = adjusted_[id];
+      logit = logit > 0 ? logit / plan.repeat_penalty() : logit * plan.repeat_penalty();
+    }
+  }
+  if (counted) {
+    std::unordered_set<int32_t> seen;
+    for (const int32_t id : ids.subspan(prompt_size)) {
+      adjusted_[id] -= plan.frequency_penalty();
+      if (seen.insert(id).second) adjusted_[id] -= plan.presence_penalty();
+    }
+  }
+  return adjusted_;
+}
+
+// Leaves the `count` best tokens above `floor` in candidates_, unsorted, in one pass.
+void Sampler::KeepBest(std::span<const float> logits, size_t count, float floor) {
+  candidates_.clear();
+  const auto trim = [&] {
+    const auto last = candidates_.begin() + static_cast<ptrdiff_t>(count) - 1;
+    std::ranges::nth_element(candidates_, last, Better);
+    floor = last->score;
+    candidates_.resize(count);
+  };
+  for (size_t id = 0; id < logits.size(); ++id) {
+    if (logits[id] > floor) {
+      candidates_.push_back({static_cast<int32_t>(id), logits[id]});
+      if (candidates_.size() == 2 * count) trim();
+    }
+  }
+  if (candidates_.size() > count) trim();
+}
+
+void Sampler::KeepNucleus(const wire::Plan& plan, float best, double total) {
+  std::ranges::sort(candidates_, Better);
+  double sum = 0;
+  size_t kept = 0;
+  do {
+    sum += std::exp((candidates_[kept++].score - best) / plan.temperature());
+  } while (kept < candidates_.size() && sum < plan.top_p() * total);
+  candidates_.resize(kept);
+}
+
+absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire::Plan& plan,
+                                       std::span<const int32_t> ids, size_t prompt_size) {
+  const std::span<const float> scores = Adjust(logits, plan, ids, prompt_size);
+  const float temperature = plan.temperature();
+  const size_t top_k = temperature == 0 ? 1 : plan.top_k();
+  // Without top-k, a floor under which min-p would drop a token anyway keeps the sort short.
+  const float margin = plan.min_p() > 0 ? -temperature * std::log(plan.min_p()) : INFINITY;
+  const bool all = top_k == 0 || top_k >= scores.size();
+  KeepBest(scores, all ? scores.size() : top_k,
+           all ? std::nextafter(Largest(scores) - margin, kBanned) : kBanned);
+  if (candidates_.empty()) return absl::InternalError("the model's logits are not numbers");
+  const float best = std::ranges::min_element(candidates_, Better)->score;
+  if (!std::isfinite(best)) return absl::InternalError("the model's logits are infinite");
+
+  Sample sample{.id = candidates_[0].id};
+  if (candidates_.size() > 1) {
+    if (plan.top_p() < 1) {
+      double total = all ? SumOfWeights(scores, best, temperature) : 0;
+      if (!all) {
+        for (const ScoredToken& token : candidates_) {
+          total += std::exp((token.score - best) / temperature);
+        }
+      }
+      KeepNucleus(plan, best, total);
+    }
+    const uint64_t key = Mix(Mix(plan.seed()) + (ids.size() - prompt_size));
+    double winner = kBanned;
+    for (const ScoredToken& token : candidates_) {
+      if (token.score < best - margin) continue;
+      const double score = (token.score - best) / temperature + GumbelNoise(key, token.id);
+      if (score > winner) std::tie(winner, sample.id) = std::pair(score, token.id);
+    }
+  }
+
+  if (plan.logprobs()) {
+    const float largest = Largest(logits);
+    const auto log_total = static_cast<float>(largest + std::log(SumOfWeights(logits, largest, 1)));
+    const auto logprob = [&](int32_t id) {
+      return std::max(kLeastLogprob, logits[id] - log_total);
+    };
+    sample.logprob = logprob(sample.id);
+    if (plan.top_logprobs() > 0) {
+      KeepBest(logits, plan.top_logprobs(), kBanned);
+      std::ranges::sort(candidates_, Better);
+      for (const ScoredToken& token : candidates_)
+        sample.top.push_back({token.id, logprob(token.id)});
+    }
+  }
+  return sample;
+}
+
+}  // namespace drover

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <llama.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/wire.h"
+
+namespace drover {
+
+// A model's tokenizer. Safe on any thread.
+class Vocabulary {
+ public:
+  explicit Vocabulary(const llama_vocab* vocab);
+
+  int size() const { return llama_vocab_n_tokens(vocab_); }
+  void Describe(wire::ModelDescription& description) const;
+
+  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const;
+  absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const;
+
+  // The token's bytes. A control token has none unless `special`.
+  std::string Bytes(llama_token id, bool special) const;
+
+ private:
+  std::vector<llama_token> Encode(std::string_view text, bool parse_special) const;
+  std::vector<llama_token> EncodeContinued(std::string_view text) const;
+  void AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const;
+
+  const llama_vocab* vocab_;
+  bool adds_space_ = false;  // As SentencePiece does, before each text that it is given.
+};
+
+}  // namespace drover

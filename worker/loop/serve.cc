@@ -1,0 +1,135 @@
+#include "worker/loop/serve.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <map>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "proto/frames.h"
+#include "status/macros.h"
+#include "worker/loop/stepper.h"
+
+namespace drover {
+namespace {
+
+// Lives until the process ends, so its threads are detached.
+class Worker {
+ public:
+  explicit Worker(int fd) : fd_(fd), outbox_(fd), stepper_(outbox_) {}
+
+  [[noreturn]] void Run(const EngineFactory& open_engine) {
+    const wire::Command first = Read();
+    if (!first.has_setup()) ExitWorker(1, "the daemon's first command is not Setup");
+    wire::Report report;
+    report.mutable_hello()->set_version(wire::kVersion);
+    outbox_.Send(report);
+    const std::chrono::milliseconds interval(first.setup().heartbeat_ms());
+    std::thread([this, interval] { Beat(interval); }).detach();
+
+    auto engine = open_engine(first.setup());
+    if (!engine.ok()) ExitWorker(1, engine.status().message());
+    engine_ = *std::move(engine);
+    report.set_opened(engine_->DescribeDevice());
+    outbox_.Send(report);
+    std::thread([this] { stepper_.Run(); }).detach();
+    std::thread([this] { AnswerAll(loads_); }).detach();
+    std::thread([this] { AnswerAll(texts_); }).detach();
+    while (true) Route(Read());
+  }
+
+ private:
+  wire::Command Read() {
+    wire::Command command;
+    while (true) {
+      const absl::StatusOr<bool> complete = decoder_.Next(command);
+      if (!complete.ok()) ExitWorker(1, complete.status().message());
+      if (*complete) return command;
+      std::array<char, 65536> buffer;
+      const ssize_t size = read(fd_, buffer.data(), buffer.size());
+      if (size > 0) {
+        decoder_.Feed({buffer.data(), static_cast<size_t>(size)});
+      } else if (size == 0 || errno != EINTR) {
+        ExitWorker(0, "the daemon is gone");
+      }
+    }
+  }
+
+  void Route(wire::Command command) {
+    if (command.has_load()) return loads_.Put({std::move(command)});
+    if (command.has_cancel()) return stepper_.Put({std::move(command)});
+    EngineModel* model = FindModel(command.model());
+    if (model == nullptr) {
+      outbox_.Send(ErrorReport(command.id(), absl::NotFoundError("the model is not loaded")));
+    } else if (command.has_tokenize() || command.has_detokenize()) {
+      texts_.Put({std::move(command), model});
+    } else {
+      stepper_.Put({std::move(command), model});
+    }
+  }
+
+  EngineModel* FindModel(const std::string& name) {
+    const std::scoped_lock lock(models_mutex_);
+    const auto found = models_.find(name);
+    return found == models_.end() ? nullptr : found->second.get();
+  }
+
+  [[noreturn]] void Beat(std::chrono::milliseconds interval) {
+    while (true) {
+      std::this_thread::sleep_for(interval);
+      wire::Report report;
+      *report.mutable_heartbeat() = stepper_.Pulse();
+      outbox_.Send(report);
+    }
+  }
+
+  [[noreturn]] void AnswerAll(Mailbox<Task>& tasks) {
+    while (true) {
+      for (const Task& task : tasks.TakeAll(/*wait=*/true)) {
+        wire::Report report = LastReport(task.command.id());
+        const absl::Status status = Answer(task, report);
+        outbox_.Send(status.ok() ? report : ErrorReport(task.command.id(), status));
+      }
+    }
+  }
+
+  absl::Status Answer(const Task& task, wire::Report& report) {
+    const wire::Command& command = task.command;
+    if (command.has_tokenize()) {
+      ASSIGN_OR_RETURN(*report.mutable_tokenized(), task.model->Tokenize(command.tokenize()));
+    } else if (command.has_detokenize()) {
+      ASSIGN_OR_RETURN(*report.mutable_detokenized(), task.model->Detokenize(command.detokenize()));
+    } else {
+      ASSIGN_OR_RETURN(std::unique_ptr<EngineModel> model, engine_->Load(command.load()));
+      *report.mutable_loaded() = model->Describe();
+      const std::scoped_lock lock(models_mutex_);
+      models_.emplace(command.model(), std::move(model));
+    }
+    return absl::OkStatus();
+  }
+
+  int fd_;
+  FrameDecoder decoder_;
+  Outbox outbox_;
+  Stepper stepper_;
+  Mailbox<Task> loads_;
+  Mailbox<Task> texts_;
+  std::unique_ptr<Engine> engine_;
+  std::mutex models_mutex_;
+  std::map<std::string, std::unique_ptr<EngineModel>> models_;
+};
+
+}  // namespace
+
+void Serve(int fd, const EngineFactory& open_engine) {
+  // A program that the engine starts must not be able to write frames.
+  if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
+    ExitWorker(2, absl::StrCat("descriptor ", fd, " is not open; a worker is started by droverd"));
+  }
+  Worker(fd).Run(open_engine);
+}
+
+}  // namespace drover

@@ -1,0 +1,60 @@
+#include "worker/loop/stepper.h"
+
+namespace drover {
+
+void Stepper::Run() {
+  while (true) {
+    const std::vector<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
+    stepping_ = true;
+    for (const Task& task : tasks) Apply(task);
+    std::erase_if(busy_, [](const EngineModel* model) { return !model->Busy(); });
+    if (!busy_.empty()) StepNextModel();
+    stepping_ = false;
+  }
+}
+
+wire::Heartbeat Stepper::Pulse() const {
+  wire::Heartbeat heartbeat;
+  heartbeat.set_steps(steps_);
+  heartbeat.set_stepping(stepping_);
+  return heartbeat;
+}
+
+void Stepper::Apply(const Task& task) {
+  const uint64_t id = task.command.id();
+  if (task.command.has_cancel()) {
+    if (const auto call = calls_.extract(id)) call.mapped().model->Cancel(id);
+    return;
+  }
+  if (task.command.has_probe()) {
+    if (const absl::Status status = task.model->Probe(); !status.ok())
+      ExitWorker(1, status.message());
+    ++steps_;
+    wire::Report report = LastReport(id);
+    report.mutable_probed();
+    outbox_.Send(report);
+  } else if (const absl::Status status = task.model->Start(id, task.command.generate());
+             !status.ok()) {
+    outbox_.Send(ErrorReport(id, status));
+  } else {
+    calls_.emplace(id, Call{task.model});
+    busy_.insert(task.model);
+  }
+}
+
+void Stepper::StepNextModel() {
+  const auto next = busy_.upper_bound(last_stepped_);
+  last_stepped_ = next == busy_.end() ? *busy_.begin() : *next;
+  std::vector<wire::Report> reports;
+  const absl::Status status = last_stepped_->Step(/*hurry=*/busy_.size() > 1, reports);
+  // Whether a request or the device is at fault is for the daemon to find out.
+  if (!status.ok()) ExitWorker(1, status.message());
+  ++steps_;
+  for (wire::Report& report : reports) {
+    report.set_sequence(calls_.at(report.id()).next_sequence++);
+    if (report.last()) calls_.erase(report.id());
+  }
+  outbox_.Send(reports);
+}
+
+}  // namespace drover

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <set>
+
+#include "worker/loop/engine.h"
+#include "worker/loop/mailbox.h"
+#include "worker/loop/outbox.h"
+
+namespace drover {
+
+// A command, and the loaded model that it names (null for Load and Cancel).
+struct Task {
+  wire::Command command;
+  EngineModel* model = nullptr;
+};
+
+// The stepping thread. Busy models take turns by step, and Probe, Generate and Cancel commands
+// are applied between any two steps.
+class Stepper {
+ public:
+  explicit Stepper(Outbox& outbox) : outbox_(outbox) {}
+
+  [[noreturn]] void Run();
+
+  // From any thread.
+  void Put(Task task) { tasks_.Put(std::move(task)); }
+  wire::Heartbeat Pulse() const;
+
+ private:
+  struct Call {
+    EngineModel* model;
+    uint32_t next_sequence = 0;
+  };
+
+  void Apply(const Task& task);
+  void StepNextModel();
+
+  Outbox& outbox_;
+  Mailbox<Task> tasks_;
+  std::map<uint64_t, Call> calls_;
+  std::set<EngineModel*> busy_;
+  EngineModel* last_stepped_ = nullptr;
+  std::atomic<uint64_t> steps_ = 0;
+  std::atomic<bool> stepping_ = false;
+};
+
+}  // namespace drover

@@ -1,0 +1,53 @@
+// drover-worker: everything that touches a model's weights or a driver. droverd runs it.
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "status/failure.h"
+#include "worker/import/import.h"
+#include "worker/llama/engine.h"
+#include "worker/llama/gguf_file.h"
+#include "worker/llama/library.h"
+#include "worker/loop/serve.h"
+
+namespace {
+
+constexpr std::string_view kUsage = R"(drover-worker is run by droverd.
+
+  drover-worker serve                     serve one device on descriptor 3
+  drover-worker inspect FILE              check a GGUF file
+  drover-worker plan FOLDER TYPE          check that an import can work, without the weights
+  drover-worker import FOLDER TYPE FILE   convert safetensors to GGUF
+)";
+
+// The daemon reads the last line of stderr. Code 1 blames the model, and 3 the disk.
+int ExitCode(const absl::Status& status) {
+  if (status.ok()) return 0;
+  std::cerr << status.message() << '\n';
+  return drover::Is(status, drover::Reason::kStoreFailed) ? 3 : 1;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> args(argv + 1, argv + argc);
+  const auto is = [&](std::string_view command, size_t operands) {
+    return args.size() == operands + 1 && args[0] == command;
+  };
+  if (is("serve", 0)) drover::Serve(drover::wire::kChannelFd, drover::OpenLlamaEngine);
+
+  drover::CaptureLlamaLog(/*to_stderr=*/false);
+  if (is("inspect", 1)) return ExitCode(drover::CheckGgufFile(args[1]));
+  if (is("plan", 2)) return ExitCode(drover::PlanImport(args[1], args[2]));
+  if (is("import", 3)) {
+    return ExitCode(drover::Import(args[1], args[2], args[3], [](uint64_t done, uint64_t total) {
+      std::cout << done << ' ' << total << '\n' << std::flush;
+    }));
+  }
+  if (is("--version", 0)) {
+    std::cout << "drover-worker " DROVER_VERSION "\n";
+    return 0;
+  }
+  std::cerr << kUsage;
+  return is("--help", 0) ? 0 : 2;
+}
