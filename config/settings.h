@@ -39,6 +39,8 @@ struct Limits {
   absl::Duration queue_timeout = absl::Minutes(10);
   uint64_t request_size = 8 << 20;
   uint64_t stream_buffer = 1 << 20;
+
+  bool operator==(const Limits&) const = default;
 };
 
 struct Supervision {
@@ -56,6 +58,8 @@ struct Supervision {
   absl::Duration quarantine_retry = absl::Minutes(2);
   absl::Duration reset_timeout = absl::Seconds(60);
   int poison_crashes = 2;
+
+  bool operator==(const Supervision&) const = default;
 };
 
 struct Settings {

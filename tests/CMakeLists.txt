@@ -1,0 +1,64 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the product, and compile twice as fast like this.
+add_compile_options(-O0)
+if(DROVER_SANITIZE)
+  add_compile_definitions(DROVER_SANITIZED)
+endif()
+
+add_subdirectory(support)
+
+# drover_test(NAME SOURCES ... PRIVATE ... [LABEL ...]): the program NAME_test.
+function(drover_test name)
+  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;PRIVATE" ${ARGN})
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${ARG_PRIVATE} test_support GTest::gmock_main)
+  drover_expose_folder(${name}_test)
+  if(NOT ARG_LABEL)
+    set(ARG_LABEL ${name})
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+endfunction()
+
+drover_test(basics
+  SOURCES config/settings_test.cc process/child_test.cc process/cpus_test.cc proto/frames_test.cc
+          text/text_test.cc
+  PRIVATE drover_config drover_frames drover_text)
+drover_test(prompt
+  SOURCES daemon/chat/format_test.cc daemon/jinja/template_test.cc daemon/reply/pipeline_test.cc
+  PRIVATE drover_chat drover_reply drover_text)
+drover_test(supervisor SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
+            PRIVATE drover_host)
+drover_test(pool
+  SOURCES daemon/pool/pool_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
+  PRIVATE drover_pool)
+drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
+drover_test(worker SOURCES worker/import_test.cc worker/model_test.cc worker/sampler_test.cc
+            PRIVATE drover_import drover_llama)
+drover_test(e2e
+  SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
+          e2e/supervision_test.cc
+  PRIVATE drover_proto_health drover_status)
+target_compile_definitions(e2e_test PRIVATE LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
+drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
+foreach(test store_test e2e_test real_model_test)
+  add_dependencies(${test} programs faulty-worker)
+endforeach()
+
+add_executable(drover-chaos chaos/chaos.cc)
+target_link_libraries(drover-chaos PRIVATE test_support absl::flags_parse)
+add_dependencies(drover-chaos programs)
+add_test(NAME Chaos.Short COMMAND drover-chaos --kills=60 --stops=2)
+set_tests_properties(Chaos.Short PROPERTIES TIMEOUT 600 LABELS chaos)
+
+add_test(NAME Client.InstalledPackageBuildsAProgram
+  COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}/examples/cpp
+          -DCOMPILER=${CMAKE_CXX_COMPILER} -DC_COMPILER=${CMAKE_C_COMPILER}
+          -DGENERATOR=${CMAKE_GENERATOR} -DMAKE=${CMAKE_MAKE_PROGRAM}
+          "-DPREFIXES=${CMAKE_PREFIX_PATH}" -P ${CMAKE_CURRENT_SOURCE_DIR}/client/package_test.cmake)
+set_tests_properties(Client.InstalledPackageBuildsAProgram PROPERTIES TIMEOUT 600 LABELS unsanitized)
+# Built here too, so that the linters see it.
+add_executable(example-chat EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
+target_link_libraries(example-chat PRIVATE drover_client)

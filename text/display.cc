@@ -1,5 +1,7 @@
 #include "text/display.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "text/utf8.h"
@@ -41,7 +43,7 @@ std::string FormatSpan(absl::Duration span) {
   const absl::Duration unit = span < absl::Seconds(1)    ? absl::Milliseconds(1)
                               : span < absl::Seconds(10) ? absl::Milliseconds(100)
                                                          : absl::Seconds(1);
-  span = absl::Trunc(span, unit);
+  span = absl::Trunc(std::max(span, absl::ZeroDuration()), unit);
   return span == absl::ZeroDuration() ? "0s" : absl::FormatDuration(span);
 }
 

@@ -56,11 +56,22 @@ void AddSamplingFlags(CLI::App& command, v1::Sampling& sampling) {
       "Add -100 to 100 to a token's logit; may be repeated");
 }
 
+// The prompt is what no option takes. As a positional option, "[a,b]" would be read as a list.
+std::vector<std::string> PromptWords(const CLI::App& command) {
+  std::vector<std::string> words = command.remaining();
+  const auto literal = std::ranges::find(words, "--");
+  const auto option = std::find_if(words.begin(), literal, [](const std::string& word) {
+    return word.size() > 1 && word[0] == '-' && word.find_first_of(" \n") == std::string::npos;
+  });
+  if (option != literal) throw CLI::ExtrasError({*option});
+  if (literal != words.end()) words.erase(literal);
+  return words;
+}
+
 void AddChatFlags(CLI::App& command, ChatOptions& options) {
-  command.add_option("prompt", options.words, "With none: read stdin, or converse on a terminal")
-      ->allow_extra_args(false)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->expected(0, 1 << 20);
+  command.allow_extras()->parse_complete_callback([&] { options.words = PromptWords(command); });
+  command.usage("drover chat [OPTIONS] [PROMPT...]");
+  command.footer("What is piped in follows the prompt. With neither, it holds a conversation.");
   command.add_option("-m,--model", options.model, "The model, if the daemon has several");
   command.add_option("--system", options.system, "A system message");
   command.add_option("--request-id", options.call.request_id,
@@ -79,14 +90,19 @@ int Main(int argc, char** argv) {
   CLI::App app("Talks to a Drover daemon.", "drover");
   app.set_version_flag("--version", "drover " DROVER_VERSION);
   app.require_subcommand(1);
-  app.fallthrough();
   std::string server;
-  app.add_option("--server", server, "HOST:PORT or unix:PATH ($DROVER_SERVER, or 127.0.0.1:50051)")
-      ->type_name("ADDR");
+  const auto with_server = [&](CLI::App* command) {
+    command
+        ->add_option("--server", server,
+                     "HOST:PORT or unix:PATH ($DROVER_SERVER, or 127.0.0.1:50051)")
+        ->type_name("ADDR");
+    return command;
+  };
+  with_server(&app);
 
   std::function<ExitCode(const Client&)> run;
   const auto add = [&](const char* name, const char* help, const decltype(run)& action) {
-    return app.add_subcommand(name, help)->callback([&run, action] { run = action; });
+    return with_server(app.add_subcommand(name, help)->callback([&run, action] { run = action; }));
   };
   ChatOptions chat;
   std::string subject;

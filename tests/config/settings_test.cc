@@ -1,0 +1,137 @@
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "config/flags.h"
+#include "config/reference.h"
+#include "config/toml_file.h"
+#include "config/units.h"
+#include "status/macros.h"
+#include "tests/support/expect.h"
+#include "tests/support/files.h"
+
+namespace drover::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+absl::StatusOr<Settings> FromFlags(std::vector<const char*> flags) {
+  flags.insert(flags.begin(), {"droverd", "--store", "/store"});
+  ASSIGN_OR_RETURN(const auto read, ReadFlags(static_cast<int>(flags.size()), flags.data()));
+  return std::get<Settings>(read);
+}
+
+class Config : public testing::Test {
+ protected:
+  absl::StatusOr<Settings> Read(std::string_view text) {
+    return FromFlags({"--config", dir.Write("d.toml", text).c_str()});
+  }
+
+  TempDir dir;
+};
+
+TEST(Flags, AModelIsEnough) {
+  const Settings settings =
+      Must(FromFlags({"--model", "hf:acme/Tiny-GGUF:q4_k_m", "--slots", "7"}));
+  EXPECT_EQ(settings.grpc, "127.0.0.1:50051");
+  EXPECT_EQ(settings.models.at(0).name, "Tiny-GGUF:Q4_K_M");
+  EXPECT_EQ(settings.models.at(0).slots, 7);
+  EXPECT_THAT(settings.models.at(0).devices, ElementsAre("cpu0"));
+}
+
+TEST(Flags, OnlyLocalAddressesAreAllowedByDefault) {
+  for (const char* local :
+       {"127.0.0.2:1", "[::1]:1", "LOCALHOST:1", "unix:/run/d.sock", "unix:///run/d.sock"}) {
+    EXPECT_TRUE(FromFlags({"--model", "m", "--grpc", local}).ok()) << local;
+  }
+  for (const char* open : {"0.0.0.0:1", "[::]:1", "127.0.0.1.example.com:1"}) {
+    EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--grpc", open})),
+                HasSubstr("--allow-unauthenticated"));
+    EXPECT_TRUE(FromFlags({"--model", "m", "--grpc", open, "--allow-unauthenticated"}).ok());
+  }
+}
+
+TEST(Flags, BadValuesAreNamed) {
+  EXPECT_THAT(ErrorOf(FromFlags({})), HasSubstr("no model to serve"));
+  EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--slots", "0"})), HasSubstr("--slots"));
+  EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--grpc", "50051"})),
+              HasSubstr("must be HOST:PORT"));
+  EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--grpc", "localhost:70000"})),
+              HasSubstr("0 to 65535"));
+  EXPECT_THAT(ErrorOf(FromFlags({"--config", "/nonexistent.toml"})), HasSubstr("No such file"));
+}
+
+TEST(Reference, CannotLeaveTheStore) {
+  for (const char* bad : {"hf:../x", "hf:a/..", "hf:a/b/c", "hf:a", "hf:a/b:", "hf:a/b:../q",
+                          "hf:a/b?x", "https://a/b"}) {
+    EXPECT_FALSE(ParseReference(bad).ok()) << bad;
+  }
+}
+
+TEST(Units, AreReadAsPeopleWriteThem) {
+  EXPECT_EQ(ParseSize("1.5 GB"), 1'500'000'000);
+  EXPECT_EQ(ParseSize("512m"), 512 << 20);
+  EXPECT_EQ(ParseSize("512"), std::nullopt);
+  EXPECT_EQ(ParseSize("1,5GB"), std::nullopt);
+  EXPECT_EQ(ParseSpan("1h 30min"), absl::Minutes(90));
+  EXPECT_EQ(ParseSpan("5"), std::nullopt);
+  EXPECT_EQ(ParseSpan("1 5s"), std::nullopt);
+  EXPECT_EQ(ParseCpuSet("4, 0-2"), std::vector({0, 1, 2, 4}));
+  EXPECT_EQ(ParseCpuSet("3-1"), std::nullopt);
+}
+
+TEST_F(Config, PlacesModelsOnDevices) {
+  const Settings settings =
+      Must(Read("\xEF\xBB\xBF[[device]]\r\nname = 'a'\r\ncpus = '0-1'\r\n[[device]]\r\nname = "
+                "'b'\r\nmemory_limit = '2GiB'\r\n"
+                "[[model]]\r\nsource = 'one.gguf'\r\n[[model]]\r\nsource = 'hf:x/two'\r\ndevices = "
+                "['B']\r\n"));
+  EXPECT_THAT(settings.devices.at(0).cpus, ElementsAre(0, 1));
+  EXPECT_EQ(settings.devices.at(1).memory_limit, uint64_t{2} << 30);
+  EXPECT_EQ(settings.models.at(0).source, dir / "one.gguf");
+  EXPECT_THAT(settings.models.at(0).devices, ElementsAre("a", "b"));
+  EXPECT_THAT(settings.models.at(1).devices, ElementsAre("b"));
+}
+
+TEST_F(Config, MistakesAreNamedWithFileAndLine) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"[[model]]\nsource = 'm'\nslot = 2",
+       "d.toml:3: unknown key \"slot\"; the nearest valid key here is \"slots\""},
+      {"[[model]]\nsorce = 'm'",
+       "d.toml:2: unknown key \"sorce\"; the nearest valid key here is \"source\""},
+      {"[[models]]\nsource = 'm'",
+       "d.toml:1: unknown key \"models\"; the nearest valid key here is \"model\""},
+      {"queue_size = 1", "d.toml:1: unknown key \"queue_size\"; it belongs under [limits]"},
+      {"[model]\nsource = 'm'", "d.toml:1: model must be sections that each start with [[model]]"},
+      {"[[model]]\nslots = 2", "d.toml:1: this section needs a `source`"},
+      {"[[model]]\nsource = 'm'\nslots = 0",
+       "d.toml:3: slots must be a whole number from 1 to 128, not 0"},
+      {"[supervision]\nstall_timeout = 5", "d.toml:2: stall_timeout must be a time with its unit"},
+      {"log_prompts = 'yes'", "d.toml:1: log_prompts must be true or false"},
+      {"\ngrpc = nope", "d.toml:2: "},
+      {std::string("\xFF\xFEg\0", 4), "save it as UTF-8"},
+      {"[[model]]\nsource = 'm'\ndevices = ['gpu0']",
+       "placed on \"gpu0\", but the devices are cpu0"},
+      {"[[model]]\nsource = 'a/m'\n[[model]]\nsource = 'b/M'", "two models are named \"M\""},
+  };
+  for (const auto& [text, message] : cases) EXPECT_THAT(ErrorOf(Read(text)), HasSubstr(message));
+}
+
+TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
+  std::string uncommented;
+  const std::string shipped = ReadFile(SOURCE_DIR "/config/drover.toml");
+  for (std::string_view line : absl::StrSplit(shipped, '\n')) {
+    if (line.size() > 1 && line[0] == '#' && absl::ascii_isalpha(line[1])) line.remove_prefix(1);
+    absl::StrAppend(&uncommented, line, "\n");
+  }
+  const Settings shown = Must(Read(uncommented));
+  const Settings defaults;
+  EXPECT_EQ(shown.grpc, defaults.grpc);
+  EXPECT_EQ(shown.limits, defaults.limits);
+  EXPECT_EQ(shown.supervision, defaults.supervision);
+  EXPECT_EQ(shown.models.at(0).slots, ModelSettings().slots);
+  EXPECT_EQ(shown.models.at(0).name, "smol");
+}
+
+}  // namespace
+}  // namespace drover::test

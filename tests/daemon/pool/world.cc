@@ -1,0 +1,307 @@
+#include "tests/daemon/pool/world.h"
+
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "status/failure.h"
+
+namespace drover::test {
+namespace {
+
+constexpr absl::Duration kStepTime = absl::Milliseconds(40);
+
+// Depends on every id so far, so a reply that is resumed from the wrong place goes wrong.
+int32_t NextToken(const std::vector<int32_t>& ids) {
+  uint32_t hash = 1;
+  for (const int32_t id : ids) hash = hash * 31 + id;
+  return static_cast<int32_t>(hash % 100'003);
+}
+
+}  // namespace
+
+std::vector<int32_t> SimRequest::Expected() const {
+  std::vector<int32_t> ids = prompt;
+  for (int i = 0; i < length; ++i) ids.push_back(NextToken(ids));
+  return {ids.end() - length, ids.end()};
+}
+
+void SimRequest::OnDescribed(const DescriptionPtr& description) {
+  wire::Command command;
+  command.mutable_generate()->mutable_prompt()->Assign(prompt.begin(), prompt.end());
+  command.mutable_generate()->mutable_plan()->set_max_tokens(length);
+  command.mutable_generate()->mutable_plan()->set_seed(poison ? 1 : 0);
+  pool->Run(ticket, std::move(command), description->fingerprint());
+}
+
+void SimRequest::OnPlaced(const std::string& where, bool resumed) {
+  device = where;
+  resumes += resumed ? 1 : 0;
+}
+
+void SimRequest::OnReport(const wire::Report& report) {
+  for (const wire::Token& token : report.progress().tokens()) reply.push_back(token.id());
+  if (report.last() || ends > 0) End(absl::OkStatus());
+}
+
+void SimRequest::End(const absl::Status& outcome) {
+  ++ends;
+  status = outcome;
+  pool->Close(ticket);
+}
+
+void SimRequest::Cancel() {
+  if (ends == 0) End(Failure(Reason::kCancelled, "cancelled"));
+}
+
+// Commands and reports take time to arrive, so cancels leave late frames.
+class World::Process final : public HostProcess {
+ public:
+  Process(World& world, SimRun& run, ProcessListener& listener)
+      : world_(world), run_(run), listener_(listener) {
+    if (run.is_reset) {
+      world.broken_devices.erase(run.device);
+      Later(absl::Seconds(1), [this] { Break(""); });
+    }
+  }
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() override { world_.processes_.erase(run_.device); }
+
+  int pid() const override { return 100; }
+  uint64_t MemoryBytes() const override { return world_.memory; }
+  std::vector<std::string> StderrTail() const override { return {}; }
+
+  void Send(const wire::Command& command) override {
+    if (Killed()) world_.violations.emplace_back("a command went to a killed worker");
+    if (command.has_generate()) given_[command.id()] = command.generate().prompt(0);
+    if (command.has_cancel()) given_.erase(command.id());
+    Later(absl::Milliseconds(5), [this, command] {
+      if (!silent_) Obey(command);
+    });
+  }
+
+  void Kill() override {
+    run_.killed = world_.now_;
+    for (const auto& [id, first] : given_) run_.running_at_kill.insert(first);
+    silent_ = true;
+    Later(unkillable_ ? absl::Seconds(25) : absl::Milliseconds(10), [this] {
+      run_.gone = true;
+      listener_.OnGone(run_.is_reset ? ExitStatus() : ExitStatus{.signal = SIGKILL});
+    });
+  }
+
+  void Inject(Fault fault) {
+    if (Killed() || run_.is_reset) return;
+    run_.faulted = true;
+    unkillable_ = unkillable_ || fault == Fault::kUnkillable;
+    stalled_ = stalled_ || fault == Fault::kStall;
+    if (fault == Fault::kForeignFrame) {
+      wire::Report report;
+      report.set_id(1'000'000);
+      report.mutable_progress()->add_tokens()->set_id(1);
+      Report(report);
+    }
+    silent_ = silent_ || fault != Fault::kStall;
+    if (fault == Fault::kCrash || fault == Fault::kGarble) {
+      Later(absl::Milliseconds(5),
+            [this, fault] { Break(fault == Fault::kCrash ? "" : "sent noise"); });
+    }
+  }
+
+ private:
+  struct Call {
+    wire::Generate generate;
+    std::vector<int32_t> ids;
+    size_t read = 0;
+    uint32_t sequence = 0;
+  };
+
+  bool Killed() const { return run_.killed != absl::InfiniteFuture(); }
+  void Break(const std::string& why) {
+    if (!Killed()) listener_.OnBroken(why);
+  }
+
+  void Later(absl::Duration delay, std::function<void()> action) {
+    world_.After(delay, [alive = std::weak_ptr(alive_), action = std::move(action)] {
+      if (!alive.expired()) action();
+    });
+  }
+
+  void Report(const wire::Report& report, absl::Duration delay = absl::Milliseconds(5)) {
+    if (silent_) return;
+    Later(delay, [this, report] {
+      if (Killed()) return;
+      if (report.last()) given_.erase(report.id());
+      listener_.OnReport(report);
+    });
+  }
+
+  void Beat(absl::Duration interval) {
+    wire::Report report;
+    report.mutable_heartbeat()->set_steps(steps_);
+    report.mutable_heartbeat()->set_stepping(stepping_);
+    Report(report);
+    if (!silent_) Later(interval, [this, interval] { Beat(interval); });
+  }
+
+  void Obey(const wire::Command& command) {
+    wire::Report report;
+    report.set_id(command.id());
+    report.set_last(command.id() != 0);
+    if (command.has_setup()) {
+      if (world_.broken_devices.contains(run_.device)) return Inject(Fault::kCrash);
+      report.mutable_hello()->set_version(wire::kVersion);
+      Report(report);
+      Beat(absl::Milliseconds(command.setup().heartbeat_ms()));
+      report.set_opened("simulated");
+      Report(report);
+    } else if (command.has_load()) {
+      if (command.load().path() == "crashes") return Inject(Fault::kCrash);
+      slots_[command.model()] = command.load().slots();
+      report.mutable_loaded()->set_fingerprint(world_.fingerprint);
+      report.mutable_loaded()->set_can_resume(true);
+      if (command.load().path() == "truncated") report.set_error("the file is truncated");
+      Report(report, absl::Milliseconds(100));
+    } else if (command.has_probe()) {
+      report.mutable_probed();
+      if (!stalled_) Report(report);
+    } else if (command.has_cancel()) {
+      calls_.erase(command.id());
+    } else {
+      Call& call = calls_[command.id()] = {command.generate()};
+      call.ids.assign(call.generate.prompt().begin(), call.generate.prompt().end());
+      call.ids.insert(call.ids.end(), call.generate.reply().begin(), call.generate.reply().end());
+      if (std::ssize(calls_) > slots_[command.model()])
+        world_.violations.emplace_back("more calls than slots");
+      if (!std::exchange(stepping_, true)) Later(kStepTime, [this] { Step(); });
+    }
+  }
+
+  void Step() {
+    if (silent_ || stalled_) return;
+    for (const auto& [id, call] : calls_) {
+      if (call.generate.plan().seed() == 1 &&
+          std::ssize(call.ids) == call.generate.prompt_size() + 2 &&
+          call.read + 4 >= call.ids.size()) {
+        return Inject(Fault::kCrash);
+      }
+    }
+    ++steps_;
+    for (auto next = calls_.begin(); next != calls_.end();) {
+      Call& call = next->second;
+      wire::Report report;
+      report.set_id(next->first);
+      report.set_sequence(call.sequence++);
+      call.read = std::min(call.read + 4, call.ids.size());
+      report.mutable_progress()->set_read(static_cast<int>(call.read));
+      if (call.read == call.ids.size()) {
+        report.mutable_progress()->add_tokens()->set_id(call.ids.emplace_back(NextToken(call.ids)));
+        report.set_last(std::ssize(call.ids) ==
+                        call.generate.prompt_size() + call.generate.plan().max_tokens());
+      }
+      Report(report);
+      next = report.last() ? calls_.erase(next) : std::next(next);
+    }
+    stepping_ = !calls_.empty();
+    if (stepping_) Later(kStepTime, [this] { Step(); });
+  }
+
+  World& world_;
+  SimRun& run_;
+  ProcessListener& listener_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  std::map<std::string, int> slots_;
+  std::map<uint64_t, Call> calls_;
+  std::map<uint64_t, int32_t> given_;  // The calls that the daemon takes to be running.
+  uint64_t steps_ = 0;
+  bool stepping_ = false;
+  bool silent_ = false;
+  bool stalled_ = false;
+  bool unkillable_ = false;
+};
+
+Settings World::SettingsFor(int devices) {
+  Settings settings;
+  settings.supervision.stall_timeout = absl::Seconds(8);
+  settings.supervision.load_timeout = absl::Seconds(10);
+  ModelSettings& model =
+      settings.models.emplace_back(ModelSettings{.name = "m", .source = "good", .slots = 2});
+  for (int i = 0; i < devices; ++i) {
+    settings.devices.push_back({.name = model.devices.emplace_back(absl::StrCat("d", i))});
+  }
+  return settings;
+}
+
+World::World(Settings settings, uint64_t seed) : settings_(std::move(settings)), random_(seed) {
+  pool_ = std::make_unique<Pool>(
+      settings_, *this,
+      Pool::Observers{[this](const v1::Event& event) { events.push_back(event); }, [] {}});
+  for (const ModelSettings& model : settings_.models) pool_->SetModelFile(model.name, model.source);
+}
+
+World::~World() = default;
+
+std::shared_ptr<SimRequest> World::Send(SimRequest request) {
+  auto sent = std::make_shared<SimRequest>(std::move(request));
+  sent->pool = pool_.get();
+  const absl::StatusOr<Ticket> ticket =
+      pool_->Open(sent->model, true, absl::StrCat("r", sent->prompt[0]), sent);
+  if (ticket.ok()) {
+    pool_->Describe(sent->ticket = *ticket);
+  } else {
+    sent->End(ticket.status());
+  }
+  return sent;
+}
+
+void World::Inject(const std::string& device, Fault fault) {
+  if (processes_.contains(device)) processes_.at(device)->Inject(fault);
+}
+
+void World::After(absl::Duration delay, std::function<void()> action) {
+  agenda_.emplace(now_ + delay, std::move(action));
+}
+
+// As the real loop does: one input, and then the pool advances.
+void World::Step(absl::Time limit) {
+  now_ = std::min({wake_, limit, agenda_.empty() ? limit : agenda_.begin()->first});
+  if (!agenda_.empty() && agenda_.begin()->first == now_)
+    agenda_.extract(agenda_.begin()).mapped()();
+  wake_ = pool_->Advance();
+}
+
+void World::RunFor(absl::Duration span) {
+  wake_ = now_;
+  for (const absl::Time end = now_ + span; now_ < end;) Step(end);
+}
+
+bool World::RunUntil(const std::function<bool()>& condition) {
+  wake_ = now_;
+  for (const absl::Time end = now_ + absl::Hours(1); now_ < end; Step(end)) {
+    if (condition()) return true;
+  }
+  return false;
+}
+
+std::unique_ptr<HostProcess> World::Start(const std::string& device, bool reset,
+                                          ProcessListener& listener) {
+  for (const SimRun& run : runs) {
+    if (run.device == device && !run.gone) violations.push_back("two processes on " + device);
+  }
+  auto process =
+      std::make_unique<Process>(*this, runs.emplace_back(SimRun{device, reset, now_}), listener);
+  processes_[device] = process.get();
+  return process;
+}
+
+absl::StatusOr<std::unique_ptr<HostProcess>> World::StartWorker(const DeviceSettings& device,
+                                                                ProcessListener& listener) {
+  return Start(device.name, false, listener);
+}
+
+absl::StatusOr<std::unique_ptr<HostProcess>> World::StartReset(const DeviceSettings& device,
+                                                               ProcessListener& listener) {
+  return Start(device.name, true, listener);
+}
+
+}  // namespace drover::test

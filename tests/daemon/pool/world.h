@@ -1,0 +1,100 @@
+// The real pool and supervisors in a simulated world: a clock, processes and clients, all seeded.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <random>
+#include <set>
+
+#include "daemon/pool/pool.h"
+
+namespace drover::test {
+
+enum class Fault { kCrash, kFreeze, kStall, kGarble, kForeignFrame, kUnkillable };
+
+// One client's request, and all that it was told.
+struct SimRequest final : Pool::Caller {
+  void OnDescribed(const DescriptionPtr& description) override;
+  void OnPlaced(const std::string& where, bool resumed) override;
+  void OnReport(const wire::Report& report) override;
+  void OnFailed(const absl::Status& failure) override { End(failure); }
+  void End(const absl::Status& outcome);
+  void Cancel();
+  std::vector<int32_t> Expected() const;
+
+  std::string model = "m";
+  std::vector<int32_t> prompt = {1, 2, 3};
+  int length = 6;
+  bool poison = false;  // Crashes any worker that reaches its third token.
+
+  Pool* pool = nullptr;
+  Ticket ticket = 0;
+  std::vector<int32_t> reply;
+  std::string device;
+  int resumes = 0;
+  int ends = 0;
+  absl::Status status;
+};
+
+// One process's life.
+struct SimRun {
+  std::string device;
+  bool is_reset = false;
+  absl::Time started;
+  absl::Time killed = absl::InfiniteFuture();
+  bool faulted = false;
+  bool gone = false;
+  std::set<uint64_t> running_at_kill;  // By their prompts' first ids.
+};
+
+class World final : public Host {
+ public:
+  // Devices "d0", "d1", ..., each with the model "m" in two slots.
+  static Settings SettingsFor(int devices);
+
+  explicit World(Settings settings, uint64_t seed = 1);
+  ~World() override;
+
+  Pool& pool() { return *pool_; }
+  std::shared_ptr<SimRequest> Send(SimRequest request = {});
+  void Inject(const std::string& device, Fault fault);
+  void After(absl::Duration delay, std::function<void()> action);
+  void RunFor(absl::Duration span);
+  // False if the condition is still false after an hour.
+  bool RunUntil(const std::function<bool()>& condition);
+  v1::Worker Worker(int index = 0) { return pool_->Workers().workers(index); }
+
+  absl::Time Now() const override { return now_; }
+  absl::Time WallTime() const override { return now_; }
+  double Random() override { return std::uniform_real_distribution<>()(random_); }
+  absl::StatusOr<std::unique_ptr<HostProcess>> StartWorker(const DeviceSettings& device,
+                                                           ProcessListener& listener) override;
+  absl::StatusOr<std::unique_ptr<HostProcess>> StartReset(const DeviceSettings& device,
+                                                          ProcessListener& listener) override;
+
+  // What new workers find.
+  std::set<std::string> broken_devices;  // Until their reset command runs.
+  std::string fingerprint = "v1";
+  uint64_t memory = 1000;
+
+  std::deque<SimRun> runs;
+  std::vector<v1::Event> events;
+  std::vector<std::string> violations;
+
+ private:
+  class Process;
+
+  std::unique_ptr<HostProcess> Start(const std::string& device, bool reset,
+                                     ProcessListener& listener);
+  void Step(absl::Time limit);
+
+  Settings settings_;
+  std::minstd_rand random_;
+  absl::Time now_ = absl::UnixEpoch();
+  absl::Time wake_ = now_;
+  std::multimap<absl::Time, std::function<void()>> agenda_;
+  std::map<std::string, Process*> processes_;
+  std::unique_ptr<Pool> pool_;
+};
+
+}  // namespace drover::test

@@ -1,0 +1,135 @@
+#include "daemon/store/store.h"
+
+#include <thread>
+
+#include "absl/strings/str_replace.h"
+#include "daemon/store/selection.h"
+#include "status/failure.h"
+#include "tests/support/daemon.h"
+#include "tests/support/expect.h"
+#include "tests/support/fake_hub.h"
+#include "tests/support/models.h"
+
+namespace drover::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::vector<std::string> Selected(const std::vector<std::string>& names, const std::string& quant) {
+  std::vector<HubFile> files;
+  files.reserve(names.size());
+  for (const std::string& name : names) files.push_back({name, 1});
+  const absl::StatusOr<Selection> selection = SelectFiles(files, quant);
+  if (!selection.ok()) return {ErrorOf(selection)};
+  std::vector<std::string> paths;
+  for (const HubFile& file : selection->weights) paths.push_back(file.path);
+  return paths;
+}
+
+TEST(Selection, TakesTheNamedQuantizationOrASensibleOne) {
+  const std::vector<std::string> names = {"mmproj-Q4_K_M.gguf",
+                                          "M-IQ4_XS.gguf",
+                                          "m-q4_k_m.gguf",
+                                          "M-UD-Q4_K_M.gguf",
+                                          "m.fp16.gguf",
+                                          "Q8_0/Qwen3-Q8_0-00002-of-00002.gguf",
+                                          "Q8_0/Qwen3-Q8_0-00001-of-00002.gguf"};
+  EXPECT_THAT(Selected(names, ""), ElementsAre("m-q4_k_m.gguf"));
+  EXPECT_THAT(Selected(names, "F16"), ElementsAre("m.fp16.gguf"));
+  EXPECT_THAT(Selected(names, "Q8_0"), ElementsAre(names[6], names[5]));
+  EXPECT_THAT(Selected(names, "Q4_K"),
+              ElementsAre("the repository has no Q4_K; it has F16, IQ4_XS, Q4_K_M, Q8_0"));
+  EXPECT_THAT(Selected({"model.gguf"}, ""), ElementsAre("model.gguf"));
+  EXPECT_THAT(Selected({"pytorch_model.bin"}, ""),
+              ElementsAre(HasSubstr("neither GGUF files nor safetensors")));
+}
+
+class StoreTest : public testing::Test {
+ protected:
+  absl::StatusOr<std::filesystem::path> Resolve(const std::string& source, const Hub& hub,
+                                                const FetchControl& control = {}) {
+    return Store(dir / "store", kWorker, hub).Resolve(Must(ParseReference(source)), control);
+  }
+
+  TempDir dir;
+  std::string gguf = ReadFile(Babbler().Write(dir / "m.gguf"));
+  std::map<std::string, std::string> repository = {
+      {"README.md", "x"}, {"a.json", "{}"}, {"tiny-Q4_K_M.gguf", gguf}, {"tiny-Q8_0.gguf", gguf}};
+  Hub offline{"none://"};
+};
+
+TEST_F(StoreTest, DownloadsOnceAndThenNeedsNoNetwork) {
+  FakeHub hub(repository);
+  const std::filesystem::path file = Must(Resolve("hf:acme/tiny", {hub.endpoint()}));
+  EXPECT_EQ(file, dir / "store/hf/acme/tiny/Q4_K_M/tiny-Q4_K_M.gguf");
+  EXPECT_TRUE(ReadFile(file) == gguf);
+  EXPECT_EQ(Must(Resolve("hf:acme/tiny", offline)), file);
+  EXPECT_EQ(Must(Resolve("hf:acme/tiny:q4_k_m", offline)), file);
+  EXPECT_THAT(hub.downloads(), ElementsAre("tiny-Q4_K_M.gguf@0"));
+}
+
+TEST_F(StoreTest, TwoFetchesOfOneModelDownloadItOnce) {
+  FakeHub hub(repository);
+  {
+    const std::jthread other([&] { EXPECT_TRUE(Resolve("hf:acme/tiny", {hub.endpoint()}).ok()); });
+    EXPECT_TRUE(Resolve("hf:acme/tiny", {hub.endpoint()}).ok());
+  }
+  EXPECT_EQ(hub.downloads().size(), 1);
+}
+
+TEST_F(StoreTest, GoesOnWhereAConnectionBroke) {
+  FakeHub hub(repository, {.cut_after = 100'000});
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", {hub.endpoint()}))) == gguf);
+  EXPECT_EQ(hub.downloads().at(1), "tiny-Q4_K_M.gguf@100000");
+}
+
+TEST_F(StoreTest, AHalfDownloadIsNoModelAndAServerWithoutRangesFinishesIt) {
+  FakeHub cutting(repository, {.cut_after = 100'000, .ignore_ranges = true});
+  EXPECT_TRUE(Is(Resolve("hf:acme/tiny", {cutting.endpoint()}).status(), Reason::kDownloadFailed));
+  EXPECT_TRUE(Is(Resolve("hf:acme/tiny:Q4_K_M", offline).status(), Reason::kDownloadFailed));
+  FakeHub plain(repository, {.ignore_ranges = true});
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", {plain.endpoint()}))) == gguf);
+}
+
+TEST_F(StoreTest, DiscardsADownloadWithTheWrongChecksum) {
+  EXPECT_THAT(ErrorOf(Resolve("hf:acme/tiny", {FakeHub(repository, {.corrupt = true}).endpoint()})),
+              HasSubstr("checksum"));
+  EXPECT_TRUE(Resolve("hf:acme/tiny", {FakeHub(repository).endpoint()}).ok());
+}
+
+TEST_F(StoreTest, SaysWhyTheHubRefuses) {
+  const FakeHub hub(repository, {.token = "secret"});
+  EXPECT_THAT(ErrorOf(Resolve("hf:acme/tiny", {hub.endpoint()})), HasSubstr("HF_TOKEN"));
+  EXPECT_TRUE(
+      Is(Resolve("hf:acme/other", {hub.endpoint(), "secret"}).status(), Reason::kModelNotFound));
+  EXPECT_TRUE(Resolve("hf:acme/tiny", {hub.endpoint(), "secret"}).ok());
+}
+
+TEST_F(StoreTest, ImportsSafetensorsAndKeepsOnlyTheGguf) {
+  const FakeHub hub(TinyRepository());
+  EXPECT_EQ(Must(Resolve("hf:acme/tiny", {hub.endpoint()})),
+            dir / "store/hf/acme/tiny/Q8_0/tiny-Q8_0.gguf");
+  EXPECT_FALSE(std::filesystem::exists(dir / "store/hf/acme/tiny/.source"));
+}
+
+TEST_F(StoreTest, RefusesAnotherArchitectureBeforeDownloadingItsWeights) {
+  auto files = TinyRepository();
+  absl::StrReplaceAll({{"Llama", "Qwen3"}}, &files["config.json"]);
+  FakeHub hub(files);
+  EXPECT_THAT(ErrorOf(Resolve("hf:acme/tiny", {hub.endpoint()})),
+              HasSubstr("\"Qwen3ForCausalLM\" cannot be imported. Use a GGUF"));
+  EXPECT_THAT(hub.downloads(), testing::Not(testing::Contains("model.safetensors@0")));
+}
+
+TEST_F(StoreTest, ImportsALocalFolderAgainWhenItChanges) {
+  for (const auto& [name, content] : TinyRepository()) dir.Write("mine/" + name, content);
+  const std::filesystem::path first = Must(Resolve(dir / "mine/:f16", offline));
+  EXPECT_EQ(first.filename(), "mine-F16.gguf");
+  EXPECT_EQ(Must(Resolve(dir / "mine:F16", offline)), first);
+  dir.Write("mine/chat_template.jinja", "new");
+  EXPECT_NE(Must(Resolve(dir / "mine:F16", offline)), first);
+}
+
+}  // namespace
+}  // namespace drover::test

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <csignal>
+#include <future>
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "tests/support/daemon.h"
+#include "tests/support/expect.h"
+#include "tests/support/models.h"
+
+namespace drover::test {
+
+using testing::HasSubstr;
+
+template <typename Result>
+std::string ReasonName(const Result& result) {
+  return StatusOf(result).ok() ? "OK" : DetailsOf(StatusOf(result)).reason;
+}
+
+// One daemon, with the model "m".
+class Served : public testing::Test {
+ protected:
+  // `config` has the sections before the model's; with no device there, one is added.
+  void Serve(const TestModel& model, std::string config = "", const std::string& model_keys = "") {
+    if (!absl::StrContains(config, "[[device]]")) config += "\n" + DeviceConfig();
+    Launch(config + ModelConfig(model.Write(dir / "m.gguf"), model_keys));
+    daemon().WaitUntilHealthy();
+  }
+
+  // The same on faulty_worker.cc, which explains its faults.
+  void ServeFaulty(const std::string& config = "", const std::string& model_keys = "") {
+    Serve(Babbler(), FaultyProgram() + config, model_keys);
+  }
+
+  static std::string FaultyProgram() {
+    return absl::StrCat("worker_program = '", kFaultyWorker, "'\n");
+  }
+  void Launch(const std::string& config) {
+    daemon_ = std::make_unique<Daemon>(dir, config, std::vector{"FAULT_DIR=" + dir.path()});
+  }
+  Daemon& daemon() { return *daemon_; }
+  const Client& client() { return daemon_->client(); }
+
+  // The reply of a calm worker. The babbler's does not depend on the prompt.
+  std::string Expected(v1::StreamChatRequest request) {
+    request.mutable_messages(0)->set_content("calm");
+    return Must(client().Chat(Whole(request))).content();
+  }
+
+  // Starts a stream that the faulty worker pauses after five tokens, until Release().
+  std::future<Streamed> Held(const v1::StreamChatRequest& request,
+                             const CallOptions& options = {}) {
+    dir.Write("hold", "");
+    const auto started = std::make_shared<std::atomic<bool>>(false);
+    auto stream = std::async(std::launch::async, [=, this] {
+      CallOptions bounded = options;
+      bounded.timeout = std::min(options.timeout, absl::Minutes(2));
+      Streamed all =
+          Stream(client(), request, [&](const Streamed&) { return *started = true; }, bounded);
+      *started = true;
+      return all;
+    });
+    WaitUntil("the stream has started", [&] { return started->load(); });
+    return stream;
+  }
+  void Release() { std::filesystem::remove(dir / "hold"); }
+
+  TempDir dir;
+
+ private:
+  std::unique_ptr<Daemon> daemon_;
+};
+
+}  // namespace drover::test

@@ -1,0 +1,9 @@
+drover_library(test_support SOURCES daemon.cc fake_hub.cc files.cc models.cc
+  PUBLIC drover_client drover_process GTest::gmock absl::strings
+  PRIVATE llama nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)
+target_compile_definitions(test_support PUBLIC
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+add_executable(faulty-worker faulty_worker.cc)
+target_link_libraries(faulty-worker PRIVATE drover_llama)
+set_target_properties(faulty-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -1,0 +1,144 @@
+#include "tests/support/daemon.h"
+
+#include <array>
+#include <csignal>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "tests/support/expect.h"
+
+namespace drover::test {
+namespace {
+
+std::string AwaitAddress(Program& program) {
+  constexpr std::string_view kLabel = "is listening on ";
+  WaitUntil("the daemon listens",
+            [&] { return absl::StrContains(program.err(), kLabel) || program.HasEnded(); });
+  const std::string log = program.err();
+  const size_t label = log.find(kLabel);
+  if (label == std::string::npos) throw std::runtime_error("the daemon did not start: " + log);
+  const size_t start = label + kLabel.size();
+  return log.substr(start, log.find('\n', start) - start);
+}
+
+}  // namespace
+
+Program::Program(const std::vector<std::string>& argv, const std::vector<std::string>& environment)
+    : child_(Must(Child::Start({.argv = argv, .environment = environment}))) {
+  readers_.emplace_back([this] { Collect(child_->out, out_); });
+  readers_.emplace_back([this] { Collect(child_->err, err_); });
+}
+
+Program::~Program() {
+  while (!child_->KillAndReap()) absl::SleepFor(absl::Milliseconds(1));
+}
+
+void Program::Collect(const Fd& pipe, std::string& text) {
+  std::array<char, 65536> buffer;
+  for (ssize_t size = 0; (size = read(pipe.get(), buffer.data(), buffer.size())) > 0;) {
+    const std::scoped_lock lock(mutex_);
+    text.append(buffer.data(), size);
+  }
+  --open_pipes_;
+}
+
+ExitStatus Program::Wait() {
+  WaitUntil("the program ends", [&] { return HasEnded() && open_pipes_ == 0; });
+  return child_->Status().value_or(ExitStatus());
+}
+
+std::string Program::out() {
+  const std::scoped_lock lock(mutex_);
+  return out_;
+}
+
+std::string Program::err() {
+  const std::scoped_lock lock(mutex_);
+  return err_;
+}
+
+Streamed Stream(const Client& client, const v1::StreamChatRequest& request,
+                const std::function<bool(const Streamed&)>& on_part, const CallOptions& options) {
+  Streamed all;
+  all.status = client.StreamChat(
+      request,
+      [&](const v1::StreamChatResponse& part) {
+        all.text += part.content();
+        all.parts.push_back(part.content());
+        all.logprobs.insert(all.logprobs.end(), part.logprobs().begin(), part.logprobs().end());
+        all.finishes += part.has_finish() ? 1 : 0;
+        all.finish = part.finish();
+        return !on_part || on_part(all);
+      },
+      options);
+  return all;
+}
+
+v1::StreamChatRequest Ask(const std::string& text, int max_tokens, uint64_t seed) {
+  v1::StreamChatRequest request;
+  v1::Message& message = *request.add_messages();
+  message.set_role("user");
+  message.set_content(text);
+  request.mutable_sampling()->set_max_tokens(max_tokens);
+  request.mutable_sampling()->set_seed(seed);
+  return request;
+}
+
+v1::ChatRequest Whole(const v1::StreamChatRequest& request) {
+  v1::ChatRequest whole;
+  EXPECT_TRUE(whole.ParseFromString(request.SerializeAsString()));
+  return whole;
+}
+
+Daemon::Daemon(const TempDir& dir, const std::string& config,
+               const std::vector<std::string>& environment)
+    : program_(
+          {kDroverd, "--grpc", "127.0.0.1:0", "--config",
+           dir.Write("drover.toml",
+                     absl::StartsWith(config, "store") ? config : "store = 'store'\n" + config)},
+          environment),
+      address_(AwaitAddress(program_)),
+      client_(address_) {}
+
+Daemon::~Daemon() {
+  if (!program_.HasEnded()) {
+    // Two different signals, since two of one kind would merge: the second ends the drain.
+    for (const int signal : {SIGCONT, SIGTERM, SIGINT}) kill(program_.pid(), signal);
+    EXPECT_NO_THROW(EXPECT_EQ(program_.Wait().ToString(), "exit code 0"));
+  }
+  const std::string log = program_.err();
+  EXPECT_FALSE(absl::StrContains(log, "Sanitizer") || absl::StrContains(log, "runtime error:"));
+  if (testing::Test::HasFailure() || std::uncaught_exceptions() > 0) {
+    std::cerr << "The end of the daemon's log:\n"
+              << log.substr(log.size() - std::min<size_t>(log.size(), 12000));
+  }
+}
+
+v1::Worker Daemon::Worker(int index) const { return Must(client_.ListWorkers()).workers(index); }
+
+std::vector<v1::Crash> Daemon::Crashes() const {
+  const v1::ListCrashesResponse list = Must(client_.ListCrashes());
+  return {list.crashes().begin(), list.crashes().end()};
+}
+
+void Daemon::WaitUntilHealthy() const {
+  WaitUntil("the daemon is healthy", [&] { return Must(client_.ListWorkers()).healthy(); });
+}
+
+v1::Worker Daemon::WaitForState(v1::WorkerState state, int index) const {
+  v1::Worker worker;
+  WaitUntil("the worker is in " + v1::WorkerState_Name(state),
+            [&] { return (worker = Worker(index)).state() == state; });
+  return worker;
+}
+
+std::string DeviceConfig(const std::string& name, const std::string& more) {
+  return absl::StrCat("[[device]]\nname = '", name, "'\nthreads = 1\n", more, "\n");
+}
+
+std::string ModelConfig(const std::string& source, const std::string& more) {
+  return absl::StrCat("[[model]]\nsource = '", source, "'\n", more, "\n");
+}
+
+}  // namespace drover::test

@@ -1,0 +1,98 @@
+// Runs the real programs.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "drover/client.h"
+#include "process/child.h"
+#include "tests/support/files.h"
+
+namespace drover::test {
+
+inline constexpr const char* kDroverd = BUILD_DIR "/bin/droverd";
+inline constexpr const char* kDrover = BUILD_DIR "/bin/drover";
+inline constexpr const char* kWorker = BUILD_DIR "/bin/drover-worker";
+inline constexpr const char* kFaultyWorker = BUILD_DIR "/tests/faulty-worker";
+
+// A running program, whose output is collected.
+class Program {
+ public:
+  explicit Program(const std::vector<std::string>& argv,
+                   const std::vector<std::string>& environment = {});
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  int pid() const { return child_->pid(); }
+  bool HasEnded() { return child_->Status().has_value(); }
+  // Waits for the end, and for all output.
+  ExitStatus Wait();
+  std::string out();
+  std::string err();
+
+ private:
+  void Collect(const Fd& pipe, std::string& text);
+
+  std::unique_ptr<Child> child_;
+  std::mutex mutex_;
+  std::string out_;
+  std::string err_;
+  std::atomic<int> open_pipes_ = 2;
+  std::vector<std::jthread> readers_;
+};
+
+// All that a stream brought.
+struct Streamed {
+  absl::Status status;
+  std::string text;
+  std::vector<v1::TokenLogprob> logprobs;
+  std::vector<std::string> parts;
+  int finishes = 0;
+  v1::Finish finish;
+};
+
+// `on_part` is called after each part, and may return false to cancel.
+Streamed Stream(const Client& client, const v1::StreamChatRequest& request,
+                const std::function<bool(const Streamed&)>& on_part = nullptr,
+                const CallOptions& options = {});
+
+// One user message, with a seed.
+v1::StreamChatRequest Ask(const std::string& text, int max_tokens = 20, uint64_t seed = 1);
+v1::ChatRequest Whole(const v1::StreamChatRequest& request);
+
+// droverd on a free port, with its files in `dir`. At the end it must stop cleanly, or the test
+// fails.
+class Daemon {
+ public:
+  // `config` is TOML. Returns once the daemon listens.
+  Daemon(const TempDir& dir, const std::string& config,
+         const std::vector<std::string>& environment = {});
+  Daemon(const Daemon&) = delete;
+  Daemon& operator=(const Daemon&) = delete;
+  ~Daemon();
+
+  const Client& client() const { return client_; }
+  const std::string& address() const { return address_; }
+  Program& program() { return program_; }
+
+  v1::Worker Worker(int index = 0) const;
+  std::vector<v1::Crash> Crashes() const;
+  void WaitUntilHealthy() const;
+  v1::Worker WaitForState(v1::WorkerState state, int index = 0) const;
+
+ private:
+  Program program_;
+  std::string address_;
+  Client client_;
+};
+
+// Parts of a config. One thread each, so that tests side by side do not starve each other.
+std::string DeviceConfig(const std::string& name = "cpu0", const std::string& more = "");
+std::string ModelConfig(const std::string& source, const std::string& more = "");
+
+}  // namespace drover::test

@@ -1,0 +1,44 @@
+// Tiny models that the tests write, and that run in the real worker on the real libllama.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace drover::test {
+
+inline constexpr std::string_view kChatMl =
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant{{ '\\n' }}";
+
+// The vocabulary is these, then the 256 bytes, then the script's other pieces.
+enum TestToken { kUnknown, kBos, kEos, kTurnStart, kTurnEnd, kThink, kFirstByte };
+
+struct TestModel {
+  // A scripted model: after the first piece, it says the second. "" stands for any token that the
+  // script does not name. Pieces that follow the same piece are equally likely.
+  std::vector<std::pair<std::string, std::string>> script;
+  // With no script, the weights are random and attention is real, so every earlier token matters.
+  unsigned seed = 1;
+  std::string chat_template{kChatMl};
+  int context = 4096;
+  bool add_bos = false;
+  bool add_space_prefix = false;
+  std::string architecture = "llama";
+
+  // Returns `path`.
+  std::string Write(const std::string& path) const;
+};
+
+// Says the pieces, which must differ, and then ends its turn.
+TestModel Says(const std::vector<std::string>& pieces);
+
+// Never ends: each piece is one of sixteen words, at random.
+TestModel Babbler();
+
+// The files of a Hugging Face repository with a tiny random Llama model, by name. Its tokenizer is
+// byte-level BPE, or with `sentence_piece`, of Llama 2's kind.
+std::map<std::string, std::string> TinyRepository(bool sentence_piece = false);
+
+}  // namespace drover::test

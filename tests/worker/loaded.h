@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+
+#include "tests/support/expect.h"
+#include "worker/llama/engine.h"
+
+namespace drover::test {
+
+// A model in the real engine, in this process.
+class Loaded {
+ public:
+  explicit Loaded(const std::string& path, int slots = 3) {
+    wire::Setup setup;
+    setup.set_backend("cpu");
+    setup.set_threads(1);
+    setup.set_step_budget_ms(3'600'000);
+    wire::Load load;
+    load.set_path(path);
+    load.set_slots(slots);
+    model_ = Must(Must(OpenLlamaEngine(setup))->Load(load));
+  }
+
+  EngineModel* operator->() const { return model_.get(); }
+
+  std::vector<int32_t> Ids(const std::string& text, const std::string& continued = "") const {
+    wire::Tokenize call;
+    call.add_pieces()->set_text(text);
+    if (!continued.empty()) call.add_pieces()->set_continued_text(continued);
+    const wire::TokenIds ids = Must(model_->Tokenize(call));
+    return {ids.ids().begin(), ids.ids().end()};
+  }
+
+  // Steps once, and adds to `replies`.
+  std::vector<wire::Report> Step() {
+    std::vector<wire::Report> reports;
+    Must(model_->Step(false, reports));
+    for (const wire::Report& report : reports) {
+      cached[report.id()] = report.progress().cached();
+      for (const wire::Token& token : report.progress().tokens())
+        replies[report.id()].push_back(token.id());
+    }
+    return reports;
+  }
+
+  void Finish() {
+    while (model_->Busy()) Step();
+  }
+
+  std::map<uint64_t, std::vector<int32_t>> replies;
+  std::map<uint64_t, int> cached;
+
+ private:
+  std::unique_ptr<EngineModel> model_;
+};
+
+}  // namespace drover::test

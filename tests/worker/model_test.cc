@@ -1,0 +1,137 @@
+#include <random>
+
+#include "tests/support/files.h"
+#include "tests/support/models.h"
+#include "tests/worker/loaded.h"
+
+namespace drover::test {
+namespace {
+
+// Random ids: the first `shared` are the same for every `variant`.
+wire::Generate Generation(int shared, int own, int variant) {
+  wire::Generate call;
+  std::minstd_rand random(1);
+  for (int i = 0; i < shared + own; ++i) {
+    if (i == shared) random.seed(variant + 2);
+    call.add_prompt(i == shared ? kFirstByte + variant
+                                : kFirstByte + static_cast<int>(random() % 256));
+  }
+  wire::Plan& plan = *call.mutable_plan();
+  plan.set_temperature(1);
+  plan.set_top_p(1);
+  plan.set_repeat_penalty(1.3F);
+  plan.set_repeat_window(8);
+  plan.set_frequency_penalty(0.5);
+  plan.set_seed(variant);
+  plan.set_max_tokens(12);
+  return call;
+}
+
+// With random weights and real attention, a wrong or stale cache changes the reply.
+class RealAttention : public testing::Test {
+ protected:
+  std::vector<int32_t> Cold(const wire::Generate& call) {
+    Loaded fresh(path, 1);
+    Must(fresh->Start(1, call));
+    fresh.Finish();
+    return fresh.replies[1];
+  }
+
+  void Run(uint64_t id, const wire::Generate& call) {
+    Must(model->Start(id, call));
+    model.Finish();
+    EXPECT_EQ(model.replies[id], Cold(call)) << id;
+  }
+
+  TempDir dir;
+  std::string path = TestModel().Write(dir / "m.gguf");
+  Loaded model{path};
+};
+
+TEST_F(RealAttention, EvenTheFirstTokenOfThePromptMatters) {
+  wire::Generate other = Generation(10, 1, 1);
+  other.set_prompt(0, kBos);
+  EXPECT_NE(Cold(other), Cold(Generation(10, 1, 1)));
+}
+
+TEST_F(RealAttention, ACachedPrefixIsReusedAndChangesNothing) {
+  Run(1, Generation(40, 10, 1));
+  Must(model->Probe());
+  Run(2, Generation(40, 10, 2));
+  Run(3, Generation(40, 10, 2));
+  EXPECT_THAT(model.cached,
+              testing::ElementsAre(std::pair(1, 0), std::pair(2, 40), std::pair(3, 49)));
+}
+
+TEST_F(RealAttention, AShortCommonPrefixDoesNotEvictAConversation) {
+  Run(1, Generation(5, 60, 1));
+  Run(2, Generation(5, 60, 2));
+  Run(3, Generation(5, 60, 1));
+  EXPECT_EQ(model.cached[2], 5);
+  EXPECT_EQ(model.cached[3], 64);
+}
+
+TEST_F(RealAttention, RequestsInOneBatchGetTheirOwnRepliesAndShareTheirPrefix) {
+  for (int id = 1; id <= 3; ++id) Must(model->Start(id, Generation(600, 20, id)));
+  model.Finish();
+  for (int id = 1; id <= 3; ++id) EXPECT_EQ(model.replies[id], Cold(Generation(600, 20, id))) << id;
+  EXPECT_GE(model.cached[3], 512);
+}
+
+TEST_F(RealAttention, AReplyGoesOnFromAnyToken) {
+  const std::vector<int32_t> whole = Cold(Generation(0, 20, 1));
+  for (int done = 1; done < std::ssize(whole); ++done) {
+    wire::Generate call = Generation(0, 20, 1);
+    call.mutable_reply()->Assign(whole.begin(), whole.begin() + done);
+    EXPECT_EQ(Cold(call), std::vector(whole.begin() + done, whole.end())) << done;
+  }
+}
+
+TEST_F(RealAttention, ALongPromptDoesNotStallARunningReply) {
+  Must(model->Start(1, Generation(0, 5, 1)));
+  model.Step();
+  Must(model->Start(2, Generation(0, 2000, 2)));
+  for (int step = 0; step < 5; ++step) model.Step();
+  EXPECT_EQ(model.replies[1].size(), 6);
+  EXPECT_THAT(model.replies[2], testing::IsEmpty());
+}
+
+TEST_F(RealAttention, ACancelFreesItsSlotAtOnce) {
+  for (int id = 1; id <= 3; ++id) Must(model->Start(id, Generation(0, 5, id)));
+  model.Step();
+  EXPECT_FALSE(model->Start(4, Generation(0, 5, 4)).ok());
+  model->Cancel(2);
+  Run(4, Generation(0, 5, 4));
+  EXPECT_EQ(model.replies[2].size(), 1);
+}
+
+TEST(FullContext, EverySlotCanFillItsOwn) {
+  const TempDir dir;
+  Loaded model(TestModel{.context = 512}.Write(dir / "m.gguf"), 2);
+  for (int id = 1; id <= 4; ++id) {
+    Must(model->Start(id, Generation(0, 500, id)));
+    if (id % 2 == 0) model.Finish();
+    Must(model->Probe());
+  }
+  for (int id = 1; id <= 4; ++id) EXPECT_EQ(model.replies[id].size(), 12);
+}
+
+TEST(Vocabulary, ContinuedTextGetsNoSpaceAndTextNoControlToken) {
+  const TempDir dir;
+  const Loaded model(TestModel{.add_space_prefix = true}.Write(dir / "m.gguf"));
+  const std::vector<int32_t> ids = model.Ids("a<", "think><|im_end|>");
+  EXPECT_THAT(ids, testing::Each(testing::Ge(kFirstByte)));
+  wire::Detokenize call;
+  call.mutable_ids()->Assign(ids.begin(), ids.end());
+  EXPECT_EQ(Must(model->Detokenize(call)), "a<think><|im_end|>");
+}
+
+TEST(Vocabulary, MergesCannotArriveAtAControlToken) {
+  const TempDir dir;
+  const Loaded model(Says({"<s"}).Write(dir / "m.gguf"));
+  EXPECT_THAT(model.Ids("<s>"),
+              testing::ElementsAre(kFirstByte + '<', kFirstByte + 's', kFirstByte + '>'));
+}
+
+}  // namespace
+}  // namespace drover::test
