@@ -127,7 +127,8 @@ void Pool::ShutDown(absl::Duration grace) {
 
 void Pool::AdvanceShutdown(Agenda& agenda) {
   if (!shutdown_deadline_) return;
-  while (!jobs_.empty() && agenda.Due(*shutdown_deadline_)) {
+  const absl::Time deadline = *shutdown_deadline_;
+  while (!jobs_.empty() && agenda.Due(deadline)) {
     const Ticket ticket = jobs_.begin()->first;
     Fail(ticket,
          Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));

@@ -31,6 +31,7 @@ void Provisioner::Start(Progress progress, std::function<void(const absl::Status
   thread_ =
       std::thread([this, progress = std::move(progress), on_all_failed = std::move(on_all_failed)] {
         std::vector<const ModelSettings*> missing;
+        missing.reserve(runtime_.settings.models.size());
         for (const ModelSettings& model : runtime_.settings.models) missing.push_back(&model);
         // Models that are at hand do not wait for a download.
         std::ranges::stable_partition(missing, [&](const ModelSettings* model) {

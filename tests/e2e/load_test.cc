@@ -71,6 +71,7 @@ TEST_F(Load, AFullQueueRefusesAtOnceAndARequestWhoseClientLeftNeverStarts) {
   EXPECT_TRUE(DetailsOf(refused).retryable && DetailsOf(refused).retry_after);
 
   canceller.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(queued.get().status));
   WaitUntil("it has left",
             [&] { return absl::StrContains(daemon().program().err(), "ended with CANCELLED"); });
   Release();

@@ -22,7 +22,7 @@ const Json& Member(const Json& object, std::string_view key);
 template <typename T>
 T MemberOr(const Json& object, std::string_view key, T fallback) {
   const Json& value = Member(object, key);
-  return value.is_null() ? fallback : value.get<T>();
+  return value.is_null() ? std::move(fallback) : value.get<T>();
 }
 
 // Runs `read`, and turns a value of the wrong type in `what` into a status.

@@ -123,7 +123,7 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
       KeepNucleus(plan, best, total);
     }
     const uint64_t key = Mix(Mix(plan.seed()) + (ids.size() - prompt_size));
-    double winner = kBanned;
+    double winner = std::numeric_limits<double>::lowest();
     for (const ScoredToken& token : candidates_) {
       if (token.score < best - margin) continue;
       const double score = (token.score - best) / temperature + GumbelNoise(key, token.id);
