@@ -59,12 +59,10 @@ void AddSamplingFlags(CLI::App& command, v1::Sampling& sampling) {
 // The prompt is what no option takes. As a positional option, "[a,b]" would be read as a list.
 std::vector<std::string> PromptWords(const CLI::App& command) {
   std::vector<std::string> words = command.remaining();
-  const auto literal = std::ranges::find(words, "--");
-  const auto option = std::find_if(words.begin(), literal, [](const std::string& word) {
-    return word.size() > 1 && word[0] == '-' && word.find_first_of(" \n") == std::string::npos;
-  });
-  if (option != literal) throw CLI::ExtrasError({*option});
-  if (literal != words.end()) words.erase(literal);
+  for (const std::string& word : words) {
+    if (word.size() > 1 && word[0] == '-' && word.find_first_of(" \n") == std::string::npos)
+      throw CLI::ExtrasError({word});
+  }
   return words;
 }
 
@@ -150,12 +148,15 @@ int Main(int argc, char** argv) {
     command->add_flag("--wait", wait, "Return only when it is done");
   }
 
+  // What follows "--" is prompt, whatever it looks like.
+  char** const literal = std::find(argv, argv + argc, std::string_view("--"));
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(literal - argv), argv);
   } catch (const CLI::ParseError& error) {
     if (argc == 1) std::cerr << app.help();
     return app.exit(error) == 0 ? kOk : kUsage;
   }
+  if (literal != argv + argc) chat.words.insert(chat.words.end(), literal + 1, argv + argc);
   return run(Client(server));
 }
 

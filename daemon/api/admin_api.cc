@@ -11,10 +11,10 @@ namespace {
 constexpr size_t kAdminStreamBuffer = size_t{1} << 20;
 
 // A client that is behind needs only the latest figures of a step.
-bool MergeProgress(v1::PullModelResponse& first, v1::PullModelResponse& second) {
-  if (first.step() != second.step()) return false;
+std::optional<size_t> MergeProgress(v1::PullModelResponse& first, v1::PullModelResponse& second) {
+  if (first.step() != second.step()) return std::nullopt;
   first = second;
-  return true;
+  return 0;
 }
 
 class AdminApi final : public v1::AdminService::CallbackService {

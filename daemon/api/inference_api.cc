@@ -58,11 +58,12 @@ Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish
 
 // What waits for a slow client is sent as one message.
 template <typename Response>
-bool MergeParts(Response& first, Response& second) {
-  TextOf(first) += TextOf(second);
-  TextOf(second).clear();
+std::optional<size_t> MergeParts(Response& first, Response& second) {
+  second.clear_request_id();
+  const size_t added = second.ByteSizeLong();
+  TextOf(first) += std::exchange(TextOf(second), {});
   first.MergeFrom(second);
-  return true;
+  return added;
 }
 
 class InferenceApi final : public v1::InferenceService::CallbackService {

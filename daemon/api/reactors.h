@@ -99,8 +99,8 @@ template <typename Response>
 class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
                          public std::enable_shared_from_this<StreamCall<Response>> {
  public:
-  // Folds the second message into the first, if the two can be one.
-  using Merge = bool (*)(Response&, Response&);
+  // Folds the second message into the first, if the two can be one, and returns the bytes added.
+  using Merge = std::optional<size_t> (*)(Response&, Response&);
 
   static std::shared_ptr<StreamCall> Open(grpc::CallbackServerContext* context, size_t limit,
                                           Merge merge = nullptr, std::atomic<int>* open = nullptr) {
@@ -113,14 +113,14 @@ class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
   bool Send(Response response) {
     const std::scoped_lock lock(this->mutex_);
     if (status_) return true;
-    const size_t size = response.ByteSizeLong();
+    const bool may_merge =
+        !waiting_.empty() && merge_ != nullptr && waiting_.back().second < kMergedBytes;
+    const std::optional<size_t> merged =
+        may_merge ? merge_(waiting_.back().first, response) : std::nullopt;
+    const size_t size = merged ? *merged : response.ByteSizeLong();
+    if (!merged) waiting_.emplace_back(std::move(response), 0);
+    waiting_.back().second += size;
     waiting_bytes_ += size;
-    if (!waiting_.empty() && merge_ != nullptr && waiting_.back().second < kMergedBytes &&
-        merge_(waiting_.back().first, response)) {
-      waiting_.back().second += size;
-    } else {
-      waiting_.emplace_back(std::move(response), size);
-    }
     Pump();
     return waiting_bytes_ <= limit_;
   }

@@ -34,7 +34,7 @@ class WorkerProcess final : public HostProcess {
     WatchOutput(err_);
     if (Adopt(channel_, child_->channel)) WatchChannel();
     if (Adopt(exited_, child_->exited)) {
-      exited_.async_wait(Descriptor::wait_read, IfAlive([this] { Break(""); }));
+      exited_.async_wait(Descriptor::wait_read, IfAlive([this] { OnExit(); }));
     } else {
       PollExit();
     }
@@ -88,15 +88,27 @@ class WorkerProcess final : public HostProcess {
     if (!killed_) context_.handle([&] { context_.listener.OnBroken(why); });
   }
 
+  // What the worker sent before it died still counts.
+  void OnExit() {
+    while (!killed_ && channel_.is_open() && ReadChannel().value_or(0) > 0) {
+    }
+    Break("");
+  }
+
   void WatchChannel() {
     channel_.async_wait(Descriptor::wait_read, IfAlive([this] {
                           if (killed_) return;
-                          const std::optional<std::string_view> bytes = ReadSome(channel_);
-                          if (!bytes) return Break("");
-                          decoder_.Feed(*bytes);
+                          if (!ReadChannel()) return Break("");
                           WatchChannel();
-                          context_.handle([this] { DeliverReports(); });
                         }));
+  }
+
+  std::optional<size_t> ReadChannel() {
+    const std::optional<std::string_view> bytes = ReadSome(channel_);
+    if (!bytes) return std::nullopt;
+    decoder_.Feed(*bytes);
+    context_.handle([this] { DeliverReports(); });
+    return bytes->size();
   }
 
   void DeliverReports() {
@@ -159,7 +171,7 @@ class WorkerProcess final : public HostProcess {
   void PollExit() {
     timer_.expires_after(milliseconds(200));
     timer_.async_wait(IfAlive([this] {
-      if (child_->Status()) return Break("");
+      if (child_->Status()) return OnExit();
       if (!killed_) PollExit();
     }));
   }

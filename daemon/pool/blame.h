@@ -2,15 +2,14 @@
 
 #include <cstdint>
 
+#include "daemon/supervisor/backoff.h"
+
 namespace drover {
 
 // Decides whether a request is what kills its workers. Only crashes since it last got further than
 // ever before count, so a long reply survives any number of crashes that are not its fault.
 class Blame {
  public:
-  // One crash may be anyone's fault, and its requests are simply tried again.
-  static constexpr int kCrashesToSuspect = 2;
-
   // `position` counts the tokens read and sampled. True if this clears a suspect.
   bool OnProgress(int64_t position) {
     if (position <= furthest_) return false;

@@ -86,6 +86,11 @@ Pool::Replica* Pool::ChooseReplica(Job& job) {
         device.model(model.name).description->fingerprint() != job.fingerprint) {
       continue;
     }
+    if (const absl::Time reserved = device.ReservedUntil(); reserved > host_.Now()) {
+      next_timeout_ = std::min(next_timeout_, reserved);
+      continue;
+    }
+    if (job.blame.suspect() && device.IsLoading()) continue;
     const bool full = device.calls().Count(wire::Command::kGenerate, &model.name) >= model.slots;
     if (full && job.command.has_generate() && !job.blame.suspect()) continue;
     able.push_back(&replica);
@@ -102,6 +107,7 @@ void Pool::Place(Ticket ticket, Job& job, Replica& replica) {
     for (const Ticket other : device.calls().Tickets()) Requeue(other);
     if (!waiting_.contains(ticket)) return;
     isolated_[&device] = ticket;
+    device.SendBarrier(job.command);
   }
   waiting_.erase(ticket);
   job.device = &device;

@@ -108,6 +108,8 @@ void Pool::Close(Ticket ticket) {
   auto node = jobs_.extract(ticket);
   if (!node) return;
   Job& job = node.mapped();
+  // A client that gives up before the verdict must not leave the device with the blame.
+  if (job.blame.crashes_alone() > 0) PinCrashesOn(job);
   Withdraw(ticket, job);
   --(job.generates ? job.model->generating : job.model->others);
   needs_dispatch_ = needs_dispatch_ || shutting_down();

@@ -122,8 +122,10 @@ class Pool final : private Supervisor::Listener {
 
   // recovery.cc: from a worker back.
   void OnCallReport(Ticket ticket, const wire::Report& report) override;
-  void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash) override;
+  void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
+                   bool only_calls) override;
   void Requeue(Ticket ticket);
+  static void PinCrashesOn(const Job& job);
   void Convict(Ticket ticket, Supervisor& last);
 
   // oversight.cc: what operators see.

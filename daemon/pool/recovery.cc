@@ -30,14 +30,14 @@ void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
   std::shared_ptr(job.caller)->OnReport(report);
 }
 
-void Pool::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash) {
+void Pool::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
+                       bool only_calls) {
   for (auto& [name, model] : models_) {
     for (Replica& replica : model.replicas) {
       if (replica.device == &from) replica.recent.Clear();
     }
   }
-  // A load beside the suspect could be the cause just as well.
-  const bool alone = isolated_.contains(&from) && from.loading() == nullptr;
+  const bool alone = isolated_.contains(&from) && only_calls;
   for (const Ticket ticket : tickets) {
     const auto found = jobs_.find(ticket);
     if (found == jobs_.end()) continue;
@@ -71,10 +71,14 @@ void Pool::Requeue(Ticket ticket) {
   Enqueue(ticket, job);
 }
 
-void Pool::Convict(Ticket ticket, Supervisor& last) {
-  const Job& job = jobs_.at(ticket);
+void Pool::PinCrashesOn(const Job& job) {
   for (const auto& [device, crash] : job.crashes)
     device->Pardon(crash, "request " + job.request_id);
+}
+
+void Pool::Convict(Ticket ticket, Supervisor& last) {
+  const Job& job = jobs_.at(ticket);
+  PinCrashesOn(job);
   const std::string message = absl::StrCat(
       "this request crashed or hung ", job.blame.crashes(), " workers in a row, ",
       job.blame.crashes_alone(),

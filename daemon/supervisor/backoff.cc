@@ -18,13 +18,17 @@ absl::Duration BackoffDelay(int failures, absl::Duration initial, absl::Duration
                   initial * std::ldexp(1 + random / 4, std::min(failures, kLongestStreak) - 2));
 }
 
-RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, double random) {
+RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, double random,
+                                              bool had_requests) {
   streak_.push_back(crash);
   if (streak_.size() > kLongestStreak) streak_.pop_front();
   if (rules_.quarantine_crashes > 0) {
     window_.push_back({crash, now});
     while (now - window_.front().time > rules_.quarantine_window) window_.pop_front();
-    if (on_probation_ || std::ssize(window_) >= rules_.quarantine_crashes) {
+    // On probation too, a request must get the chance to be found guilty.
+    const bool relapse =
+        on_probation_ && (!had_requests || std::ssize(window_) > kCrashesToSuspect);
+    if (relapse || std::ssize(window_) >= rules_.quarantine_crashes) {
       on_probation_ = true;
       window_.clear();
       return {rules_.quarantine_retry, true};

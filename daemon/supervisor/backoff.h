@@ -8,6 +8,10 @@
 
 namespace drover {
 
+// A request is suspected, and run alone, after this many crashes without progress. One crash may
+// be anyone's fault, and its requests are simply tried again.
+inline constexpr int kCrashesToSuspect = 2;
+
 // The wait after `failures` in a row: none after the first, then `initial`, doubling, with up to
 // a quarter more by `random` (0 to 1), and never more than `cap`.
 absl::Duration BackoffDelay(int failures, absl::Duration initial, absl::Duration cap,
@@ -23,7 +27,7 @@ class RestartPolicy {
 
   explicit RestartPolicy(const Supervision& rules) : rules_(rules) {}
 
-  Verdict OnCrash(uint64_t crash, absl::Time now, double random);
+  Verdict OnCrash(uint64_t crash, absl::Time now, double random, bool had_requests = false);
   // The crash turned out to be a request's fault.
   void Pardon(uint64_t crash);
   // The worker has been ready for `healthy_after`.

@@ -28,7 +28,8 @@ void Supervisor::AdvanceWorker(Run& run, Agenda& agenda) {
   const PlacedModel* loading = models_.Loading();
   const Watchdog::Work work = {
       .loading = state_ == lifecycle::State::kStarting || loading != nullptr,
-      .first_step = loading != nullptr && loading->stage == PlacedModel::kProbing,
+      .first_step = loading != nullptr && loading->stage == PlacedModel::kProbing &&
+                    calls_.Count(wire::Command::kGenerate) == 0,
       .generating =
           calls_.Count(wire::Command::kGenerate) + calls_.Count(wire::Command::kProbe) > 0,
       .tokenizing =
@@ -57,6 +58,7 @@ void Supervisor::CheckMemory(Run& run, Agenda& agenda) {
 void Supervisor::LoadAndProbe(Run& run, Agenda& agenda) {
   if (PlacedModel* model = models_.NextToLoad(/*busy=*/!calls_.open().empty(), agenda)) {
     model->stage = PlacedModel::kLoading;
+    model->load_started = agenda.now();
     run.watchdog.OnLoadStarted();
     wire::Command command;
     command.set_model(model->settings.name);
@@ -77,6 +79,14 @@ void Supervisor::SendProbe(const std::string& model) {
   wire::Command command;
   command.set_model(model);
   command.mutable_probe();
+  Call(0, command);
+}
+
+void Supervisor::SendBarrier(const wire::Command& next) {
+  if (next.has_generate()) return SendProbe(next.model());
+  wire::Command command;
+  command.set_model(next.model());
+  command.mutable_tokenize();
   Call(0, command);
 }
 
@@ -118,14 +128,13 @@ void Supervisor::OnProcessReport(Run& run, const wire::Report& report) {
 void Supervisor::OnOwnReport(Run& run, PlacedModel& model, const wire::Report& report) {
   if (report.has_error()) {
     const std::string error = Printable(report.error());
-    const bool news = error != model.error;
     models_.OnLoadFailed(model, error, host_.Now(), host_.Random());
-    if (news) Emit(v1::EVENT_KIND_MODEL_FAILED, error, model.settings.name);
+    Emit(v1::EVENT_KIND_MODEL_FAILED, error, model.settings.name);
   } else if (report.has_loaded()) {
     model.stage = PlacedModel::kProbing;
     model.description = std::make_shared<wire::ModelDescription>(report.loaded());
     SendProbe(model.settings.name);
-  } else if (model.stage == PlacedModel::kProbing) {
+  } else if (report.has_probed() && model.stage == PlacedModel::kProbing) {
     models_.OnReady(model, host_.Now());
     run.ready_since = run.ready_since.value_or(host_.Now());
     quarantine_ = Quarantine::kNone;

@@ -15,7 +15,7 @@ bool IsLoading(const PlacedModel& model) {
 void ClearFailures(PlacedModel& model) {
   model.failures = 0;
   model.error.clear();
-  model.crashes_worker = false;
+  model.crashes = 0;
   model.retry_at = absl::InfinitePast();
 }
 
@@ -44,12 +44,18 @@ bool PlacedModels::AnyReady() const {
   return std::ranges::count(models_, PlacedModel::kReady, &PlacedModel::stage) > 0;
 }
 
+absl::Time PlacedModels::ReservedUntil() const {
+  const PlacedModel* model = Loading();
+  return model != nullptr && model->crashes == 1 ? model->load_started + rules_.stall_timeout
+                                                 : absl::InfinitePast();
+}
+
 PlacedModel* PlacedModels::NextToLoad(bool busy, Agenda& agenda) {
   if (Loading() != nullptr) return nullptr;
   PlacedModel* next = nullptr;
   for (PlacedModel& model : models_) {
     if (model.stage != PlacedModel::kAbsent || model.path.empty()) continue;
-    if ((busy && model.crashes_worker) || !agenda.Due(model.retry_at)) continue;
+    if ((busy && model.crashes > 0) || !agenda.Due(model.retry_at)) continue;
     if (next == nullptr || model.failures < next->failures) next = &model;
   }
   return next;
@@ -74,14 +80,15 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   if (model == models_.end()) return nullptr;
   // With no other model that works, or may, the device is as likely a cause, and its own backoff
   // and quarantine apply.
-  const bool others_may_work = std::ranges::any_of(
-      models_, [&](const PlacedModel& other) { return &other != &*model && other.failures == 0; });
+  const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
+    return &other != &*model && other.failures == 0 && !other.fetch_failed;
+  });
   ++model->failures;
   if (!others_may_work) return nullptr;
   // Once may be chance. After that each try costs the other models a restart, so tries are rare.
-  if (model->failures > 1) {
+  if (++model->crashes > 1) {
     model->error = "loading it crashes or hangs the worker; see `drover crashes`";
-    model->crashes_worker = true;
+
     model->retry_at = now + rules_.quarantine_retry * (1 + random / 4);
   }
   return &*model;

@@ -18,14 +18,16 @@ struct PlacedModel {
 
   ModelSettings settings;
   std::string path;  // Empty until the store has the file.
+  bool fetch_failed = false;
   Stage stage = kAbsent;
   DescriptionPtr description;  // From kProbing on.
+  absl::Time load_started;
   absl::Time last_used;
 
   // Since it was last ready.
   int failures = 0;
   std::string error;  // Set once it is known not to load, so that requests need not wait for it.
-  bool crashes_worker = false;
+  int crashes = 0;    // Of the worker, while this model was loading.
   absl::Time retry_at = absl::InfinitePast();
 };
 
@@ -41,6 +43,9 @@ class PlacedModels {
   const PlacedModel& Get(const std::string& name) const;
   const PlacedModel* Loading() const;
   bool AnyReady() const;
+  // After one crash in a model's load, a request may as well have been the cause. So the second try
+  // has the worker to itself, for up to `stall_timeout`.
+  absl::Time ReservedUntil() const;
 
   // Null if there is nothing to load now. With `busy`, the worker has requests to lose.
   PlacedModel* NextToLoad(bool busy, Agenda& agenda);

@@ -105,6 +105,7 @@ void Supervisor::Fault(const std::string& why) {
 void Supervisor::Kill() {
   if (run_->process) run_->process->Kill();
   if (run_->is_reset) return;
+  const size_t open = calls_.open().size();
   const std::vector<Ticket> tickets = calls_.Reset();
   if (!run_->fault && run_->over_memory)
     run_->fault = "went over its memory_limit of " + FormatBytes(device_.memory_limit);
@@ -112,24 +113,25 @@ void Supervisor::Kill() {
     v1::Crash& crash = history_.Begin(name(), run_->process ? run_->process->pid() : 0,
                                       *run_->fault, host_.WallTime());
     // A drain for memory that runs out of time is no request's fault.
-    listener_.OnCallsLost(*this, tickets, run_->over_memory ? nullptr : &crash);
+    listener_.OnCallsLost(*this, tickets, run_->over_memory ? nullptr : &crash,
+                          open == tickets.size());
     const PlacedModel* culprit =
         crash.pinned_on().empty() ? models_.OnCrash(host_.Now(), host_.Random()) : nullptr;
     if (culprit != nullptr) crash.set_pinned_on("model " + culprit->settings.name);
-    if (culprit != nullptr && culprit->crashes_worker) {
+    if (culprit != nullptr && culprit->crashes > 1) {
       Emit(v1::EVENT_KIND_MODEL_FAILED, culprit->error, culprit->settings.name);
     }
-    if (crash.pinned_on().empty()) CountCrash();
+    if (crash.pinned_on().empty()) CountCrash(!tickets.empty());
   } else {
-    listener_.OnCallsLost(*this, tickets, nullptr);
+    listener_.OnCallsLost(*this, tickets, nullptr, false);
   }
   models_.UnloadAll();
   PublishState();
 }
 
-void Supervisor::CountCrash() {
+void Supervisor::CountCrash(bool had_requests) {
   const RestartPolicy::Verdict verdict =
-      policy_.OnCrash(history_.last_id(), host_.Now(), host_.Random());
+      policy_.OnCrash(history_.last_id(), host_.Now(), host_.Random(), had_requests);
   start_at_ = host_.Now() + verdict.delay;
   if (verdict.quarantine) quarantine_ = Quarantine::kBeforeReset;
 }

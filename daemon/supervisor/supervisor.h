@@ -28,8 +28,9 @@ class Supervisor final : private ProcessListener {
     virtual void OnCallReport(Ticket ticket, const wire::Report& report) = 0;
     // These calls will get no more reports. `crash` is null for a stop that was asked for;
     // otherwise the listener adds the request ids, and the request that is to blame, if it knows.
-    virtual void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets,
-                             v1::Crash* crash) = 0;
+    // With `only_calls`, the worker was doing nothing else: no load, probe or barrier.
+    virtual void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
+                             bool only_calls) = 0;
     // Every change of state or of a model's readiness comes with an event.
     virtual void OnEvent(Supervisor& from, v1::Event event) = 0;
   };
@@ -42,8 +43,10 @@ class Supervisor final : private ProcessListener {
 
   const std::string& name() const { return device_.name; }
   const PlacedModel& model(const std::string& name) const { return models_.Get(name); }
+  // An empty path means that the store could not get the model.
   void SetModelPath(const std::string& model, const std::string& path) {
     models_.Get(model).path = path;
+    models_.Get(model).fetch_failed = path.empty();
   }
 
   // Whether it takes calls for the model now.
@@ -51,11 +54,16 @@ class Supervisor final : private ProcessListener {
   // OK if it does, or soon may. Otherwise why a request should not wait for it.
   absl::Status Prospect(const std::string& model) const;
   const CallLedger& calls() const { return calls_; }
-  const PlacedModel* loading() const { return models_.Loading(); }
+  bool IsLoading() const { return models_.Loading() != nullptr; }
+  // Requests should stay away until then, so that a model's load is tried on its own.
+  absl::Time ReservedUntil() const { return models_.ReservedUntil(); }
 
   // Needs Serves(). Sets the command's id, and returns it.
   uint64_t Call(Ticket ticket, wire::Command& command);
   void Cancel(uint64_t call);
+  // A small call of our own on the worker's thread that `next` will use. Until it is answered, the
+  // worker may still be stuck in a cancelled call.
+  void SendBarrier(const wire::Command& next);
 
   // Both let running calls end first, up to `drain_timeout`, unless `now`.
   void Disable(bool now);
@@ -92,7 +100,7 @@ class Supervisor final : private ProcessListener {
   void Start(bool reset);
   void Kill();
   void Fault(const std::string& why);
-  void CountCrash();
+  void CountCrash(bool had_requests);
   void EndRun(const std::optional<ExitStatus>& status);
   void AdvanceWorker(Run& run, Agenda& agenda);
   void CheckMemory(Run& run, Agenda& agenda);

@@ -13,9 +13,10 @@ void Watchdog::OnReport(const wire::Report& report, absl::Time now) {
   heard_ = true;
   switch (report.body_case()) {
     case wire::Report::kHeartbeat:
-      if (report.heartbeat().steps() != steps_) generating_.reset();
-      steps_ = report.heartbeat().steps();
-      stepping_ = report.heartbeat().stepping();
+      if (report.heartbeat().stepping().done() != heartbeat_.stepping().done()) generating_.reset();
+      if (report.heartbeat().tokenizing().done() != heartbeat_.tokenizing().done())
+        tokenizing_.reset();
+      heartbeat_ = report.heartbeat();
       break;
     case wire::Report::kProgress:
     case wire::Report::kProbed:
@@ -43,11 +44,12 @@ std::optional<std::string> Watchdog::Check(const Work& work, Agenda& agenda) {
   if (overdue(loading_, work.loading, rules_->load_timeout)) {
     return "was still loading after " + FormatSpan(rules_->load_timeout);
   }
-  // A step for a cancelled request counts too, or impatient clients would hide a hang for ever.
+  // Work for a cancelled request counts too, or impatient clients would hide a hang for ever.
   // A model's first step has the longer deadline of its load.
-  if (overdue(generating_, (work.generating || stepping_) && !work.first_step,
+  if (overdue(generating_, (work.generating || heartbeat_.stepping().busy()) && !work.first_step,
               rules_->stall_timeout) ||
-      overdue(tokenizing_, work.tokenizing, rules_->stall_timeout)) {
+      overdue(tokenizing_, work.tokenizing || heartbeat_.tokenizing().busy(),
+              rules_->stall_timeout)) {
     return "made no progress for " + FormatSpan(rules_->stall_timeout);
   }
   return std::nullopt;

@@ -17,8 +17,8 @@ class Watchdog {
  public:
   // What the worker owes the daemon.
   struct Work {
-    bool loading = false;  // Opening the device, or loading and first running a model.
-    bool first_step = false;
+    bool loading = false;     // Opening the device, or loading and first running a model.
+    bool first_step = false;  // A model's, with no request held up by it.
     bool generating = false;
     bool tokenizing = false;
   };
@@ -39,8 +39,7 @@ class Watchdog {
   const Supervision* rules_;
   absl::Time last_frame_;
   bool heard_ = false;
-  uint64_t steps_ = 0;
-  bool stepping_ = false;
+  wire::Heartbeat heartbeat_;
   Since loading_;
   Since generating_;
   Since tokenizing_;

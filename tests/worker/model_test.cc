@@ -96,6 +96,16 @@ TEST_F(RealAttention, ALongPromptDoesNotStallARunningReply) {
   EXPECT_THAT(model.replies[2], testing::IsEmpty());
 }
 
+TEST_F(RealAttention, ShortPromptsCannotStarveALongOne) {
+  Must(model->Start(1, Generation(0, 600, 1)));
+  for (int id = 2; id < 10; ++id) {
+    Must(model->Start(id, Generation(0, 256, id)));
+    model.Step();
+    model->Cancel(id);
+  }
+  EXPECT_THAT(model.replies[1], testing::Not(testing::IsEmpty()));
+}
+
 TEST_F(RealAttention, ACancelFreesItsSlotAtOnce) {
   for (int id = 1; id <= 3; ++id) Must(model->Start(id, Generation(0, 5, id)));
   model.Step();

@@ -104,9 +104,10 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
       reading.push_back(&call);
     }
   }
-  // In order of arrival, but a short prompt does not wait for a long one.
-  std::ranges::stable_partition(reading,
-                                [&](const Call* call) { return Unread(*call) <= kMaxChunk; });
+  // In order of arrival, but on every other step short prompts go first: neither kind can starve.
+  short_first_ = !short_first_;
+  std::ranges::stable_partition(
+      reading, [&](const Call* call) { return short_first_ && Unread(*call) <= kMaxChunk; });
   size_t room = ChunkSize(hurry || !shares.empty());
   for (Call* call : reading) {
     if (room == 0) break;

@@ -72,7 +72,8 @@ class LlamaModel final : public EngineModel {
   SlotCache cache_;
   Sampler sampler_;
   Batch batch_{kMaxBatch};
-  std::vector<Call> calls_;    // In order of arrival.
+  std::vector<Call> calls_;  // In order of arrival.
+  bool short_first_ = false;
   absl::Duration token_time_;  // For each token of the last prompt chunk.
 };
 

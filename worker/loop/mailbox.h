@@ -1,9 +1,9 @@
 #pragma once
 
 #include <condition_variable>
+#include <list>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 namespace drover {
 
@@ -19,16 +19,30 @@ class Mailbox {
     arrived_.notify_one();
   }
 
-  std::vector<T> TakeAll(bool wait) {
+  T Take() {
+    std::unique_lock lock(mutex_);
+    arrived_.wait(lock, [&] { return !items_.empty(); });
+    T item = std::move(items_.front());
+    items_.pop_front();
+    return item;
+  }
+
+  std::list<T> TakeAll(bool wait) {
     std::unique_lock lock(mutex_);
     arrived_.wait(lock, [&] { return !wait || !items_.empty(); });
     return std::exchange(items_, {});
   }
 
+  template <typename Predicate>
+  void DropIf(const Predicate& predicate) {
+    const std::scoped_lock lock(mutex_);
+    items_.remove_if(predicate);
+  }
+
  private:
   std::mutex mutex_;
   std::condition_variable arrived_;
-  std::vector<T> items_;
+  std::list<T> items_;
 };
 
 }  // namespace drover

@@ -36,8 +36,8 @@ class Worker {
     report.set_opened(engine_->DescribeDevice());
     outbox_.Send(report);
     std::thread([this] { stepper_.Run(); }).detach();
-    std::thread([this] { AnswerAll(loads_); }).detach();
-    std::thread([this] { AnswerAll(texts_); }).detach();
+    std::thread([this] { AnswerAll(loads_, loading_); }).detach();
+    std::thread([this] { AnswerAll(texts_, tokenizing_); }).detach();
     while (true) Route(Read());
   }
 
@@ -60,7 +60,10 @@ class Worker {
 
   void Route(wire::Command command) {
     if (command.has_load()) return loads_.Put({std::move(command)});
-    if (command.has_cancel()) return stepper_.Put({std::move(command)});
+    if (command.has_cancel()) {
+      texts_.DropIf([&](const Task& task) { return task.command.id() == command.id(); });
+      return stepper_.Put({std::move(command)});
+    }
     EngineModel* model = FindModel(command.model());
     if (model == nullptr) {
       outbox_.Send(ErrorReport(command.id(), absl::NotFoundError("the model is not loaded")));
@@ -81,18 +84,21 @@ class Worker {
     while (true) {
       std::this_thread::sleep_for(interval);
       wire::Report report;
-      *report.mutable_heartbeat() = stepper_.Pulse();
+      stepper_.pulse().Read(*report.mutable_heartbeat()->mutable_stepping());
+      tokenizing_.Read(*report.mutable_heartbeat()->mutable_tokenizing());
       outbox_.Send(report);
     }
   }
 
-  [[noreturn]] void AnswerAll(Mailbox<Task>& tasks) {
+  [[noreturn]] void AnswerAll(Mailbox<Task>& tasks, Pulse& pulse) {
     while (true) {
-      for (const Task& task : tasks.TakeAll(/*wait=*/true)) {
-        wire::Report report = LastReport(task.command.id());
-        const absl::Status status = Answer(task, report);
-        outbox_.Send(status.ok() ? report : ErrorReport(task.command.id(), status));
-      }
+      const Task task = tasks.Take();
+      pulse.busy = true;
+      wire::Report report = LastReport(task.command.id());
+      const absl::Status status = Answer(task, report);
+      ++pulse.done;
+      pulse.busy = false;
+      outbox_.Send(status.ok() ? report : ErrorReport(task.command.id(), status));
     }
   }
 
@@ -117,6 +123,8 @@ class Worker {
   Stepper stepper_;
   Mailbox<Task> loads_;
   Mailbox<Task> texts_;
+  Pulse loading_;
+  Pulse tokenizing_;
   std::unique_ptr<Engine> engine_;
   std::mutex models_mutex_;
   std::map<std::string, std::unique_ptr<EngineModel>> models_;

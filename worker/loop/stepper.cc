@@ -4,20 +4,13 @@ namespace drover {
 
 void Stepper::Run() {
   while (true) {
-    const std::vector<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
-    stepping_ = true;
+    const std::list<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
+    pulse_.busy = true;
     for (const Task& task : tasks) Apply(task);
     std::erase_if(busy_, [](const EngineModel* model) { return !model->Busy(); });
     if (!busy_.empty()) StepNextModel();
-    stepping_ = false;
+    pulse_.busy = false;
   }
-}
-
-wire::Heartbeat Stepper::Pulse() const {
-  wire::Heartbeat heartbeat;
-  heartbeat.set_steps(steps_);
-  heartbeat.set_stepping(stepping_);
-  return heartbeat;
 }
 
 void Stepper::Apply(const Task& task) {
@@ -29,7 +22,7 @@ void Stepper::Apply(const Task& task) {
   if (task.command.has_probe()) {
     if (const absl::Status status = task.model->Probe(); !status.ok())
       ExitWorker(1, status.message());
-    ++steps_;
+    ++pulse_.done;
     wire::Report report = LastReport(id);
     report.mutable_probed();
     outbox_.Send(report);
@@ -49,7 +42,7 @@ void Stepper::StepNextModel() {
   const absl::Status status = last_stepped_->Step(/*hurry=*/busy_.size() > 1, reports);
   // Whether a request or the device is at fault is for the daemon to find out.
   if (!status.ok()) ExitWorker(1, status.message());
-  ++steps_;
+  ++pulse_.done;
   for (wire::Report& report : reports) {
     report.set_sequence(calls_.at(report.id()).next_sequence++);
     if (report.last()) calls_.erase(report.id());

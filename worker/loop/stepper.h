@@ -1,12 +1,12 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <set>
 
 #include "worker/loop/engine.h"
 #include "worker/loop/mailbox.h"
 #include "worker/loop/outbox.h"
+#include "worker/loop/pulse.h"
 
 namespace drover {
 
@@ -26,7 +26,7 @@ class Stepper {
 
   // From any thread.
   void Put(Task task) { tasks_.Put(std::move(task)); }
-  wire::Heartbeat Pulse() const;
+  const Pulse& pulse() const { return pulse_; }
 
  private:
   struct Call {
@@ -42,8 +42,7 @@ class Stepper {
   std::map<uint64_t, Call> calls_;
   std::set<EngineModel*> busy_;
   EngineModel* last_stepped_ = nullptr;
-  std::atomic<uint64_t> steps_ = 0;
-  std::atomic<bool> stepping_ = false;
+  Pulse pulse_;
 };
 
 }  // namespace drover

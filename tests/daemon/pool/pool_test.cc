@@ -19,6 +19,12 @@ SimRequest Job(int first_id, int length = 6, size_t prompt_size = 3) {
   return request;
 }
 
+SimRequest Poison(int first_id) {
+  SimRequest request = Job(first_id);
+  request.poison = true;
+  return request;
+}
+
 void Finish(World& world, const std::shared_ptr<SimRequest>& request) {
   ASSERT_TRUE(world.RunUntil([&] { return request->ends > 0; }));
 }
@@ -86,15 +92,65 @@ TEST(Pool, PoisonFailsAloneAndCostsTheDeviceNothing) {
   settings.supervision.quarantine_crashes = 4;
   World world(settings);
   for (int round = 0; round < 10; ++round) {
-    SimRequest bad = Job(1);
-    bad.poison = true;
-    const auto poison = world.Send(bad);
+    const auto poison = world.Send(Poison(1));
     ExpectWhole(world, world.Send(Job(2, 30)));
     Finish(world, poison);
     ASSERT_TRUE(Is(poison->status, Reason::kPoisonRequest)) << poison->status;
   }
   for (const v1::Crash& crash : world.pool().devices()[0]->history().crashes())
     EXPECT_EQ(crash.pinned_on(), "request r1");
+}
+
+TEST(Pool, PoisonIsNotPinnedOnAModelThatLoadsBesideIt) {
+  Settings settings = World::SettingsFor(1);
+  settings.models.push_back({.name = "other", .source = "large", .devices = {"d0"}});
+  World world(settings);
+  world.RunFor(Seconds(5));
+  SimRequest other = Job(2, 50);
+  other.model = "other";
+  const auto poison = world.Send(Poison(1));
+  ExpectWhole(world, world.Send(other));
+  Finish(world, poison);
+  EXPECT_TRUE(Is(poison->status, Reason::kPoisonRequest));
+}
+
+TEST(Pool, ASuspectIsNotBlamedForAWorkerThatWasAlreadyHung) {
+  Settings settings = World::SettingsFor(1);
+  settings.supervision.poison_crashes = 1;
+  World world(settings);
+  const auto request = world.Send(Job(1, 50));
+  ASSERT_TRUE(world.RunUntil([&] { return request->reply.size() == 9; }));
+  for (int resumes = 0; resumes < 3; ++resumes) {
+    ASSERT_TRUE(world.RunUntil([&] { return request->resumes == resumes; }));
+    world.Inject("d0", Fault::kStall);
+  }
+  ExpectWhole(world, request);
+}
+
+TEST(Pool, PoisonIsFoundOutOnProbationAndWhenItsClientGivesUp) {
+  Settings settings = World::SettingsFor(1);
+  settings.supervision.quarantine_crashes = 4;
+  World world(settings);
+  world.broken_devices = {"d0"};
+  world.RunFor(Seconds(10));
+  ASSERT_EQ(world.Worker().state(), v1::WORKER_STATE_QUARANTINED);
+  world.broken_devices.clear();
+  ASSERT_TRUE(world.RunUntil([&] { return world.pool().Workers().healthy(); }));
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    const auto poison = world.Send(Poison(1));
+    world.RunUntil([&] { return poison->resumes == 3 || poison->ends > 0; });
+    ASSERT_EQ(poison->ends, 0) << poison->status;
+    poison->Cancel();
+  }
+}
+
+TEST(Pool, AModelWithoutAFileDoesNotShieldABrokenDevice) {
+  Settings settings = World::SettingsFor(1);
+  settings.models[0].source = "crashes";
+  settings.models.push_back({.name = "not-downloaded", .devices = {"d0"}});
+  World world(settings);
+  EXPECT_TRUE(
+      world.RunUntil([&] { return world.Worker().state() == v1::WORKER_STATE_QUARANTINED; }));
 }
 
 TEST(Pool, AStuckWorkerKeepsItsDeviceAndNotItsRequests) {

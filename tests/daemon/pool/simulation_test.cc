@@ -132,7 +132,8 @@ class Schedule {
       Check(run.started >= earliest, "backoff was undercut");
       const bool blameless = std::ranges::none_of(requests_, [&](const auto& request) {
         return run.running_at_kill.contains(request->prompt[0]) &&
-               (run.running_at_kill.size() == 1 || Is(request->status, Reason::kPoisonRequest));
+               (run.running_at_kill.size() == 1 ||
+                (!request->status.ok() && DeathsAlone(*request) > 0));
       });
       if (run.killed - run.started >= rules.healthy_after) return;
       if (!run.faulted || !blameless) continue;

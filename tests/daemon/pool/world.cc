@@ -114,6 +114,7 @@ class World::Process final : public HostProcess {
     std::vector<int32_t> ids;
     size_t read = 0;
     uint32_t sequence = 0;
+    std::string model;
   };
 
   bool Killed() const { return run_.killed != absl::InfiniteFuture(); }
@@ -138,8 +139,8 @@ class World::Process final : public HostProcess {
 
   void Beat(absl::Duration interval) {
     wire::Report report;
-    report.mutable_heartbeat()->set_steps(steps_);
-    report.mutable_heartbeat()->set_stepping(stepping_);
+    report.mutable_heartbeat()->mutable_stepping()->set_done(steps_);
+    report.mutable_heartbeat()->mutable_stepping()->set_busy(stepping_);
     Report(report);
     if (!silent_) Later(interval, [this, interval] { Beat(interval); });
   }
@@ -161,7 +162,7 @@ class World::Process final : public HostProcess {
       report.mutable_loaded()->set_fingerprint(world_.fingerprint);
       report.mutable_loaded()->set_can_resume(true);
       if (command.load().path() == "truncated") report.set_error("the file is truncated");
-      Report(report, absl::Milliseconds(100));
+      Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));
     } else if (command.has_probe()) {
       report.mutable_probed();
       if (!stalled_) Report(report);
@@ -171,8 +172,10 @@ class World::Process final : public HostProcess {
       Call& call = calls_[command.id()] = {command.generate()};
       call.ids.assign(call.generate.prompt().begin(), call.generate.prompt().end());
       call.ids.insert(call.ids.end(), call.generate.reply().begin(), call.generate.reply().end());
-      if (std::ssize(calls_) > slots_[command.model()])
-        world_.violations.emplace_back("more calls than slots");
+      call.model = command.model();
+      const auto used = std::ranges::count_if(
+          calls_, [&](const auto& c) { return c.second.model == call.model; });
+      if (used > slots_[call.model]) world_.violations.emplace_back("more calls than slots");
       if (!std::exchange(stepping_, true)) Later(kStepTime, [this] { Step(); });
     }
   }

@@ -41,8 +41,8 @@ class ScriptedWorker final : private Supervisor::Listener {
 
  private:
   void OnCallReport(Ticket /*ticket*/, const wire::Report& /*report*/) override {}
-  void OnCallsLost(Supervisor& /*from*/, std::span<const Ticket> /*tickets*/,
-                   v1::Crash* /*crash*/) override {}
+  void OnCallsLost(Supervisor& /*from*/, std::span<const Ticket> /*tickets*/, v1::Crash* /*crash*/,
+                   bool /*only_calls*/) override {}
   void OnEvent(Supervisor& /*from*/, v1::Event /*event*/) override {}
 
   TempDir dir_;

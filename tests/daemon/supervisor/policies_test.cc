@@ -109,16 +109,22 @@ TEST(Watchdog, TellsFrozenHungAndSlowApart) {
   EXPECT_EQ(FirstComplaint({}, still, 3), "7: sent no heartbeat for 5s");
   EXPECT_EQ(FirstComplaint({.generating = true}, still), "60: made no progress for 1m");
   EXPECT_EQ(
-      FirstComplaint({.generating = true}, [](int s, wire::Heartbeat& h) { h.set_steps(s / 59); }),
+      FirstComplaint({.generating = true},
+                     [](int s, wire::Heartbeat& h) { h.mutable_stepping()->set_done(s / 59); }),
       "none");
   EXPECT_EQ(FirstComplaint({.loading = true, .first_step = true, .generating = true}, still),
             "300: was still loading after 5m");
 }
 
 TEST(Watchdog, SeesAHangThatNoRequestWaitsForOrThatStepsWouldHide) {
-  EXPECT_EQ(FirstComplaint({}, [](int, wire::Heartbeat& h) { h.set_stepping(true); }),
-            "60: made no progress for 1m");
-  EXPECT_EQ(FirstComplaint({.tokenizing = true}, [](int s, wire::Heartbeat& h) { h.set_steps(s); }),
+  EXPECT_EQ(
+      FirstComplaint({}, [](int, wire::Heartbeat& h) { h.mutable_stepping()->set_busy(true); }),
+      "60: made no progress for 1m");
+  EXPECT_EQ(
+      FirstComplaint({}, [](int, wire::Heartbeat& h) { h.mutable_tokenizing()->set_busy(true); }),
+      "60: made no progress for 1m");
+  EXPECT_EQ(FirstComplaint({.tokenizing = true},
+                           [](int s, wire::Heartbeat& h) { h.mutable_stepping()->set_done(s); }),
             "60: made no progress for 1m");
 }
 
