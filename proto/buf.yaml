@@ -4,7 +4,8 @@ lint:
     - STANDARD
     - COMMENTS
   ignore:
-    # Its names are fixed by the gRPC health checking protocol.
+    # Their names are fixed by gRPC.
+    - google/rpc/error_details.proto
     - grpc/health/v1/health.proto
   ignore_only:
     COMMENTS:

@@ -40,7 +40,7 @@ drover_test(worker SOURCES worker/import_test.cc worker/model_test.cc worker/sam
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
           e2e/supervision_test.cc
-  PRIVATE drover_proto_health drover_status)
+  PRIVATE drover_proto_standard drover_status)
 target_compile_definitions(e2e_test PRIVATE LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
 foreach(test store_test e2e_test real_model_test)

@@ -192,8 +192,8 @@ TEST_F(Api, ReflectionDescribesTheServices) {
   Serve(Babbler());
   grpc::GenericStub stub(
       grpc::CreateChannel(daemon().address(), grpc::InsecureChannelCredentials()));
-  for (const std::string service :
-       {"drover.v1.InferenceService", "drover.v1.AdminService", "grpc.health.v1.Health"}) {
+  for (const std::string service : {"drover.v1.InferenceService", "drover.v1.AdminService",
+                                    "grpc.health.v1.Health", "google.rpc.ErrorInfo"}) {
     // A ServerReflectionRequest with `file_containing_symbol`.
     const grpc::Slice bytes(
         absl::StrCat("\x22", std::string(1, static_cast<char>(service.size())), service));
