@@ -120,6 +120,11 @@ absl::Status Client::StreamComplete(const v1::StreamCompleteRequest& request,
   return Call(*this, options).Stream(&Inference::StreamComplete, request, on_message);
 }
 
+absl::StatusOr<v1::RenderResponse> Client::Render(const v1::RenderRequest& request,
+                                                  const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Render, request);
+}
+
 absl::StatusOr<v1::TokenizeResponse> Client::Tokenize(const v1::TokenizeRequest& request,
                                                       const CallOptions& options) const {
   return Call(*this, options).Unary(&Inference::Tokenize, request);

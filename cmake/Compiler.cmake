@@ -7,6 +7,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # NDEBUG changes the layout of types in the prebuilt libraries, so it stays on.
 set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -g1 -DNDEBUG")
 
+set(CMAKE_CXX_FLAGS_FUZZ "-g1 -DNDEBUG")
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

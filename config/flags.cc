@@ -6,6 +6,7 @@
 #include "config/toml_file.h"
 #include "status/failure.h"
 #include "status/macros.h"
+#include "text/display.h"
 
 namespace drover {
 
@@ -17,6 +18,9 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   std::optional<std::string> log_level;
   std::optional<int> slots;
   std::optional<int> context;
+  std::optional<std::string> template_file;
+  std::vector<std::string> stops;
+  bool trim_role_markers = false;
   bool allow_unauthenticated = false;
 
   CLI::App app("Serves language models over gRPC, through supervised workers.", "droverd");
@@ -33,6 +37,15 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
       ->check(CLI::Range(1, kMaxSlots));
   app.add_option("--context", context, "Tokens in each slot (the model's own, up to 4096)")
       ->check(CLI::Range(kMinContext, kMaxContext));
+  app.add_option("--chat-template", template_file, "A Jinja template, in place of the model's own")
+      ->type_name("FILE");
+  // Not a vector option, which would take "[a,b]" for two values.
+  app.add_option_function<std::string>(
+         "--stop", [&](const std::string& stop) { stops.push_back(Unescaped(stop)); },
+         "Ends every reply before this text, in which \\n is a line break; may be repeated")
+      ->trigger_on_parse();
+  app.add_flag("--trim-role-markers", trim_role_markers,
+               "Cuts a leaked \"Human:\" and the like from replies");
   app.add_option("--store", store, "The folder for models (~/.local/share/drover)")
       ->type_name("DIR");
   app.add_option("--log-level", log_level, "The least that is logged (info)")
@@ -57,6 +70,11 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   for (ModelSettings& model : settings.models) {
     model.slots = slots.value_or(model.slots);
     model.context = context.value_or(model.context);
+    model.stop.insert(model.stop.end(), stops.begin(), stops.end());
+    model.trim_role_markers |= trim_role_markers;
+    if (template_file) {
+      ASSIGN_OR_RETURN(model.chat_template, ReadConfigText(*template_file));
+    }
   }
   settings.grpc = grpc.value_or(settings.grpc);
   settings.store = store.value_or(settings.store.string());

@@ -11,6 +11,7 @@
 #include "status/failure.h"
 #include "status/macros.h"
 #include "text/display.h"
+#include "text/utf8.h"
 
 namespace drover {
 namespace {
@@ -38,6 +39,27 @@ absl::StatusOr<std::filesystem::path> DefaultStore() {
   }
   return Failure(Reason::kInvalidArgument,
                  "neither XDG_DATA_HOME nor HOME is set; name a folder for models with --store");
+}
+
+absl::Status CheckStrings(const ModelSettings& model) {
+  const auto fits = [](const std::string& text) {
+    return !text.empty() && text.size() <= kMaxStopBytes && ToValidUtf8(text) == text;
+  };
+  if (model.stop.size() > kMaxStops || !std::ranges::all_of(model.stop, fits)) {
+    return Failure(Reason::kInvalidArgument, "model ", Quoted(model.name), " may have ", kMaxStops,
+                   " stop strings, each of 1 to ", kMaxStopBytes, " bytes of UTF-8");
+  }
+  const auto is_marker = [&](const std::string& text) {
+    return fits(text) && absl::StripAsciiWhitespace(text) == text;
+  };
+  if (!model.reasoning_markers.empty() &&
+      (model.reasoning_markers.size() != 2 ||
+       !std::ranges::all_of(model.reasoning_markers, is_marker))) {
+    return Failure(
+        Reason::kInvalidArgument, "the reasoning_markers of model ", Quoted(model.name),
+        R"( must be an opener and a closer with no space at their ends, such as ["<think>", "</think>"])");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status PlaceModel(ModelSettings& model, const std::vector<std::string>& devices) {
@@ -103,6 +125,7 @@ absl::Status CompleteSettings(Settings& settings) {
     if (model.name.empty()) model.name = reference.DefaultName();
     RETURN_IF_ERROR(ClaimName("model", model.name, taken));
     RETURN_IF_ERROR(PlaceModel(model, devices));
+    RETURN_IF_ERROR(CheckStrings(model));
     used.insert(model.devices.begin(), model.devices.end());
   }
   for (const std::string& device : devices) {

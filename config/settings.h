@@ -13,6 +13,8 @@
 namespace drover {
 
 inline constexpr int kMaxSlots = 128;
+inline constexpr int kMaxStops = 256;
+inline constexpr int kMaxStopBytes = 1024;
 inline constexpr int kMinContext = 16;
 inline constexpr int kMaxContext = 1 << 22;
 
@@ -32,6 +34,10 @@ struct ModelSettings {
   std::vector<std::string> devices;
   int slots = 4;
   int context = 0;
+  std::string chat_template;                   // The text, in place of the model's own.
+  std::vector<std::string> reasoning_markers;  // Opener and closer, in place of the learnt ones.
+  std::vector<std::string> stop;
+  bool trim_role_markers = false;
 };
 
 struct Limits {

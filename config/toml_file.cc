@@ -3,6 +3,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "absl/strings/strip.h"
 #include "config/reference.h"
 #include "config/table_reader.h"
 #include "status/failure.h"
@@ -13,25 +14,6 @@ namespace drover {
 namespace {
 
 constexpr size_t kMaxConfigBytes = size_t{1} << 20;
-
-absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& file) {
-  std::ifstream in(file, std::ios::binary);
-  std::string text(kMaxConfigBytes + 1, '\0');
-  if (in) in.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!in.is_open() || in.bad()) {
-    return Failure(Reason::kInvalidArgument, "cannot read ", file.string(), ": ",
-                   std::strerror(errno));
-  }
-  text.resize(in.gcount());
-  if (text.size() > kMaxConfigBytes) {
-    return Failure(Reason::kInvalidArgument, file.string(), " is over 1 MiB; is it a config file?");
-  }
-  if (text.find('\0') != std::string::npos) {
-    return Failure(Reason::kInvalidArgument, file.string(),
-                   " is UTF-16 or not text; save it as UTF-8");
-  }
-  return text;
-}
 
 void ReadLimits(TableReader& in, Limits& limits) {
   in.Int("queue_size", limits.queue_size, 0, 100'000);
@@ -81,9 +63,39 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.List("devices", model.devices);
   in.Int("slots", model.slots, 1, kMaxSlots);
   in.Int("context", model.context, kMinContext, kMaxContext);
+  std::filesystem::path chat_template;
+  in.Path("chat_template", chat_template);
+  if (!chat_template.empty()) {
+    const absl::StatusOr<std::string> text = ReadConfigText(chat_template);
+    in.Check("chat_template", text.status());
+    model.chat_template = text.value_or("");
+  }
+  in.List("reasoning_markers", model.reasoning_markers);
+  in.List("stop", model.stop);
+  in.Bool("trim_role_markers", model.trim_role_markers);
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& file) {
+  std::ifstream in(file, std::ios::binary);
+  std::string text(kMaxConfigBytes + 1, '\0');
+  if (in) in.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!in.is_open() || in.bad()) {
+    return Failure(Reason::kInvalidArgument, "cannot read ", file.string(), ": ",
+                   std::strerror(errno));
+  }
+  text.resize(in.gcount());
+  if (text.size() > kMaxConfigBytes) {
+    return Failure(Reason::kInvalidArgument, file.string(),
+                   " is over 1 MiB; is it the right file?");
+  }
+  if (text.find('\0') != std::string::npos) {
+    return Failure(Reason::kInvalidArgument, file.string(),
+                   " is UTF-16 or not text; save it as UTF-8");
+  }
+  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+}
 
 absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const std::string text, ReadConfigText(file));

@@ -7,6 +7,9 @@
 
 namespace drover {
 
+// A text file of up to 1 MiB, without its BOM.
+absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& file);
+
 // Reads a config file. The result still needs CompleteSettings().
 absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file);
 

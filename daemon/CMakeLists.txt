@@ -1,4 +1,7 @@
 add_subdirectory(jinja)
+add_subdirectory(json)
+add_subdirectory(grammar)
+add_subdirectory(tools)
 add_subdirectory(chat)
 add_subdirectory(reply)
 add_subdirectory(supervisor)

@@ -28,6 +28,7 @@ drover_test(basics
   PRIVATE drover_config drover_frames drover_text)
 drover_test(prompt
   SOURCES daemon/chat/format_test.cc daemon/jinja/template_test.cc daemon/reply/pipeline_test.cc
+          daemon/tools/call_parser_test.cc
   PRIVATE drover_chat drover_reply drover_text)
 drover_test(supervisor SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
             PRIVATE drover_host)
@@ -35,11 +36,11 @@ drover_test(pool
   SOURCES daemon/pool/pool_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
-drover_test(worker SOURCES worker/import_test.cc worker/model_test.cc worker/sampler_test.cc
-            PRIVATE drover_import drover_llama)
+drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/import_test.cc worker/model_test.cc
+            worker/sampler_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
-          e2e/supervision_test.cc
+          e2e/supervision_test.cc e2e/turns_test.cc
   PRIVATE drover_proto_standard drover_status)
 target_compile_definitions(e2e_test PRIVATE LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
@@ -62,3 +63,20 @@ set_tests_properties(Client.InstalledPackageBuildsAProgram PROPERTIES TIMEOUT 60
 # Built here too, so that the linters see it.
 add_executable(example-chat EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
 target_link_libraries(example-chat PRIVATE drover_client)
+
+set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with jinja2 and trl, for the template corpus")
+add_executable(render-templates corpus/render_templates.cc)
+target_link_libraries(render-templates PRIVATE drover_chat)
+add_test(NAME Templates.MatchJinja2OnTheCorpus
+         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/corpus_test.py
+                 $<TARGET_FILE:render-templates>)
+set_tests_properties(Templates.MatchJinja2OnTheCorpus PROPERTIES TIMEOUT 600 LABELS unsanitized)
+
+# Only `./dev fuzz` builds these, with clang; the linters see them in any build.
+add_custom_target(fuzzers)
+foreach(name template schema reply frames)
+  add_executable(fuzz-${name} EXCLUDE_FROM_ALL fuzz/${name}.cc)
+  target_link_libraries(fuzz-${name} PRIVATE drover_chat drover_reply)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz-${name})
+endforeach()

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "text/utf8.h"
 
 namespace drover {
@@ -30,6 +31,10 @@ std::string Printable(std::string_view text, size_t max_bytes) {
 }
 
 std::string Quoted(std::string_view text) { return absl::StrCat("\"", Printable(text, 300), "\""); }
+
+std::string Unescaped(std::string_view typed) {
+  return absl::StrReplaceAll(typed, {{"\\\\", "\\"}, {"\\n", "\n"}, {"\\t", "\t"}});
+}
 
 std::string FormatBytes(uint64_t bytes) {
   const auto size = static_cast<double>(bytes);

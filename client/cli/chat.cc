@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
@@ -26,8 +27,8 @@ void AddMessage(v1::StreamChatRequest& request, std::string_view role, std::stri
 }
 
 // A model's text must not be able to steer the terminal.
-std::string ForStdout(std::string text) {
-  if (isatty(STDOUT_FILENO) == 0) return text;
+std::string ForTerminal(std::string text, int fd) {
+  if (isatty(fd) == 0) return text;
   std::erase_if(text, [](char c) { return absl::ascii_iscntrl(c) && c != '\n' && c != '\t'; });
   return text;
 }
@@ -51,19 +52,26 @@ absl::Status Reply(const Client& client, const ChatOptions& options,
   CallOptions call = options.call;
   call.canceller = interrupt.canceller();
   std::string reply;
+  bool reasoning = false;
   v1::Finish finish;
   absl::Status status = client.StreamChat(
       request,
       [&](const v1::StreamChatResponse& part) {
+        // Reasoning is not the reply, so it goes to stderr.
+        std::cerr << ForTerminal(part.reasoning(), STDERR_FILENO);
+        if (std::exchange(reasoning, !part.reasoning().empty()) && !reasoning) std::cerr << "\n\n";
+        for (const v1::ToolCall& tool_call : part.tool_calls())
+          std::cout << ToJson(tool_call, /*one_line=*/true);
         reply += part.content();
         finish = part.finish();
-        return static_cast<bool>(std::cout << ForStdout(part.content()) << std::flush);
+        return static_cast<bool>(std::cout << ForTerminal(part.content(), STDOUT_FILENO)
+                                           << std::flush);
       },
       call);
   if ((status.ok() || !reply.empty()) && !reply.ends_with('\n')) std::cout << '\n' << std::flush;
   if (!std::cout) return absl::InternalError("cannot write the reply to stdout");
   if (status.ok() && options.stats) PrintStats(finish);
-  if (finish.reason() == v1::FINISH_REASON_LENGTH && !options.sampling.has_max_tokens()) {
+  if (finish.reason() == v1::FINISH_REASON_LENGTH && !request.sampling().has_max_tokens()) {
     std::cerr << "drover: the reply was cut short, because the model's context is full\n";
   }
   if (status.ok() || (absl::IsCancelled(status) && !reply.empty())) {
@@ -118,16 +126,19 @@ absl::StatusOr<std::string> ReadInput() {
   return std::string(absl::StripTrailingAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
 }
 
-}  // namespace
+v1::StreamChatRequest StartOf(const ChatOptions& options) {
+  v1::StreamChatRequest request = options.request;
+  if (options.system.empty()) return request;
+  AddMessage(request, "system", options.system);
+  auto& messages = *request.mutable_messages();
+  std::rotate(messages.pointer_begin(), messages.pointer_end() - 1, messages.pointer_end());
+  return request;
+}
 
-ExitCode Chat(const Client& client, const ChatOptions& options) {
-  v1::StreamChatRequest request;
-  request.set_model(ToValidUtf8(options.model));
-  *request.mutable_sampling() = options.sampling;
-  if (!options.system.empty()) AddMessage(request, "system", options.system);
-  if (options.words.empty() && isatty(STDIN_FILENO) != 0) return Converse(client, options, request);
-
+// Adds the prompt's words and what is piped in, unless --request has brought messages.
+ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request) {
   std::vector<std::string> words = options.words;
+  if (words.empty() && !options.request.messages().empty()) return kOk;
   const bool wants_input = words.empty() || words.back() == "-";
   if (wants_input && !words.empty()) words.pop_back();
   std::string prompt = absl::StrJoin(words, " ");
@@ -141,8 +152,37 @@ ExitCode Chat(const Client& client, const ChatOptions& options) {
     return kUsage;
   }
   AddMessage(request, "user", prompt);
+  return kOk;
+}
+
+}  // namespace
+
+ExitCode Chat(const Client& client, const ChatOptions& options) {
+  v1::StreamChatRequest request = StartOf(options);
+  if (options.words.empty() && options.request.messages().empty() && isatty(STDIN_FILENO) != 0)
+    return Converse(client, options, request);
+  if (const ExitCode code = AddPrompt(options, request); code != kOk) return code;
   const absl::Status status = Reply(client, options, request);
   return status.ok() ? kOk : absl::IsCancelled(status) ? kInterrupted : Report(status);
+}
+
+ExitCode Render(const Client& client, const ChatOptions& options, bool json) {
+  v1::StreamChatRequest chat = StartOf(options);
+  if (const ExitCode code = AddPrompt(options, chat); code != kOk) return code;
+  v1::RenderRequest request;
+  std::ignore = request.mutable_chat()->ParseFromString(chat.SerializeAsString());
+  const auto prompt = client.Render(request, options.call);
+  if (!prompt.ok()) return Report(prompt.status());
+  if (json) {
+    std::cout << ToJson(*prompt);
+    return kOk;
+  }
+  std::cout << ForTerminal(prompt->prompt(), STDOUT_FILENO) << "\n--- " << prompt->ids_size()
+            << " tokens ---\n";
+  for (int i = 0; i < std::min(prompt->ids_size(), prompt->pieces_size()); ++i) {
+    std::cout << absl::StrFormat("%7d %s\n", prompt->ids(i), Quoted(prompt->pieces(i)));
+  }
+  return kOk;
 }
 
 }  // namespace drover::cli

@@ -11,10 +11,10 @@ namespace drover::cli {
 enum ExitCode { kOk = 0, kFailed = 1, kUsage = 2, kUnreachable = 3, kInterrupted = 130 };
 
 struct ChatOptions {
-  std::string model;
+  v1::StreamChatRequest request;  // What the flags have set.
   std::string system;
   std::vector<std::string> words;
-  v1::Sampling sampling;
+
   CallOptions call;
   bool stats = false;
 };
@@ -22,6 +22,7 @@ struct ChatOptions {
 enum class Order { kDrain, kRestart, kRestartNow, kEnable };
 
 ExitCode Chat(const Client& client, const ChatOptions& options);
+ExitCode Render(const Client& client, const ChatOptions& options, bool json);
 ExitCode Models(const Client& client, bool json);
 ExitCode Pull(const Client& client, const std::string& reference);
 ExitCode Status(const Client& client, bool json);

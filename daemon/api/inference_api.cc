@@ -11,20 +11,16 @@ namespace {
 
 using Context = grpc::CallbackServerContext;
 
-std::vector<ChatMessage> MessagesOf(
-    const google::protobuf::RepeatedPtrField<v1::Message>& messages) {
-  std::vector<ChatMessage> list;
-  for (const v1::Message& message : messages) list.push_back({message.role(), message.content()});
-  return list;
-}
-
 template <typename Request>
 GenerateRequest ToInternal(const Request& request, const std::string& id) {
-  GenerateRequest internal{.head = {id, request.model()}, .sampling = request.sampling()};
+  GenerateRequest internal{.head = {id, request.model()}};
   if constexpr (requires { request.messages(); }) {
-    internal.prompt = MessagesOf(request.messages());
+    // The whole and the streamed request have the same fields.
+    std::ignore = internal.chat.ParseFromString(request.SerializeAsString());
   } else {
-    internal.prompt = RawText{request.prompt()};
+    internal.raw = RawText{request.prompt()};
+    *internal.chat.mutable_sampling() = request.sampling();
+    *internal.chat.mutable_response_format() = request.response_format();
   }
   return internal;
 }
@@ -51,6 +47,10 @@ Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish
   Response response;
   response.set_request_id(id);
   TextOf(response) = std::move(delta.text);
+  if constexpr (requires { response.reasoning(); }) {
+    response.set_reasoning(std::move(delta.reasoning));
+    response.mutable_tool_calls()->Assign(delta.calls.begin(), delta.calls.end());
+  }
   for (const wire::Token& token : delta.tokens) FillLogprob(token, *response.add_logprobs());
   if (finish != nullptr) *response.mutable_finish() = *finish;
   return response;
@@ -62,6 +62,9 @@ std::optional<size_t> MergeParts(Response& first, Response& second) {
   second.clear_request_id();
   const size_t added = second.ByteSizeLong();
   TextOf(first) += std::exchange(TextOf(second), {});
+  if constexpr (requires { first.reasoning(); }) {
+    *first.mutable_reasoning() += std::exchange(*second.mutable_reasoning(), {});
+  }
   first.MergeFrom(second);
   return added;
 }
@@ -91,25 +94,39 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
     return Streamed<v1::StreamCompleteResponse>(context, *request);
   }
 
+  grpc::ServerUnaryReactor* Render(Context* context, const v1::RenderRequest* request,
+                                   v1::RenderResponse* response) override {
+    return Answer<v1::RenderResponse>(
+        context,
+        [&](UnaryCall& call, const Done<v1::RenderResponse>& done) {
+          call.OnCancelCall(drover::Render(runtime_, ToInternal(request->chat(), call.id()),
+                                           /*want_pieces=*/true, done));
+        },
+        [response](const std::string& /*id*/, v1::RenderResponse& rendered) {
+          *response = std::move(rendered);
+        });
+  }
+
   grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
                                      v1::TokenizeResponse* response) override {
-    return Answer<std::vector<int32_t>>(
+    return Answer<v1::RenderResponse>(
         context,
-        [&](UnaryCall& call, const Done<std::vector<int32_t>>& done) {
-          Prompt prompt =
-              RawText{request->text(), request->add_special(), request->parse_special()};
-          if (!request->messages().empty()) {
-            if (!request->text().empty())
-              return done(
-                  Failure(Reason::kInvalidArgument, "give either text or messages, not both"));
-            prompt = MessagesOf(request->messages());
+        [&](UnaryCall& call, const Done<v1::RenderResponse>& done) {
+          GenerateRequest internal{.head = {call.id(), request->model()}};
+          *internal.chat.mutable_messages() = request->messages();
+          if (request->messages().empty()) {
+            internal.raw =
+                RawText{request->text(), request->add_special(), request->parse_special()};
+          } else if (!request->text().empty()) {
+            return done(
+                Failure(Reason::kInvalidArgument, "give either text or messages, not both"));
           }
           call.OnCancelCall(
-              drover::Tokenize(runtime_, {call.id(), request->model()}, std::move(prompt), done));
+              drover::Render(runtime_, std::move(internal), /*want_pieces=*/false, done));
         },
-        [response](const std::string& id, const std::vector<int32_t>& ids) {
+        [response](const std::string& id, const v1::RenderResponse& rendered) {
           response->set_request_id(id);
-          response->mutable_ids()->Assign(ids.begin(), ids.end());
+          *response->mutable_ids() = rendered.ids();
         });
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "status/failure.h"
 #include "status/macros.h"
@@ -20,11 +21,10 @@ absl::StatusOr<jinja::Template> TemplateOf(const wire::ModelDescription& model) 
 
 }  // namespace
 
-ChatFormat::ChatFormat(const wire::ModelDescription& model)
+ChatFormat::ChatFormat(const wire::ModelDescription& model,
+                       const std::optional<ReasoningMarkers>& reasoning)
     : template_(TemplateOf(model)),
       markers_(model),
-      knows_developer_(absl::StrContains(model.chat_template(), "'developer'") ||
-                       absl::StrContains(model.chat_template(), "\"developer\"")),
       end_ids_(model.end_ids().begin(), model.end_ids().end()) {
   const auto name = [&](const char* variable, bool present, int32_t id) {
     const wire::Marker* marker = present ? markers_.Find(id) : nullptr;
@@ -32,47 +32,61 @@ ChatFormat::ChatFormat(const wire::ModelDescription& model)
   };
   name("bos_token", model.has_bos_id(), model.bos_id());
   name("eos_token", model.has_eos_id(), model.eos_id());
-  LearnTurnEnds();
+
+  learnt_ = LearnTemplate(
+      [&](const Conversation& conversation, const Habits& habits) {
+        return Render(conversation, habits, absl::UnixEpoch()).value_or(jinja::Text()).bytes();
+      },
+      [&](std::string_view text) {
+        // An opener alone in the vocabulary could start a block that never ends.
+        return absl::StrContains(model.chat_template(), text) ||
+               (absl::StrContains(text, '/') &&
+                std::ranges::count(model.markers(), text, &wire::Marker::text) > 0);
+      });
+  if (reasoning) learnt_.reasoning = *reasoning;
+
+  std::string marks = learnt_.reasoning.open + learnt_.reasoning.close;
+  for (const std::string_view marker : MarkersOf(learnt_.tool_format)) marks += marker;
+  visible_ids_ = ControlIds(marks);
+  for (const int32_t id : ControlIds(learnt_.seams)) {
+    if (std::ranges::count(end_ids_, id) + std::ranges::count(visible_ids_, id) == 0)
+      end_ids_.push_back(id);
+  }
 }
 
-absl::StatusOr<jinja::Text> ChatFormat::Render(std::span<const ChatMessage> messages,
-                                               absl::Time now) const {
-  RETURN_IF_ERROR(status());
-  jinja::Items list;
-  for (const ChatMessage& message : messages) {
-    const bool unknown = message.role == "developer" && !knows_developer_;
-    list.emplace_back(jinja::Entries{{"role", jinja::Text(unknown ? "system" : message.role)},
-                                     {"content", jinja::Text(message.content, /*foreign=*/true)}});
+std::vector<int32_t> ChatFormat::ControlIds(std::string_view text) const {
+  const wire::Tokenize cut = markers_.Cut(jinja::Text(text));
+  std::vector<int32_t> ids;
+  for (const wire::Piece& piece : cut.pieces()) {
+    if (piece.has_id() && markers_.Find(piece.id())->control()) ids.push_back(piece.id());
   }
-  jinja::Entries variables = special_tokens_;
-  variables.emplace_back("messages", std::move(list));
-  variables.emplace_back("add_generation_prompt", true);
-  variables.emplace_back("tools", jinja::Value::None());
-  variables.emplace_back("documents", jinja::Value::None());
+  return ids;
+}
+
+absl::StatusOr<jinja::Text> ChatFormat::Render(const Conversation& conversation,
+                                               const Habits& habits, absl::Time now) const {
+  RETURN_IF_ERROR(status());
+  ASSIGN_OR_RETURN(jinja::Entries variables, VariablesOf(conversation, habits));
+  variables.insert(variables.end(), special_tokens_.begin(), special_tokens_.end());
   return template_->Render(variables, now);
 }
 
-absl::StatusOr<wire::Tokenize> ChatFormat::Prompt(std::span<const ChatMessage> messages,
+absl::StatusOr<RenderedPrompt> ChatFormat::Prompt(const Conversation& conversation,
                                                   absl::Time now) const {
-  ASSIGN_OR_RETURN(const jinja::Text prompt, Render(messages, now));
-  return markers_.Cut(prompt);
-}
-
-void ChatFormat::LearnTurnEnds() {
-  const std::vector<ChatMessage> probe = {
-      {"user", "Question"}, {"assistant", "DroverAnswer"}, {"user", "DroverFollowUp"}};
-  const absl::StatusOr<jinja::Text> text = Render(probe, absl::UnixEpoch());
-  if (!text.ok()) return;
-  const size_t answer = text->bytes().find(probe[1].content);
-  const size_t follow_up = text->bytes().find(probe[2].content, answer);
-  if (follow_up == std::string::npos) return;
-  const wire::Tokenize seam = markers_.Cut(text->Slice(answer, follow_up));
-  for (const wire::Piece& piece : seam.pieces()) {
-    if (piece.has_id() && markers_.Find(piece.id())->control() &&
-        std::ranges::count(end_ids_, piece.id()) == 0) {
-      end_ids_.push_back(piece.id());
-    }
+  ASSIGN_OR_RETURN(const jinja::Text text, Render(conversation, learnt_.habits, now));
+  RenderedPrompt prompt{text.bytes(), markers_.Cut(text)};
+  const std::string_view trimmed = absl::StripTrailingAsciiWhitespace(text.bytes());
+  const auto ends_in = [&](const std::string& marker) {
+    return trimmed.ends_with(marker) &&
+           !text.AnyForeign(trimmed.size() - marker.size(), trimmed.size());
+  };
+  // A prompt that ends in the closer has turned reasoning off.
+  if (!ends_in(reasoning().close)) {
+    prompt.reasoning.set_open(reasoning().open);
+    prompt.reasoning.set_close(reasoning().close);
+    prompt.reasoning.set_opened(ends_in(reasoning().open));
   }
+  return prompt;
 }
 
 void AddBos(const wire::ModelDescription& model, std::vector<int32_t>& ids) {

@@ -1,42 +1,54 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "daemon/chat/habits.h"
 #include "daemon/chat/markers.h"
-#include "daemon/chat/message.h"
 #include "daemon/jinja/template.h"
 
 namespace drover {
 
-// How one model wants its prompts, learnt from its description. Immutable, and safe on any thread.
+struct RenderedPrompt {
+  std::string text;
+  wire::Tokenize pieces;
+  wire::Reasoning reasoning;  // Without a budget.
+};
+
+// How one model wants its prompts and marks its replies. Immutable, and safe on any thread.
 class ChatFormat {
  public:
-  explicit ChatFormat(const wire::ModelDescription& model);
+  // `reasoning` replaces the markers that would be learnt.
+  explicit ChatFormat(const wire::ModelDescription& model,
+                      const std::optional<ReasoningMarkers>& reasoning = std::nullopt);
 
   // Why the model cannot chat: it has no template, or one that does not parse.
   const absl::Status& status() const { return template_.status(); }
 
-  // The pieces of the prompt that asks for the assistant's next turn.
-  absl::StatusOr<wire::Tokenize> Prompt(std::span<const ChatMessage> messages,
-                                        absl::Time now) const;
+  // The prompt that asks for the assistant's next turn.
+  absl::StatusOr<RenderedPrompt> Prompt(const Conversation& conversation, absl::Time now) const;
 
+  ToolFormat tool_format() const { return learnt_.tool_format; }
+  const ReasoningMarkers& reasoning() const { return learnt_.reasoning; }
   // The model's end ids, and the control tokens with which its template closes the assistant's
-  // turn and opens the user's.
+  // turn and opens the next.
   const std::vector<int32_t>& end_ids() const { return end_ids_; }
+  // The control tokens in the markers of reasoning and of calls.
+  const std::vector<int32_t>& visible_ids() const { return visible_ids_; }
 
  private:
-  absl::StatusOr<jinja::Text> Render(std::span<const ChatMessage> messages, absl::Time now) const;
-  void LearnTurnEnds();
+  absl::StatusOr<jinja::Text> Render(const Conversation& conversation, const Habits& habits,
+                                     absl::Time now) const;
+  std::vector<int32_t> ControlIds(std::string_view text) const;
 
   absl::StatusOr<jinja::Template> template_;
   Markers markers_;
   jinja::Entries special_tokens_;
-  bool knows_developer_;
+  Learnt learnt_;
   std::vector<int32_t> end_ids_;
+  std::vector<int32_t> visible_ids_;
 };
 
 // Puts the BOS token first, if the model wants one and it is not there yet.

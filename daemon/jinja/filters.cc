@@ -60,9 +60,8 @@ Value IntFilter(V value, A a) {
 }
 
 Value FormatFilter(V value, A a) {
-  Entries named;
-  for (const auto& [name, item] : a.named) named.emplace_back(Text(name), item);
-  return PercentFormat(Str(value), named.empty() ? Value(a.positional, ListKind::kTuple) : named);
+  return PercentFormat(Str(value),
+                       a.named.empty() ? Value(a.positional, ListKind::kTuple) : a.named);
 }
 
 Value IndentFilter(V value, A a) {

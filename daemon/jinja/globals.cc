@@ -28,7 +28,7 @@ Entries EntriesOf(const Arguments& a) {
   for (const Value& pair : first.is_dict() ? Pairs(first) : Iterate(first)) {
     Store(entries, GetItem(pair, int64_t{0}), GetItem(pair, int64_t{1}));
   }
-  for (const auto& [name, value] : a.named) Store(entries, Text(name), value);
+  for (const auto& [name, value] : a.named) Store(entries, name, value);
   return entries;
 }
 

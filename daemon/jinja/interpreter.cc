@@ -212,8 +212,7 @@ class Interpreter {
     return Value::Callable([this, &node, weak = std::weak_ptr(scope)](const Arguments& a) -> Value {
       const ScopePtr inner = Inside(weak.lock());
       const size_t count = node.children.size() - 1;
-      Entries extra;
-      for (const auto& [name, value] : a.named) extra.emplace_back(Text(name), value);
+      Entries extra = a.named;
       for (size_t i = 0; i < count; ++i) {
         const Node& parameter = node.children[i];
         const bool named = std::erase_if(extra, [&](const auto& e) {
@@ -242,16 +241,11 @@ class Interpreter {
       }
       const Value value = Evaluate(node.children[0], scope);
       if (node.kind == Node::kNamedArgument) {
-        arguments.named.emplace_back(node.name, value);
+        arguments.named.emplace_back(Text(node.name), value);
       } else if (node.name == "*") {
         for (const Value& item : Iterate(value)) arguments.positional.push_back(item);
       } else {
-        for (const auto& [key, item] : value.entries()) {
-          // A name forgets where its bytes came from.
-          if (key.text().AnyForeign(0, key.text().size()))
-            Fail("** cannot take names from a request");
-          arguments.named.emplace_back(key.bytes(), item);
-        }
+        for (const auto& entry : value.entries()) arguments.named.push_back(entry);
       }
     }
     return arguments;

@@ -111,12 +111,10 @@ std::string_view Value::type_name() const {
   return kNames[data_.index()];
 }
 
-Value Arguments::Get(size_t index, std::string_view name, Value fallback) const {
+Value Arguments::Get(size_t index, std::string_view name, const Value& fallback) const {
   if (index < positional.size()) return positional[index];
-  for (const auto& [key, value] : named) {
-    if (key == name) return value;
-  }
-  return fallback;
+  const Value* value = Lookup(named, name);
+  return value != nullptr ? *value : fallback;
 }
 
 bool Equal(const Value& a, const Value& b) {

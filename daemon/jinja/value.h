@@ -90,12 +90,12 @@ class Value {
 // The arguments of a call.
 struct Arguments {
   Items positional;
-  std::vector<std::pair<std::string, Value>> named;
+  Entries named;
 
   // The argument at `index` or called `name`, else `fallback`.
-  Value Get(size_t index, std::string_view name, Value fallback = {}) const;
-  Value Named(std::string_view name, Value fallback = {}) const {
-    return Get(SIZE_MAX, name, std::move(fallback));
+  Value Get(size_t index, std::string_view name, const Value& fallback = {}) const;
+  Value Named(std::string_view name, const Value& fallback = {}) const {
+    return Get(SIZE_MAX, name, fallback);
   }
 };
 

@@ -13,7 +13,8 @@ constexpr size_t kCrashesRemembered = 64;
 void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
   Job& job = jobs_.at(ticket);
   if (report.has_error()) {
-    const Reason reason = job.command.has_generate() ? Reason::kInternal : Reason::kInvalidArgument;
+    const bool ours = job.command.has_generate() && job.command.generate().plan().grammar().empty();
+    const Reason reason = ours ? Reason::kInternal : Reason::kInvalidArgument;
     return Fail(ticket,
                 Failure(reason, "the worker refused the request: ", Printable(report.error())));
   }

@@ -1,5 +1,7 @@
 #include "daemon/service/catalog.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "status/failure.h"
@@ -23,13 +25,23 @@ absl::StatusOr<std::string> Catalog::Resolve(std::string_view wanted) const {
                  "; the models are ", names);
 }
 
+const ModelSettings& Catalog::SettingsOf(const std::string& model) const {
+  return *std::ranges::find(settings_.models, model, &ModelSettings::name);
+}
+
 std::shared_ptr<const ChatFormat> Catalog::FormatOf(const std::string& model,
                                                     const DescriptionPtr& description) {
   const std::scoped_lock lock(mutex_);
   auto& [known, format] = formats_[model];
   if (known != description) {
     known = description;
-    format = std::make_shared<const ChatFormat>(*description);
+    const ModelSettings& settings = SettingsOf(model);
+    wire::ModelDescription described = *description;
+    if (!settings.chat_template.empty()) described.set_chat_template(settings.chat_template);
+    std::optional<ReasoningMarkers> markers;
+    if (!settings.reasoning_markers.empty())
+      markers = {settings.reasoning_markers[0], settings.reasoning_markers[1]};
+    format = std::make_shared<const ChatFormat>(described, markers);
   }
   return format;
 }

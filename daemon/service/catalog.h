@@ -20,6 +20,9 @@ class Catalog {
   // one if `wanted` is empty.
   absl::StatusOr<std::string> Resolve(std::string_view wanted) const;
 
+  // `model` is a result of Resolve().
+  const ModelSettings& SettingsOf(const std::string& model) const;
+
   // Slow the first time that it sees a description.
   std::shared_ptr<const ChatFormat> FormatOf(const std::string& model,
                                              const DescriptionPtr& description);

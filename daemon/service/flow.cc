@@ -13,16 +13,6 @@ namespace {
 constexpr int kMaxFreshStarts = 3;
 constexpr size_t kLoggedPromptBytes = 4000;
 
-std::string PromptForLog(const Prompt& prompt) {
-  if (const auto* raw = std::get_if<RawText>(&prompt))
-    return Printable(raw->text, kLoggedPromptBytes);
-  std::string text;
-  for (const ChatMessage& message : std::get<std::vector<ChatMessage>>(prompt)) {
-    absl::StrAppend(&text, "[", message.role, "] ", message.content, " ");
-  }
-  return Printable(text, kLoggedPromptBytes);
-}
-
 }  // namespace
 
 Flow::Flow(const Runtime& runtime, RequestHead head, bool generates)
@@ -95,28 +85,24 @@ void Flow::End(const absl::Status& status) {
   OnEnd(status);
 }
 
-absl::StatusOr<wire::Command> Flow::TokenizeCommand(const Prompt& prompt,
-                                                    const ChatFormat& format) const {
-  if (runtime_.settings.log_prompts)
-    spdlog::info("request {} prompt: {}", head_.id, PromptForLog(prompt));
-  wire::Command command;
-  if (const auto* raw = std::get_if<RawText>(&prompt)) {
-    wire::Piece& piece = *command.mutable_tokenize()->add_pieces();
-    *(raw->parse_special ? piece.mutable_marked_text() : piece.mutable_text()) = raw->text;
-  } else if (!format.status().ok()) {
-    return WithContext(format.status(),
-                       absl::StrCat("model ", Quoted(head_.model), " cannot chat"));
-  } else {
-    ASSIGN_OR_RETURN(*command.mutable_tokenize(),
-                     format.Prompt(std::get<std::vector<ChatMessage>>(prompt), absl::Now()));
+absl::StatusOr<wire::Command> Flow::TokenizeCommand(const GenerateRequest& request,
+                                                    const ChatFormat& format,
+                                                    Prepared& prepared) const {
+  ASSIGN_OR_RETURN(prepared, PrepareRequest(request, runtime_.catalog.SettingsOf(head_.model),
+                                            format, absl::Now()));
+  if (runtime_.settings.log_prompts) {
+    spdlog::info("request {} prompt: {}", head_.id,
+                 Printable(prepared.prompt.text, kLoggedPromptBytes));
   }
+  wire::Command command;
+  *command.mutable_tokenize() = std::move(prepared.prompt.pieces);
   return command;
 }
 
-std::vector<int32_t> Flow::PromptIds(const Prompt& prompt, const wire::Report& tokenized) const {
+std::vector<int32_t> Flow::PromptIds(const GenerateRequest& request,
+                                     const wire::Report& tokenized) const {
   std::vector<int32_t> ids(tokenized.tokenized().ids().begin(), tokenized.tokenized().ids().end());
-  const auto* raw = std::get_if<RawText>(&prompt);
-  if (raw == nullptr || raw->add_special) AddBos(*description_, ids);
+  if (!request.raw || request.raw->add_special) AddBos(*description_, ids);
   return ids;
 }
 

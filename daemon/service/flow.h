@@ -8,7 +8,7 @@
 #include "daemon/host/task_pool.h"
 #include "daemon/pool/pool.h"
 #include "daemon/service/catalog.h"
-#include "daemon/service/request.h"
+#include "daemon/service/prepare.h"
 
 namespace drover {
 
@@ -31,9 +31,9 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
  protected:
   Flow(const Runtime& runtime, RequestHead head, bool generates);
 
-  // On a task thread, so it reads only what does not change: the first command.
+  // On a task thread, while the loop leaves the request's own state alone: the first command.
   virtual absl::StatusOr<wire::Command> Prepare(const wire::ModelDescription& model,
-                                                const ChatFormat& format) const = 0;
+                                                const ChatFormat& format) = 0;
   // Forgets all results so far, unless the client has seen some.
   virtual bool StartOver() { return true; }
   virtual void OnEnd(const absl::Status& status) = 0;
@@ -42,9 +42,11 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   void Run(wire::Command command);
   void End(const absl::Status& status);
 
-  absl::StatusOr<wire::Command> TokenizeCommand(const Prompt& prompt,
-                                                const ChatFormat& format) const;
-  std::vector<int32_t> PromptIds(const Prompt& prompt, const wire::Report& tokenized) const;
+  // Fills `prepared`, and returns the command that tokenizes its prompt.
+  absl::StatusOr<wire::Command> TokenizeCommand(const GenerateRequest& request,
+                                                const ChatFormat& format, Prepared& prepared) const;
+  std::vector<int32_t> PromptIds(const GenerateRequest& request,
+                                 const wire::Report& tokenized) const;
 
   const RequestHead& head() const { return head_; }
   const wire::ModelDescription& description() const { return *description_; }

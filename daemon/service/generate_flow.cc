@@ -3,6 +3,8 @@
 
 #include <random>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
 #include "status/failure.h"
@@ -14,18 +16,18 @@ namespace {
 class GenerateFlow final : public Flow {
  public:
   GenerateFlow(const Runtime& runtime, GenerateRequest request, ReplySink sink)
-      : Flow(runtime, std::move(request.head), /*generates=*/true),
-        prompt_(std::move(request.prompt)),
-        sampling_(std::move(request.sampling)),
+      : Flow(runtime, request.head, /*generates=*/true),
+        request_(std::move(request)),
         sink_(std::move(sink)) {
     // 32 bits, so that it survives a client whose numbers are doubles.
-    if (!sampling_.has_seed()) sampling_.set_seed(std::random_device()());
+    if (!request_.chat.sampling().has_seed())
+      request_.chat.mutable_sampling()->set_seed(std::random_device()());
   }
 
  private:
   absl::StatusOr<wire::Command> Prepare(const wire::ModelDescription& /*model*/,
-                                        const ChatFormat& format) const override {
-    return TokenizeCommand(prompt_, format);
+                                        const ChatFormat& format) override {
+    return TokenizeCommand(request_, format, prepared_);
   }
 
   void OnPlaced(const std::string& device, bool resumed) override {
@@ -37,13 +39,15 @@ class GenerateFlow final : public Flow {
 
   void OnReport(const wire::Report& report) override {
     if (pipeline_) return OnProgress(*pipeline_, report);
-    const std::vector<int32_t> ids = PromptIds(prompt_, report);
-    absl::StatusOr<wire::Plan> plan =
-        MakePlan(sampling_, static_cast<int>(ids.size()), description(), chat_format());
+    const std::vector<int32_t> ids = PromptIds(request_, report);
+    absl::StatusOr<wire::Plan> plan = MakePlan(
+        request_.chat.sampling(), static_cast<int>(ids.size()), description(), chat_format());
     if (!plan.ok()) return End(plan.status());
     finish_.mutable_usage()->set_prompt_tokens(static_cast<int>(ids.size()));
-    pipeline_.emplace(*plan,
-                      std::vector<std::string>(sampling_.stop().begin(), sampling_.stop().end()));
+    *plan->mutable_reasoning() = prepared_.prompt.reasoning;
+    plan->set_grammar(prepared_.grammar);
+    pipeline_.emplace(*plan, prepared_.rules);
+    prepared_ = {};
     wire::Command command;
     command.mutable_generate()->mutable_prompt()->Assign(ids.begin(), ids.end());
     *command.mutable_generate()->mutable_plan() = *std::move(plan);
@@ -60,11 +64,8 @@ class GenerateFlow final : public Flow {
         SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_first_token());
       pipeline.Push(token, unsent_);
     }
-    if (const std::optional<FinishReason> reason = pipeline.finish()) {
-      finish_.set_reason(reason == FinishReason::kStop ? v1::FINISH_REASON_STOP
-                                                       : v1::FINISH_REASON_LENGTH);
-      finish_.set_matched_stop(pipeline.matched_stop());
-      finish_.mutable_usage()->set_completion_tokens(pipeline.tokens());
+    if (pipeline.finished()) {
+      pipeline.Describe(finish_);
       return End(absl::OkStatus());
     }
     if (report.last())
@@ -88,20 +89,22 @@ class GenerateFlow final : public Flow {
   void OnEnd(const absl::Status& status) override {
     if (!status.ok()) return sink_.on_end({}, status);
     finish_.set_model(head().model);
-    finish_.set_seed(sampling_.seed());
+    finish_.set_seed(request_.chat.sampling().seed());
     SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_total());
     const v1::Usage& usage = finish_.usage();
     spdlog::info(
         "request {} done: model={} device={} finish={} prompt={} cached={} completion={} "
         "resumes={} time={}",
         head().id, head().model, finish_.device(),
-        finish_.reason() == v1::FINISH_REASON_STOP ? "stop" : "length", usage.prompt_tokens(),
-        usage.cached_tokens(), usage.completion_tokens(), finish_.resumes(), FormatSpan(Elapsed()));
+        absl::AsciiStrToLower(
+            absl::StripPrefix(v1::FinishReason_Name(finish_.reason()), "FINISH_REASON_")),
+        usage.prompt_tokens(), usage.cached_tokens(), usage.completion_tokens(), finish_.resumes(),
+        FormatSpan(Elapsed()));
     sink_.on_end(std::move(unsent_), std::move(finish_));
   }
 
-  Prompt prompt_;
-  v1::Sampling sampling_;
+  GenerateRequest request_;
+  Prepared prepared_;
   ReplySink sink_;
   std::optional<ReplyPipeline> pipeline_;  // Set once the prompt is tokenized.
   bool started_ = false;
@@ -113,8 +116,7 @@ class GenerateFlow final : public Flow {
 }  // namespace
 
 CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink sink) {
-  absl::Status checked = CheckPrompt(request.prompt);
-  checked.Update(CheckSampling(request.sampling));
+  const absl::Status checked = CheckRequest(request);
   return std::make_shared<GenerateFlow>(runtime, std::move(request), std::move(sink))
       ->Start(checked);
 }

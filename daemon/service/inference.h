@@ -10,8 +10,9 @@ namespace drover {
 
 CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink sink);
 
-CancelHandle Tokenize(const Runtime& runtime, RequestHead head, Prompt prompt,
-                      Done<std::vector<int32_t>> done);
+// The prompt that Generate() would use, and its ids.
+CancelHandle Render(const Runtime& runtime, GenerateRequest request, bool want_pieces,
+                    Done<v1::RenderResponse> done);
 
 CancelHandle Detokenize(const Runtime& runtime, RequestHead head, std::vector<int32_t> ids,
                         bool skip_special, Done<std::string> done);

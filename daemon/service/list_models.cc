@@ -17,10 +17,14 @@ v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
   model.set_vocabulary_size(description.vocabulary_size());
   model.set_architecture(description.architecture());
   model.add_capabilities(v1::CAPABILITY_GENERATE);
-  if (catalog.FormatOf(model.name(), status.description)->status().ok())
-    model.add_capabilities(v1::CAPABILITY_CHAT);
+  const std::shared_ptr<const ChatFormat> format =
+      catalog.FormatOf(model.name(), status.description);
+  if (format->status().ok()) model.add_capabilities(v1::CAPABILITY_CHAT);
   model.add_capabilities(v1::CAPABILITY_TOKEN_IDS);
   if (description.can_resume()) model.add_capabilities(v1::CAPABILITY_RESUME);
+  model.add_capabilities(v1::CAPABILITY_GRAMMAR);
+  if (format->tool_format() != ToolFormat::kNone) model.add_capabilities(v1::CAPABILITY_TOOLS);
+  if (!format->reasoning().close.empty()) model.add_capabilities(v1::CAPABILITY_REASONING);
   return model;
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/str_join.h"
+#include "config/settings.h"
 #include "status/failure.h"
 #include "status/macros.h"
 #include "text/display.h"
@@ -11,9 +12,8 @@
 namespace drover {
 namespace {
 
-constexpr size_t kMaxMessages = 10'000;
-constexpr int kMaxStops = 256;
-constexpr int kMaxStopBytes = 1024;
+constexpr int kMaxMessages = 10'000;
+
 constexpr int kMaxBiases = 4096;
 constexpr int kAnyCount = std::numeric_limits<int>::max();
 
@@ -27,20 +27,20 @@ absl::Status InRange(std::string_view field, Number value, Number low, Number hi
       ", not ", value);
 }
 
-}  // namespace
-
-absl::Status CheckPrompt(const Prompt& prompt) {
-  const auto* messages = std::get_if<std::vector<ChatMessage>>(&prompt);
-  if (messages == nullptr) return absl::OkStatus();
-  RETURN_IF_ERROR(InRange<size_t>("the number of messages", messages->size(), 1, kMaxMessages));
-  for (size_t i = 0; i < messages->size(); ++i) {
-    const std::string& role = (*messages)[i].role;
-    if (std::ranges::count(kRoles, role) == 0) {
+absl::Status CheckChat(const v1::ChatRequest& chat) {
+  RETURN_IF_ERROR(InRange("the number of messages", chat.messages_size(), 1, kMaxMessages));
+  for (int i = 0; i < chat.messages_size(); ++i) {
+    const v1::Message& message = chat.messages(i);
+    if (std::ranges::count(kRoles, message.role()) == 0) {
       return Failure(Reason::kInvalidArgument, "messages[", i, "].role must be one of ",
-                     absl::StrJoin(kRoles, ", "), ", not ", Quoted(role));
+                     absl::StrJoin(kRoles, ", "), ", not ", Quoted(message.role()));
     }
+    RETURN_IF_ERROR(
+        InRange("the number of a message's tool calls", message.tool_calls_size(), 0, 1024));
   }
-  return absl::OkStatus();
+  RETURN_IF_ERROR(InRange<int>("tool_choice.mode", chat.tool_choice().mode(), v1::ToolMode_MIN,
+                               v1::ToolMode_MAX));
+  return InRange("reasoning_budget", chat.reasoning_budget(), 0, kAnyCount);
 }
 
 absl::Status CheckSampling(const v1::Sampling& s) {
@@ -70,6 +70,13 @@ absl::Status CheckSampling(const v1::Sampling& s) {
   return absl::OkStatus();
 }
 
+}  // namespace
+
+absl::Status CheckRequest(const GenerateRequest& request) {
+  if (!request.raw) RETURN_IF_ERROR(CheckChat(request.chat));
+  return CheckSampling(request.chat.sampling());
+}
+
 absl::Status CheckTokenId(int32_t id, std::string_view field, const wire::ModelDescription& model) {
   return InRange(field, id, 0, model.vocabulary_size() - 1);
 }
@@ -95,6 +102,7 @@ absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
   plan.set_seed(s.seed());
   plan.set_max_tokens(s.has_max_tokens() ? std::min(s.max_tokens(), room) : room);
   plan.mutable_end_ids()->Assign(format.end_ids().begin(), format.end_ids().end());
+  plan.mutable_visible_ids()->Assign(format.visible_ids().begin(), format.visible_ids().end());
   plan.set_logprobs(s.logprobs() || s.top_logprobs() > 0);
   plan.set_top_logprobs(s.top_logprobs());
   int banned = 0;

@@ -7,12 +7,11 @@
 namespace drover {
 
 // What can be checked without the model.
-absl::Status CheckPrompt(const Prompt& prompt);
-absl::Status CheckSampling(const v1::Sampling& sampling);
+absl::Status CheckRequest(const GenerateRequest& request);
 
 absl::Status CheckTokenId(int32_t id, std::string_view field, const wire::ModelDescription& model);
 
-// `sampling` has passed CheckSampling(), and has a seed.
+// `sampling` has passed CheckRequest(), and has a seed.
 absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& sampling, int prompt_tokens,
                                     const wire::ModelDescription& model, const ChatFormat& format);
 

@@ -2,14 +2,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "daemon/chat/message.h"
 #include "daemon/reply/pipeline.h"
-#include "drover/v1/generation.pb.h"
+#include "drover/v1/inference.pb.h"
 
 namespace drover {
 
@@ -19,8 +18,6 @@ struct RawText {
   bool parse_special = true;
 };
 
-using Prompt = std::variant<RawText, std::vector<ChatMessage>>;
-
 struct RequestHead {
   std::string id;  // Printable.
   std::string model;
@@ -28,8 +25,9 @@ struct RequestHead {
 
 struct GenerateRequest {
   RequestHead head;
-  Prompt prompt;
-  v1::Sampling sampling;
+  v1::ChatRequest chat;  // Its `model` is not used.
+  // In place of messages. The reply is then plain text, with no reasoning and no calls.
+  std::optional<RawText> raw;
 };
 
 // Called from any thread, one call at a time.

@@ -31,20 +31,40 @@ class TextFlow : public Flow {
   Result result_;
 };
 
-class TokenizeFlow final : public TextFlow<std::vector<int32_t>> {
+class RenderFlow final : public TextFlow<v1::RenderResponse> {
  public:
-  TokenizeFlow(const Runtime& runtime, RequestHead head, Prompt prompt,
-               Done<std::vector<int32_t>> done)
-      : TextFlow(runtime, std::move(head), std::move(done)), prompt_(std::move(prompt)) {}
+  RenderFlow(const Runtime& runtime, GenerateRequest request, bool want_pieces,
+             Done<v1::RenderResponse> done)
+      : TextFlow(runtime, request.head, std::move(done)),
+        request_(std::move(request)),
+        want_pieces_(want_pieces) {}
 
  private:
   absl::StatusOr<wire::Command> Prepare(const wire::ModelDescription& /*model*/,
-                                        const ChatFormat& format) const override {
-    return TokenizeCommand(prompt_, format);
+                                        const ChatFormat& format) override {
+    ASSIGN_OR_RETURN(wire::Command command, TokenizeCommand(request_, format, prepared_));
+    command.mutable_tokenize()->set_want_pieces(want_pieces_);
+    return command;
   }
-  void OnReport(const wire::Report& report) override { Succeed(PromptIds(prompt_, report)); }
 
-  Prompt prompt_;
+  void OnReport(const wire::Report& report) override {
+    const std::vector<int32_t> ids = PromptIds(request_, report);
+    v1::RenderResponse response;
+    response.set_request_id(head().id);
+    response.set_prompt(ToValidUtf8(prepared_.prompt.text));
+    response.mutable_ids()->Assign(ids.begin(), ids.end());
+    if (want_pieces_ && response.ids_size() > report.tokenized().ids_size()) {
+      const auto& markers = description().markers();
+      const auto bos = std::ranges::find(markers, ids[0], &wire::Marker::id);
+      response.add_pieces(bos != markers.end() ? bos->text() : "");
+    }
+    response.mutable_pieces()->MergeFrom(report.tokenized().pieces());
+    Succeed(std::move(response));
+  }
+
+  GenerateRequest request_;
+  bool want_pieces_;
+  Prepared prepared_;
 };
 
 class DetokenizeFlow final : public TextFlow<std::string> {
@@ -57,7 +77,7 @@ class DetokenizeFlow final : public TextFlow<std::string> {
 
  private:
   absl::StatusOr<wire::Command> Prepare(const wire::ModelDescription& model,
-                                        const ChatFormat& /*format*/) const override {
+                                        const ChatFormat& /*format*/) override {
     for (const int32_t id : ids_) RETURN_IF_ERROR(CheckTokenId(id, "a token id", model));
     wire::Command command;
     command.mutable_detokenize()->mutable_ids()->Assign(ids_.begin(), ids_.end());
@@ -72,11 +92,10 @@ class DetokenizeFlow final : public TextFlow<std::string> {
 
 }  // namespace
 
-CancelHandle Tokenize(const Runtime& runtime, RequestHead head, Prompt prompt,
-                      Done<std::vector<int32_t>> done) {
-  const absl::Status checked = CheckPrompt(prompt);
-  return std::make_shared<TokenizeFlow>(runtime, std::move(head), std::move(prompt),
-                                        std::move(done))
+CancelHandle Render(const Runtime& runtime, GenerateRequest request, bool want_pieces,
+                    Done<v1::RenderResponse> done) {
+  const absl::Status checked = CheckRequest(request);
+  return std::make_shared<RenderFlow>(runtime, std::move(request), want_pieces, std::move(done))
       ->Start(checked);
 }
 

@@ -55,6 +55,21 @@ TEST_F(Cli, ThePromptIsItsWordsAndWhatIsPiped) {
   EXPECT_THAT(Run("printf '\\377' | drover chat").err, HasSubstr("not UTF-8"));
 }
 
+TEST_F(Cli, RendersARequestAndAnswersWithinASchema) {
+  Serve(Says({"free"}));
+  const std::string request =
+      dir.Write("r.json", R"({"messages": [{"role": "user", "content": "a"}]})");
+  EXPECT_THAT(Run("drover render --system s --request " + request).out,
+              testing::StartsWith("<|im_start|>system\ns<|im_end|>\n<|im_start|>user\na<|im_end|>"
+                                  "\n<|im_start|>assistant\n\n"
+                                  "--- 31 tokens ---\n      3 \"<|im_start|>\"\n"));
+  EXPECT_EQ(
+      Run("drover chat hi --json-schema " + dir.Write("s.json", "\xEF\xBB\xBF{\"const\": [1]}\r\n"))
+          .out,
+      "[1]\n");
+  EXPECT_EQ(Run("drover chat hi --grammar /nonexistent").code, 2);
+}
+
 TEST_F(Cli, CtrlCStopsTheReplyAndFreesItsSlot) {
   ServeFaulty();
   dir.Write("hold", "");

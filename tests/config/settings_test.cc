@@ -39,6 +39,12 @@ TEST(Flags, AModelIsEnough) {
   EXPECT_THAT(settings.models.at(0).devices, ElementsAre("cpu0"));
 }
 
+TEST(Flags, AStopMayRepeatAndHoldACommaOrALineBreak) {
+  const Settings settings =
+      Must(FromFlags({"--model", "m", "--stop", "[a,b]", "--stop", R"(\n\\n)"}));
+  EXPECT_THAT(settings.models.at(0).stop, ElementsAre("[a,b]", "\n\\n"));
+}
+
 TEST(Flags, OnlyLocalAddressesAreAllowedByDefault) {
   for (const char* local :
        {"127.0.0.2:1", "[::1]:1", "LOCALHOST:1", "unix:/run/d.sock", "unix:///run/d.sock"}) {
@@ -124,13 +130,14 @@ TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
     if (line.size() > 1 && line[0] == '#' && absl::ascii_isalpha(line[1])) line.remove_prefix(1);
     absl::StrAppend(&uncommented, line, "\n");
   }
+  dir.Write("mine.jinja", "\xEF\xBB\xBFmine");
   const Settings shown = Must(Read(uncommented));
   const Settings defaults;
   EXPECT_EQ(shown.grpc, defaults.grpc);
   EXPECT_EQ(shown.limits, defaults.limits);
   EXPECT_EQ(shown.supervision, defaults.supervision);
   EXPECT_EQ(shown.models.at(0).slots, ModelSettings().slots);
-  EXPECT_EQ(shown.models.at(0).name, "smol");
+  EXPECT_EQ(shown.models.at(0).chat_template, "mine");
 }
 
 }  // namespace

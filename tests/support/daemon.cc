@@ -65,6 +65,8 @@ Streamed Stream(const Client& client, const v1::StreamChatRequest& request,
       request,
       [&](const v1::StreamChatResponse& part) {
         all.text += part.content();
+        all.reasoning += part.reasoning();
+        all.calls.insert(all.calls.end(), part.tool_calls().begin(), part.tool_calls().end());
         all.parts.push_back(part.content());
         all.logprobs.insert(all.logprobs.end(), part.logprobs().begin(), part.logprobs().end());
         all.finishes += part.has_finish() ? 1 : 0;

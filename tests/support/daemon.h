@@ -50,6 +50,8 @@ class Program {
 struct Streamed {
   absl::Status status;
   std::string text;
+  std::string reasoning;
+  std::vector<v1::ToolCall> calls;
   std::vector<v1::TokenLogprob> logprobs;
   std::vector<std::string> parts;
   int finishes = 0;

@@ -111,6 +111,7 @@ nlohmann::json TinyTokenizer(bool sentence_piece) {
 
 std::string TestModel::Write(const std::string& path) const {
   TestVocabulary vocabulary;
+  for (const std::string& piece : controls) vocabulary.Id(piece, LLAMA_TOKEN_TYPE_CONTROL);
   std::vector<std::string> states = {""};
   for (const auto& [from, to] : script) {
     vocabulary.Id(to);

@@ -23,6 +23,7 @@ struct TestModel {
   unsigned seed = 1;
   std::string chat_template{kChatMl};
   int context = 4096;
+  std::vector<std::string> controls;  // Pieces that are control tokens.
   bool add_bos = false;
   bool add_space_prefix = false;
   std::string architecture = "llama";

@@ -88,7 +88,7 @@ TEST_F(RealAttention, AReplyGoesOnFromAnyToken) {
 }
 
 TEST_F(RealAttention, ALongPromptDoesNotStallARunningReply) {
-  Must(model->Start(1, Generation(0, 5, 1)));
+  Must(model->Start(1, Generation(0, 1, 1)));
   model.Step();
   Must(model->Start(2, Generation(0, 2000, 2)));
   for (int step = 0; step < 5; ++step) model.Step();
@@ -107,12 +107,34 @@ TEST_F(RealAttention, ShortPromptsCannotStarveALongOne) {
 }
 
 TEST_F(RealAttention, ACancelFreesItsSlotAtOnce) {
-  for (int id = 1; id <= 3; ++id) Must(model->Start(id, Generation(0, 5, id)));
+  for (int id = 1; id <= 3; ++id) Must(model->Start(id, Generation(0, 1, id)));
   model.Step();
   EXPECT_FALSE(model->Start(4, Generation(0, 5, 4)).ok());
   model->Cancel(2);
   Run(4, Generation(0, 5, 4));
   EXPECT_EQ(model.replies[2].size(), 1);
+}
+
+TEST_F(RealAttention, AReplyGoesOnInsideItsReasoningAndItsGrammar) {
+  wire::Generate call = Generation(0, 20, 1);
+  wire::Plan& plan = *call.mutable_plan();
+  plan.set_max_tokens(40);
+  plan.add_end_ids(kTurnEnd);
+  plan.add_biases()->set_id(kTurnEnd);
+  plan.mutable_biases(0)->set_bias(-50);
+  plan.mutable_reasoning()->set_close("</r>");
+  plan.mutable_reasoning()->set_opened(true);
+  plan.mutable_reasoning()->set_budget(5);
+  plan.set_grammar(R"(root ::= "[" [a-zé]{6} "]")");
+  const std::vector<int32_t> whole = Cold(call);
+  wire::Detokenize ids;
+  ids.mutable_ids()->Assign(whole.begin() + 5, whole.end());
+  EXPECT_THAT(Must(model->Detokenize(ids)),
+              testing::MatchesRegex("</r>\\s*\\[.{6,12}\\]<\\|im_end\\|>"));
+  for (int done = 1; done < std::ssize(whole); ++done) {
+    call.mutable_reply()->Assign(whole.begin(), whole.begin() + done);
+    EXPECT_EQ(Cold(call), std::vector(whole.begin() + done, whole.end())) << done;
+  }
 }
 
 TEST(FullContext, EverySlotCanFillItsOwn) {

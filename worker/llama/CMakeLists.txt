@@ -1,3 +1,3 @@
 drover_library(drover_llama
-  SOURCES engine.cc gguf_file.cc library.cc model.cc sampler.cc slots.cc vocabulary.cc
-  PUBLIC drover_loop llama PRIVATE drover_process drover_text ${CMAKE_DL_LIBS})
+  SOURCES engine.cc gguf_file.cc library.cc model.cc reply_guide.cc sampler.cc slots.cc vocabulary.cc
+  PUBLIC drover_loop drover_text llama PRIVATE drover_process ${CMAKE_DL_LIBS})

@@ -68,10 +68,12 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
       !std::ranges::all_of(call.plan().biases(), known, &wire::Bias::id)) {
     return absl::InvalidArgumentError("the request does not fit the model");
   }
+  ASSIGN_OR_RETURN(std::unique_ptr<ReplyGuide> guide, ReplyGuide::Make(vocabulary_, call.plan()));
+  for (const llama_token token : call.reply()) RETURN_IF_ERROR(guide->Accept(token));
   const std::optional<int> slot = cache_.Take(ids);
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
-  calls_.push_back(
-      {id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size())});
+  calls_.push_back({id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size()),
+                    std::move(guide)});
   return absl::OkStatus();
 }
 
@@ -111,7 +113,8 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   size_t room = ChunkSize(hurry || !shares.empty());
   for (Call* call : reading) {
     if (room == 0) break;
-    shares.push_back({call, std::min(room, Unread(*call))});
+    // The last token has a step of its own, as it has when the rest is cached: the same logits.
+    shares.push_back({call, std::min(room, Unread(*call) - 1)});
     room -= shares.back().tokens;
   }
   return shares;
@@ -134,7 +137,7 @@ absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Call& call) {
   const float* logits = llama_get_logits_ith(parts_.context.get(), index);
   if (logits == nullptr) return absl::InternalError("the model gave no logits");
   return sampler_.Choose({logits, static_cast<size_t>(vocabulary_.size())}, call.plan, call.ids,
-                         call.prompt_size);
+                         call.prompt_size, call.guide.get());
 }
 
 absl::Status LlamaModel::AddToken(const Share& share, wire::Report& report) {
@@ -142,13 +145,14 @@ absl::Status LlamaModel::AddToken(const Share& share, wire::Report& report) {
   ASSIGN_OR_RETURN(const Sample sample, SampleAt(share.logits_index, call));
   const auto fill = [&](wire::Token& token, llama_token id, float logprob) {
     token.set_id(id);
-    token.set_text(vocabulary_.Bytes(id, /*special=*/false));
+    token.set_text(call.guide->TextOf(id));
     token.set_logprob(logprob);
   };
   wire::Token& token = *report.mutable_progress()->add_tokens();
   fill(token, sample.id, sample.logprob);
   for (const ScoredToken& other : sample.top) fill(*token.add_top(), other.id, other.score);
   call.ids.push_back(sample.id);
+  RETURN_IF_ERROR(call.guide->Accept(sample.id));
   report.set_last(
       std::ranges::count(call.plan.end_ids(), sample.id) > 0 ||
       std::cmp_greater_equal(call.ids.size() - call.prompt_size, call.plan.max_tokens()));
@@ -179,7 +183,13 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
     report.set_id(call.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(call.slot)));
     report.mutable_progress()->set_cached(static_cast<int>(call.cached.value_or(0)));
-    if (Unread(call) == 0) RETURN_IF_ERROR(AddToken(share, report));
+    const absl::Status status = Unread(call) == 0 ? AddToken(share, report) : absl::OkStatus();
+    if (absl::IsFailedPrecondition(status)) {
+      report.set_error(status.message());
+      report.set_last(true);
+    } else {
+      RETURN_IF_ERROR(status);
+    }
     if (report.last()) ended.push_back(call.id);
   }
   for (const uint64_t id : ended) Cancel(id);

@@ -6,6 +6,7 @@
 
 #include "absl/time/time.h"
 #include "worker/llama/batch.h"
+#include "worker/llama/reply_guide.h"
 #include "worker/llama/sampler.h"
 #include "worker/llama/slots.h"
 #include "worker/llama/vocabulary.h"
@@ -51,6 +52,7 @@ class LlamaModel final : public EngineModel {
     wire::Plan plan;
     std::vector<llama_token> ids;  // The prompt, then the reply.
     size_t prompt_size;
+    std::unique_ptr<ReplyGuide> guide;
     std::optional<size_t> cached;  // Set when it first reads.
   };
   // A call's share of one step.

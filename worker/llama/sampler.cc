@@ -5,6 +5,8 @@
 #include <limits>
 #include <unordered_set>
 
+#include "status/macros.h"
+
 namespace drover {
 namespace {
 
@@ -97,9 +99,8 @@ void Sampler::KeepNucleus(const wire::Plan& plan, float best, double total) {
   candidates_.resize(kept);
 }
 
-absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire::Plan& plan,
-                                       std::span<const int32_t> ids, size_t prompt_size) {
-  const std::span<const float> scores = Adjust(logits, plan, ids, prompt_size);
+absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire::Plan& plan,
+                                      size_t position) {
   const float temperature = plan.temperature();
   const size_t top_k = temperature == 0 ? 1 : plan.top_k();
   // Without top-k, a floor under which min-p would drop a token anyway keeps the sort short.
@@ -111,7 +112,7 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
   const float best = std::ranges::min_element(candidates_, Better)->score;
   if (!std::isfinite(best)) return absl::InternalError("the model's logits are infinite");
 
-  Sample sample{.id = candidates_[0].id};
+  int32_t chosen = candidates_[0].id;
   if (candidates_.size() > 1) {
     if (plan.top_p() < 1) {
       double total = all ? SumOfWeights(scores, best, temperature) : 0;
@@ -122,13 +123,33 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
       }
       KeepNucleus(plan, best, total);
     }
-    const uint64_t key = Mix(Mix(plan.seed()) + (ids.size() - prompt_size));
+    const uint64_t key = Mix(Mix(plan.seed()) + position);
     double winner = std::numeric_limits<double>::lowest();
     for (const ScoredToken& token : candidates_) {
       if (token.score < best - margin) continue;
       const double score = (token.score - best) / temperature + GumbelNoise(key, token.id);
-      if (score > winner) std::tie(winner, sample.id) = std::pair(score, token.id);
+      if (score > winner) std::tie(winner, chosen) = std::pair(score, token.id);
     }
+  }
+
+  return chosen;
+}
+
+absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire::Plan& plan,
+                                       std::span<const int32_t> ids, size_t prompt_size,
+                                       Guide* guide) {
+  const std::span<const float> scores = Adjust(logits, plan, ids, prompt_size);
+  Sample sample;
+  ASSIGN_OR_RETURN(sample.id, Draw(scores, plan, ids.size() - prompt_size));
+  if (const std::optional<int32_t> forced = guide != nullptr ? guide->Forced() : std::nullopt) {
+    sample.id = *forced;
+  } else if (guide != nullptr && !guide->Allows(sample.id)) {
+    // Checking the whole vocabulary is slow, so it waits until the free choice has failed.
+    if (scores.data() != adjusted_.data()) adjusted_.assign(scores.begin(), scores.end());
+    guide->Mask(adjusted_);
+    if (Largest(adjusted_) == kBanned)
+      return absl::FailedPreconditionError("the grammar allows no further token");
+    ASSIGN_OR_RETURN(sample.id, Draw(adjusted_, plan, ids.size() - prompt_size));
   }
 
   if (plan.logprobs()) {

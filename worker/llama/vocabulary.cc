@@ -60,12 +60,13 @@ std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_sp
   return ids;
 }
 
-std::vector<llama_token> Vocabulary::EncodeContinued(std::string_view text) const {
-  if (!adds_space_) return Encode(text, false);
+std::vector<llama_token> Vocabulary::EncodeContinued(std::string_view text,
+                                                     bool parse_special) const {
+  if (!adds_space_) return Encode(text, parse_special);
   // A character that merges with nothing takes the added space, and is then dropped with it.
   constexpr std::string_view kLoner = "\x01";
   const std::vector<llama_token> lead = Encode(kLoner, false);
-  std::vector<llama_token> ids = Encode(absl::StrCat(kLoner, text), false);
+  std::vector<llama_token> ids = Encode(absl::StrCat(kLoner, text), parse_special);
   ids.erase(ids.begin(), std::ranges::mismatch(ids, lead).in1);
   return ids;
 }
@@ -103,6 +104,8 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
   } catch (const std::exception& error) {
     return absl::InvalidArgumentError(absl::StrCat("the tokenizer failed: ", error.what()));
   }
+  for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
+    out.add_pieces(Bytes(out.ids(i), true));
   return out;
 }
 

@@ -25,9 +25,15 @@ class Vocabulary {
   // The token's bytes. A control token has none unless `special`.
   std::string Bytes(llama_token id, bool special) const;
 
+  // The ids that spell a marker in the middle of a reply.
+  std::vector<llama_token> Spell(std::string_view marker) const {
+    return EncodeContinued(marker, true);
+  }
+  const llama_vocab* get() const { return vocab_; }
+
  private:
   std::vector<llama_token> Encode(std::string_view text, bool parse_special) const;
-  std::vector<llama_token> EncodeContinued(std::string_view text) const;
+  std::vector<llama_token> EncodeContinued(std::string_view text, bool parse_special = false) const;
   void AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const;
 
   const llama_vocab* vocab_;

@@ -72,6 +72,8 @@ class Client {
   absl::Status StreamComplete(const v1::StreamCompleteRequest& request,
                               const OnMessage<v1::StreamCompleteResponse>& on_message,
                               const CallOptions& options = {}) const;
+  absl::StatusOr<v1::RenderResponse> Render(const v1::RenderRequest& request,
+                                            const CallOptions& options = {}) const;
   absl::StatusOr<v1::TokenizeResponse> Tokenize(const v1::TokenizeRequest& request,
                                                 const CallOptions& options = {}) const;
   absl::StatusOr<v1::DetokenizeResponse> Detokenize(const v1::DetokenizeRequest& request,

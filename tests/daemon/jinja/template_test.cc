@@ -47,6 +47,7 @@ TEST(Template, RemembersWhichBytesAreForeignThroughEveryOperation) {
       {"{{ 'a%s' % m }}{{ 'b{}'.format(m) }}", "aX,YbX,Y"},
       {"{% set s %}a{{ m }}{% endset %}{% macro f(x) %}b{{ x }}{% endmacro %}{{ f(s) * 2 }}",
        "baX,YbaX,Y"},
+      {"{{ dict(**{m: 'a'})|list }}", "['X,Y']"},
       {"{% for c in m %}{{ c }}k{% endfor %}{{ {m: 1}|first }}", "Xk,kYkX,Y"},
   };
   for (const auto& [source, expected] : cases) {

@@ -1,0 +1,146 @@
+#include "client/cli/chat_flags.h"
+
+#include <google/protobuf/json/json.h>
+
+#include <fstream>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "text/display.h"
+#include "text/utf8.h"
+
+namespace drover::cli {
+namespace {
+
+void AddSamplingFlags(CLI::App& command, v1::Sampling& sampling) {
+  const auto add = [&]<typename T>(const char* flag, void (v1::Sampling::*set)(T),
+                                   const char* help) {
+    command
+        .add_option_function<T>(
+            flag, [&sampling, set](T value) { (sampling.*set)(value); }, help)
+        ->group("Sampling");
+  };
+  add("--temperature", &v1::Sampling::set_temperature, "0 always takes the likeliest token (0.8)");
+  add("--top-k", &v1::Sampling::set_top_k, "Keep this many tokens; 0 keeps all (40)");
+  add("--top-p", &v1::Sampling::set_top_p, "Keep tokens up to this total probability (0.95)");
+  add("--min-p", &v1::Sampling::set_min_p, "Drop tokens under this share of the best (0.05)");
+  add("--repeat-penalty", &v1::Sampling::set_repeat_penalty, "Above 1 discourages repeats (1)");
+  add("--repeat-window", &v1::Sampling::set_repeat_window,
+      "Tokens that the repeat penalty sees (64)");
+  add("--presence-penalty", &v1::Sampling::set_presence_penalty, "-2 to 2 (0)");
+  add("--frequency-penalty", &v1::Sampling::set_frequency_penalty, "-2 to 2 (0)");
+  add("--seed", &v1::Sampling::set_seed, "The same seed repeats a reply (random)");
+  add("--max-tokens", &v1::Sampling::set_max_tokens, "The longest reply (the rest of the context)");
+
+  const auto add_list = [&](const char* flag, const char* type,
+                            const std::function<void(const std::string&)>& each, const char* help) {
+    // Not a vector option, which would take "[a,b]" for two values.
+    command.add_option_function<std::string>(flag, each, help)
+        ->trigger_on_parse()
+        ->type_name(type)
+        ->group("Sampling");
+  };
+  add_list(
+      "--stop", "TEXT",
+      [&sampling](const std::string& stop) { sampling.add_stop(ToValidUtf8(Unescaped(stop))); },
+      "End the reply before this text, in which \\n is a line break; may be repeated");
+  add_list(
+      "--logit-bias", "ID=BIAS",
+      [&sampling](const std::string& text) {
+        const std::pair<std::string, std::string> halves =
+            absl::StrSplit(text, absl::MaxSplits('=', 1));
+        int id = 0;
+        double bias = 0;
+        if (!absl::SimpleAtoi(halves.first, &id) || !absl::SimpleAtod(halves.second, &bias)) {
+          throw CLI::ValidationError("--logit-bias", text + " is not ID=BIAS, such as 1234=-100");
+        }
+        (*sampling.mutable_logit_bias())[id] = bias;
+      },
+      "Add -100 to 100 to a token's logit; may be repeated");
+}
+
+// The prompt is what no option takes. As a positional option, "[a,b]" would be read as a list.
+std::vector<std::string> PromptWords(const CLI::App& command) {
+  std::vector<std::string> words = command.remaining();
+  for (const std::string& word : words) {
+    if (word.size() > 1 && word[0] == '-' && word.find_first_of(" \n") == std::string::npos)
+      throw CLI::ExtrasError({word});
+  }
+  return words;
+}
+
+std::string ReadTextFile(const std::string& path) {
+  constexpr size_t kMaxBytes = size_t{16} << 20;
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxBytes + 1, '\0');
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  if (text.empty() || text.size() > kMaxBytes || ToValidUtf8(text) != text) {
+    throw CLI::ValidationError(path, "must be a readable file of UTF-8 text, of up to 16 MiB");
+  }
+  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+}
+
+void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
+  using Text = const std::string&;
+  const auto add = [&](const char* flag, const char* type, const std::function<void(Text)>& set,
+                       const char* help) {
+    command.add_option_function<std::string>(flag, set, help)->type_name(type);
+  };
+  // First, so that the other flags win over it.
+  add(
+      "--request", "FILE",
+      [&request](Text path) {
+        v1::StreamChatRequest read;
+        const absl::Status status =
+            google::protobuf::json::JsonStringToMessage(ReadTextFile(path), &read);
+        if (!status.ok()) throw CLI::ValidationError(path, std::string(status.message()));
+        request.MergeFrom(read);
+      },
+      "A ChatRequest as JSON, for several turns or tools");
+  add(
+      "-m,--model", "NAME", [&request](Text name) { request.set_model(ToValidUtf8(name)); },
+      "The model, if the daemon has several");
+  command.add_flag_callback(
+      "--json-object", [&request] { request.mutable_response_format()->set_json_object(true); },
+      "Answer with a JSON object");
+  add(
+      "--json-schema", "FILE",
+      [&request](Text path) {
+        request.mutable_response_format()->set_json_schema(ReadTextFile(path));
+      },
+      "Answer with JSON that fits this schema");
+  add(
+      "--grammar", "FILE",
+      [&request](Text path) { request.mutable_response_format()->set_grammar(ReadTextFile(path)); },
+      "Answer within this GBNF grammar");
+  add(
+      "--template-arguments", "JSON",
+      [&request](Text json) { request.set_template_arguments(ToValidUtf8(json)); },
+      "More variables for the chat template");
+  command.add_option_function<int>(
+      "--reasoning-budget", [&request](int tokens) { request.set_reasoning_budget(tokens); },
+      "The most tokens of reasoning; 0 skips it");
+}
+
+}  // namespace
+
+void AddChatFlags(CLI::App& command, ChatOptions& options) {
+  command.allow_extras()->parse_complete_callback([&] { options.words = PromptWords(command); });
+  command.usage("drover " + command.get_name() + " [OPTIONS] [PROMPT...]");
+  command.footer("What is piped in follows the prompt. With neither, chat holds a conversation.");
+  AddRequestFlags(command, options.request);
+  command.add_option("--system", options.system, "A system message");
+  command.add_option("--request-id", options.call.request_id,
+                     "The request's id in the daemon's log");
+  command
+      .add_option_function<double>(
+          "--timeout",
+          [&options](double seconds) { options.call.timeout = absl::Seconds(seconds); },
+          "Give up after this many seconds")
+      ->check(CLI::Range(0.001, 1e7));
+  command.add_flag("--stats", options.stats, "Print token counts and timings on stderr");
+  AddSamplingFlags(command, *options.request.mutable_sampling());
+}
+
+}  // namespace drover::cli

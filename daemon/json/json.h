@@ -1,0 +1,29 @@
+// JSON from a request or from a model. Keys keep their order, which is part of a prompt.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace drover {
+
+using OrderedJson = nlohmann::ordered_json;
+
+inline constexpr size_t kMaxJsonDepth = 64;
+inline constexpr size_t kMaxJsonMembers = 4096;
+
+// A failure is INVALID_ARGUMENT, and calls the text `what`.
+absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view what);
+
+// The same for an object. Blank text is an empty one.
+absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view what);
+
+// The size of the object or array that `text` starts with, or npos if it is not closed.
+size_t JsonExtent(std::string_view text);
+
+// A member, or null if `object` lacks it or is no object.
+const OrderedJson& Field(const OrderedJson& object, std::string_view key);
+
+}  // namespace drover

@@ -1,0 +1,123 @@
+#include "daemon/service/prepare.h"
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "daemon/grammar/schema.h"
+#include "daemon/tools/call_grammar.h"
+#include "status/failure.h"
+#include "status/macros.h"
+#include "text/display.h"
+
+namespace drover {
+namespace {
+
+bool RequiresCall(const v1::ToolChoice& choice) {
+  return choice.mode() == v1::TOOL_MODE_REQUIRED || !choice.name().empty();
+}
+
+absl::Status ChooseTools(const v1::ChatRequest& chat, const std::string& model,
+                         const ChatFormat& format, ReplyRules& rules) {
+  const v1::ToolChoice& choice = chat.tool_choice();
+  ASSIGN_OR_RETURN(rules.tools, ReadTools(chat.tools()));
+  if (choice.mode() == v1::TOOL_MODE_NONE) rules.tools.clear();
+  if (!choice.name().empty() && std::ranges::count(rules.tools, choice.name(), &Tool::name) == 0) {
+    return Failure(Reason::kInvalidArgument, "tool_choice names ", Quoted(choice.name()),
+                   ", which is not among the tools in use");
+  }
+  if (rules.tools.empty()) {
+    return RequiresCall(choice) ? Failure(Reason::kInvalidArgument,
+                                          "tool_choice requires a call, but there are no tools")
+                                : absl::OkStatus();
+  }
+  if (format.tool_format() == ToolFormat::kNone) {
+    return Failure(Reason::kUnsupported, "model ", Quoted(model),
+                   " cannot call tools: its chat template has no format that Drover knows (those "
+                   "of Qwen, Hermes, "
+                   "Qwen3-Coder, Llama 3, Mistral and GLM); use another model, or give this one a "
+                   "`chat_template`");
+  }
+  rules.tool_format = format.tool_format();
+  rules.one_call = !choice.name().empty() || (choice.has_parallel() && !choice.parallel());
+  rules.first_call_id = uint64_t{std::random_device()()} << 31 ^ std::random_device()();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRules& rules) {
+  const v1::ResponseFormat& wanted = chat.response_format();
+  const bool required = RequiresCall(chat.tool_choice());
+  if (wanted.has_grammar()) {
+    const std::string& text = wanted.grammar();
+    if (!rules.tools.empty())
+      return Failure(Reason::kInvalidArgument, "a raw grammar cannot be combined with tools");
+    if (text.empty() || text.size() > kMaxGrammarBytes || text.find('\0') != std::string::npos) {
+      return Failure(Reason::kInvalidArgument, "the grammar must be 1 byte to 4 MiB of text");
+    }
+    return text;
+  }
+  if (!required && !wanted.json_object() && !wanted.has_json_schema()) return "";
+
+  // With both a format and tools, the model chooses between an answer and calls.
+  Grammar grammar;
+  std::vector<std::string> choices;
+  if (!required) {
+    ASSIGN_OR_RETURN(
+        const OrderedJson schema,
+        ParseJson(wanted.json_object() ? R"({"type": "object"})" : wanted.json_schema(),
+                  "json_schema"));
+    ASSIGN_OR_RETURN(choices.emplace_back(), AddSchema(grammar, schema, "json_schema"));
+  }
+  if (!rules.tools.empty()) {
+    std::vector<Tool> tools = rules.tools;
+    const std::string& only = chat.tool_choice().name();
+    std::erase_if(tools, [&](const Tool& tool) { return !only.empty() && tool.name != only; });
+    ASSIGN_OR_RETURN(choices.emplace_back(),
+                     AddCallGrammar(grammar, rules.tool_format, tools, !rules.one_call));
+  }
+  return grammar.Finish(grammar.AnyOf(choices));
+}
+
+absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat,
+                                          const std::vector<Tool>& tools, const ChatFormat& format,
+                                          absl::Time now) {
+  Conversation conversation{{chat.messages().begin(), chat.messages().end()}, tools};
+  ASSIGN_OR_RETURN(conversation.arguments,
+                   ParseObject(chat.template_arguments(), "template_arguments"));
+  // Both ways to turn reasoning off reach both the template and the worker.
+  const bool off = Field(conversation.arguments, "enable_thinking") == false ||
+                   (chat.has_reasoning_budget() && chat.reasoning_budget() == 0);
+  if (off) conversation.arguments["enable_thinking"] = false;
+  ASSIGN_OR_RETURN(RenderedPrompt prompt, format.Prompt(conversation, now));
+  if (off || chat.has_reasoning_budget())
+    prompt.reasoning.set_budget(off ? 0 : chat.reasoning_budget());
+  return prompt;
+}
+
+}  // namespace
+
+absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request, const ModelSettings& model,
+                                        const ChatFormat& format, absl::Time now) {
+  const v1::ChatRequest& chat = request.chat;
+  Prepared prepared;
+  std::set<std::string> stops(model.stop.begin(), model.stop.end());
+  stops.insert(chat.sampling().stop().begin(), chat.sampling().stop().end());
+  prepared.rules.stops.assign(stops.begin(), stops.end());
+  prepared.rules.trim_role_markers = model.trim_role_markers;
+
+  if (request.raw) {
+    prepared.prompt.text = request.raw->text;
+    wire::Piece& piece = *prepared.prompt.pieces.add_pieces();
+    *(request.raw->parse_special ? piece.mutable_marked_text() : piece.mutable_text()) =
+        request.raw->text;
+  } else if (!format.status().ok()) {
+    return WithContext(format.status(), absl::StrCat("model ", Quoted(model.name), " cannot chat"));
+  } else {
+    RETURN_IF_ERROR(ChooseTools(chat, model.name, format, prepared.rules));
+    ASSIGN_OR_RETURN(prepared.prompt, RenderChat(chat, prepared.rules.tools, format, now));
+  }
+  ASSIGN_OR_RETURN(prepared.grammar, GrammarOf(chat, prepared.rules));
+  return prepared;
+}
+
+}  // namespace drover

@@ -1,0 +1,21 @@
+// All that a request asks of a model, worked out before any worker is involved.
+#pragma once
+
+#include "config/settings.h"
+#include "daemon/chat/format.h"
+#include "daemon/service/request.h"
+
+namespace drover {
+
+struct Prepared {
+  RenderedPrompt prompt;
+  std::string grammar;  // Empty if the answer is free.
+  ReplyRules rules;
+};
+
+// Slow: it parses JSON, renders the template and compiles schemas. `request` has passed
+// CheckRequest().
+absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request, const ModelSettings& model,
+                                        const ChatFormat& format, absl::Time now);
+
+}  // namespace drover

@@ -1,0 +1,9 @@
+# What the tests need beyond environment.yml. `./dev test` installs it in .dev/test, and adds the
+# chat templates of the PyPI package trl.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - jinja2=3.1
+  - pip
+  - python=3.12

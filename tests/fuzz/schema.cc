@@ -1,0 +1,14 @@
+// Any text, as a JSON Schema and as a regular expression.
+#include "daemon/grammar/schema.h"
+
+#include "text/utf8.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  const std::string text = drover::ToValidUtf8({data, size});
+  const auto parsed = drover::ParseJson(text, "");
+  const drover::OrderedJson schema = parsed.ok() ? *parsed : drover::OrderedJson{{"pattern", text}};
+  drover::Grammar grammar;
+  drover::AddSchema(grammar, schema, "").IgnoreError();
+  drover::AddTaggedSchema(grammar, schema, {"<k>", "</k>", "</v>", "</v>"}, "").IgnoreError();
+  return 0;
+}
