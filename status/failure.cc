@@ -70,7 +70,8 @@ bool Is(const absl::Status& status, Reason reason) {
 }
 
 absl::Status WithRetryAfter(absl::Status status, absl::Duration wait) {
-  status.SetPayload(kRetryKey, absl::Cord(absl::FormatDuration(wait)));
+  const std::string text = absl::FormatDuration(wait);
+  status.SetPayload(kRetryKey, absl::Cord(text));
   return status;
 }
 

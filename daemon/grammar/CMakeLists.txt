@@ -1,2 +1,2 @@
-drover_library(drover_grammar SOURCES grammar.cc numbers.cc pattern.cc schema.cc strings.cc
+drover_library(drover_grammar SOURCES grammar.cc keywords.cc numbers.cc pattern.cc schema.cc strings.cc
                PUBLIC drover_json PRIVATE drover_text absl::int128)

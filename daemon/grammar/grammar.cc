@@ -71,8 +71,8 @@ std::string Grammar::List(const std::string& item, const std::string& separator,
 
 std::string Grammar::Until(std::string_view closer) {
   // One state for each length of the closer that has been seen.
-  std::vector<std::string> states;
-  for (size_t i = 0; i < closer.size(); ++i) states.push_back(Declare());
+  std::vector<std::string> states(closer.size());
+  for (std::string& state : states) state = Declare();
   states.emplace_back(kNothing);
   for (size_t i = 0; i < closer.size(); ++i) {
     std::string body = absl::StrFormat("%s %s | [^\\x%02X\\x%02X] %s", Literal(closer.substr(i, 1)),

@@ -4,6 +4,7 @@ The daemon must run on this machine. docs/measurements.md has the commands.
 """
 
 import argparse
+import itertools
 import os
 import signal
 import statistics
@@ -45,7 +46,7 @@ def main():
                 busy = next(worker for worker in workers().workers if worker.running_requests)
                 os.kill(busy.pid, signal.SIGKILL)
         assert part.finish.resumes == 1
-        pauses.append(max(after - before for before, after in zip(times, times[1:], strict=False)))
+        pauses.append(max(after - before for before, after in itertools.pairwise(times)))
         same += text == calm
     print(
         f"pause: median {statistics.median(pauses):.2f} s, {min(pauses):.2f} to {max(pauses):.2f}; "
