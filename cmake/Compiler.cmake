@@ -33,3 +33,7 @@ if(DROVER_SANITIZE)
                       "SHELL:-include ${CMAKE_CURRENT_LIST_DIR}/prebuilt_abi.h")
   add_link_options(-fsanitize=${DROVER_SANITIZE})
 endif()
+if(DROVER_SANITIZE MATCHES thread)
+  # TSan cannot follow Asio's fences. It still sees the mutex that orders the handlers.
+  add_compile_definitions(BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()
