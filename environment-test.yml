@@ -5,5 +5,6 @@ channels:
   - nodefaults
 dependencies:
   - jinja2=3.1
+  - openai=2.29
   - pip
   - python=3.12

@@ -16,6 +16,7 @@ dependencies:
   - libcurl=8.23
   - libgrpc=1.83
   - libprotobuf=7.35
+  - libutf8proc=2.11
   - llama.cpp=9222=cpu*
   - nlohmann_json=3.12
   - openssl=3.6

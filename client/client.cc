@@ -120,6 +120,26 @@ absl::Status Client::StreamComplete(const v1::StreamCompleteRequest& request,
   return Call(*this, options).Stream(&Inference::StreamComplete, request, on_message);
 }
 
+absl::StatusOr<v1::EmbedResponse> Client::Embed(const v1::EmbedRequest& request,
+                                                const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Embed, request);
+}
+
+absl::StatusOr<v1::RerankResponse> Client::Rerank(const v1::RerankRequest& request,
+                                                  const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Rerank, request);
+}
+
+absl::StatusOr<v1::DecideResponse> Client::Decide(const v1::DecideRequest& request,
+                                                  const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Decide, request);
+}
+
+absl::StatusOr<v1::BridgeResponse> Client::Bridge(const v1::BridgeRequest& request,
+                                                  const CallOptions& options) const {
+  return Call(*this, options).Unary(&Inference::Bridge, request);
+}
+
 absl::StatusOr<v1::RenderResponse> Client::Render(const v1::RenderRequest& request,
                                                   const CallOptions& options) const {
   return Call(*this, options).Unary(&Inference::Render, request);

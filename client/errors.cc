@@ -35,6 +35,7 @@ ErrorDetails DetailsOf(const absl::Status& status) {
         any.type_url().ends_with(".ErrorInfo") && info.ParseFromString(any.value())) {
       details.reason = info.reason();
       details.request_id = (*info.mutable_metadata())["request_id"];
+      details.param = (*info.mutable_metadata())["param"];
       details.retryable = (*info.mutable_metadata())["retryable"] == "true";
     }
     if (wire::v1::RetryInfo retry;

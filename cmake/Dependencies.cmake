@@ -11,6 +11,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(spdlog CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
+find_package(utf8proc CONFIG REQUIRED)
 
 # The worker must run on other builds of llama.cpp, which have other backends: link none of them.
 set_target_properties(ggml::ggml PROPERTIES INTERFACE_LINK_LIBRARIES "")

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <sys/un.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -48,6 +49,22 @@ absl::StatusOr<Address> ParseAddress(std::string_view text) {
     return bad("needs a port from 0 to 65535");
   }
   return address;
+}
+
+bool IsOff(std::string_view text) { return absl::EqualsIgnoreCase(text, "off"); }
+
+absl::StatusOr<std::string> ParseOrigin(std::string_view text) {
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  std::string_view origin = absl::StripSuffix(lower, "/");
+  const size_t scheme = origin.find("://");
+  if (origin != "*" && (scheme == 0 || scheme == std::string_view::npos ||
+                        origin.find_first_of("/*, ", scheme + 3) != std::string_view::npos)) {
+    return Failure(
+        Reason::kInvalidArgument, "the origin ", Quoted(text),
+        R"( must be "*", or SCHEME://HOST[:PORT] with no path, such as "http://localhost:3000")");
+  }
+  absl::ConsumeSuffix(&origin, origin.starts_with("https:") ? ":443" : ":80");
+  return std::string(origin);
 }
 
 }  // namespace drover

@@ -8,6 +8,7 @@
 namespace drover {
 
 inline constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
+inline constexpr std::string_view kDefaultHttpAddress = "127.0.0.1:8080";
 
 // Where to listen: a unix socket if `socket_path` is set, else a host and a port.
 struct Address {
@@ -22,5 +23,11 @@ struct Address {
 
 // Reads "HOST:PORT", "[IPV6]:PORT" or "unix:PATH".
 absl::StatusOr<Address> ParseAddress(std::string_view text);
+
+// Whether `text`, in place of an address, says not to listen at all.
+bool IsOff(std::string_view text);
+
+// Reads "*" or "SCHEME://HOST[:PORT]", and gives it as a browser would send it.
+absl::StatusOr<std::string> ParseOrigin(std::string_view text);
 
 }  // namespace drover

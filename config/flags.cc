@@ -14,6 +14,7 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   std::optional<std::string> config;
   std::vector<std::string> models;
   std::optional<std::string> grpc;
+  std::optional<std::string> http;
   std::optional<std::string> store;
   std::optional<std::string> log_level;
   std::optional<int> slots;
@@ -23,7 +24,7 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   bool trim_role_markers = false;
   bool allow_unauthenticated = false;
 
-  CLI::App app("Serves language models over gRPC, through supervised workers.", "droverd");
+  CLI::App app("Serves language models over gRPC and HTTP, through supervised workers.", "droverd");
   app.set_version_flag("--version", "droverd " DROVER_VERSION);
   app.add_option("--model", models,
                  "A GGUF file, a folder of safetensors, or hf:OWNER/REPO[:QUANT]; may be repeated")
@@ -32,6 +33,9 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   app.add_option("--config", config, "A TOML file of settings")->type_name("FILE");
   app.add_option("--grpc", grpc,
                  absl::StrCat("HOST:PORT or unix:PATH to listen on (", kDefaultAddress, ")"))
+      ->type_name("ADDR");
+  app.add_option("--http", http,
+                 absl::StrCat("The same for OpenAI clients, or off (", kDefaultHttpAddress, ")"))
       ->type_name("ADDR");
   app.add_option("--slots", slots, "Requests that each model runs at once on a device (4)")
       ->check(CLI::Range(1, kMaxSlots));
@@ -77,6 +81,7 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
     }
   }
   settings.grpc = grpc.value_or(settings.grpc);
+  settings.http = http.value_or(settings.http);
   settings.store = store.value_or(settings.store.string());
   settings.log_level = log_level.value_or(settings.log_level);
   settings.allow_unauthenticated |= allow_unauthenticated;

@@ -41,6 +41,14 @@ absl::StatusOr<std::filesystem::path> DefaultStore() {
                  "neither XDG_DATA_HOME nor HOME is set; name a folder for models with --store");
 }
 
+absl::Status CheckDoor(const std::string& text, const Settings& settings) {
+  ASSIGN_OR_RETURN(const Address address, ParseAddress(text));
+  if (address.IsLocal() || settings.allow_unauthenticated) return absl::OkStatus();
+  return Failure(Reason::kInvalidArgument, text,
+                 " is not a loopback address, and anyone who reaches it could use and control "
+                 "this daemon; pass --allow-unauthenticated if you mean that");
+}
+
 absl::Status CheckStrings(const ModelSettings& model) {
   const auto fits = [](const std::string& text) {
     return !text.empty() && text.size() <= kMaxStopBytes && ToValidUtf8(text) == text;
@@ -89,12 +97,9 @@ const std::vector<std::string>& LogLevels() {
 }
 
 absl::Status CompleteSettings(Settings& settings) {
-  ASSIGN_OR_RETURN(const Address address, ParseAddress(settings.grpc));
-  if (!address.IsLocal() && !settings.allow_unauthenticated) {
-    return Failure(Reason::kInvalidArgument, settings.grpc,
-                   " is not a loopback address, and anyone who reaches it could use and control "
-                   "this daemon; pass --allow-unauthenticated if you mean that");
-  }
+  if (IsOff(settings.http)) settings.http.clear();
+  RETURN_IF_ERROR(CheckDoor(settings.grpc, settings));
+  if (!settings.http.empty()) RETURN_IF_ERROR(CheckDoor(settings.http, settings));
   if (settings.store.empty()) {
     ASSIGN_OR_RETURN(settings.store, DefaultStore());
   }

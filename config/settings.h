@@ -38,6 +38,8 @@ struct ModelSettings {
   std::vector<std::string> reasoning_markers;  // Opener and closer, in place of the learnt ones.
   std::vector<std::string> stop;
   bool trim_role_markers = false;
+  std::string pooling;  // Empty for the model's own.
+  bool decide_only = false;
 };
 
 struct Limits {
@@ -45,6 +47,9 @@ struct Limits {
   absl::Duration queue_timeout = absl::Minutes(10);
   uint64_t request_size = 8 << 20;
   uint64_t stream_buffer = 1 << 20;
+  int http_connections = 1024;
+  absl::Duration header_timeout = absl::Seconds(10);
+  absl::Duration idle_timeout = absl::Minutes(2);
 
   bool operator==(const Limits&) const = default;
 };
@@ -70,6 +75,9 @@ struct Supervision {
 
 struct Settings {
   std::string grpc{kDefaultAddress};
+  std::string http{kDefaultHttpAddress};  // Empty for no HTTP door.
+  std::vector<std::string> cors_origins;
+  std::vector<std::string> allowed_hosts;
   bool allow_unauthenticated = false;
   std::filesystem::path store;
   std::filesystem::path worker_program;  // Empty for the drover-worker beside droverd.

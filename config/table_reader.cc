@@ -79,7 +79,7 @@ void TableReader::Choice(std::string_view key, std::string& out,
                          const std::vector<std::string>& choices) {
   Text(key, out);
   absl::AsciiStrToLower(&out);
-  if (std::ranges::count(choices, out) == 0)
+  if (table_.contains(key) && std::ranges::count(choices, out) == 0)
     Expected(key, "one of " + absl::StrJoin(choices, ", "));
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "config/reference.h"
 #include "config/table_reader.h"
@@ -15,11 +16,44 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 
+void ReadAddress(TableReader& in, std::string_view key, std::string& out, bool may_be_off) {
+  in.Text(key, out);
+  if (may_be_off && IsOff(out)) return;
+  const absl::StatusOr<Address> address = ParseAddress(out);
+  in.Check(key, address.status());
+  if (address.ok() && !address->socket_path.empty()) {
+    out = "unix:" + in.Resolve(address->socket_path).string();
+  }
+}
+
+void ReadDoors(TableReader& in, Settings& settings) {
+  ReadAddress(in, "grpc", settings.grpc, /*may_be_off=*/false);
+  ReadAddress(in, "http", settings.http, /*may_be_off=*/true);
+  in.Bool("allow_unauthenticated", settings.allow_unauthenticated);
+  in.List("cors_origins", settings.cors_origins);
+  for (std::string& origin : settings.cors_origins) {
+    const absl::StatusOr<std::string> parsed = ParseOrigin(origin);
+    in.Check("cors_origins", parsed.status());
+    origin = parsed.value_or("");
+  }
+  in.List("allowed_hosts", settings.allowed_hosts);
+  for (std::string& host : settings.allowed_hosts) {
+    host = absl::AsciiStrToLower(absl::StripAsciiWhitespace(host));
+    if (host.empty() || host.find_first_of(":/*, ") != std::string::npos) {
+      in.Check("allowed_hosts", Failure(Reason::kInvalidArgument, "the host ", Quoted(host),
+                                        " must be a bare name, with no scheme, port or wildcard"));
+    }
+  }
+}
+
 void ReadLimits(TableReader& in, Limits& limits) {
   in.Int("queue_size", limits.queue_size, 0, 100'000);
   in.Span("queue_timeout", limits.queue_timeout, absl::Milliseconds(10));
   in.Size("request_size", limits.request_size, 1000, 16 << 20);
   in.Size("stream_buffer", limits.stream_buffer, 1000, 1 << 30);
+  in.Int("http_connections", limits.http_connections, 1, 100'000);
+  in.Span("header_timeout", limits.header_timeout, absl::Milliseconds(100));
+  in.Span("idle_timeout", limits.idle_timeout, absl::Milliseconds(100));
 }
 
 void ReadSupervision(TableReader& in, Supervision& rules) {
@@ -73,6 +107,8 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.List("reasoning_markers", model.reasoning_markers);
   in.List("stop", model.stop);
   in.Bool("trim_role_markers", model.trim_role_markers);
+  in.Choice("pooling", model.pooling, {"mean", "cls", "last"});
+  in.Bool("decide_only", model.decide_only);
 }
 
 }  // namespace
@@ -109,13 +145,7 @@ absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file) {
 
   Settings settings;
   TableReader in(table, file);
-  in.Text("grpc", settings.grpc);
-  const absl::StatusOr<Address> address = ParseAddress(settings.grpc);
-  in.Check("grpc", address.status());
-  if (address.ok() && !address->socket_path.empty()) {
-    settings.grpc = "unix:" + in.Resolve(address->socket_path).string();
-  }
-  in.Bool("allow_unauthenticated", settings.allow_unauthenticated);
+  ReadDoors(in, settings);
   in.Path("store", settings.store);
   in.Path("worker_program", settings.worker_program);
   in.Choice("log_level", settings.log_level, LogLevels());

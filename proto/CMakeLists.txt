@@ -33,7 +33,8 @@ endfunction()
 
 proto_library(drover_proto_worker MESSAGES drover/wire/v1/worker)
 proto_library(drover_proto_standard MESSAGES google/rpc/error_details grpc/health/v1/health)
-proto_library(drover_proto_api MESSAGES drover/v1/generation drover/wire/v1/error_details
+proto_library(drover_proto_api
+              MESSAGES drover/v1/decision drover/v1/embedding drover/v1/generation drover/wire/v1/error_details
               SERVICES drover/v1/admin drover/v1/inference)
 target_link_libraries(drover_proto_api PUBLIC gRPC::grpc++)
 

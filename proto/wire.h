@@ -10,9 +10,14 @@ namespace drover::wire {
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
 // Raised whenever a daemon and a worker of different builds would misread each other.
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 
 // The worker's end of the socket pair.
 inline constexpr int kChannelFd = 3;
+
+// Whether such a call runs in steps, and holds one of its model's slots meanwhile.
+inline bool TakesSlot(Command::BodyCase kind) {
+  return kind == Command::kGenerate || kind == Command::kEncode;
+}
 
 }  // namespace drover::wire

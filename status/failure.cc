@@ -12,6 +12,7 @@ using Code = absl::StatusCode;
 
 constexpr std::string_view kReasonKey = "drover/reason";
 constexpr std::string_view kRetryKey = "drover/retry-after";
+constexpr std::string_view kParamKey = "drover/param";
 
 constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kInvalidArgument, "INVALID_ARGUMENT", Code::kInvalidArgument, false},
@@ -20,6 +21,7 @@ constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kModelNotFound, "MODEL_NOT_FOUND", Code::kNotFound, false},
     {Reason::kDeviceNotFound, "DEVICE_NOT_FOUND", Code::kNotFound, false},
     {Reason::kUnsupported, "UNSUPPORTED", Code::kFailedPrecondition, false},
+    {Reason::kDecisionOnly, "DECISION_ONLY", Code::kFailedPrecondition, false},
     {Reason::kTemplateFailed, "TEMPLATE_FAILED", Code::kFailedPrecondition, false},
     {Reason::kModelInvalid, "MODEL_INVALID", Code::kFailedPrecondition, false},
     {Reason::kPoisonRequest, "POISON_REQUEST", Code::kFailedPrecondition, false},
@@ -80,6 +82,15 @@ std::optional<absl::Duration> RetryAfterOf(const absl::Status& status) {
   absl::Duration wait;
   if (!text || !absl::ParseDuration(std::string(*text), &wait)) return std::nullopt;
   return wait;
+}
+
+absl::Status WithParam(absl::Status status, std::string_view param) {
+  if (!status.GetPayload(kParamKey)) status.SetPayload(kParamKey, absl::Cord(param));
+  return status;
+}
+
+std::string ParamOf(const absl::Status& status) {
+  return std::string(status.GetPayload(kParamKey).value_or(absl::Cord()));
 }
 
 absl::Status WithContext(const absl::Status& status, std::string_view context) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
@@ -19,6 +20,7 @@ enum class Reason {
   kModelNotFound,
   kDeviceNotFound,
   kUnsupported,
+  kDecisionOnly,
   kTemplateFailed,
   kModelInvalid,
   kPoisonRequest,
@@ -59,6 +61,22 @@ bool Is(const absl::Status& status, Reason reason);
 
 absl::Status WithRetryAfter(absl::Status status, absl::Duration wait);
 std::optional<absl::Duration> RetryAfterOf(const absl::Status& status);
+
+// Names the request's field that is at fault, unless the status names one already.
+absl::Status WithParam(absl::Status status, std::string_view param);
+std::string ParamOf(const absl::Status& status);
+
+template <typename T>
+absl::StatusOr<T> WithParam(absl::StatusOr<T> result, std::string_view param) {
+  if (result.ok()) return result;
+  return WithParam(result.status(), param);
+}
+
+// INVALID_ARGUMENT for a field, whose name starts the message.
+template <typename... Parts>
+absl::Status BadParam(std::string_view param, const Parts&... parts) {
+  return WithParam(Failure(Reason::kInvalidArgument, param, " ", parts...), param);
+}
 
 // The same failure, with "`context`: " before its message.
 absl::Status WithContext(const absl::Status& status, std::string_view context);

@@ -7,6 +7,8 @@ if(DROVER_SANITIZE)
   add_compile_definitions(DROVER_SANITIZED)
 endif()
 
+set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with jinja2, openai and trl")
+
 add_subdirectory(support)
 
 # drover_test(NAME SOURCES ... PRIVATE ... [LABEL ...]): the program NAME_test.
@@ -43,8 +45,10 @@ drover_test(e2e
           e2e/supervision_test.cc e2e/turns_test.cc
   PRIVATE drover_proto_standard drover_status)
 target_compile_definitions(e2e_test PRIVATE LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
+drover_test(doors
+  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/doors_test.cc e2e/encoders_test.cc e2e/http_test.cc)
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
-foreach(test store_test e2e_test real_model_test)
+foreach(test store_test e2e_test doors_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
@@ -64,13 +68,19 @@ set_tests_properties(Client.InstalledPackageBuildsAProgram PROPERTIES TIMEOUT 60
 add_executable(example-chat EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
 target_link_libraries(example-chat PRIVATE drover_client)
 
-set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with jinja2 and trl, for the template corpus")
+
 add_executable(render-templates corpus/render_templates.cc)
 target_link_libraries(render-templates PRIVATE drover_chat)
 add_test(NAME Templates.MatchJinja2OnTheCorpus
          COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/corpus_test.py
                  $<TARGET_FILE:render-templates>)
-set_tests_properties(Templates.MatchJinja2OnTheCorpus PROPERTIES TIMEOUT 600 LABELS unsanitized)
+add_executable(bridge-templates corpus/bridge_templates.cc)
+target_link_libraries(bridge-templates PRIVATE drover_chat)
+add_test(NAME Templates.BridgeOnTheCorpus
+         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/bridge_test.py
+                 $<TARGET_FILE:bridge-templates>)
+set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpus
+                     PROPERTIES TIMEOUT 600 LABELS unsanitized)
 
 # Only `./dev fuzz` builds these, with clang; the linters see them in any build.
 add_custom_target(fuzzers)

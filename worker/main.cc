@@ -38,7 +38,11 @@ int main(int argc, char** argv) {
 
   drover::CaptureLlamaLog(/*to_stderr=*/false);
   if (is("inspect", 1)) return ExitCode(drover::CheckGgufFile(args[1]));
-  if (is("plan", 2)) return ExitCode(drover::PlanImport(args[1], args[2]));
+  if (is("plan", 2)) {
+    const absl::StatusOr<std::string> type = drover::PlanImport(args[1], args[2]);
+    if (type.ok()) std::cout << *type << '\n';
+    return ExitCode(type.status());
+  }
   if (is("import", 3)) {
     return ExitCode(drover::Import(args[1], args[2], args[3], [](uint64_t done, uint64_t total) {
       std::cout << done << ' ' << total << '\n' << std::flush;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
+#include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/output.h"
 #include "text/display.h"
@@ -17,8 +18,6 @@
 
 namespace drover::cli {
 namespace {
-
-constexpr size_t kMaxInputBytes = size_t{16} << 20;
 
 void AddMessage(v1::StreamChatRequest& request, std::string_view role, std::string_view content) {
   v1::Message& message = *request.add_messages();
@@ -115,17 +114,6 @@ bool HasPipedInput() {
   return false;
 }
 
-absl::StatusOr<std::string> ReadInput() {
-  std::string text;
-  for (std::string block(65536, '\0'); std::cin;) {
-    std::cin.read(block.data(), static_cast<std::streamsize>(block.size()));
-    text.append(block, 0, std::cin.gcount());
-    if (text.size() > kMaxInputBytes) return absl::InvalidArgumentError("stdin is over 16 MiB");
-  }
-  if (ToValidUtf8(text) != text) return absl::InvalidArgumentError("stdin is not UTF-8 text");
-  return std::string(absl::StripTrailingAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
-}
-
 v1::StreamChatRequest StartOf(const ChatOptions& options) {
   v1::StreamChatRequest request = options.request;
   if (options.system.empty()) return request;
@@ -155,6 +143,32 @@ ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request) {
   return kOk;
 }
 
+ExitCode Compare(const Client& client, const CallOptions& call, const v1::RenderResponse& ours,
+                 const v1::ChatRequest& other) {
+  v1::RenderRequest request;
+  *request.mutable_chat() = other;
+  const auto theirs = client.Render(request, call);
+  if (!theirs.ok()) return Report(theirs.status());
+  const auto at =
+      static_cast<int>(std::ranges::mismatch(ours.ids(), theirs->ids()).in1 - ours.ids().begin());
+  if (at == ours.ids_size() && at == theirs->ids_size()) {
+    std::cout << "The prompts are the same: " << at << " tokens.\n";
+    return kOk;
+  }
+  const auto show = [](const char* name, const v1::RenderResponse& prompt, int begin, int end) {
+    std::cout << name;
+    for (int i = std::max(begin, 0); i < std::min(end, prompt.pieces_size()); ++i)
+      std::cout << ' ' << prompt.ids(i) << '=' << Quoted(prompt.pieces(i));
+    std::cout << '\n';
+  };
+  std::cout << absl::StrFormat("The prompts (%d and %d tokens) first differ at index %d.\n",
+                               ours.ids_size(), theirs->ids_size(), at);
+  show("before: ", ours, at - 6, at);
+  show("this:   ", ours, at, at + 6);
+  show("against:", *theirs, at, at + 6);
+  return kOk;
+}
+
 }  // namespace
 
 ExitCode Chat(const Client& client, const ChatOptions& options) {
@@ -173,6 +187,7 @@ ExitCode Render(const Client& client, const ChatOptions& options, bool json) {
   std::ignore = request.mutable_chat()->ParseFromString(chat.SerializeAsString());
   const auto prompt = client.Render(request, options.call);
   if (!prompt.ok()) return Report(prompt.status());
+  if (options.against) return Compare(client, options.call, *prompt, *options.against);
   if (json) {
     std::cout << ToJson(*prompt);
     return kOk;

@@ -1,12 +1,9 @@
 #include "client/cli/chat_flags.h"
 
-#include <google/protobuf/json/json.h>
-
-#include <fstream>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+
+#include "client/cli/files.h"
 #include "text/display.h"
 #include "text/utf8.h"
 
@@ -60,27 +57,6 @@ void AddSamplingFlags(CLI::App& command, v1::Sampling& sampling) {
       "Add -100 to 100 to a token's logit; may be repeated");
 }
 
-// The prompt is what no option takes. As a positional option, "[a,b]" would be read as a list.
-std::vector<std::string> PromptWords(const CLI::App& command) {
-  std::vector<std::string> words = command.remaining();
-  for (const std::string& word : words) {
-    if (word.size() > 1 && word[0] == '-' && word.find_first_of(" \n") == std::string::npos)
-      throw CLI::ExtrasError({word});
-  }
-  return words;
-}
-
-std::string ReadTextFile(const std::string& path) {
-  constexpr size_t kMaxBytes = size_t{16} << 20;
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxBytes + 1, '\0');
-  text.resize(file.read(text.data(), std::ssize(text)).gcount());
-  if (text.empty() || text.size() > kMaxBytes || ToValidUtf8(text) != text) {
-    throw CLI::ValidationError(path, "must be a readable file of UTF-8 text, of up to 16 MiB");
-  }
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
-}
-
 void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
   using Text = const std::string&;
   const auto add = [&](const char* flag, const char* type, const std::function<void(Text)>& set,
@@ -92,9 +68,11 @@ void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
       "--request", "FILE",
       [&request](Text path) {
         v1::StreamChatRequest read;
-        const absl::Status status =
-            google::protobuf::json::JsonStringToMessage(ReadTextFile(path), &read);
-        if (!status.ok()) throw CLI::ValidationError(path, std::string(status.message()));
+        ReadMessageFile(path, read);
+        // Lists are read as they are met, so those of the flags are here already.
+        if (!request.sampling().stop().empty()) read.mutable_sampling()->clear_stop();
+        for (const auto& bias : request.sampling().logit_bias())
+          read.mutable_sampling()->mutable_logit_bias()->erase(bias.first);
         request.MergeFrom(read);
       },
       "A ChatRequest as JSON, for several turns or tools");
@@ -124,6 +102,16 @@ void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
 }
 
 }  // namespace
+
+// As a positional option, "[a,b]" would be read as a list.
+std::vector<std::string> PromptWords(const CLI::App& command) {
+  std::vector<std::string> words = command.remaining();
+  for (const std::string& word : words) {
+    if (word.size() > 1 && word[0] == '-' && word.find_first_of(" \n") == std::string::npos)
+      throw CLI::ExtrasError({word});
+  }
+  return words;
+}
 
 void AddChatFlags(CLI::App& command, ChatOptions& options) {
   command.allow_extras()->parse_complete_callback([&] { options.words = PromptWords(command); });

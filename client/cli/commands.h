@@ -17,6 +17,7 @@ struct ChatOptions {
 
   CallOptions call;
   bool stats = false;
+  std::optional<v1::ChatRequest> against;  // For `render`: another request to compare with.
 };
 
 enum class Order { kDrain, kRestart, kRestartNow, kEnable };

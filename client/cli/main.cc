@@ -3,6 +3,8 @@
 
 #include "client/cli/chat_flags.h"
 #include "client/cli/commands.h"
+#include "client/cli/decide.h"
+#include "client/cli/files.h"
 
 namespace drover::cli {
 namespace {
@@ -37,6 +39,16 @@ int Main(int argc, char** argv) {
   CLI::App* render = add("render", "Show the exact prompt and tokens that chat would use",
                          [&](const Client& c) { return Render(c, chat, json); });
   AddChatFlags(*render, chat);
+  render
+      ->add_option_function<std::string>(
+          "--against",
+          [&](const std::string& path) { ReadMessageFile(path, chat.against.emplace()); },
+          "Show only where the prompt first differs from that of this ChatRequest")
+      ->type_name("FILE");
+  DecideOptions decision;
+  CLI::App* decide = add("decide", "Answer a question about a text with probabilities",
+                         [&](const Client& c) { return Decide(c, decision, json); });
+  AddDecideFlags(*decide, decision);
   CLI::App* status = add("status", "Show the workers; exits with 0 only if all are healthy",
                          [&](const Client& c) { return Status(c, json); });
   CLI::App* models =
@@ -55,7 +67,7 @@ int Main(int argc, char** argv) {
   CLI::App* crashes = add("crashes", "Show recent crashes",
                           [&](const Client& c) { return Crashes(c, subject, json); });
   crashes->add_option("device", subject, "Only this device's");
-  for (CLI::App* command : {render, status, models, events, crashes})
+  for (CLI::App* command : {render, decide, status, models, events, crashes})
     command->add_flag("--json", json, "Print JSON");
 
   CLI::App* drain =
@@ -82,7 +94,8 @@ int Main(int argc, char** argv) {
     if (argc == 1) std::cerr << app.help();
     return app.exit(error) == 0 ? kOk : kUsage;
   }
-  if (literal != argv + argc) chat.words.insert(chat.words.end(), literal + 1, argv + argc);
+  std::vector<std::string>& words = decide->parsed() ? decision.words : chat.words;
+  if (literal != argv + argc) words.insert(words.end(), literal + 1, argv + argc);
   return run(Client(server));
 }
 

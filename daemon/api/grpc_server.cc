@@ -9,7 +9,7 @@
 
 #include "daemon/api/admin_api.h"
 #include "daemon/api/inference_api.h"
-#include "daemon/api/listen.h"
+#include "daemon/door/listen.h"
 #include "status/macros.h"
 
 namespace drover {
@@ -42,7 +42,7 @@ GrpcServer::~GrpcServer() = default;
 
 absl::StatusOr<std::string> GrpcServer::Start() {
   ASSIGN_OR_RETURN(Address address, ParseAddress(impl_->settings.grpc));
-  RETURN_IF_ERROR(CheckCanListen(address));
+  RETURN_IF_ERROR(CheckCanListen(address, "--grpc"));
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;

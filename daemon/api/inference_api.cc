@@ -14,11 +14,15 @@ using Context = grpc::CallbackServerContext;
 template <typename Request>
 GenerateRequest ToInternal(const Request& request, const std::string& id) {
   GenerateRequest internal{.head = {id, request.model()}};
-  if constexpr (requires { request.messages(); }) {
+  if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
+    internal.chat = request;
+  } else if constexpr (requires { request.messages(); }) {
     // The whole and the streamed request have the same fields.
     std::ignore = internal.chat.ParseFromString(request.SerializeAsString());
   } else {
-    internal.raw = RawText{request.prompt()};
+    internal.raw = RawText{.text = request.prompt(),
+                           .ids = {request.prompt_ids().begin(), request.prompt_ids().end()}};
+    internal.chat.set_return_token_ids(request.return_token_ids());
     *internal.chat.mutable_sampling() = request.sampling();
     *internal.chat.mutable_response_format() = request.response_format();
   }
@@ -52,6 +56,8 @@ Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish
     response.mutable_tool_calls()->Assign(delta.calls.begin(), delta.calls.end());
   }
   for (const wire::Token& token : delta.tokens) FillLogprob(token, *response.add_logprobs());
+  response.mutable_prompt_ids()->Assign(delta.prompt_ids.begin(), delta.prompt_ids.end());
+  response.mutable_completion_ids()->Assign(delta.ids.begin(), delta.ids.end());
   if (finish != nullptr) *response.mutable_finish() = *finish;
   return response;
 }
@@ -96,15 +102,37 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Render(Context* context, const v1::RenderRequest* request,
                                    v1::RenderResponse* response) override {
-    return Answer<v1::RenderResponse>(
-        context,
-        [&](UnaryCall& call, const Done<v1::RenderResponse>& done) {
-          call.OnCancelCall(drover::Render(runtime_, ToInternal(request->chat(), call.id()),
-                                           /*want_pieces=*/true, done));
-        },
-        [response](const std::string& /*id*/, v1::RenderResponse& rendered) {
-          *response = std::move(rendered);
-        });
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Render(runtime_, ToInternal(request->chat(), id), /*want_pieces=*/true, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Bridge(Context* context, const v1::BridgeRequest* request,
+                                   v1::BridgeResponse* response) override {
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Bridge(runtime_, ToInternal(request->chat(), id), done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Embed(Context* context, const v1::EmbedRequest* request,
+                                  v1::EmbedResponse* response) override {
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Embed(runtime_, {id, request->model()}, *request, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Rerank(Context* context, const v1::RerankRequest* request,
+                                   v1::RerankResponse* response) override {
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Rerank(runtime_, {id, request->model()}, *request, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Decide(Context* context, const v1::DecideRequest* request,
+                                   v1::DecideResponse* response) override {
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Decide(runtime_, {id, request->model()}, *request, done);
+    });
   }
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
@@ -152,6 +180,17 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
   }
 
  private:
+  // For work that can be cancelled, and whose result is the response.
+  template <typename Response, typename Start>
+  grpc::ServerUnaryReactor* Relay(Context* context, Response* response, const Start& start) {
+    const auto call = UnaryCall::Open(context, &open_replies_);
+    call->OnCancelCall(start(call->id(), [call, response](absl::StatusOr<Response> result) {
+      if (result.ok()) *response = std::move(*result);
+      call->End(result.status());
+    }));
+    return call.get();
+  }
+
   template <typename Request, typename Response>
   grpc::ServerUnaryReactor* Whole(Context* context, const Request& request, Response* response) {
     const auto call = UnaryCall::Open(context, &open_replies_);

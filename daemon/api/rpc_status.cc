@@ -1,7 +1,6 @@
 #include "daemon/api/rpc_status.h"
 
-#include <random>
-
+#include "daemon/door/request_id.h"
 #include "daemon/supervisor/history.h"
 #include "drover/wire/v1/error_details.pb.h"
 #include "status/failure.h"
@@ -22,14 +21,10 @@ void AddDetail(std::string_view type, const google::protobuf::Message& detail,
 }  // namespace
 
 std::string TakeRequestId(grpc::CallbackServerContext& context) {
-  thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 |
-                                      std::random_device()());
-  std::string id;
-  if (const auto given = context.client_metadata().find(kRequestIdHeader);
-      given != context.client_metadata().end()) {
-    for (const char c : given->second.substr(0, 128)) id += c >= ' ' && c <= '~' ? c : '?';
-  }
-  if (id.empty()) id = absl::StrCat(absl::Hex(random(), absl::kZeroPad16));
+  const auto given = context.client_metadata().find(kRequestIdHeader);
+  std::string id = RequestId(given == context.client_metadata().end()
+                                 ? ""
+                                 : std::string_view(given->second.data(), given->second.size()));
   context.AddTrailingMetadata(kRequestIdHeader, id);
   return id;
 }
@@ -46,6 +41,8 @@ grpc::Status ToRpcStatus(const absl::Status& status, const std::string& request_
   info.set_domain("drover");
   (*info.mutable_metadata())["request_id"] = request_id;
   (*info.mutable_metadata())["retryable"] = reason.retryable ? "true" : "false";
+  if (const std::string param = ParamOf(status); !param.empty())
+    (*info.mutable_metadata())["param"] = Printable(param, 300);
   AddDetail("ErrorInfo", info, details);
   if (const std::optional<absl::Duration> wait = RetryAfterOf(status)) {
     wire::v1::RetryInfo retry;

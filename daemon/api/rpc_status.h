@@ -8,8 +8,7 @@
 
 namespace drover {
 
-// The client's `x-request-id`, made printable and cut to 128 bytes, or a new id. Also puts it in
-// the call's trailers.
+// The id of the call, which is also put in its trailers.
 std::string TakeRequestId(grpc::CallbackServerContext& context);
 
 // A failure gets an ErrorInfo, and a RetryInfo if it says when to retry.

@@ -8,9 +8,12 @@
 
 #include "daemon/api/grpc_server.h"
 #include "daemon/app/signals.h"
+#include "daemon/http/server.h"
+#include "daemon/openai/api.h"
 #include "process/proc.h"
 #include "progress/meter.h"
 #include "status/failure.h"
+#include "status/macros.h"
 #include "text/display.h"
 
 namespace drover {
@@ -37,13 +40,10 @@ class Daemon {
         server_(runtime_, events_, provisioner_) {}
 
   ExitCode Run() {
-    const absl::StatusOr<std::string> address = server_.Start();
-    if (!address.ok()) {
-      spdlog::error("{}", address.status().message());
+    if (const absl::Status status = OpenDoors(); !status.ok()) {
+      spdlog::error("{}", status.message());
       return kExitUnavailable;
     }
-    address_ = *address;
-    spdlog::info("droverd " DROVER_VERSION " is listening on {}", address_);
     loop_.Start([this] { return pool_.Advance(); });
     provisioner_.Start([this](std::string_view step, uint64_t done,
                               uint64_t total) { meter_.Show(step, done, total); },
@@ -60,6 +60,17 @@ class Daemon {
   }
 
  private:
+  absl::Status OpenDoors() {
+    // HTTP first: it is the one that can be closed again before the loop runs.
+    if (!settings_.http.empty()) {
+      ASSIGN_OR_RETURN(http_address_, http_.Start(settings_.http));
+    }
+    ASSIGN_OR_RETURN(address_, server_.Start());
+    if (!http_address_.empty()) spdlog::info("HTTP is served on {}", http_address_);
+    spdlog::info("droverd " DROVER_VERSION " is listening on {}", address_);
+    return absl::OkStatus();
+  }
+
   static ExitCode ExitCodeOf(const absl::Status& why) {
     const bool outside = Is(why, Reason::kDownloadFailed) || Is(why, Reason::kStoreFailed) ||
                          Is(why, Reason::kInternal);
@@ -87,6 +98,8 @@ class Daemon {
           models.size() > 1 ? absl::StrCat("--model ", Quoted(ready->settings->name), " ").c_str()
                             : "",
           command.c_str());
+      if (!http_address_.empty() && !http_address_.starts_with("unix:"))
+        std::printf("OpenAI clients take the base URL http://%s/v1\n\n", http_address_.c_str());
       std::fflush(stdout);
     } else if (std::ranges::all_of(
                    models,
@@ -101,9 +114,10 @@ class Daemon {
     spdlog::info("stopping; running requests have {} to finish", FormatSpan(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
     loop_.Call([&] { pool_.ShutDown(grace); });
+    http_.Drain();
     provisioner_.Stop();
-    for (bool stopped = false;
-         !stopped || (server_.HasOpenReplies() && std::chrono::steady_clock::now() < deadline);) {
+    for (bool stopped = false; !stopped || ((server_.HasOpenReplies() || http_.HasOpenReplies()) &&
+                                            std::chrono::steady_clock::now() < deadline);) {
       // A second signal ends the drain.
       if (signals_.Wait(absl::Milliseconds(10))) {
         deadline = {};
@@ -112,6 +126,7 @@ class Daemon {
       loop_.Call([&] { stopped = pool_.HasShutDown(); });
     }
     events_.Close();
+    http_.Stop();
     server_.Stop();
     tasks_.Join();
     loop_.Stop();
@@ -129,6 +144,9 @@ class Daemon {
   Runtime runtime_{settings_, loop_, pool_, tasks_, catalog_};
   Provisioner provisioner_;
   GrpcServer server_;
+  OpenAiApi routes_{runtime_};
+  HttpServer http_{settings_.limits, routes_};
+  std::string http_address_;
 
   std::string address_;
   bool served_ = false;

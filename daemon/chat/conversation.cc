@@ -64,7 +64,7 @@ class MessageWriter {
     jinja::Entries entries = {{"role", jinja::Text(message.role())}, {"content", content}};
     if (!message.reasoning().empty())
       entries.emplace_back(jinja::Text(habits_.reasoning_key), Foreign(message.reasoning()));
-    if (message.role() == "tool") AddAnsweredCall(message.tool_call_id(), entries);
+    if (message.role() == "tool") AddAnsweredCall(message, entries);
     if (message.tool_calls().empty()) return entries;
 
     unanswered_.clear();
@@ -87,16 +87,17 @@ class MessageWriter {
   }
 
  private:
-  void AddAnsweredCall(const std::string& id, jinja::Entries& entries) {
+  void AddAnsweredCall(const v1::Message& result, jinja::Entries& entries) {
+    const std::string& id = result.tool_call_id();
     const auto call =
         id.empty() ? unanswered_.begin() : std::ranges::find(unanswered_, id, &v1::ToolCall::id);
     const bool known = call != unanswered_.end();
     entries.emplace_back("tool_call_id", Foreign(known        ? call->id()
                                                  : id.empty() ? ToolCallId(0)
                                                               : id));
-    if (!known) return;
-    entries.emplace_back("name", Foreign(call->name()));
-    unanswered_.erase(call);
+    if (known || !result.name().empty())
+      entries.emplace_back("name", Foreign(known ? call->name() : result.name()));
+    if (known) unanswered_.erase(call);
   }
 
   const Habits& habits_;
@@ -105,6 +106,22 @@ class MessageWriter {
 };
 
 }  // namespace
+
+v1::Message MakeMessage(std::string_view role, std::string_view content) {
+  v1::Message message;
+  message.set_role(role);
+  message.set_content(content);
+  return message;
+}
+
+std::string UnusedWord(const Conversation& conversation) {
+  std::string all = conversation.arguments.dump();
+  for (const v1::Message& message : conversation.messages) all += message.SerializeAsString();
+  for (const Tool& tool : conversation.tools)
+    absl::StrAppend(&all, tool.name, tool.description, tool.parameters.dump());
+  // A text cannot be made to hold its own hash.
+  return absl::StrCat("Drover", std::hash<std::string>()(all), "x");
+}
 
 jinja::Value ForeignValue(const OrderedJson& json) {
   if (json.is_string()) return Foreign(json.get_ref<const std::string&>());

@@ -37,4 +37,9 @@ absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation, con
 
 jinja::Value ForeignValue(const OrderedJson& json);
 
+v1::Message MakeMessage(std::string_view role, std::string_view content);
+
+// A word that is nowhere in the conversation, and that no template will escape.
+std::string UnusedWord(const Conversation& conversation);
+
 }  // namespace drover

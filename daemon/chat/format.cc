@@ -12,9 +12,7 @@ namespace {
 
 absl::StatusOr<jinja::Template> TemplateOf(const wire::ModelDescription& model) {
   if (model.chat_template().empty()) {
-    return Failure(Reason::kUnsupported,
-                   "it has no chat template; send it a raw prompt with Complete, or use an "
-                   "instruction-tuned model");
+    return Failure(Reason::kUnsupported, "it has no chat template");
   }
   return jinja::Template::Parse(model.chat_template());
 }
@@ -73,8 +71,12 @@ absl::StatusOr<jinja::Text> ChatFormat::Render(const Conversation& conversation,
 
 absl::StatusOr<RenderedPrompt> ChatFormat::Prompt(const Conversation& conversation,
                                                   absl::Time now) const {
-  ASSIGN_OR_RETURN(const jinja::Text text, Render(conversation, learnt_.habits, now));
-  RenderedPrompt prompt{text.bytes(), markers_.Cut(text)};
+  ASSIGN_OR_RETURN(const jinja::Text text, Render(conversation, now));
+  return PromptOf(text);
+}
+
+RenderedPrompt ChatFormat::PromptOf(const jinja::Text& text, int32_t after) const {
+  RenderedPrompt prompt{text.bytes(), markers_.Cut(text, after)};
   const std::string_view trimmed = absl::StripTrailingAsciiWhitespace(text.bytes());
   const auto ends_in = [&](const std::string& marker) {
     return trimmed.ends_with(marker) &&
@@ -89,9 +91,8 @@ absl::StatusOr<RenderedPrompt> ChatFormat::Prompt(const Conversation& conversati
   return prompt;
 }
 
-void AddBos(const wire::ModelDescription& model, std::vector<int32_t>& ids) {
-  if (model.add_bos() && (ids.empty() || ids[0] != model.bos_id()))
-    ids.insert(ids.begin(), model.bos_id());
+bool LacksBos(const wire::ModelDescription& model, std::span<const int32_t> ids) {
+  return model.add_bos() && (ids.empty() || ids[0] != model.bos_id());
 }
 
 }  // namespace drover

@@ -3,6 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include <algorithm>
+#include <span>
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "daemon/chat/habits.h"
@@ -29,6 +31,14 @@ class ChatFormat {
 
   // The prompt that asks for the assistant's next turn.
   absl::StatusOr<RenderedPrompt> Prompt(const Conversation& conversation, absl::Time now) const;
+  // Its two steps, for those who take a rendered text apart.
+  absl::StatusOr<jinja::Text> Render(const Conversation& conversation, absl::Time now) const {
+    return Render(conversation, learnt_.habits, now);
+  }
+  RenderedPrompt PromptOf(const jinja::Text& text, int32_t after = Markers::kAtStart) const;
+
+  bool IsEnd(int32_t id) const { return std::ranges::count(end_ids_, id) > 0; }
+  const Markers& markers() const { return markers_; }
 
   ToolFormat tool_format() const { return learnt_.tool_format; }
   const ReasoningMarkers& reasoning() const { return learnt_.reasoning; }
@@ -51,7 +61,7 @@ class ChatFormat {
   std::vector<int32_t> visible_ids_;
 };
 
-// Puts the BOS token first, if the model wants one and it is not there yet.
-void AddBos(const wire::ModelDescription& model, std::vector<int32_t>& ids);
+// Whether the model wants the BOS token first, and it is not there yet.
+bool LacksBos(const wire::ModelDescription& model, std::span<const int32_t> ids);
 
 }  // namespace drover

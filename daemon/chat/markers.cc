@@ -56,12 +56,12 @@ const wire::Marker* Markers::Match(std::string_view text, const Allowed& allowed
 }
 
 // The tokenizer matches user-defined tokens even in plain text, so it gets each in two halves.
-void Markers::AddText(std::string_view text, wire::Tokenize& out) const {
+void Markers::AddText(std::string_view text, bool continues, wire::Tokenize& out) const {
   size_t begin = 0;
   const auto add_until = [&](size_t end) {
     if (end == begin) return;
     wire::Piece& piece = *out.add_pieces();
-    *(begin == 0 ? piece.mutable_text() : piece.mutable_continued_text()) =
+    *(begin == 0 && !continues ? piece.mutable_text() : piece.mutable_continued_text()) =
         text.substr(begin, end - begin);
     begin = end;
   };
@@ -74,27 +74,32 @@ void Markers::AddText(std::string_view text, wire::Tokenize& out) const {
   add_until(text.size());
 }
 
-wire::Tokenize Markers::Cut(const jinja::Text& prompt) const {
+std::optional<Markers::Found> Markers::Next(const jinja::Text& prompt, size_t from) const {
   const std::string_view bytes = prompt.bytes();
-  wire::Tokenize out;
-  size_t begin = 0;
-  for (size_t at = 0; at < bytes.size();) {
+  for (size_t at = from; at < bytes.size(); ++at) {
     const wire::Marker* marker = Match(bytes.substr(at), [&](const wire::Marker& candidate) {
       return !prompt.AnyForeign(at, at + candidate.text().size());
     });
-    if (marker == nullptr) {
-      ++at;
-      continue;
-    }
-    const std::string_view before = bytes.substr(begin, at - begin);
-    AddText(marker->strips_left() ? absl::StripTrailingAsciiWhitespace(before) : before, out);
-    out.add_pieces()->set_id(marker->id());
-    at += marker->text().size();
-    while (marker->strips_right() && at < bytes.size() && absl::ascii_isspace(bytes[at])) ++at;
-    begin = at;
+    if (marker != nullptr) return Found{at, marker};
   }
-  AddText(bytes.substr(begin), out);
-  return out;
+  return std::nullopt;
+}
+
+wire::Tokenize Markers::Cut(const jinja::Text& prompt, int32_t after) const {
+  const std::string_view bytes = prompt.bytes();
+  wire::Tokenize out;
+  const wire::Marker* last = Find(after);
+  for (size_t begin = 0;;) {
+    const std::optional<Found> next = Next(prompt, begin);
+    std::string_view text = bytes.substr(begin, next ? next->at - begin : std::string_view::npos);
+    if (last != nullptr && last->strips_right()) text = absl::StripLeadingAsciiWhitespace(text);
+    if (next && next->marker->strips_left()) text = absl::StripTrailingAsciiWhitespace(text);
+    AddText(text, begin == 0 && after == kAfterText, out);
+    if (!next) return out;
+    last = next->marker;
+    out.add_pieces()->set_id(last->id());
+    begin = next->end();
+  }
 }
 
 }  // namespace drover

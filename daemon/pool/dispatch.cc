@@ -91,11 +91,11 @@ Pool::Replica* Pool::ChooseReplica(Job& job) {
       continue;
     }
     if (job.blame.suspect() && device.IsLoading()) continue;
-    const bool full = device.calls().Count(wire::Command::kGenerate, &model.name) >= model.slots;
-    if (full && job.command.has_generate() && !job.blame.suspect()) continue;
+    const bool full = device.calls().Running(&model.name) >= model.slots;
+    if (full && wire::TakesSlot(job.command.body_case()) && !job.blame.suspect()) continue;
     able.push_back(&replica);
-    candidates.push_back({replica.recent.LongestPrefix(PromptOf(job.command)),
-                          device.calls().Count(wire::Command::kGenerate)});
+    candidates.push_back(
+        {replica.recent.LongestPrefix(PromptOf(job.command)), device.calls().Running()});
   }
   return able.empty() ? nullptr : able[ChooseWorker(candidates)];
 }
@@ -117,7 +117,10 @@ void Pool::Place(Ticket ticket, Job& job, Replica& replica) {
   const bool resumed = std::exchange(job.lost_worker, false);
   if (resumed) {
     EmitFor(job, device, v1::EVENT_KIND_REQUEST_RESUMED,
-            absl::StrCat("resumed after ", job.command.generate().reply_size(), " tokens",
+            absl::StrCat("resumed after ",
+                         job.command.has_encode()
+                             ? absl::StrCat(job.command.encode().done(), " inputs")
+                             : absl::StrCat(job.command.generate().reply_size(), " tokens"),
                          job.blame.suspect() ? ", alone, as a suspect" : ""));
   }
   std::shared_ptr(job.caller)->OnPlaced(device.name(), resumed);

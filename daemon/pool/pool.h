@@ -71,6 +71,10 @@ class Pool final : private Supervisor::Listener {
   // Every worker has stopped, or is stuck.
   bool HasShutDown() const;
 
+  // Null until the model has been loaded once.
+  DescriptionPtr DescriptionOf(const std::string& model) const {
+    return models_.at(model).description;
+  }
   std::vector<ModelStatus> Models() const;
   v1::ListWorkersResponse Workers() const;
   // A failure names the devices.

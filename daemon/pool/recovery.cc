@@ -13,16 +13,19 @@ constexpr size_t kCrashesRemembered = 64;
 void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
   Job& job = jobs_.at(ticket);
   if (report.has_error()) {
-    const bool ours = job.command.has_generate() && job.command.generate().plan().grammar().empty();
-    const Reason reason = ours ? Reason::kInternal : Reason::kInvalidArgument;
-    return Fail(ticket,
-                Failure(reason, "the worker refused the request: ", Printable(report.error())));
+    const bool ours =
+        wire::TakesSlot(job.command.body_case()) && job.command.generate().plan().grammar().empty();
+    return Fail(ticket, Failure(ours ? Reason::kInternal : Reason::kInvalidArgument,
+                                Printable(report.error())));
   }
   if (report.has_progress()) {
     const wire::Progress& progress = report.progress();
     for (const wire::Token& token : progress.tokens())
       job.command.mutable_generate()->add_reply(token.id());
-    if (job.blame.OnProgress(int64_t{progress.read()} + progress.tokens_size())) {
+    if (job.command.has_encode())
+      job.command.mutable_encode()->set_done(job.command.encode().done() + progress.vectors_size());
+    if (job.blame.OnProgress(int64_t{progress.read()} + progress.tokens_size() +
+                             job.command.encode().done())) {
       isolated_.erase(job.device);
       needs_dispatch_ = true;
     }

@@ -8,6 +8,7 @@ ReplyPipeline::ReplyPipeline(const wire::Plan& plan, const ReplyRules& rules)
     : end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
       max_tokens_(plan.max_tokens()),
       logprobs_(plan.logprobs()),
+      return_ids_(rules.return_ids),
       one_call_(rules.one_call),
       first_call_id_(rules.first_call_id),
       reasoning_(plan.reasoning().open(), plan.reasoning().close(), plan.reasoning().opened()),
@@ -30,6 +31,7 @@ void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
   if (finished()) return;
   ++tokens_;
   if (logprobs_) out.tokens.push_back(token);
+  if (return_ids_) out.ids.push_back(token.id());
   const bool end = std::ranges::count(end_ids_, token.id()) > 0;
   const bool last = end || tokens_ == max_tokens_;
 

@@ -19,9 +19,12 @@ struct Delta {
   std::string text;
   std::vector<v1::ToolCall> calls;
   std::vector<wire::Token> tokens;  // If logprobs were asked for.
+  // If ids were asked for. Only the first part has those of the prompt.
+  std::vector<int32_t> prompt_ids;
+  std::vector<int32_t> ids;
 
   bool empty() const {
-    return reasoning.empty() && text.empty() && calls.empty() && tokens.empty();
+    return reasoning.empty() && text.empty() && calls.empty() && tokens.empty() && ids.empty();
   }
 };
 
@@ -33,6 +36,7 @@ struct ReplyRules {
   std::vector<Tool> tools;
   bool one_call = false;  // The reply ends with its first call.
   uint64_t first_call_id = 0;
+  bool return_ids = false;
 };
 
 // The one way from sampled tokens to a reply, for every API and engine: end tokens, UTF-8,
@@ -58,6 +62,7 @@ class ReplyPipeline {
   std::vector<int32_t> end_ids_;
   int max_tokens_;
   bool logprobs_;
+  bool return_ids_;
   bool one_call_;
   uint64_t first_call_id_;
   Utf8Stream utf8_;

@@ -4,6 +4,7 @@
 
 #include "status/failure.h"
 #include "status/macros.h"
+#include "text/display.h"
 
 namespace drover {
 namespace {
@@ -45,6 +46,20 @@ absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerO
 
 void ListWorkers(const Runtime& runtime, Done<v1::ListWorkersResponse> done) {
   runtime.loop.Post([&pool = runtime.pool, done = std::move(done)] { done(pool.Workers()); });
+}
+
+void CheckHealth(const Runtime& runtime, std::function<void(absl::Status)> done) {
+  runtime.loop.Post([&pool = runtime.pool, done = std::move(done)] {
+    if (pool.shutting_down())
+      return done(Failure(Reason::kShuttingDown, "the daemon is shutting down"));
+    for (const ModelStatus& model : pool.Models()) {
+      if (model.state == v1::MODEL_STATE_READY) continue;
+      return done(
+          Failure(Reason::kModelUnavailable, "model ", Quoted(model.settings->name),
+                  model.state == v1::MODEL_STATE_LOADING ? " is loading" : " is unavailable"));
+    }
+    done(absl::OkStatus());
+  });
 }
 
 void ListCrashes(const Runtime& runtime, std::string device, Done<v1::ListCrashesResponse> done) {

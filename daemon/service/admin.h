@@ -10,6 +10,8 @@ enum class WorkerOrder { kDrain, kRestart, kRestartNow, kEnable };
 
 void ListWorkers(const Runtime& runtime, Done<v1::ListWorkersResponse> done);
 
+// OK if every model has a ready worker, and the daemon is not stopping; otherwise why not.
+void CheckHealth(const Runtime& runtime, std::function<void(absl::Status)> done);
 // An empty `device` means all.
 void ListCrashes(const Runtime& runtime, std::string device, Done<v1::ListCrashesResponse> done);
 

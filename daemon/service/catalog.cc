@@ -20,9 +20,12 @@ absl::StatusOr<std::string> Catalog::Resolve(std::string_view wanted) const {
   const std::string names = absl::StrJoin(
       models, ", ", [](std::string* out, const ModelSettings& model) { *out += model.name; });
   if (wanted.empty())
-    return Failure(Reason::kInvalidArgument, "the request must name a model: one of ", names);
-  return Failure(Reason::kModelNotFound, "there is no model named ", Quoted(wanted),
-                 "; the models are ", names);
+    return WithParam(
+        Failure(Reason::kInvalidArgument, "the request must name a model: one of ", names),
+        "model");
+  return WithParam(Failure(Reason::kModelNotFound, "there is no model named ", Quoted(wanted),
+                           "; the models are ", names),
+                   "model");
 }
 
 const ModelSettings& Catalog::SettingsOf(const std::string& model) const {

@@ -13,10 +13,23 @@ namespace {
 constexpr int kMaxFreshStarts = 3;
 constexpr size_t kLoggedPromptBytes = 4000;
 
+// An engine's own words, and the paths in them, are for the operator.
+absl::Status ForClient(const absl::Status& status, const std::string& model) {
+  if (Is(status, Reason::kInternal))
+    return Failure(
+        Reason::kInternal, "model ", Quoted(model),
+        " failed on this request; the daemon's log has the cause, under the request's id");
+  if (!Is(status, Reason::kModelUnavailable)) return status;
+  return WithRetryAfter(
+      Failure(Reason::kModelUnavailable, "model ", Quoted(model),
+              " is unavailable: it could not be fetched or loaded; `drover status` has the cause"),
+      RetryAfterOf(status).value_or(absl::Seconds(1)));
+}
+
 }  // namespace
 
-Flow::Flow(const Runtime& runtime, RequestHead head, bool generates)
-    : runtime_(runtime), head_(std::move(head)), generates_(generates) {}
+Flow::Flow(const Runtime& runtime, RequestHead head, Work work)
+    : runtime_(runtime), head_(std::move(head)), work_(work) {}
 
 CancelHandle Flow::Start(const absl::Status& checked) {
   const absl::StatusOr<std::string> model = runtime_.catalog.Resolve(head_.model);
@@ -36,8 +49,13 @@ CancelHandle Flow::Start(const absl::Status& checked) {
 }
 
 void Flow::Admit() {
+  // What can never work is refused as such, also while the queue is full or the worker is down.
+  if (const DescriptionPtr known = runtime_.pool.DescriptionOf(head_.model);
+      known && !Abilities(model_settings(), *known, nullptr).Can(work_)) {
+    return OnDescribed(known);
+  }
   const absl::StatusOr<Ticket> ticket =
-      runtime_.pool.Open(head_.model, generates_, head_.id, shared_from_this());
+      runtime_.pool.Open(head_.model, work_ != Work::kTokenize, head_.id, shared_from_this());
   if (!ticket.ok()) return End(ticket.status());
   ticket_ = *ticket;
   runtime_.pool.Describe(ticket_);
@@ -45,17 +63,21 @@ void Flow::Admit() {
 
 void Flow::OnDescribed(const DescriptionPtr& model) {
   description_ = model;
-  runtime_.tasks.Post([this, self = shared_from_this(), model] {
+  RunPrepared([this]() -> absl::StatusOr<wire::Command> {
+    format_ = runtime_.catalog.FormatOf(head_.model, description_);
+    RETURN_IF_ERROR(abilities().Check(work_, head_));
+    return Prepare();
+  });
+}
+
+void Flow::RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare) {
+  runtime_.tasks.Post([this, self = shared_from_this(), prepare = std::move(prepare)] {
     if (ended_) return;
-    std::shared_ptr<const ChatFormat> format = runtime_.catalog.FormatOf(head_.model, model);
-    absl::StatusOr<wire::Command> command = Prepare(*model, *format);
-    runtime_.loop.Post(
-        [this, self, format = std::move(format), command = std::move(command)]() mutable {
-          if (ended_) return;
-          if (!command.ok()) return End(command.status());
-          format_ = format;
-          Run(*std::move(command));
-        });
+    runtime_.loop.Post([this, self, command = prepare()]() mutable {
+      if (ended_) return;
+      if (!command.ok()) return End(command.status());
+      Run(*std::move(command));
+    });
   });
 }
 
@@ -82,28 +104,16 @@ void Flow::End(const absl::Status& status) {
                 head_.id, reason.name,
                 ours || runtime_.settings.log_prompts ? absl::StrCat(": ", status.message()) : "");
   }
-  OnEnd(status);
+  OnEnd(ForClient(status, head_.model));
 }
 
-absl::StatusOr<wire::Command> Flow::TokenizeCommand(const GenerateRequest& request,
-                                                    const ChatFormat& format,
-                                                    Prepared& prepared) const {
-  ASSIGN_OR_RETURN(prepared, PrepareRequest(request, runtime_.catalog.SettingsOf(head_.model),
-                                            format, absl::Now()));
-  if (runtime_.settings.log_prompts) {
-    spdlog::info("request {} prompt: {}", head_.id,
-                 Printable(prepared.prompt.text, kLoggedPromptBytes));
-  }
-  wire::Command command;
-  *command.mutable_tokenize() = std::move(prepared.prompt.pieces);
-  return command;
+void Flow::LogPrompt(std::string_view text) const {
+  if (runtime_.settings.log_prompts)
+    spdlog::info("request {} prompt: {}", head_.id, Printable(text, kLoggedPromptBytes));
 }
 
-std::vector<int32_t> Flow::PromptIds(const GenerateRequest& request,
-                                     const wire::Report& tokenized) const {
-  std::vector<int32_t> ids(tokenized.tokenized().ids().begin(), tokenized.tokenized().ids().end());
-  if (!request.raw || request.raw->add_special) AddBos(*description_, ids);
-  return ids;
+void Flow::LogDone() const {
+  spdlog::info("request {} done: model={} time={}", head_.id, head_.model, FormatSpan(Elapsed()));
 }
 
 }  // namespace drover

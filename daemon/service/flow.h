@@ -7,8 +7,8 @@
 #include "daemon/host/event_loop.h"
 #include "daemon/host/task_pool.h"
 #include "daemon/pool/pool.h"
+#include "daemon/service/abilities.h"
 #include "daemon/service/catalog.h"
-#include "daemon/service/prepare.h"
 
 namespace drover {
 
@@ -29,25 +29,25 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   CancelHandle Start(const absl::Status& checked);
 
  protected:
-  Flow(const Runtime& runtime, RequestHead head, bool generates);
+  Flow(const Runtime& runtime, RequestHead head, Work work);
 
-  // On a task thread, while the loop leaves the request's own state alone: the first command.
-  virtual absl::StatusOr<wire::Command> Prepare(const wire::ModelDescription& model,
-                                                const ChatFormat& format) = 0;
+  // The first command, made as by RunPrepared(). The model is known to be able to do the work.
+  virtual absl::StatusOr<wire::Command> Prepare() = 0;
   // Forgets all results so far, unless the client has seen some.
   virtual bool StartOver() { return true; }
   virtual void OnEnd(const absl::Status& status) = 0;
 
   void OnPlaced(const std::string& /*device*/, bool /*resumed*/) override {}
   void Run(wire::Command command);
+  // Calls `prepare` on a task thread, while the loop leaves the request's own state alone.
+  void RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare);
   void End(const absl::Status& status);
 
-  // Fills `prepared`, and returns the command that tokenizes its prompt.
-  absl::StatusOr<wire::Command> TokenizeCommand(const GenerateRequest& request,
-                                                const ChatFormat& format, Prepared& prepared) const;
-  std::vector<int32_t> PromptIds(const GenerateRequest& request,
-                                 const wire::Report& tokenized) const;
+  void LogPrompt(std::string_view text) const;
+  void LogDone() const;
 
+  const ModelSettings& model_settings() const { return runtime_.catalog.SettingsOf(head_.model); }
+  Abilities abilities() const { return {model_settings(), *description_, format_.get()}; }
   const RequestHead& head() const { return head_; }
   const wire::ModelDescription& description() const { return *description_; }
   const ChatFormat& chat_format() const { return *format_; }
@@ -62,13 +62,37 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
 
   Runtime runtime_;
   RequestHead head_;
-  bool generates_;
+  Work work_;
   std::chrono::steady_clock::time_point arrived_ = std::chrono::steady_clock::now();
   Ticket ticket_ = 0;
   DescriptionPtr description_;
   std::shared_ptr<const ChatFormat> format_;
   int fresh_starts_ = 0;
   std::atomic<bool> ended_ = false;
+};
+
+// A flow whose result comes in one piece.
+template <typename Result, typename Base = Flow>
+class WholeFlow : public Base {
+ protected:
+  template <typename... Arguments>
+  explicit WholeFlow(Done<Result> done, Arguments&&... arguments)
+      : Base(std::forward<Arguments>(arguments)...), done_(std::move(done)) {}
+
+  void Succeed(Result result) {
+    result_ = std::move(result);
+    this->End(absl::OkStatus());
+  }
+
+ private:
+  void OnEnd(const absl::Status& status) final {
+    if (!status.ok()) return done_(status);
+    this->LogDone();
+    done_(std::move(result_));
+  }
+
+  Done<Result> done_;
+  Result result_;
 };
 
 }  // namespace drover

@@ -7,17 +7,17 @@
 #include "absl/strings/strip.h"
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
+#include "daemon/service/prompt_flow.h"
 #include "status/failure.h"
 #include "text/display.h"
 
 namespace drover {
 namespace {
 
-class GenerateFlow final : public Flow {
+class GenerateFlow final : public PromptFlow {
  public:
-  GenerateFlow(const Runtime& runtime, GenerateRequest request, ReplySink sink)
-      : Flow(runtime, request.head, /*generates=*/true),
-        request_(std::move(request)),
+  GenerateFlow(const Runtime& runtime, GenerateRequest request, Work work, ReplySink sink)
+      : PromptFlow(runtime, std::move(request), work, /*want_pieces=*/false),
         sink_(std::move(sink)) {
     // 32 bits, so that it survives a client whose numbers are doubles.
     if (!request_.chat.sampling().has_seed())
@@ -25,11 +25,6 @@ class GenerateFlow final : public Flow {
   }
 
  private:
-  absl::StatusOr<wire::Command> Prepare(const wire::ModelDescription& /*model*/,
-                                        const ChatFormat& format) override {
-    return TokenizeCommand(request_, format, prepared_);
-  }
-
   void OnPlaced(const std::string& device, bool resumed) override {
     finish_.set_device(device);
     if (resumed) finish_.set_resumes(finish_.resumes() + 1);
@@ -37,21 +32,36 @@ class GenerateFlow final : public Flow {
       SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_queued());
   }
 
-  void OnReport(const wire::Report& report) override {
-    if (pipeline_) return OnProgress(*pipeline_, report);
-    const std::vector<int32_t> ids = PromptIds(request_, report);
-    absl::StatusOr<wire::Plan> plan = MakePlan(
-        request_.chat.sampling(), static_cast<int>(ids.size()), description(), chat_format());
+  void OnPrompt(wire::TokenIds prompt, Prepared prepared) override {
+    // Not before this, since those who parse calls themselves may still render and bridge them.
+    if (!prepared.rules.tools.empty() && prepared.rules.tool_format == ToolFormat::kNone) {
+      return End(
+          WithParam(Failure(Reason::kUnsupported, "model ", Quoted(head().model),
+                            " cannot call tools: its chat template has no format that Drover knows "
+                            "(those of Qwen, Hermes, Qwen3-Coder, Llama 3, Mistral and GLM); use "
+                            "another model, or give this one a `chat_template`"),
+                    "tools"));
+    }
+    const absl::Status fits = CheckPromptFits(prompt.ids_size(), description());
+    if (!fits.ok()) return End(WithParam(fits, request_.raw ? "prompt" : "messages"));
+    absl::StatusOr<wire::Plan> plan =
+        MakePlan(request_.chat.sampling(), prompt.ids_size(), description(), chat_format());
     if (!plan.ok()) return End(plan.status());
-    finish_.mutable_usage()->set_prompt_tokens(static_cast<int>(ids.size()));
-    *plan->mutable_reasoning() = prepared_.prompt.reasoning;
-    plan->set_grammar(prepared_.grammar);
-    pipeline_.emplace(*plan, prepared_.rules);
-    prepared_ = {};
+    finish_.mutable_usage()->set_prompt_tokens(prompt.ids_size());
+    if (request_.chat.return_token_ids())
+      unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());
+    *plan->mutable_reasoning() = prepared.prompt.reasoning;
+    plan->set_grammar(std::move(prepared.grammar));
+    pipeline_.emplace(*plan, prepared.rules);
     wire::Command command;
-    command.mutable_generate()->mutable_prompt()->Assign(ids.begin(), ids.end());
+    command.mutable_generate()->mutable_prompt()->Swap(prompt.mutable_ids());
     *command.mutable_generate()->mutable_plan() = *std::move(plan);
+    if (sink_.on_accepted) sink_.on_accepted();
     Run(std::move(command));
+  }
+
+  void OnLaterReport(const wire::Report& report) override {
+    if (pipeline_) OnProgress(*pipeline_, report);
   }
 
   void OnProgress(ReplyPipeline& pipeline, const wire::Report& report) {
@@ -103,8 +113,6 @@ class GenerateFlow final : public Flow {
     sink_.on_end(std::move(unsent_), std::move(finish_));
   }
 
-  GenerateRequest request_;
-  Prepared prepared_;
   ReplySink sink_;
   std::optional<ReplyPipeline> pipeline_;  // Set once the prompt is tokenized.
   bool started_ = false;
@@ -117,7 +125,8 @@ class GenerateFlow final : public Flow {
 
 CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink sink) {
   const absl::Status checked = CheckRequest(request);
-  return std::make_shared<GenerateFlow>(runtime, std::move(request), std::move(sink))
+  const Work work = request.raw ? Work::kComplete : Work::kChat;
+  return std::make_shared<GenerateFlow>(runtime, std::move(request), work, std::move(sink))
       ->Start(checked);
 }
 

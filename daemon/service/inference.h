@@ -14,6 +14,17 @@ CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink
 CancelHandle Render(const Runtime& runtime, GenerateRequest request, bool want_pieces,
                     Done<v1::RenderResponse> done);
 
+// The same for a request with a previous turn.
+CancelHandle Bridge(const Runtime& runtime, GenerateRequest request, Done<v1::BridgeResponse> done);
+
+// The `model` of these requests is not used.
+CancelHandle Embed(const Runtime& runtime, RequestHead head, v1::EmbedRequest request,
+                   Done<v1::EmbedResponse> done);
+CancelHandle Rerank(const Runtime& runtime, RequestHead head, v1::RerankRequest request,
+                    Done<v1::RerankResponse> done);
+CancelHandle Decide(const Runtime& runtime, RequestHead head, v1::DecideRequest request,
+                    Done<v1::DecideResponse> done);
+
 CancelHandle Detokenize(const Runtime& runtime, RequestHead head, std::vector<int32_t> ids,
                         bool skip_special, Done<std::string> done);
 

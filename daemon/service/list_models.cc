@@ -16,15 +16,13 @@ v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
   model.set_context_size(description.context());
   model.set_vocabulary_size(description.vocabulary_size());
   model.set_architecture(description.architecture());
-  model.add_capabilities(v1::CAPABILITY_GENERATE);
+  if (description.output() == wire::OUTPUT_EMBEDDING) model.set_dimensions(description.width());
+  *model.mutable_labels() = description.labels();
   const std::shared_ptr<const ChatFormat> format =
       catalog.FormatOf(model.name(), status.description);
-  if (format->status().ok()) model.add_capabilities(v1::CAPABILITY_CHAT);
-  model.add_capabilities(v1::CAPABILITY_TOKEN_IDS);
-  if (description.can_resume()) model.add_capabilities(v1::CAPABILITY_RESUME);
-  model.add_capabilities(v1::CAPABILITY_GRAMMAR);
-  if (format->tool_format() != ToolFormat::kNone) model.add_capabilities(v1::CAPABILITY_TOOLS);
-  if (!format->reasoning().close.empty()) model.add_capabilities(v1::CAPABILITY_REASONING);
+  for (const v1::Capability capability :
+       Abilities(*status.settings, description, format.get()).List())
+    model.add_capabilities(capability);
   return model;
 }
 

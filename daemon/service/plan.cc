@@ -15,31 +15,24 @@ namespace {
 constexpr int kMaxMessages = 10'000;
 
 constexpr int kMaxBiases = 4096;
-constexpr int kAnyCount = std::numeric_limits<int>::max();
-
-// Not a number is in no range.
-template <typename Number>
-absl::Status InRange(std::string_view field, Number value, Number low, Number high) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  return Failure(
-      Reason::kInvalidArgument, field, " must be ",
-      high == kAnyCount ? absl::StrCat(low, " or more") : absl::StrCat("from ", low, " to ", high),
-      ", not ", value);
-}
 
 absl::Status CheckChat(const v1::ChatRequest& chat) {
-  RETURN_IF_ERROR(InRange("the number of messages", chat.messages_size(), 1, kMaxMessages));
+  RETURN_IF_ERROR(InRange("messages", chat.messages_size(), 1, kMaxMessages, "items"));
   for (int i = 0; i < chat.messages_size(); ++i) {
     const v1::Message& message = chat.messages(i);
     if (std::ranges::count(kRoles, message.role()) == 0) {
-      return Failure(Reason::kInvalidArgument, "messages[", i, "].role must be one of ",
-                     absl::StrJoin(kRoles, ", "), ", not ", Quoted(message.role()));
+      return BadParam(absl::StrCat("messages[", i, "].role"), "must be one of ",
+                      absl::StrJoin(kRoles, ", "), ", not ", Quoted(message.role()));
     }
-    RETURN_IF_ERROR(
-        InRange("the number of a message's tool calls", message.tool_calls_size(), 0, 1024));
+    RETURN_IF_ERROR(InRange(absl::StrCat("messages[", i, "].tool_calls"), message.tool_calls_size(),
+                            0, 1024, "items"));
   }
   RETURN_IF_ERROR(InRange<int>("tool_choice.mode", chat.tool_choice().mode(), v1::ToolMode_MIN,
                                v1::ToolMode_MAX));
+  if (chat.has_previous() &&
+      (chat.previous().prompt_ids().empty() || chat.previous().completion_ids().empty())) {
+    return BadParam("previous", "must have the ids of a prompt and of its completion");
+  }
   return InRange("reasoning_budget", chat.reasoning_budget(), 0, kAnyCount);
 }
 
@@ -56,16 +49,15 @@ absl::Status CheckSampling(const v1::Sampling& s) {
   if (s.has_max_tokens()) RETURN_IF_ERROR(InRange("max_tokens", s.max_tokens(), 1, kAnyCount));
   RETURN_IF_ERROR(InRange("top_logprobs", s.top_logprobs(), 0, 20));
   if (s.top_logprobs() > 0 && s.has_logprobs() && !s.logprobs()) {
-    return Failure(Reason::kInvalidArgument, "top_logprobs is set, but logprobs is false");
+    return BadParam("top_logprobs", "is set, but logprobs is false");
   }
-  RETURN_IF_ERROR(InRange("the number of logit_bias entries", s.logit_bias_size(), 0, kMaxBiases));
+  RETURN_IF_ERROR(InRange("logit_bias", s.logit_bias_size(), 0, kMaxBiases, "entries"));
   for (const auto& [id, bias] : s.logit_bias()) {
     RETURN_IF_ERROR(InRange(absl::StrCat("logit_bias[", id, "]"), bias, -100.0, 100.0));
   }
-  RETURN_IF_ERROR(InRange("the number of stop strings", s.stop_size(), 0, kMaxStops));
+  RETURN_IF_ERROR(InRange("stop", s.stop_size(), 0, kMaxStops, "strings"));
   for (const std::string& stop : s.stop()) {
-    RETURN_IF_ERROR(
-        InRange<size_t>("a stop string's length in bytes", stop.size(), 1, kMaxStopBytes));
+    RETURN_IF_ERROR(InRange<size_t>("stop", stop.size(), 1, kMaxStopBytes, "bytes in each string"));
   }
   return absl::OkStatus();
 }
@@ -74,22 +66,32 @@ absl::Status CheckSampling(const v1::Sampling& s) {
 
 absl::Status CheckRequest(const GenerateRequest& request) {
   if (!request.raw) RETURN_IF_ERROR(CheckChat(request.chat));
+  if (request.raw && !request.raw->ids.empty() && !request.raw->text.empty())
+    return BadParam("prompt", "must be given as text or as ids, not both");
   return CheckSampling(request.chat.sampling());
 }
 
-absl::Status CheckTokenId(int32_t id, std::string_view field, const wire::ModelDescription& model) {
-  return InRange(field, id, 0, model.vocabulary_size() - 1);
+absl::Status CheckTokenIds(std::span<const int32_t> ids, std::string_view param,
+                           const wire::ModelDescription& model) {
+  for (const int32_t id : ids) {
+    if (id >= 0 && id < model.vocabulary_size()) continue;
+    return BadParam(param, "has the token id ", id, ", but this model's are from 0 to ",
+                    model.vocabulary_size() - 1);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckPromptFits(int64_t tokens, const wire::ModelDescription& model) {
+  if (tokens == 0) return Failure(Reason::kInvalidArgument, "the prompt is empty");
+  if (tokens < model.context()) return absl::OkStatus();
+  return Failure(Reason::kPromptTooLong, "the prompt has ", tokens,
+                 " tokens, and the model's context holds ", model.context(),
+                 " with the reply; shorten the prompt, or raise the model's `context`");
 }
 
 absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
                                     const wire::ModelDescription& model, const ChatFormat& format) {
-  if (prompt_tokens == 0) return Failure(Reason::kInvalidArgument, "the prompt is empty");
   const int room = model.context() - prompt_tokens;
-  if (room < 1) {
-    return Failure(Reason::kPromptTooLong, "the prompt has ", prompt_tokens,
-                   " tokens, and the model's context holds ", model.context(),
-                   " with the reply; shorten the prompt, or raise the model's `context`");
-  }
   wire::Plan plan;
   plan.set_temperature(static_cast<float>(s.has_temperature() ? s.temperature() : 0.8));
   plan.set_top_k(s.has_top_k() ? s.top_k() : 40);
@@ -107,15 +109,14 @@ absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
   plan.set_top_logprobs(s.top_logprobs());
   int banned = 0;
   for (const auto& [id, amount] : s.logit_bias()) {
-    RETURN_IF_ERROR(CheckTokenId(id, "a token id in logit_bias", model));
+    RETURN_IF_ERROR(CheckTokenIds({&id, 1}, "logit_bias", model));
     wire::Bias& bias = *plan.add_biases();
     bias.set_id(id);
     bias.set_bias(amount == -100 ? -std::numeric_limits<float>::infinity()
                                  : static_cast<float>(amount));
     if (amount == -100) ++banned;
   }
-  if (banned == model.vocabulary_size())
-    return Failure(Reason::kInvalidArgument, "logit_bias bans every token");
+  if (banned == model.vocabulary_size()) return BadParam("logit_bias", "bans every token");
   return plan;
 }
 

@@ -17,26 +17,17 @@ bool RequiresCall(const v1::ToolChoice& choice) {
   return choice.mode() == v1::TOOL_MODE_REQUIRED || !choice.name().empty();
 }
 
-absl::Status ChooseTools(const v1::ChatRequest& chat, const std::string& model,
-                         const ChatFormat& format, ReplyRules& rules) {
+absl::Status ChooseTools(const v1::ChatRequest& chat, const ChatFormat& format, ReplyRules& rules) {
   const v1::ToolChoice& choice = chat.tool_choice();
   ASSIGN_OR_RETURN(rules.tools, ReadTools(chat.tools()));
   if (choice.mode() == v1::TOOL_MODE_NONE) rules.tools.clear();
   if (!choice.name().empty() && std::ranges::count(rules.tools, choice.name(), &Tool::name) == 0) {
-    return Failure(Reason::kInvalidArgument, "tool_choice names ", Quoted(choice.name()),
-                   ", which is not among the tools in use");
+    return BadParam("tool_choice", "names ", Quoted(choice.name()),
+                    ", which is not among the tools in use");
   }
   if (rules.tools.empty()) {
-    return RequiresCall(choice) ? Failure(Reason::kInvalidArgument,
-                                          "tool_choice requires a call, but there are no tools")
+    return RequiresCall(choice) ? BadParam("tool_choice", "requires a call, but there are no tools")
                                 : absl::OkStatus();
-  }
-  if (format.tool_format() == ToolFormat::kNone) {
-    return Failure(Reason::kUnsupported, "model ", Quoted(model),
-                   " cannot call tools: its chat template has no format that Drover knows (those "
-                   "of Qwen, Hermes, "
-                   "Qwen3-Coder, Llama 3, Mistral and GLM); use another model, or give this one a "
-                   "`chat_template`");
   }
   rules.tool_format = format.tool_format();
   rules.one_call = !choice.name().empty() || (choice.has_parallel() && !choice.parallel());
@@ -72,23 +63,32 @@ absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRu
     std::vector<Tool> tools = rules.tools;
     const std::string& only = chat.tool_choice().name();
     std::erase_if(tools, [&](const Tool& tool) { return !only.empty() && tool.name != only; });
-    ASSIGN_OR_RETURN(choices.emplace_back(),
-                     AddCallGrammar(grammar, rules.tool_format, tools, !rules.one_call));
+    ASSIGN_OR_RETURN(
+        choices.emplace_back(),
+        WithParam(AddCallGrammar(grammar, rules.tool_format, tools, !rules.one_call), "tools"));
   }
   return grammar.Finish(grammar.AnyOf(choices));
 }
 
-absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat,
+absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat, const PreviousText* previous,
                                           const std::vector<Tool>& tools, const ChatFormat& format,
                                           absl::Time now) {
   Conversation conversation{{chat.messages().begin(), chat.messages().end()}, tools};
   ASSIGN_OR_RETURN(conversation.arguments,
-                   ParseObject(chat.template_arguments(), "template_arguments"));
-  // Both ways to turn reasoning off reach both the template and the worker.
+                   WithParam(ParseObject(chat.template_arguments(), "template_arguments"),
+                             "template_arguments"));
+  if (!chat.reasoning_effort().empty()) {
+    conversation.arguments.emplace("reasoning_effort", chat.reasoning_effort());
+    conversation.arguments.emplace("enable_thinking", chat.reasoning_effort() != "none");
+  }
+  // All ways to turn reasoning off reach both the template and the worker.
   const bool off = Field(conversation.arguments, "enable_thinking") == false ||
                    (chat.has_reasoning_budget() && chat.reasoning_budget() == 0);
   if (off) conversation.arguments["enable_thinking"] = false;
-  ASSIGN_OR_RETURN(RenderedPrompt prompt, format.Prompt(conversation, now));
+  ASSIGN_OR_RETURN(RenderedPrompt prompt,
+                   WithParam(previous != nullptr ? Bridge(format, *previous, conversation, now)
+                                                 : format.Prompt(conversation, now),
+                             "messages"));
   if (off || chat.has_reasoning_budget())
     prompt.reasoning.set_budget(off ? 0 : chat.reasoning_budget());
   return prompt;
@@ -96,7 +96,8 @@ absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat,
 
 }  // namespace
 
-absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request, const ModelSettings& model,
+absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
+                                        const PreviousText* previous, const ModelSettings& model,
                                         const ChatFormat& format, absl::Time now) {
   const v1::ChatRequest& chat = request.chat;
   Prepared prepared;
@@ -104,19 +105,21 @@ absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request, const Mo
   stops.insert(chat.sampling().stop().begin(), chat.sampling().stop().end());
   prepared.rules.stops.assign(stops.begin(), stops.end());
   prepared.rules.trim_role_markers = model.trim_role_markers;
+  prepared.rules.return_ids = chat.return_token_ids();
 
   if (request.raw) {
     prepared.prompt.text = request.raw->text;
     wire::Piece& piece = *prepared.prompt.pieces.add_pieces();
     *(request.raw->parse_special ? piece.mutable_marked_text() : piece.mutable_text()) =
         request.raw->text;
-  } else if (!format.status().ok()) {
-    return WithContext(format.status(), absl::StrCat("model ", Quoted(model.name), " cannot chat"));
   } else {
-    RETURN_IF_ERROR(ChooseTools(chat, model.name, format, prepared.rules));
-    ASSIGN_OR_RETURN(prepared.prompt, RenderChat(chat, prepared.rules.tools, format, now));
+    RETURN_IF_ERROR(WithParam(ChooseTools(chat, format, prepared.rules), "tools"));
+    ASSIGN_OR_RETURN(prepared.prompt,
+                     RenderChat(chat, previous, prepared.rules.tools, format, now));
   }
-  ASSIGN_OR_RETURN(prepared.grammar, GrammarOf(chat, prepared.rules));
+  if (!prepared.rules.tools.empty() && prepared.rules.tool_format == ToolFormat::kNone)
+    return prepared;
+  ASSIGN_OR_RETURN(prepared.grammar, WithParam(GrammarOf(chat, prepared.rules), "response_format"));
   return prepared;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "daemon/chat/format.h"
+#include "daemon/chat/bridge.h"
 #include "daemon/service/request.h"
 
 namespace drover {
@@ -14,8 +14,9 @@ struct Prepared {
 };
 
 // Slow: it parses JSON, renders the template and compiles schemas. `request` has passed
-// CheckRequest().
-absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request, const ModelSettings& model,
+// CheckRequest(). With `previous`, the prompt is only what follows that turn.
+absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
+                                        const PreviousText* previous, const ModelSettings& model,
                                         const ChatFormat& format, absl::Time now);
 
 }  // namespace drover

@@ -16,11 +16,13 @@ struct RawText {
   std::string text;
   bool add_special = true;
   bool parse_special = true;
+  std::vector<int32_t> ids;  // In place of the text, and used as they are.
 };
 
 struct RequestHead {
   std::string id;  // Printable.
   std::string model;
+  bool over_http = false;  // So that a refusal names routes, not RPCs.
 };
 
 struct GenerateRequest {
@@ -28,6 +30,12 @@ struct GenerateRequest {
   v1::ChatRequest chat;  // Its `model` is not used.
   // In place of messages. The reply is then plain text, with no reasoning and no calls.
   std::optional<RawText> raw;
+  // Set if a message had a part that is not text.
+  struct Media {
+    std::string kind;  // Such as "an image".
+    std::string param;
+  };
+  std::optional<Media> media;
 };
 
 // Called from any thread, one call at a time.
@@ -36,6 +44,8 @@ struct ReplySink {
   std::function<bool(Delta)> on_delta;
   // Exactly once, with what on_delta has not been given.
   std::function<void(Delta, absl::StatusOr<v1::Finish>)> on_end;
+  // Optional. The request is valid for its model, and now waits for a slot. May come again.
+  std::function<void()> on_accepted;
 };
 
 template <typename Result>

@@ -16,9 +16,9 @@ namespace {
 constexpr auto kPreferredQuants =
     std::to_array<std::string_view>({"Q4_K_M", "Q4_K_S", "Q4_0", "MXFP4", "Q5_K_M", "Q5_K_S",
                                      "Q5_0", "Q6_K", "Q8_0", "IQ4_XS", "F16", "BF16"});
-constexpr auto kSettingsFiles =
-    std::to_array<std::string_view>({"config.json", "tokenizer.json", "tokenizer_config.json",
-                                     "chat_template.jinja", "model.safetensors.index.json"});
+constexpr auto kSettingsFiles = std::to_array<std::string_view>(
+    {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
+     "model.safetensors.index.json", "vocab.txt", "modules.json", "1_Pooling/config.json"});
 
 // The path in upper case, without ".gguf" and a part's "-00001-of-00003".
 std::string ModelKey(std::string_view path) {
@@ -61,7 +61,7 @@ std::map<std::string, std::vector<HubFile>> GgufModels(std::vector<HubFile> file
 }
 
 Selection SelectSafetensors(const std::vector<HubFile>& files, const std::string& quant) {
-  Selection selection{.quant = quant.empty() ? std::string(kDefaultImportType) : quant};
+  Selection selection{.quant = quant};
   for (const HubFile& file : files) {
     if (std::ranges::count(kSettingsFiles, file.path) > 0) selection.settings.push_back(file);
     if (file.path.starts_with("model") && file.path.ends_with(".safetensors") &&

@@ -8,11 +8,9 @@
 
 namespace drover {
 
-inline constexpr std::string_view kDefaultImportType = "Q8_0";
-
 // What to take from a repository.
 struct Selection {
-  std::string quant;
+  std::string quant;  // Empty leaves the choice to the importer.
   // The parts of one GGUF model, or the safetensors to import.
   std::vector<HubFile> weights;
   // The small files that an import needs; empty for a GGUF model.

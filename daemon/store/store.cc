@@ -63,6 +63,13 @@ absl::StatusOr<Fd> LockFolder(const fs::path& folder, const FetchControl& contro
   return lock;
 }
 
+absl::Status LinkDefault(const fs::path& home, const std::string& quant) {
+  std::error_code error;
+  fs::remove(home / kDefaultLink, error);
+  fs::create_directory_symlink(quant, home / kDefaultLink, error);
+  return error ? DiskError("write", home / kDefaultLink, error.value()) : absl::OkStatus();
+}
+
 fs::path StagingOf(const fs::path& home, const std::string& quant) {
   return home / ("." + quant + ".partial");
 }
@@ -82,7 +89,7 @@ std::optional<fs::path> Store::Find(const ModelReference& reference) const {
   if (IsPlainFile(reference)) return reference.path;
   const fs::path home = HomeOf(reference);
   if (!reference.quant.empty()) return FirstGguf(home / reference.quant);
-  if (reference.repo.empty()) return FirstGguf(home / kDefaultImportType);
+
   std::error_code error;
   const fs::path chosen = fs::read_symlink(home / kDefaultLink, error);
   return FirstGguf(home / (error ? fs::path(kDefaultLink) : chosen));
@@ -97,11 +104,10 @@ absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
     const fs::path home = HomeOf(reference);
     ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
     if (NeedsFetch(reference)) {
-      const std::string type =
-          reference.quant.empty() ? std::string(kDefaultImportType) : reference.quant;
-      RETURN_IF_ERROR(reference.repo.empty()
-                          ? Import(reference.path, reference.path.filename(), type, home, control)
-                          : FetchFromHub(reference, control));
+      ASSIGN_OR_RETURN(const std::string quant, reference.repo.empty()
+                                                    ? ImportFolder(reference, control)
+                                                    : FetchFromHub(reference, control));
+      if (reference.quant.empty()) RETURN_IF_ERROR(LinkDefault(home, quant));
     }
   }
   const std::optional<fs::path> file = Find(reference);
@@ -112,12 +118,22 @@ absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
         Reason::kModelInvalid, file->string(),
         " does not exist; a model is a GGUF file, a folder of safetensors, or hf:OWNER/REPO");
   }
-  RETURN_IF_ERROR(RunWorker({"inspect", *file}, "", control));
+  RETURN_IF_ERROR(RunWorker({"inspect", *file}, "", control).status());
   return *file;
 }
 
-absl::Status Store::FetchFromHub(const ModelReference& reference,
-                                 const FetchControl& control) const {
+absl::StatusOr<std::string> Store::ImportFolder(const ModelReference& reference,
+                                                const FetchControl& control) const {
+  const fs::path home = HomeOf(reference);
+  ASSIGN_OR_RETURN(std::string type,
+                   RunWorker({"plan", reference.path, reference.quant}, "", control));
+  if (!FirstGguf(home / type))
+    RETURN_IF_ERROR(Import(reference.path, reference.path.filename(), type, home, control));
+  return type;
+}
+
+absl::StatusOr<std::string> Store::FetchFromHub(const ModelReference& reference,
+                                                const FetchControl& control) const {
   const fs::path home = HomeOf(reference);
   ASSIGN_OR_RETURN(const std::vector<HubFile> files, hub_.List(reference.repo, control));
   ASSIGN_OR_RETURN(const Selection selection, SelectFiles(files, reference.quant));
@@ -129,24 +145,25 @@ absl::Status Store::FetchFromHub(const ModelReference& reference,
     return status;
   };
 
-  std::error_code error;
-  if (!FirstGguf(home / selection.quant)) {
-    if (selection.settings.empty()) {
-      RETURN_IF_ERROR(download(selection.weights, StagingOf(home, selection.quant)));
-      RETURN_IF_ERROR(Publish(StagingOf(home, selection.quant), home / selection.quant));
-    } else {
-      const fs::path source = home / ".source";
-      RETURN_IF_ERROR(download(selection.settings, source));
-      RETURN_IF_ERROR(RunWorker({"plan", source, selection.quant}, "", control));
-      RETURN_IF_ERROR(download(selection.weights, source));
-      RETURN_IF_ERROR(Import(source, home.filename(), selection.quant, home, control));
-      fs::remove_all(source, error);
-    }
+  if (selection.settings.empty()) {
+    if (FirstGguf(home / selection.quant)) return selection.quant;
+    RETURN_IF_ERROR(download(selection.weights, StagingOf(home, selection.quant)));
+    RETURN_IF_ERROR(Publish(StagingOf(home, selection.quant), home / selection.quant));
+    return selection.quant;
   }
-  if (!reference.quant.empty()) return absl::OkStatus();
-  fs::remove(home / kDefaultLink, error);
-  fs::create_directory_symlink(selection.quant, home / kDefaultLink, error);
-  return error ? DiskError("write", home / kDefaultLink, error.value()) : absl::OkStatus();
+  const fs::path source = home / ".source";
+  for (const HubFile& file : selection.settings) {
+    // These paths are from a list of ours, and one has a folder.
+    RETURN_IF_ERROR(download({file}, (source / file.path).parent_path()));
+  }
+  ASSIGN_OR_RETURN(std::string type, RunWorker({"plan", source, selection.quant}, "", control));
+  if (!FirstGguf(home / type)) {
+    RETURN_IF_ERROR(download(selection.weights, source));
+    RETURN_IF_ERROR(Import(source, home.filename(), type, home, control));
+  }
+  std::error_code ignored;
+  fs::remove_all(source, ignored);
+  return type;
 }
 
 absl::Status Store::Import(const fs::path& source, const std::string& name,
@@ -156,7 +173,8 @@ absl::Status Store::Import(const fs::path& source, const std::string& name,
   RETURN_IF_ERROR(MakeFolder(staged));
   absl::Status status =
       RunWorker({"import", source, quant, staged / absl::StrCat(name, "-", quant, ".gguf")},
-                "Importing as " + quant, control);
+                "Importing as " + quant, control)
+          .status();
   if (status.ok()) status = Publish(staged, home / quant);
   std::error_code ignored;
   fs::remove_all(staged, ignored);
@@ -164,9 +182,12 @@ absl::Status Store::Import(const fs::path& source, const std::string& name,
 }
 
 // The daemon never opens a model itself: a bad file could crash it.
-absl::Status Store::RunWorker(std::vector<std::string> arguments, const std::string& step,
-                              const FetchControl& control) const {
+absl::StatusOr<std::string> Store::RunWorker(std::vector<std::string> arguments,
+                                             const std::string& step,
+                                             const FetchControl& control) const {
+  std::string last_line;
   const auto on_line = [&](std::string_view line) {
+    last_line = line;
     uint64_t done = 0;
     uint64_t total = 0;
     if (std::istringstream(std::string(line)) >> done >> total) control.progress(step, done, total);
@@ -180,7 +201,7 @@ absl::Status Store::RunWorker(std::vector<std::string> arguments, const std::str
     return Failure(absl::IsCancelled(result.status()) ? Reason::kCancelled : Reason::kInternal,
                    result.status().message());
   }
-  if (result->status.ok()) return absl::OkStatus();
+  if (result->status.ok()) return last_line;
   const std::string said = Printable(result->last_error_line);
   if (result->status.code == 1) return Failure(Reason::kModelInvalid, said);
   if (result->status.code == 3) return Failure(Reason::kStoreFailed, said);

@@ -27,12 +27,17 @@ class Store {
  private:
   std::filesystem::path HomeOf(const ModelReference& reference) const;
   std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
-  absl::Status FetchFromHub(const ModelReference& reference, const FetchControl& control) const;
+  // Both return the quantization that they chose.
+  absl::StatusOr<std::string> ImportFolder(const ModelReference& reference,
+                                           const FetchControl& control) const;
+  absl::StatusOr<std::string> FetchFromHub(const ModelReference& reference,
+                                           const FetchControl& control) const;
   absl::Status Import(const std::filesystem::path& source, const std::string& name,
                       const std::string& quant, const std::filesystem::path& home,
                       const FetchControl& control) const;
-  absl::Status RunWorker(std::vector<std::string> arguments, const std::string& step,
-                         const FetchControl& control) const;
+  // Returns the last line that it printed.
+  absl::StatusOr<std::string> RunWorker(std::vector<std::string> arguments, const std::string& step,
+                                        const FetchControl& control) const;
 
   std::filesystem::path root_;
   std::filesystem::path worker_program_;

@@ -8,7 +8,7 @@ namespace drover {
 namespace {
 
 bool Answers(const wire::Report& report, wire::Command::BodyCase kind) {
-  if (kind == wire::Command::kGenerate && report.has_progress()) return true;
+  if (wire::TakesSlot(kind) && report.has_progress()) return true;
   if (!report.last()) return false;
   switch (kind) {
     case wire::Command::kProbe:
@@ -55,9 +55,14 @@ absl::StatusOr<const CallLedger::Call*> CallLedger::Check(const wire::Report& re
   return &call;
 }
 
-int CallLedger::Count(wire::Command::BodyCase kind, const std::string* model) const {
+int CallLedger::Count(wire::Command::BodyCase kind) const {
+  return static_cast<int>(
+      std::ranges::count_if(open_, [&](const auto& entry) { return entry.second.kind == kind; }));
+}
+
+int CallLedger::Running(const std::string* model) const {
   return static_cast<int>(std::ranges::count_if(open_, [&](const auto& entry) {
-    return entry.second.kind == kind && (model == nullptr || entry.second.model == *model);
+    return wire::TakesSlot(entry.second.kind) && (model == nullptr || entry.second.model == *model);
   }));
 }
 

@@ -34,7 +34,9 @@ class CallLedger {
   absl::StatusOr<const Call*> Check(const wire::Report& report);
 
   const std::map<uint64_t, Call>& open() const { return open_; }
-  int Count(wire::Command::BodyCase kind, const std::string* model = nullptr) const;
+  int Count(wire::Command::BodyCase kind) const;
+  // The calls that hold a slot, of one model or of any.
+  int Running(const std::string* model = nullptr) const;
   std::vector<Ticket> Tickets() const;
 
  private:

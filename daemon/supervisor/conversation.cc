@@ -28,10 +28,9 @@ void Supervisor::AdvanceWorker(Run& run, Agenda& agenda) {
   const PlacedModel* loading = models_.Loading();
   const Watchdog::Work work = {
       .loading = state_ == lifecycle::State::kStarting || loading != nullptr,
-      .first_step = loading != nullptr && loading->stage == PlacedModel::kProbing &&
-                    calls_.Count(wire::Command::kGenerate) == 0,
-      .generating =
-          calls_.Count(wire::Command::kGenerate) + calls_.Count(wire::Command::kProbe) > 0,
+      .first_step =
+          loading != nullptr && loading->stage == PlacedModel::kProbing && calls_.Running() == 0,
+      .generating = calls_.Running() + calls_.Count(wire::Command::kProbe) > 0,
       .tokenizing =
           calls_.Count(wire::Command::kTokenize) + calls_.Count(wire::Command::kDetokenize) > 0};
   if (const std::optional<std::string> hang = run.watchdog.Check(work, agenda)) {
@@ -65,6 +64,7 @@ void Supervisor::LoadAndProbe(Run& run, Agenda& agenda) {
     command.mutable_load()->set_path(model->path);
     command.mutable_load()->set_slots(model->settings.slots);
     command.mutable_load()->set_context(model->settings.context);
+    command.mutable_load()->set_pooling(model->settings.pooling);
     Call(0, command);
   }
   for (PlacedModel& model : models_.all()) {
@@ -83,7 +83,7 @@ void Supervisor::SendProbe(const std::string& model) {
 }
 
 void Supervisor::SendBarrier(const wire::Command& next) {
-  if (next.has_generate()) return SendProbe(next.model());
+  if (wire::TakesSlot(next.body_case())) return SendProbe(next.model());
   wire::Command command;
   command.set_model(next.model());
   command.mutable_tokenize();

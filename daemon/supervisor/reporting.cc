@@ -65,7 +65,7 @@ v1::Worker Supervisor::Status() const {
   worker.set_state(State());
   worker.set_restarts(std::max(0, starts_ - 1));
   worker.set_last_exit(last_exit_);
-  worker.set_running_requests(calls_.Count(wire::Command::kGenerate));
+  worker.set_running_requests(calls_.Running());
   worker.set_late_frames(late_frames_);
   if (run_ && !run_->is_reset) {
     worker.set_pid(run_->process->pid());

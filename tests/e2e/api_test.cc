@@ -142,7 +142,7 @@ TEST_F(Api, BadRequestsNameTheirCauseAndDisturbNobody) {
       HasSubstr("INVALID_ARGUMENT PROMPT_TOO_LONG the prompt has 119 tokens, and the model's "
                 "context holds 64"));
   EXPECT_THAT(refused([](Request& r, auto&) { r.clear_messages(); }),
-              HasSubstr("number of messages"));
+              HasSubstr("messages must have"));
   EXPECT_THAT(refused([](Request& r, auto&) { r.mutable_messages(0)->set_role("bot"); }),
               HasSubstr("messages[0].role"));
   EXPECT_THAT(refused([](auto&, v1::Sampling& s) { s.set_temperature(NAN); }),
@@ -152,9 +152,9 @@ TEST_F(Api, BadRequestsNameTheirCauseAndDisturbNobody) {
   EXPECT_THAT(refused([](auto&, v1::Sampling& s) { s.set_max_tokens(0); }),
               HasSubstr("max_tokens must be 1 or more"));
   EXPECT_THAT(refused([](auto&, v1::Sampling& s) { s.add_stop(""); }),
-              HasSubstr("stop string's length"));
+              HasSubstr("bytes in each string"));
   EXPECT_THAT(refused([](auto&, v1::Sampling& s) { (*s.mutable_logit_bias())[9999] = 1; }),
-              HasSubstr("not 9999"));
+              HasSubstr("token id 9999"));
   EXPECT_THAT(ErrorOf(client().Complete({})), HasSubstr("the prompt is empty"));
   v1::DetokenizeRequest ids;
   ids.add_ids(-1);

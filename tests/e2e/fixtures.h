@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/support/daemon.h"
 #include "tests/support/expect.h"
+#include "tests/support/http.h"
 #include "tests/support/models.h"
 
 namespace drover::test {
@@ -17,6 +18,26 @@ using testing::HasSubstr;
 template <typename Result>
 std::string ReasonName(const Result& result) {
   return StatusOf(result).ok() ? "OK" : DetailsOf(StatusOf(result)).reason;
+}
+
+// ChatML that shows its tools, and writes each call as `call` does.
+inline std::string ToolTemplate(std::string_view call) {
+  return absl::StrCat(
+      "{{ tools|tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
+      "{% for t in m.tool_calls %}{% set f = t.function %}",
+      call, "{% endfor %}<|im_end|>\n{% endfor %}<|im_start|>assistant");
+}
+
+inline constexpr std::string_view kHermesCall =
+    R"(<tool_call>{"name": "{{ f.name }}", "arguments": {{ f.arguments|tojson }}}</tool_call>)";
+
+// The body of a chat request with one user message, with `more` on top.
+inline Json ChatBody(const std::string& text, const Json& more = Json::object()) {
+  Json body = {{"messages", Json::array({{{"role", "user"}, {"content", text}}})},
+               {"max_tokens", 20},
+               {"seed", 1}};
+  body.update(more);
+  return body;
 }
 
 // One daemon, with the model "m".
@@ -40,6 +61,14 @@ class Served : public testing::Test {
   void Launch(const std::string& config) {
     daemon_ = std::make_unique<Daemon>(dir, config, std::vector{"FAULT_DIR=" + dir.path()});
   }
+  // The config of a model of that name, imported from a folder.
+  std::string BertConfig(const std::string& name, BertKind kind, const std::string& keys = "") {
+    for (const auto& [file, content] : TinyBert(kind))
+      dir.Write(absl::StrCat(name, "/", file), content);
+    return ModelConfig(dir / name, keys);
+  }
+
+  HttpClient Http() { return HttpClient(daemon().http_address()); }
   Daemon& daemon() { return *daemon_; }
   const Client& client() { return daemon_->client(); }
 

@@ -7,7 +7,8 @@ class Startup : public Served {
  protected:
   // "CODE: LOG" of a daemon that must give up.
   std::string Refusal(const std::string& model, const std::string& address = "127.0.0.1:0") {
-    Program program({kDroverd, "--store", dir / "store", "--model", model, "--grpc", address});
+    Program program(
+        {kDroverd, "--store", dir / "store", "--model", model, "--grpc", address, "--http", "off"});
     const int code = program.Wait().code;
     return absl::StrCat(code, ": ", program.err());
   }
@@ -36,13 +37,18 @@ TEST_F(Startup, APortInUseIsNotShared) {
   Serve(Babbler());
   EXPECT_THAT(Refusal(dir / "m.gguf", daemon().address()),
               Exits(69, "cannot listen on " + daemon().address() + ": it is in use"));
+  Program second({kDroverd, "--store", dir / "store", "--model", dir / "m.gguf", "--grpc",
+                  "127.0.0.1:0", "--http", daemon().http_address()});
+  EXPECT_EQ(second.Wait().code, 69);
+  EXPECT_THAT(second.err(), HasSubstr("name another address with --http"));
 }
 
 TEST_F(Startup, AUnixSocketIsTakenOverOnlyFromADeadDaemon) {
   const std::string model = Says({"here"}).Write(dir / "m.gguf");
   const std::string address = "unix:" + dir / "d.sock";
   for (int life = 0; life < 2; ++life) {
-    Program program({kDroverd, "--store", dir / "store", "--model", model, "--grpc", address});
+    Program program(
+        {kDroverd, "--store", dir / "store", "--model", model, "--grpc", address, "--http", "off"});
     WaitUntil("it serves", [&] {
       return absl::StrContains(program.out(), "drover --server " + address + " chat");
     });

@@ -6,17 +6,6 @@ namespace {
 
 using Turn = Served;
 
-// ChatML that shows its tools, and writes each call as `call` does.
-std::string ToolTemplate(std::string_view call) {
-  return absl::StrCat(
-      "{{ tools|tojson if tools }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
-      "{% for t in m.tool_calls %}{% set f = t.function %}",
-      call, "{% endfor %}<|im_end|>\n{% endfor %}<|im_start|>assistant");
-}
-
-constexpr std::string_view kHermesCall =
-    R"(<tool_call>{"name": "{{ f.name }}", "arguments": {{ f.arguments|tojson }}}</tool_call>)";
-
 TestModel Thinker(const std::vector<std::string>& pieces) {
   TestModel model = Says(pieces);
   model.chat_template += "{{ '<think></think>' if enable_thinking is false }}";

@@ -1,4 +1,4 @@
-// The default model, downloaded once into the build folder. The expected ids and text are those of
+// Real models, downloaded once into the build folder. The expected values are those of
 // `transformers` in float32.
 #include "tests/e2e/fixtures.h"
 
@@ -7,9 +7,17 @@ namespace {
 
 class RealModel : public Served {
  protected:
-  void ServeReal(const std::string& quant) {
+  void ServeFromHub(const std::string& name) {
     Launch("store = '" BUILD_DIR "/tests/store'\n" + DeviceConfig() +
-           ModelConfig("hf:HuggingFaceTB/SmolLM2-135M-Instruct" + quant, "context = 512"));
+           ModelConfig("hf:" + name, "context = 512"));
+    // Over gRPC, which waits out the download.
+    v1::TokenizeRequest request;
+    request.set_text("a");
+    Must(client().Tokenize(request));
+  }
+
+  void ServeReal(const std::string& quant) {
+    ServeFromHub("HuggingFaceTB/SmolLM2-135M-Instruct" + quant);
   }
 
   static v1::StreamChatRequest Greedy(const std::string& question, int max_tokens) {
@@ -51,6 +59,85 @@ TEST_F(RealModel, MatchesTransformersAtF16EvenThroughAKill) {
             "Gravity is like a big hug that pulls everything down towards you. It's like you're "
             "trying to hug your tummy, but it's hard to do because");
   EXPECT_EQ(reply.finish.resumes(), 1);
+}
+
+TEST_F(RealModel, TenBridgedTurnsReadOnlyWhatIsNew) {
+  ServeReal("");
+  v1::PreviousTurn previous;
+  for (int turn = 0; turn < 10; ++turn) {
+    v1::ChatRequest request = Whole(Greedy(absl::StrCat("What is ", turn, " + 1?"), 5 + turn));
+    request.set_return_token_ids(true);
+    if (turn > 0) *request.mutable_previous() = previous;
+    const v1::ChatResponse reply = Must(client().Chat(request));
+    // The last token of a reply was sampled, but never read.
+    const int known = std::max(0, previous.prompt_ids_size() + previous.completion_ids_size() - 1);
+    EXPECT_EQ(reply.finish().usage().cached_tokens(), known) << turn;
+    *previous.mutable_prompt_ids() = reply.prompt_ids();
+    *previous.mutable_completion_ids() = reply.completion_ids();
+  }
+}
+
+TEST_F(RealModel, ThePythonExamplesRun) {
+  ServeReal("");
+  for (const auto& [name, says] :
+       {std::pair("bridge.py", "tokens were sampled"), {"decide.py", "'billing': 0."}}) {
+    Program python(
+        {TEST_PYTHON, absl::StrCat(SOURCE_DIR "/examples/python/", name)},
+        {"OPENAI_BASE_URL=http://" + daemon().http_address() + "/v1", "no_proxy=127.0.0.1"});
+    EXPECT_TRUE(python.Wait().ok()) << python.err();
+    EXPECT_THAT(python.out(), HasSubstr(says));
+  }
+}
+
+TEST_F(RealModel, DecidesAsTransformersDoes) {
+  ServeReal(":F16");
+  Json reply = Http()
+                   .Post("/v1/systemone", Json::parse(R"({"state": "My card was charged twice.",
+      "questions": {"q": {"type": "choice", "instructions": "Which team?", "criteria": {"billing": null, "sales": null}}}})"))
+                   .json();
+  EXPECT_EQ(reply["usage"]["input_tokens"], 57);
+  EXPECT_NEAR(reply["answers"]["q"]["probabilities"]["billing"], 0.3852, 0.01);
+}
+
+TEST_F(RealModel, EmbedsAsTransformersDoes) {
+  ServeFromHub("sentence-transformers/all-MiniLM-L6-v2");
+  const std::string text = "Ça coûte cher, 東京 서울 नई दिल्ली 🎉";
+  EXPECT_EQ(Http().Post("/tokenize", {{"prompt", text}}).json()["tokens"],
+            Json({101,   6187,  2522, 10421, 24188, 1010,  1879,  1755,  1461, 30008, 29999,
+                  30014, 30022, 100,  1325,  29877, 29870, 29870, 29878, 100,  102}));
+  std::vector<double> values =
+      Http().Post("/v1/embeddings", {{"input", text}}).json()["data"][0]["embedding"];
+  values.resize(6);
+  EXPECT_THAT(values, testing::Pointwise(testing::DoubleNear(1e-3),
+                                         {0.06797, 0.08720, 0.02638, -0.00824, -0.05926, 0.00684}));
+}
+
+TEST_F(RealModel, RanksAsTransformersDoes) {
+  ServeFromHub("cross-encoder/ms-marco-MiniLM-L6-v2");
+  v1::RerankRequest request;
+  request.set_query("How many people live in Berlin?");
+  request.add_documents("Berlin is well known for its museums.");
+  request.add_documents(
+      "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square "
+      "kilometers.");
+  request.add_documents("Zürich zählt 400 000 Einwohner.");
+  const v1::RerankResponse response = Must(client().Rerank(request));
+  ASSERT_EQ(response.results_size(), 3);
+  EXPECT_EQ(response.results(0).index(), 1);
+  for (const v1::Ranked& ranked : response.results())
+    EXPECT_NEAR(ranked.score(), std::vector({-4.320, 8.607, -10.455})[ranked.index()], 0.03);
+}
+
+TEST_F(RealModel, ClassifiesAsTransformersDoes) {
+  ServeFromHub("distilbert/distilbert-base-uncased-finetuned-sst-2-english");
+  Json reply =
+      Http()
+          .Post(
+              "/v1/systemone",
+              Json::parse(
+                  R"({"state": "Tuesday", "questions": {"q": {"type": "score", "criteria": ["negative", "positive"]}}})"))
+          .json();
+  EXPECT_NEAR(reply["answers"]["q"]["score"], 0.8908, 0.005);
 }
 
 }  // namespace

@@ -11,14 +11,13 @@
 namespace drover::test {
 namespace {
 
-std::string AwaitAddress(Program& program) {
-  constexpr std::string_view kLabel = "is listening on ";
+std::string AwaitAddress(Program& program, std::string_view words) {
   WaitUntil("the daemon listens",
-            [&] { return absl::StrContains(program.err(), kLabel) || program.HasEnded(); });
+            [&] { return absl::StrContains(program.err(), words) || program.HasEnded(); });
   const std::string log = program.err();
-  const size_t label = log.find(kLabel);
+  const size_t label = log.find(words);
   if (label == std::string::npos) throw std::runtime_error("the daemon did not start: " + log);
-  const size_t start = label + kLabel.size();
+  const size_t start = label + words.size();
   return log.substr(start, log.find('\n', start) - start);
 }
 
@@ -96,11 +95,12 @@ v1::ChatRequest Whole(const v1::StreamChatRequest& request) {
 Daemon::Daemon(const TempDir& dir, const std::string& config,
                const std::vector<std::string>& environment)
     : program_(
-          {kDroverd, "--grpc", "127.0.0.1:0", "--config",
+          {kDroverd, "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--config",
            dir.Write("drover.toml",
                      absl::StartsWith(config, "store") ? config : "store = 'store'\n" + config)},
           environment),
-      address_(AwaitAddress(program_)),
+      address_(AwaitAddress(program_, "is listening on ")),
+      http_address_(AwaitAddress(program_, "HTTP is served on ")),
       client_(address_) {}
 
 Daemon::~Daemon() {

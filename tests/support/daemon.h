@@ -80,6 +80,7 @@ class Daemon {
 
   const Client& client() const { return client_; }
   const std::string& address() const { return address_; }
+  const std::string& http_address() const { return http_address_; }
   Program& program() { return program_; }
 
   v1::Worker Worker(int index = 0) const;
@@ -90,6 +91,7 @@ class Daemon {
  private:
   Program program_;
   std::string address_;
+  std::string http_address_;
   Client client_;
 };
 

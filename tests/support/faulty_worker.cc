@@ -102,6 +102,11 @@ class FaultyModel final : public EngineModel {
     return real_->Start(id, call);
   }
 
+  absl::Status StartEncode(uint64_t id, const wire::Encode& call) override {
+    std::ofstream(FaultFile("started"), std::ios::app) << "encode from " << call.done() << '\n';
+    return real_->StartEncode(id, call);
+  }
+
   void Cancel(uint64_t id) override {
     calls_.erase(id);
     real_->Cancel(id);
@@ -119,6 +124,7 @@ class FaultyModel final : public EngineModel {
       }
       if (call.tokens == kFaultAt) Strike(id, call.prompt);
     }
+    if (++steps_ == kFaultAt && std::filesystem::remove(FaultFile("crash-at-step"))) Crash();
     RETURN_IF_ERROR(real_->Step(hurry, reports));
     for (const wire::Report& report : reports) {
       calls_[report.id()].tokens += report.progress().tokens_size();
@@ -153,6 +159,7 @@ class FaultyModel final : public EngineModel {
   std::unique_ptr<EngineModel> real_;
   std::map<uint64_t, Call> calls_;
   uint64_t last_ended_ = 0;
+  int steps_ = 0;
   std::vector<char> ballast_;
 };
 

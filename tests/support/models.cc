@@ -4,7 +4,6 @@
 #include <llama.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <random>
 #include <span>
 
@@ -49,6 +48,7 @@ void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
   gguf_set_val_u32(file, "llama.feed_forward_length", kWidth);
   gguf_set_val_u32(file, "llama.block_count", model.script.empty() ? 2 : 1);
   gguf_set_val_u32(file, "llama.attention.head_count", 2);
+  if (!model.causal) gguf_set_val_bool(file, "llama.attention.causal", false);
   gguf_set_val_f32(file, "llama.attention.layer_norm_rms_epsilon", 1e-6F);
   gguf_set_val_str(file, "tokenizer.ggml.model", "llama");
   std::vector<const char*> texts;
@@ -61,50 +61,6 @@ void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
   gguf_set_val_bool(file, "tokenizer.ggml.add_space_prefix", model.add_space_prefix);
   if (!model.chat_template.empty())
     gguf_set_val_str(file, "tokenizer.chat_template", model.chat_template.c_str());
-}
-
-std::string SafetensorsOf(const std::map<std::string, std::vector<size_t>>& shapes) {
-  std::mt19937 random(7);
-  nlohmann::json header;
-  std::vector<float> values;
-  for (const auto& [name, shape] : shapes) {
-    const size_t begin = values.size();
-    for (size_t i = 0; i < shape[0] * (shape.size() == 2 ? shape[1] : 1); ++i) {
-      values.push_back(shape.size() == 2 ? std::normal_distribution<float>(0, 0.2F)(random) : 1);
-    }
-    header[name] = {
-        {"dtype", "F32"}, {"shape", shape}, {"data_offsets", {begin * 4, values.size() * 4}}};
-  }
-  const uint64_t size = header.dump().size();
-  return absl::StrCat(
-      std::string_view(reinterpret_cast<const char*>(&size), 8), header.dump(),
-      std::string_view(reinterpret_cast<const char*>(values.data()), values.size() * 4));
-}
-
-nlohmann::json TinyTokenizer(bool sentence_piece) {
-  std::vector<std::string> tokens = {"<unk>", "<s>", "</s>"};
-  for (int byte = 0, shifted = 256; byte < 256; ++byte) {
-    // Byte-level BPE spells each byte as a printable character.
-    const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
-    const int code = printable ? byte : shifted++;
-    const std::string character = code < 128 ? std::string(1, static_cast<char>(code))
-                                             : std::string{static_cast<char>(0xC0 | code >> 6),
-                                                           static_cast<char>(0x80 | (code & 63))};
-    tokens.push_back(sentence_piece ? absl::StrFormat("<0x%02X>", byte) : character);
-  }
-  if (sentence_piece) tokens.insert(tokens.end(), {"▁", "a", "b", "c"});
-  tokens.insert(tokens.end(), {"ab", "bc"});
-  nlohmann::json tokenizer = {{"model", {{"type", "BPE"}, {"byte_fallback", sentence_piece}}}};
-  tokenizer["model"]["merges"] = std::vector<std::string>{"b c", "a b"};
-  for (size_t id = 0; id < tokens.size(); ++id) {
-    tokenizer["model"]["vocab"][tokens[id]] = id;
-    if (id < 3)
-      tokenizer["added_tokens"].push_back({{"id", id}, {"content", tokens[id]}, {"special", true}});
-  }
-  tokenizer["pre_tokenizer"] = nlohmann::json::parse(
-      sentence_piece ? R"({"type": "Metaspace", "prepend_scheme": "first", "split": false})"
-                     : R"({"type": "ByteLevel", "add_prefix_space": false, "use_regex": true})");
-  return tokenizer;
 }
 
 }  // namespace
@@ -175,29 +131,6 @@ TestModel Babbler() {
     model.script.emplace_back("", word);
   }
   return model;
-}
-
-std::map<std::string, std::string> TinyRepository(bool sentence_piece) {
-  const std::string layer = "model.layers.0.";
-  return {
-      {"config.json",
-       R"({"architectures": ["LlamaForCausalLM"], "vocab_size": 288, "hidden_size": 64,
-             "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2,
-             "max_position_embeddings": 512, "tie_word_embeddings": true, "rope_scaling": null})"},
-      {"tokenizer.json", TinyTokenizer(sentence_piece).dump()},
-      {"tokenizer_config.json",
-       R"({"bos_token": "<s>", "eos_token": {"content": "</s>"}, "chat_template": "{{ messages[0].content }}"})"},
-      {"model.safetensors", SafetensorsOf({{"model.embed_tokens.weight", {288, 64}},
-                                           {"model.norm.weight", {64}},
-                                           {layer + "input_layernorm.weight", {64}},
-                                           {layer + "post_attention_layernorm.weight", {64}},
-                                           {layer + "self_attn.q_proj.weight", {64, 64}},
-                                           {layer + "self_attn.k_proj.weight", {32, 64}},
-                                           {layer + "self_attn.v_proj.weight", {32, 64}},
-                                           {layer + "self_attn.o_proj.weight", {64, 64}},
-                                           {layer + "mlp.gate_proj.weight", {96, 64}},
-                                           {layer + "mlp.up_proj.weight", {96, 64}},
-                                           {layer + "mlp.down_proj.weight", {64, 96}}})}};
 }
 
 }  // namespace drover::test

@@ -27,6 +27,7 @@ struct TestModel {
   bool add_bos = false;
   bool add_space_prefix = false;
   std::string architecture = "llama";
+  bool causal = true;
 
   // Returns `path`.
   std::string Write(const std::string& path) const;
@@ -41,5 +42,10 @@ TestModel Babbler();
 // The files of a Hugging Face repository with a tiny random Llama model, by name. Its tokenizer is
 // byte-level BPE, or with `sentence_piece`, of Llama 2's kind.
 std::map<std::string, std::string> TinyRepository(bool sentence_piece = false);
+
+// The same for a BERT of 32 tokens and 32 dimensions, whose words are letters and "word". The
+// classifier is a DistilBERT with the labels BAD, FAIR and GOOD.
+enum class BertKind { kEmbedder, kReranker, kClassifier, kHeadless };
+std::map<std::string, std::string> TinyBert(BertKind kind);
 
 }  // namespace drover::test

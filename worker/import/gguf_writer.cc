@@ -10,6 +10,13 @@
 
 namespace drover {
 
+void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::string>& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size());
+  for (const std::string& text : strings) pointers.push_back(text.c_str());
+  gguf_set_arr_str(metadata, key, pointers.data(), pointers.size());
+}
+
 absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& tensors,
                        ggml_type type, const std::filesystem::path& path,
                        const ImportProgress& progress) {
@@ -19,7 +26,7 @@ absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& 
   std::vector<const ggml_tensor*> layout;
   uint64_t total = 0;
   for (const OutputTensor& tensor : tensors) {
-    const ggml_type chosen = tensor.rows == 1                             ? GGML_TYPE_F32
+    const ggml_type chosen = tensor.rows == 1 || tensor.exact             ? GGML_TYPE_F32
                              : tensor.columns % ggml_blck_size(type) != 0 ? GGML_TYPE_F16
                                                                           : type;
     ggml_tensor* shape = ggml_new_tensor_2d(shapes.get(), chosen, tensor.columns, tensor.rows);

@@ -17,7 +17,10 @@ struct OutputTensor {
   int64_t columns;
   int64_t rows;  // 1 for a vector.
   std::function<absl::StatusOr<std::vector<float>>()> values;
+  bool exact = false;  // Stays F32.
 };
+
+void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::string>& strings);
 
 // Adds `tensors` to `metadata` and writes the file. Matrices get `type`, or F16 if their rows do
 // not divide into its blocks; vectors stay F32.

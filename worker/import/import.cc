@@ -10,6 +10,8 @@
 #include "status/failure.h"
 #include "status/macros.h"
 #include "text/display.h"
+#include "worker/import/bert_architecture.h"
+#include "worker/import/bert_tokenizer.h"
 #include "worker/import/gguf_writer.h"
 #include "worker/import/json_file.h"
 #include "worker/import/llama_architecture.h"
@@ -48,28 +50,55 @@ constexpr auto kImportTypes = std::to_array<ImportType>({
 
 struct ImportPlan {
   ImportType type;
-  LlamaShape shape;
   gguf_context_ptr metadata;
+  std::string default_type = "Q8_0";
+  std::function<absl::StatusOr<std::vector<OutputTensor>>(const TensorIndex&)> map_tensors;
 };
 
+// Throws Json::exception for a value of the wrong type.
+absl::Status PlanArchitecture(const std::filesystem::path& folder, const Json& config,
+                              ImportPlan& plan) {
+  if (!Member(config, "quantization_config").is_null())
+    return CannotImport("a model that is already quantized");
+  const auto names = MemberOr(config, "architectures", std::vector<std::string>());
+  const std::string name =
+      names.empty() ? MemberOr<std::string>(config, "model_type", "unknown") : names[0];
+  gguf_context* metadata = plan.metadata.get();
+  if (name == "LlamaForCausalLM" || name == "LLaMAForCausalLM" || name == "llama") {
+    ASSIGN_OR_RETURN(const LlamaShape shape, ReadLlamaShape(config));
+    DescribeLlama(shape, metadata);
+    plan.map_tensors = [shape](const TensorIndex& stored) {
+      return MapLlamaTensors(shape, stored);
+    };
+    return WithJsonErrors("the tokenizer's files", [&] {
+      return DescribeTokenizer(folder, config, shape.vocabulary, metadata);
+    });
+  }
+  ASSIGN_OR_RETURN(const BertShape shape, ReadBertShape(folder, name, config));
+  DescribeBert(shape, metadata);
+  // These are small, and at Q8_0 a classifier's probabilities are off by hundredths.
+  plan.default_type = "F16";
+  plan.map_tensors = [shape](const TensorIndex& stored) { return MapBertTensors(shape, stored); };
+  return WithJsonErrors("the tokenizer's files",
+                        [&] { return DescribeBertTokenizer(folder, shape.vocabulary, metadata); });
+}
+
 absl::StatusOr<ImportPlan> MakePlan(const std::filesystem::path& folder, const std::string& name) {
-  const auto* type = std::ranges::find(kImportTypes, name, &ImportType::name);
+  ImportPlan plan{.metadata = gguf_context_ptr(gguf_init_empty())};
+  ASSIGN_OR_RETURN(const Json config, ReadJsonFile(folder / "config.json"));
+  RETURN_IF_ERROR(
+      WithJsonErrors("config.json", [&] { return PlanArchitecture(folder, config, plan); }));
+  const auto* type =
+      std::ranges::find(kImportTypes, name.empty() ? plan.default_type : name, &ImportType::name);
   if (type == kImportTypes.end()) {
     return Failure(Reason::kModelInvalid, "cannot import as ", Quoted(name), "; the types are ",
                    absl::StrJoin(kImportTypes, ", ", [](std::string* out, const ImportType& known) {
                      out->append(known.name);
                    }));
   }
-  ImportPlan plan{.type = *type, .metadata = gguf_context_ptr(gguf_init_empty())};
-  ASSIGN_OR_RETURN(const Json config, ReadJsonFile(folder / "config.json"));
-  ASSIGN_OR_RETURN(plan.shape,
-                   WithJsonErrors("config.json", [&] { return ReadLlamaShape(config); }));
-  DescribeLlama(plan.shape, plan.metadata.get());
+  plan.type = *type;
   gguf_set_val_u32(plan.metadata.get(), "general.file_type", type->file_type);
   gguf_set_val_u32(plan.metadata.get(), "general.quantization_version", GGML_QNT_VERSION);
-  RETURN_IF_ERROR(WithJsonErrors("the tokenizer's files", [&] {
-    return DescribeTokenizer(folder, config, plan.shape.vocabulary, plan.metadata.get());
-  }));
   return plan;
 }
 
@@ -84,15 +113,17 @@ absl::Status Requantize(const std::filesystem::path& from, const std::filesystem
 
 }  // namespace
 
-absl::Status PlanImport(const std::filesystem::path& folder, const std::string& type) {
-  return MakePlan(folder, type).status();
+absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
+                                       const std::string& type) {
+  ASSIGN_OR_RETURN(const ImportPlan plan, MakePlan(folder, type));
+  return std::string(plan.type.name);
 }
 
 absl::Status Import(const std::filesystem::path& folder, const std::string& type,
                     const std::filesystem::path& out, const ImportProgress& progress) {
   ASSIGN_OR_RETURN(const ImportPlan plan, MakePlan(folder, type));
   ASSIGN_OR_RETURN(const TensorIndex stored, ReadSafetensors(folder));
-  ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors, MapLlamaTensors(plan.shape, stored));
+  ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors, plan.map_tensors(stored));
   const std::filesystem::path first = plan.type.mixed ? out.string() + ".f16" : out.string();
   absl::Status status = WriteGguf(plan.metadata.get(), tensors, plan.type.written, first, progress);
   if (plan.type.mixed) {

@@ -6,14 +6,16 @@
 #include <functional>
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace drover {
 
 using ImportProgress = std::function<void(uint64_t done_bytes, uint64_t total_bytes)>;
 
 // Checks the type, the architecture and the tokenizer, so that a refusal costs no large download.
-absl::Status PlanImport(const std::filesystem::path& folder, const std::string& type);
+// Returns the type, which for an empty one is the default for that architecture.
+absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
+                                       const std::string& type);
 
 // `type` is a quantization such as "Q8_0". Holds one tensor in memory at a time.
 absl::Status Import(const std::filesystem::path& folder, const std::string& type,

@@ -5,19 +5,12 @@
 #include <numbers>
 #include <set>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "status/macros.h"
 #include "text/display.h"
+#include "worker/import/mapping.h"
 
 namespace drover {
 namespace {
-
-absl::Status CannotImport(std::string_view what) {
-  return Failure(Reason::kModelInvalid, what,
-                 " cannot be imported. Use a GGUF of this model, as a file or as "
-                 "hf:OWNER/REPO-GGUF; only plain Llama models are imported from safetensors");
-}
 
 // Llama 3 slows the low frequencies by `factor`, keeps the high ones, and blends between.
 std::vector<float> Llama3Divisors(const Json& rope, const LlamaShape& shape) {
@@ -67,37 +60,34 @@ std::vector<float> InterleaveHalves(const std::vector<float>& values, int64_t ro
   return out;
 }
 
-struct TensorRule {
-  std::string from;
-  std::string to;
-  std::vector<int64_t> shape;
-  bool rotated = false;
-  bool required = true;
-};
-
 std::vector<TensorRule> LlamaRules(const LlamaShape& s) {
   const int64_t queries = int64_t{s.heads} * s.head_size;
   const int64_t keys = int64_t{s.kv_heads} * s.head_size;
+  const auto interleave = [head_size = s.head_size](const std::vector<float>& values,
+                                                    int64_t rows) {
+    return InterleaveHalves(values, rows, head_size);
+  };
   std::vector<TensorRule> rules = {
       {"model.embed_tokens.weight", "token_embd.weight", {s.vocabulary, s.width}},
       {"model.norm.weight", "output_norm.weight", {s.width}},
-      {"lm_head.weight", "output.weight", {s.vocabulary, s.width}, false, !s.tied_output}};
-  const std::vector<TensorRule> layer = {{"input_layernorm", "attn_norm", {s.width}},
-                                         {"self_attn.q_proj", "attn_q", {queries, s.width}, true},
-                                         {"self_attn.k_proj", "attn_k", {keys, s.width}, true},
-                                         {"self_attn.v_proj", "attn_v", {keys, s.width}},
-                                         {"self_attn.o_proj", "attn_output", {s.width, queries}},
-                                         {"post_attention_layernorm", "ffn_norm", {s.width}},
-                                         {"mlp.gate_proj", "ffn_gate", {s.feed_forward, s.width}},
-                                         {"mlp.up_proj", "ffn_up", {s.feed_forward, s.width}},
-                                         {"mlp.down_proj", "ffn_down", {s.width, s.feed_forward}}};
+      {"lm_head.weight", "output.weight", {s.vocabulary, s.width}, nullptr, !s.tied_output}};
+  const std::vector<TensorRule> layer = {
+      {"input_layernorm", "attn_norm", {s.width}},
+      {"self_attn.q_proj", "attn_q", {queries, s.width}, interleave},
+      {"self_attn.k_proj", "attn_k", {keys, s.width}, interleave},
+      {"self_attn.v_proj", "attn_v", {keys, s.width}},
+      {"self_attn.o_proj", "attn_output", {s.width, queries}},
+      {"post_attention_layernorm", "ffn_norm", {s.width}},
+      {"mlp.gate_proj", "ffn_gate", {s.feed_forward, s.width}},
+      {"mlp.up_proj", "ffn_up", {s.feed_forward, s.width}},
+      {"mlp.down_proj", "ffn_down", {s.width, s.feed_forward}}};
   for (int i = 0; i < s.layers; ++i) {
     for (const TensorRule& rule : layer) {
       const std::string from = absl::StrCat("model.layers.", i, ".", rule.from);
       const std::string to = absl::StrCat("blk.", i, ".", rule.to);
-      rules.push_back({from + ".weight", to + ".weight", rule.shape, rule.rotated});
+      rules.push_back({from + ".weight", to + ".weight", rule.shape, rule.rearrange});
       if (rule.shape.size() == 2) {
-        rules.push_back({from + ".bias", to + ".bias", {rule.shape[0]}, rule.rotated, false});
+        rules.push_back({from + ".bias", to + ".bias", {rule.shape[0]}, rule.rearrange, false});
       }
     }
   }
@@ -107,26 +97,10 @@ std::vector<TensorRule> LlamaRules(const LlamaShape& s) {
 }  // namespace
 
 absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config) {
-  const auto names = MemberOr(config, "architectures", std::vector<std::string>());
-  const std::string name =
-      names.empty() ? MemberOr<std::string>(config, "model_type", "unknown") : names[0];
-  if (name != "LlamaForCausalLM" && name != "LLaMAForCausalLM" && name != "llama") {
-    return CannotImport("the architecture " + Quoted(name));
-  }
   if (const auto act = MemberOr<std::string>(config, "hidden_act", "silu"); act != "silu") {
     return CannotImport("the activation " + Quoted(act));
   }
-  if (!Member(config, "quantization_config").is_null()) {
-    return CannotImport("a model that is already quantized");
-  }
-
-  absl::Status status;
-  const auto size = [&](std::string_view key, int64_t fallback, int64_t most) {
-    const int64_t value = MemberOr(config, key, fallback);
-    if (value >= 1 && value <= most) return static_cast<int>(value);
-    status.Update(Failure(Reason::kModelInvalid, "config.json needs ", key, " from 1 to ", most));
-    return 1;
-  };
+  SizeReader size{config};
   LlamaShape shape;
   shape.vocabulary = size("vocab_size", 0, 1 << 22);
   shape.context = size("max_position_embeddings", 2048, 1 << 30);
@@ -136,7 +110,7 @@ absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config) {
   shape.heads = size("num_attention_heads", 0, 4096);
   shape.kv_heads = size("num_key_value_heads", shape.heads, 4096);
   shape.head_size = size("head_dim", shape.width / shape.heads, 4096);
-  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(size.status);
   if (shape.head_size % 2 != 0) return CannotImport("an odd head size");
   shape.norm_epsilon = MemberOr(config, "rms_norm_eps", 1e-6F);
   shape.tied_output = MemberOr(config, "tie_word_embeddings", false);
@@ -166,34 +140,8 @@ void DescribeLlama(const LlamaShape& shape, gguf_context* metadata) {
 
 absl::StatusOr<std::vector<OutputTensor>> MapLlamaTensors(const LlamaShape& shape,
                                                           const TensorIndex& stored) {
-  std::vector<OutputTensor> tensors;
-  std::set<std::string> known;
-  for (const TensorRule& rule : LlamaRules(shape)) {
-    known.insert(rule.from);
-    const auto found = stored.find(rule.from);
-    if (found == stored.end()) {
-      if (!rule.required) continue;
-      return Failure(Reason::kModelInvalid, "the weights lack the tensor ", rule.from);
-    }
-    const StoredTensor& source = found->second;
-    if (source.shape != rule.shape) {
-      return Failure(Reason::kModelInvalid, "tensor ", rule.from, " is ",
-                     absl::StrJoin(source.shape, "x"), ", but config.json says ",
-                     absl::StrJoin(rule.shape, "x"));
-    }
-    const int head_size = rule.rotated ? shape.head_size : 0;
-    tensors.push_back({rule.to, rule.shape.back(), rule.shape.size() == 2 ? rule.shape[0] : 1,
-                       [&source, head_size]() -> absl::StatusOr<std::vector<float>> {
-                         ASSIGN_OR_RETURN(std::vector<float> values, source.Read());
-                         if (head_size == 0) return values;
-                         return InterleaveHalves(values, source.shape[0], head_size);
-                       }});
-  }
-  for (const auto& [name, tensor] : stored) {
-    if (!known.contains(name) && !absl::EndsWith(name, "rotary_emb.inv_freq")) {
-      return CannotImport("a model with the tensor " + Quoted(name));
-    }
-  }
+  ASSIGN_OR_RETURN(std::vector<OutputTensor> tensors,
+                   MapTensors(LlamaRules(shape), stored, {"rotary_emb.inv_freq"}));
   if (!shape.rope_divisors.empty()) {
     tensors.push_back({"rope_freqs.weight", std::ssize(shape.rope_divisors), 1,
                        [divisors = shape.rope_divisors] { return divisors; }});

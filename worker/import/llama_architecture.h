@@ -27,12 +27,12 @@ struct LlamaShape {
   std::vector<float> rope_divisors;  // For each frequency, under Llama 3's scaling.
 };
 
-// Refuses any other architecture, and settings that libllama would not follow.
+// Refuses settings that libllama would not follow.
 absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config);
 
 void DescribeLlama(const LlamaShape& shape, gguf_context* metadata);
 
-// The result refers to `stored`. Refuses a missing, misshapen or unknown tensor.
+//  Refuses a missing, misshapen or unknown tensor.
 absl::StatusOr<std::vector<OutputTensor>> MapLlamaTensors(const LlamaShape& shape,
                                                           const TensorIndex& stored);
 

@@ -32,7 +32,8 @@ absl::Status ReadShard(const std::filesystem::path& path, TensorIndex& index) {
 
   const uint64_t data_size = file_size - 8 - header_size;
   for (const auto& [key, entry] : header.items()) {
-    if (key == "__metadata__") continue;
+    // Older checkpoints hold the integers from 0 up.
+    if (key == "__metadata__" || key.ends_with(".position_ids")) continue;
     const auto type = types.find(entry.at("dtype").get<std::string>());
     if (type == types.end()) {
       return Failure(Reason::kModelInvalid, "tensor ", Quoted(key), " is of type ",

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "status/macros.h"
 #include "text/display.h"
+#include "worker/import/gguf_writer.h"
 
 namespace drover {
 namespace {
@@ -109,13 +110,6 @@ std::vector<Merge> ReadMerges(const Json& model) {
     }
   }
   return merges;
-}
-
-void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::string>& strings) {
-  std::vector<const char*> pointers;
-  pointers.reserve(strings.size());
-  for (const std::string& text : strings) pointers.push_back(text.c_str());
-  gguf_set_arr_str(metadata, key, pointers.data(), pointers.size());
 }
 
 absl::Status DescribeByteLevel(const Json& tokenizer, gguf_context* metadata) {

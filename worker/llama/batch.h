@@ -2,6 +2,7 @@
 
 #include <llama.h>
 
+#include <algorithm>
 #include <span>
 
 namespace drover {
@@ -9,7 +10,8 @@ namespace drover {
 // The tokens of one decode.
 class Batch {
  public:
-  explicit Batch(int capacity) : batch_(llama_batch_init(capacity, 0, 1)) {}
+  // With a `width`, it holds a vector of that length in place of each id, for the caller to fill.
+  explicit Batch(int capacity, int width = 0) : batch_(llama_batch_init(capacity, width, 1)) {}
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
   ~Batch() { llama_batch_free(batch_); }
@@ -21,7 +23,7 @@ class Batch {
           bool want_logits) {
     for (const llama_token id : ids) {
       const int i = batch_.n_tokens++;
-      batch_.token[i] = id;
+      if (batch_.token != nullptr) batch_.token[i] = id;
       batch_.pos[i] = static_cast<llama_pos>(position++);
       batch_.n_seq_id[i] = 1;
       batch_.seq_id[i][0] = sequence;
@@ -31,6 +33,7 @@ class Batch {
     return batch_.n_tokens - 1;
   }
 
+  void WantAllOutputs() { std::fill_n(batch_.logits, batch_.n_tokens, 1); }
   const llama_batch& get() const { return batch_; }
 
  private:

@@ -6,10 +6,12 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "process/cpus.h"
 #include "status/macros.h"
 #include "text/utf8.h"
+#include "worker/llama/encoder.h"
 #include "worker/llama/gguf_file.h"
 #include "worker/llama/library.h"
 #include "worker/llama/model.h"
@@ -18,6 +20,16 @@ namespace drover {
 namespace {
 
 constexpr int kDefaultContext = 4096;
+
+enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_file) {
+  if (setting == "mean") return LLAMA_POOLING_TYPE_MEAN;
+  if (setting == "cls") return LLAMA_POOLING_TYPE_CLS;
+  if (setting == "last") return LLAMA_POOLING_TYPE_LAST;
+  int number = 0;
+  const bool known =
+      absl::SimpleAtoi(in_file, &number) && number > 0 && number <= LLAMA_POOLING_TYPE_RANK;
+  return known ? static_cast<enum llama_pooling_type>(number) : LLAMA_POOLING_TYPE_NONE;
+}
 
 class LlamaEngine final : public Engine {
  public:
@@ -35,9 +47,9 @@ class LlamaEngine final : public Engine {
 
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {
     RETURN_IF_ERROR(CheckGgufFile(call.path()));
-    LlamaModel::Parts parts{.fingerprint = FileFingerprint(call.path()),
-                            .slots = call.slots(),
-                            .step_budget = step_budget_};
+    LoadedModel::Parts parts{.fingerprint = FileFingerprint(call.path()),
+                             .slots = call.slots(),
+                             .step_budget = step_budget_};
     ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
     const int trained = llama_model_n_ctx_train(parts.model.get());
     if (trained > 0 && call.context() > trained) {
@@ -48,15 +60,35 @@ class LlamaEngine final : public Engine {
     parts.context_size = call.context() > 0 ? call.context()
                          : trained > 0      ? std::min(trained, kDefaultContext)
                                             : kDefaultContext;
-    ASSIGN_OR_RETURN(parts.context, MakeContext(parts));
-    if (llama_get_memory(parts.context.get()) == nullptr ||
-        llama_model_has_encoder(parts.model.get()) ||
-        llama_pooling_type(parts.context.get()) != LLAMA_POOLING_TYPE_NONE) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          call.path(),
-          " is an embedding or encoder model, and Drover serves only decoders that generate text"));
+    const llama_model* model = parts.model.get();
+    if (llama_model_has_encoder(model) && llama_model_has_decoder(model)) {
+      return absl::InvalidArgumentError(
+          call.path() + " is an encoder-decoder model, which Drover does not serve");
     }
-    return std::make_unique<LlamaModel>(std::move(parts));
+    const std::string architecture = Metadata(model, "general.architecture");
+    const enum llama_pooling_type pooling =
+        PoolingOf(call.pooling(), Metadata(model, architecture + ".pooling_type"));
+    if (pooling == LLAMA_POOLING_TYPE_NONE &&
+        Metadata(model, architecture + ".attention.causal") != "false") {
+      return MakeGenerator(std::move(parts), call.path());
+    }
+    std::unique_ptr<BertHead> head;
+    if (pooling == LLAMA_POOLING_TYPE_RANK) {
+      if (architecture != "bert") {
+        return absl::InvalidArgumentError(
+            absl::StrCat(call.path(), " is a reranker or classifier of the architecture ",
+                         architecture, ", and Drover serves only those of bert"));
+      }
+      ASSIGN_OR_RETURN(head, BertHead::Read(call.path()));
+    }
+    llama_context_params params = llama_context_default_params();
+    params.embeddings = true;
+    params.pooling_type = head ? LLAMA_POOLING_TYPE_CLS : pooling;
+    params.n_seq_max = Encoder::kMaxSequences;
+    params.n_ctx = params.n_batch = params.n_ubatch =
+        std::max(parts.context_size, Encoder::kMaxSequences);
+    RETURN_IF_ERROR(MakeContext(params, parts));
+    return std::make_unique<Encoder>(std::move(parts), std::move(head));
   }
 
  private:
@@ -78,23 +110,32 @@ class LlamaEngine final : public Engine {
     return model;
   }
 
-  absl::StatusOr<llama_context_ptr> MakeContext(const LlamaModel::Parts& parts) const {
+  absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts,
+                                                             const std::string& path) const {
     llama_context_params params = llama_context_default_params();
     // One cache for all slots, so that they can share a prefix, and large enough that they never
     // compete for it. The last sequence is the probe's.
-    params.kv_unified = true;
+
     params.n_seq_max = parts.slots + 1;
     params.n_ctx = std::max(parts.slots * parts.context_size + LlamaModel::kProbeTokens,
                             LlamaModel::kMaxBatch);
     params.n_batch = params.n_ubatch = LlamaModel::kMaxBatch;
-    params.n_threads = params.n_threads_batch = threads_;
-    llama_context_ptr context(llama_init_from_model(parts.model.get(), params));
-    if (!context) {
-      return absl::ResourceExhaustedError(absl::StrCat("cannot make room for ", parts.slots,
-                                                       " slots of ", parts.context_size,
-                                                       " tokens: ", TakeLlamaError()));
+    RETURN_IF_ERROR(MakeContext(params, parts));
+    if (llama_get_memory(parts.context.get()) == nullptr) {
+      return absl::InvalidArgumentError(
+          path + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
-    return context;
+    return std::make_unique<LlamaModel>(std::move(parts));
+  }
+
+  absl::Status MakeContext(llama_context_params params, LoadedModel::Parts& parts) const {
+    params.kv_unified = true;
+    params.n_threads = params.n_threads_batch = threads_;
+    parts.context.reset(llama_init_from_model(parts.model.get(), params));
+    if (parts.context) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat("cannot make room for ", parts.slots,
+                                                     " slots of ", parts.context_size,
+                                                     " tokens: ", TakeLlamaError()));
   }
 
   ggml_backend_dev_t device_;

@@ -13,6 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "text/utf8.h"
 
 namespace drover {
 namespace {
@@ -23,8 +24,10 @@ thread_local ggml_log_level last_level = GGML_LOG_LEVEL_INFO;
 void OnLog(ggml_log_level level, const char* text, void* stream) {
   if (level != GGML_LOG_LEVEL_CONT) last_level = level;
   if (last_level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
-  // The library warns at each load of a context smaller than the model's, which is our default.
-  if (last_level < GGML_LOG_LEVEL_WARN || absl::StrContains(text, "n_ctx_train")) return;
+  // The library warns of a context smaller than the model's and of another pooling, which we mean.
+  if (last_level < GGML_LOG_LEVEL_WARN || absl::StrContains(text, "n_ctx_train") ||
+      absl::StrContains(text, "default pooling_type"))
+    return;
   if (stream != nullptr) std::fputs(text, static_cast<FILE*>(stream));
 }
 
@@ -44,6 +47,12 @@ std::string TakeLlamaError() {
   if (const size_t colon = error.find(": "); colon < error.find(' ')) error.erase(0, colon + 2);
   absl::StripAsciiWhitespace(&error);
   return error.empty() ? "llama.cpp gave no reason" : error;
+}
+
+std::string Metadata(const llama_model* model, const std::string& key) {
+  std::array<char, 128> value{};
+  llama_model_meta_val_str(model, key.c_str(), value.data(), value.size());
+  return ToValidUtf8(value.data());
 }
 
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,

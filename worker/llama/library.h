@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ggml-backend.h>
+#include <llama.h>
 
 #include <string>
 
@@ -15,6 +16,13 @@ void CaptureLlamaLog(bool to_stderr);
 // The first error that the library logged on this thread since the last call. It names the cause;
 // later ones only repeat that something failed.
 std::string TakeLlamaError();
+
+// A short value from the model's file, or "".
+std::string Metadata(const llama_model* model, const std::string& key);
+
+// How a WordPiece vocabulary wants its text. Both are true where they are absent.
+inline constexpr const char* kLowerCaseKey = "tokenizer.ggml.normalizer.lowercase";
+inline constexpr const char* kStripAccentsKey = "tokenizer.ggml.normalizer.strip_accents";
 
 // Loads the backends and finds the device that llama.cpp calls `backend`. If `llama_dir` is set,
 // checks that the libraries in use are the ones in it.

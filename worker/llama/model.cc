@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "status/macros.h"
-#include "text/utf8.h"
+
 #include "worker/llama/library.h"
 
 namespace drover {
@@ -19,29 +19,16 @@ constexpr int64_t kMaxChunk = 256;
 constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
 constexpr int64_t kMinHurriedChunk = 8;
 
-std::string Metadata(const llama_model* model, const std::string& key) {
-  std::array<char, 128> value{};
-  llama_model_meta_val_str(model, key.c_str(), value.data(), value.size());
-  return ToValidUtf8(value.data());
-}
-
 }  // namespace
 
 LlamaModel::LlamaModel(Parts parts)
-    : parts_(std::move(parts)),
-      vocabulary_(llama_model_get_vocab(parts_.model.get())),
-      cache_(parts_.context.get(), parts_.slots) {}
+    : LoadedModel(std::move(parts)), cache_(parts_.context.get(), parts_.slots) {}
 
 wire::ModelDescription LlamaModel::Describe() const {
-  wire::ModelDescription description;
-  description.set_fingerprint(parts_.fingerprint);
-  description.set_architecture(Metadata(parts_.model.get(), "general.architecture"));
-  description.set_context(parts_.context_size);
+  wire::ModelDescription description = LoadedModel::Describe();
   if (const char* source = llama_model_chat_template(parts_.model.get(), nullptr)) {
     description.set_chat_template(source);
   }
-  description.set_can_resume(true);
-  vocabulary_.Describe(description);
   return description;
 }
 
@@ -64,7 +51,7 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
   const auto known = [&](llama_token token) { return token >= 0 && token < vocabulary_.size(); };
   if (call.prompt().empty() || call.reply_size() >= call.plan().max_tokens() ||
       call.plan().max_tokens() > parts_.context_size - call.prompt_size() ||
-      !std::ranges::all_of(ids, known) ||
+      !std::ranges::all_of(ids, known) || !std::ranges::all_of(call.plan().scored_ids(), known) ||
       !std::ranges::all_of(call.plan().biases(), known, &wire::Bias::id)) {
     return absl::InvalidArgumentError("the request does not fit the model");
   }
@@ -122,10 +109,7 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
 
 absl::Status LlamaModel::Decode(bool measure) {
   const auto start = std::chrono::steady_clock::now();
-  if (const int code = llama_decode(parts_.context.get(), batch_.get()); code != 0) {
-    return absl::InternalError(absl::StrCat("decoding failed (", code, "): ", TakeLlamaError()));
-  }
-  llama_synchronize(parts_.context.get());
+  RETURN_IF_ERROR(Run(batch_));
   if (measure) {
     token_time_ =
         absl::FromChrono(std::chrono::steady_clock::now() - start) / batch_.get().n_tokens;

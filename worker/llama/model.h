@@ -6,39 +6,23 @@
 
 #include "absl/time/time.h"
 #include "worker/llama/batch.h"
+#include "worker/llama/loaded_model.h"
 #include "worker/llama/reply_guide.h"
 #include "worker/llama/sampler.h"
 #include "worker/llama/slots.h"
-#include "worker/llama/vocabulary.h"
-#include "worker/loop/engine.h"
 
 namespace drover {
 
 // Continuous batching on libllama. Each step decodes one token for every running reply, together
 // with a chunk of the waiting prompts.
-class LlamaModel final : public EngineModel {
+class LlamaModel final : public LoadedModel {
  public:
   static constexpr int kMaxBatch = 512;
   static constexpr int kProbeTokens = 2;
 
-  struct Parts {
-    llama_model_ptr model;
-    llama_context_ptr context;
-    std::string fingerprint;
-    int slots = 0;
-    int context_size = 0;
-    absl::Duration step_budget;
-  };
-
   explicit LlamaModel(Parts parts);
 
   wire::ModelDescription Describe() const override;
-  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const override {
-    return vocabulary_.Tokenize(call);
-  }
-  absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const override {
-    return vocabulary_.Detokenize(call);
-  }
   absl::Status Probe() override;
   absl::Status Start(uint64_t id, const wire::Generate& call) override;
   void Cancel(uint64_t id) override;
@@ -69,8 +53,6 @@ class LlamaModel final : public EngineModel {
   absl::StatusOr<Sample> SampleAt(int index, const Call& call);
   absl::Status AddToken(const Share& share, wire::Report& report);
 
-  Parts parts_;
-  Vocabulary vocabulary_;
   SlotCache cache_;
   Sampler sampler_;
   Batch batch_{kMaxBatch};

@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "worker/llama/library.h"
 
 namespace drover {
 namespace {
@@ -31,13 +29,12 @@ absl::StatusOr<std::unique_ptr<ReplyGuide>> ReplyGuide::Make(const Vocabulary& v
                                                              const wire::Plan& plan) {
   std::unique_ptr<ReplyGuide> guide(new ReplyGuide(vocabulary, plan));
   if (plan.grammar().empty()) return guide;
-  TakeLlamaError();
+
   guide->grammar_.reset(
       llama_sampler_init_grammar(vocabulary.get(), plan.grammar().c_str(), "root"));
   if (guide->grammar_) return guide;
   return absl::InvalidArgumentError(
-      absl::StrCat("the grammar is not valid GBNF with a rule named root and no left recursion (",
-                   TakeLlamaError(), ")"));
+      "the grammar is not valid GBNF with a rule named root and no left recursion");
 }
 
 std::string ReplyGuide::TextOf(int32_t id) const {

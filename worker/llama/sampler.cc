@@ -159,6 +159,7 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
       return std::max(kLeastLogprob, logits[id] - log_total);
     };
     sample.logprob = logprob(sample.id);
+    for (const int32_t id : plan.scored_ids()) sample.top.push_back({id, logprob(id)});
     if (plan.top_logprobs() > 0) {
       KeepBest(logits, plan.top_logprobs(), kBanned);
       std::ranges::sort(candidates_, Better);

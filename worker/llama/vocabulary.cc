@@ -6,11 +6,18 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "text/utf8.h"
+#include "worker/llama/library.h"
 
 namespace drover {
 
-Vocabulary::Vocabulary(const llama_vocab* vocab) : vocab_(vocab) {
-  if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_SPM) return;
+Vocabulary::Vocabulary(const llama_model* model) : vocab_(llama_model_get_vocab(model)) {
+  const enum llama_vocab_type type = llama_vocab_type(vocab_);
+  if (type == LLAMA_VOCAB_TYPE_WPM) {
+    word_piece_.emplace(vocab_, Metadata(model, kLowerCaseKey) != "false",
+                        Metadata(model, kStripAccentsKey) != "false");
+  } else if (type != LLAMA_VOCAB_TYPE_SPM) {
+    return;
+  }
   const std::vector<llama_token> ids = Encode("a", false);
   adds_space_ = !ids.empty() && !absl::StartsWith(Bytes(ids[0], false), "a");
 }
@@ -36,6 +43,19 @@ void Vocabulary::Describe(wire::ModelDescription& description) const {
   if (const llama_token eos = llama_vocab_eos(vocab_); eos >= 0) description.set_eos_id(eos);
 }
 
+void Vocabulary::DescribeWrapping(wire::ModelDescription& description) const {
+  const llama_token eos = llama_vocab_eos(vocab_);
+  const llama_token separator = llama_vocab_sep(vocab_);
+  if (word_piece_) {
+    description.set_add_bos(description.has_bos_id());
+    if (separator >= 0) description.add_trail_ids(separator);
+  } else if (llama_vocab_get_add_eos(vocab_) && eos >= 0) {
+    description.add_trail_ids(eos);
+    description.add_between_ids(eos);
+  }
+  if (llama_vocab_get_add_sep(vocab_) && separator >= 0) description.add_between_ids(separator);
+}
+
 std::string Vocabulary::Bytes(llama_token id, bool special) const {
   std::string bytes(15, '\0');
   const auto read = [&] {
@@ -49,6 +69,7 @@ std::string Vocabulary::Bytes(llama_token id, bool special) const {
 }
 
 std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_special) const {
+  if (word_piece_) return word_piece_->Encode(text, parse_special);
   std::vector<llama_token> ids(text.size() + 8);
   const auto encode = [&] {
     return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), ids.data(),
@@ -73,7 +94,7 @@ std::vector<llama_token> Vocabulary::EncodeContinued(std::string_view text,
 
 void Vocabulary::AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const {
   for (const llama_token id : ids) {
-    if (!llama_vocab_is_control(vocab_, id) || llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_WPM) {
+    if (!llama_vocab_is_control(vocab_, id) || word_piece_) {
       out.add_ids(id);
       continue;
     }
@@ -100,9 +121,10 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
       } else {
         AppendAsText(Encode(piece.text(), false), out);
       }
+      out.add_ends(out.ids_size());
     }
-  } catch (const std::exception& error) {
-    return absl::InvalidArgumentError(absl::StrCat("the tokenizer failed: ", error.what()));
+  } catch (const std::exception&) {
+    return absl::InvalidArgumentError("the model's tokenizer cannot read this text");
   }
   for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
     out.add_pieces(Bytes(out.ids(i), true));

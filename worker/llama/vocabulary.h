@@ -2,22 +2,26 @@
 
 #include <llama.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "proto/wire.h"
+#include "worker/llama/word_piece.h"
 
 namespace drover {
 
 // A model's tokenizer. Safe on any thread.
 class Vocabulary {
  public:
-  explicit Vocabulary(const llama_vocab* vocab);
+  explicit Vocabulary(const llama_model* model);
 
   int size() const { return llama_vocab_n_tokens(vocab_); }
   void Describe(wire::ModelDescription& description) const;
+  // Adds the tokens that an encoder wants around its input.
+  void DescribeWrapping(wire::ModelDescription& description) const;
 
   absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const;
   absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const;
@@ -37,6 +41,7 @@ class Vocabulary {
   void AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const;
 
   const llama_vocab* vocab_;
+  std::optional<WordPiece> word_piece_;
   bool adds_space_ = false;  // As SentencePiece does, before each text that it is given.
 };
 

@@ -26,6 +26,10 @@ class EngineModel {
 
   // Takes a slot. The daemon never starts more calls than there are slots.
   virtual absl::Status Start(uint64_t id, const wire::Generate& call) = 0;
+  // The same, for a model whose output is not tokens.
+  virtual absl::Status StartEncode(uint64_t /*id*/, const wire::Encode& /*call*/) {
+    return absl::UnimplementedError("the model makes no vectors");
+  }
   // Frees the call's slot, if it has one.
   virtual void Cancel(uint64_t id) = 0;
   virtual bool Busy() const = 0;

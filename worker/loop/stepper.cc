@@ -26,7 +26,9 @@ void Stepper::Apply(const Task& task) {
     wire::Report report = LastReport(id);
     report.mutable_probed();
     outbox_.Send(report);
-  } else if (const absl::Status status = task.model->Start(id, task.command.generate());
+  } else if (const absl::Status status = task.command.has_encode()
+                                             ? task.model->StartEncode(id, task.command.encode())
+                                             : task.model->Start(id, task.command.generate());
              !status.ok()) {
     outbox_.Send(ErrorReport(id, status));
   } else {

@@ -16,8 +16,8 @@ struct Task {
   EngineModel* model = nullptr;
 };
 
-// The stepping thread. Busy models take turns by step, and Probe, Generate and Cancel commands
-// are applied between any two steps.
+// The stepping thread. Busy models take turns by step, and Probe, Generate, Encode and Cancel
+// commands are applied between any two steps.
 class Stepper {
  public:
   explicit Stepper(Outbox& outbox) : outbox_(outbox) {}

@@ -25,6 +25,7 @@ struct ErrorDetails {
   std::string request_id;
   bool retryable = false;
   std::optional<absl::Duration> retry_after;
+  std::string param;  // The field at fault, if one is.
 };
 
 ErrorDetails DetailsOf(const absl::Status& status);
@@ -72,6 +73,14 @@ class Client {
   absl::Status StreamComplete(const v1::StreamCompleteRequest& request,
                               const OnMessage<v1::StreamCompleteResponse>& on_message,
                               const CallOptions& options = {}) const;
+  absl::StatusOr<v1::EmbedResponse> Embed(const v1::EmbedRequest& request,
+                                          const CallOptions& options = {}) const;
+  absl::StatusOr<v1::RerankResponse> Rerank(const v1::RerankRequest& request,
+                                            const CallOptions& options = {}) const;
+  absl::StatusOr<v1::DecideResponse> Decide(const v1::DecideRequest& request,
+                                            const CallOptions& options = {}) const;
+  absl::StatusOr<v1::BridgeResponse> Bridge(const v1::BridgeRequest& request,
+                                            const CallOptions& options = {}) const;
   absl::StatusOr<v1::RenderResponse> Render(const v1::RenderRequest& request,
                                             const CallOptions& options = {}) const;
   absl::StatusOr<v1::TokenizeResponse> Tokenize(const v1::TokenizeRequest& request,

@@ -34,7 +34,7 @@ class Schemas : public testing::Test {
     wire::Plan plan;
     plan.set_grammar(grammar);
     plan.add_end_ids(kEos);
-    const Vocabulary vocabulary(llama_model_get_vocab(model_.get()));
+    const Vocabulary vocabulary(model_.get());
     const auto guide = Must(ReplyGuide::Make(vocabulary, plan));
     for (const unsigned char byte : text) {
       EXPECT_FALSE(guide->Allows(kTurnStart));

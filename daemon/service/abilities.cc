@@ -1,0 +1,85 @@
+#include "daemon/service/abilities.h"
+
+#include <array>
+#include "text/display.h"
+
+namespace drover {
+
+bool Abilities::Can(Work work) const {
+  const bool generates = model_.output() == wire::OUTPUT_UNSPECIFIED;
+  const bool has_template = format_ == nullptr || format_->status().ok();
+  switch (work) {
+    case Work::kTokenize:
+      return true;
+    case Work::kComplete:
+      return generates && !settings_.decide_only;
+    case Work::kChat:
+      return Can(Work::kComplete) && has_template;
+    case Work::kEmbed:
+      return model_.output() == wire::OUTPUT_EMBEDDING;
+    case Work::kRerank:
+      return model_.output() == wire::OUTPUT_SCORE;
+    case Work::kDecide:
+      break;
+  }
+  return model_.output() == wire::OUTPUT_LABELS || (generates && has_template);
+}
+
+std::vector<v1::Capability> Abilities::List() const {
+  std::vector<v1::Capability> list;
+  const auto add = [&](v1::Capability capability, bool has) {
+    if (has) list.push_back(capability);
+  };
+  const bool chats = Can(Work::kChat) && format_ != nullptr;
+  add(v1::CAPABILITY_GENERATE, Can(Work::kComplete));
+  add(v1::CAPABILITY_CHAT, chats);
+  add(v1::CAPABILITY_TOKEN_IDS, Can(Work::kTokenize));
+  add(v1::CAPABILITY_RESUME, model_.can_resume());
+  add(v1::CAPABILITY_GRAMMAR, Can(Work::kComplete));
+  add(v1::CAPABILITY_TOOLS, chats && format_->tool_format() != ToolFormat::kNone);
+  add(v1::CAPABILITY_REASONING, chats && !format_->reasoning().close.empty());
+  add(v1::CAPABILITY_EMBED, Can(Work::kEmbed));
+  add(v1::CAPABILITY_RERANK, Can(Work::kRerank));
+  add(v1::CAPABILITY_DECIDE, Can(Work::kDecide));
+  return list;
+}
+
+std::string Abilities::WhatItDoes(bool over_http) const {
+  const auto at = [&](std::string_view does, std::string_view route, std::string_view rpc) {
+    return over_http ? absl::StrCat(does, ", at POST ", route)
+                     : absl::StrCat(does, ", through ", rpc);
+  };
+  if (Can(Work::kChat)) return at("it answers text with text", "/v1/chat/completions", "Chat");
+  if (Can(Work::kEmbed)) return at("it makes embeddings", "/v1/embeddings", "Embed");
+  if (Can(Work::kRerank)) return at("it ranks documents", "/v1/rerank", "Rerank");
+  if (Can(Work::kDecide)) return at("it only decides", "/v1/systemone", "Decide");
+  if (model_.output() != wire::OUTPUT_UNSPECIFIED)
+    return "it only reads text, and has neither a head to decide with nor pooling to embed with";
+  const std::string why(format_ != nullptr ? format_->status().message() : "");
+  if (Can(Work::kComplete))
+    return at(why + "; it continues raw text", "/v1/completions", "Complete");
+  return "it is set to only decide, but has no head to decide with, and " + why;
+}
+
+absl::Status Abilities::Refuse(Reason reason, std::string_view what,
+                               const RequestHead& head) const {
+  return Failure(reason, "model ", Quoted(settings_.name), " cannot ", what, ": ",
+                 WhatItDoes(head.over_http));
+}
+
+absl::Status Abilities::Check(Work work, const RequestHead& head) const {
+  if (Can(work)) return absl::OkStatus();
+  Reason reason = Reason::kUnsupported;
+  if (work == Work::kChat || work == Work::kComplete) {
+    if (Can(Work::kComplete)) {
+      reason = ReasonOf(format_->status()).reason;
+    } else if (!Can(Work::kEmbed) && !Can(Work::kRerank)) {
+      reason = Reason::kDecisionOnly;
+    }
+  }
+  constexpr auto kVerbs =
+      std::to_array({"tokenize", "complete text", "chat", "embed", "rerank", "decide"});
+  return WithParam(Refuse(reason, kVerbs[static_cast<size_t>(work)], head), "model");
+}
+
+}  // namespace drover

@@ -1,0 +1,153 @@
+// A decision: the logits of a classifier's labels, or of the marks that a chat model is offered.
+#include "absl/time/clock.h"
+#include "daemon/decide/ballot.h"
+#include "daemon/decide/questions.h"
+#include "daemon/service/inference.h"
+#include "daemon/service/plan.h"
+#include "daemon/service/sequences.h"
+#include "status/macros.h"
+
+namespace drover {
+namespace {
+
+// Every question is made ready before the first is run, so that a bad one costs no work. A chat
+// model then gets them one after the other, and finds the state in its cache.
+class DecideFlow final : public WholeFlow<v1::DecideResponse> {
+ public:
+  DecideFlow(const Runtime& runtime, RequestHead head, v1::DecideRequest request,
+             Done<v1::DecideResponse> done)
+      : WholeFlow(std::move(done), runtime, std::move(head), Work::kDecide),
+        request_(std::move(request)) {}
+
+ private:
+  absl::StatusOr<wire::Command> Prepare() override {
+    response_.Clear();
+    outputs_.clear();
+    prompts_.clear();
+    ballot_.reset();
+    wire::Command command;
+    if (description().output() != wire::OUTPUT_LABELS) {
+      ASSIGN_OR_RETURN(*command.mutable_tokenize(),
+                       ballot_.emplace(chat_format(), absl::Now()).Candidates());
+      return command;
+    }
+    const std::vector<std::string> labels(description().labels().begin(),
+                                          description().labels().end());
+    for (const v1::Question& question : request_.questions()) {
+      const absl::StatusOr<std::vector<int>> indices = MatchLabels(question, labels);
+      RETURN_IF_ERROR(OfQuestion(question, indices.status()));
+      outputs_.push_back(*indices);
+    }
+    LogPrompt(request_.state());
+    command.mutable_tokenize()->add_pieces()->set_text(request_.state());
+    return command;
+  }
+
+  void OnReport(const wire::Report& report) override {
+    if (report.has_tokenized()) {
+      return RunPrepared([this, tokenized = report.tokenized()] {
+        return ballot_ ? NextPrompt(*ballot_, tokenized) : ClassifyCommand(tokenized);
+      });
+    }
+    if (!report.last()) return;
+    if (ballot_) return OnMarks(report.progress());
+    OnLabels(report.progress());
+  }
+
+  absl::StatusOr<wire::Command> ClassifyCommand(const wire::TokenIds& state) {
+    const absl::StatusOr<wire::Sequence> sequence =
+        MakeSequence(description(), state.ids(), std::nullopt, nullptr);
+    if (!sequence.ok()) return WithParam(WithContext(sequence.status(), "state"), "state");
+    response_.mutable_usage()->set_prompt_tokens(sequence->ids_size());
+    wire::Command command;
+    *command.mutable_encode()->add_sequences() = *sequence;
+    return command;
+  }
+
+  void OnLabels(const wire::Progress& progress) {
+    if (progress.vectors_size() != 1 ||
+        progress.vectors(0).values_size() != description().labels_size())
+      return EndWithoutLogits();
+    for (int i = 0; i < request_.questions_size(); ++i) {
+      std::vector<float> logits;
+      for (const int label : outputs_[i]) logits.push_back(progress.vectors(0).values(label));
+      *response_.add_decisions() = DecisionOf(request_.questions(i), logits);
+    }
+    Answer();
+  }
+
+  // `tokenized` is the last question's prompt, or at first the candidates for marks.
+  absl::StatusOr<wire::Command> NextPrompt(Ballot& ballot, const wire::TokenIds& tokenized) {
+    if (outputs_.empty()) {
+      ballot.Learn(tokenized);
+    } else {
+      const v1::Question& asked = request_.questions(static_cast<int>(prompts_.size()));
+      std::vector<int32_t>& ids =
+          prompts_.emplace_back(tokenized.ids().begin(), tokenized.ids().end());
+      if (LacksBos(description(), ids)) ids.insert(ids.begin(), description().bos_id());
+      RETURN_IF_ERROR(OfQuestion(asked, CheckPromptFits(std::ssize(ids), description())));
+    }
+    if (std::ssize(prompts_) == request_.questions_size()) return ScoreCommand();
+    const v1::Question& question = request_.questions(static_cast<int>(prompts_.size()));
+    absl::StatusOr<Ballot::Asked> asked = ballot.Ask(request_.state(), question);
+    RETURN_IF_ERROR(OfQuestion(question, asked.status()));
+    LogPrompt(asked->prompt.text);
+    outputs_.push_back(std::move(asked->mark_ids));
+    wire::Command command;
+    *command.mutable_tokenize() = std::move(asked->prompt.pieces);
+    return command;
+  }
+
+  wire::Command ScoreCommand() const {
+    const int next = response_.decisions_size();
+    wire::Command command;
+    command.mutable_generate()->mutable_prompt()->Assign(prompts_[next].begin(),
+                                                         prompts_[next].end());
+    wire::Plan& plan = *command.mutable_generate()->mutable_plan();
+    plan.set_repeat_penalty(1);
+    plan.set_max_tokens(1);
+    plan.set_logprobs(true);
+    plan.mutable_scored_ids()->Assign(outputs_[next].begin(), outputs_[next].end());
+    return command;
+  }
+
+  void OnMarks(const wire::Progress& progress) {
+    const int index = response_.decisions_size();
+    if (progress.tokens_size() != 1 || progress.tokens(0).top_size() != std::ssize(outputs_[index]))
+      return EndWithoutLogits();
+    std::vector<float> logits;
+    for (const wire::Token& mark : progress.tokens(0).top()) logits.push_back(mark.logprob());
+    *response_.add_decisions() = DecisionOf(request_.questions(index), logits);
+    v1::Usage& usage = *response_.mutable_usage();
+    usage.set_prompt_tokens(usage.prompt_tokens() + static_cast<int>(prompts_[index].size()));
+    usage.set_cached_tokens(usage.cached_tokens() + progress.cached());
+    if (index + 1 < request_.questions_size()) return Run(ScoreCommand());
+    Answer();
+  }
+
+  void EndWithoutLogits() { End(Failure(Reason::kInternal, "the worker gave the wrong logits")); }
+
+  void Answer() {
+    response_.set_request_id(head().id);
+    response_.set_model(head().model);
+    Succeed(std::move(response_));
+  }
+
+  v1::DecideRequest request_;
+  std::optional<Ballot> ballot_;  // For a chat model.
+  // For each question: the ids of its marks, or the indices of a classifier's labels.
+  std::vector<std::vector<int32_t>> outputs_;
+  std::vector<std::vector<int32_t>> prompts_;
+  v1::DecideResponse response_;
+};
+
+}  // namespace
+
+CancelHandle Decide(const Runtime& runtime, RequestHead head, v1::DecideRequest request,
+                    Done<v1::DecideResponse> done) {
+  const absl::Status checked = CheckQuestions(request);
+  return std::make_shared<DecideFlow>(runtime, std::move(head), std::move(request), std::move(done))
+      ->Start(checked);
+}
+
+}  // namespace drover

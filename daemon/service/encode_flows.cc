@@ -1,0 +1,197 @@
+// Embedding and reranking: tokenize the texts, then get a vector for each sequence.
+#include <algorithm>
+#include <cmath>
+#include "daemon/service/inference.h"
+#include "daemon/service/plan.h"
+#include "daemon/service/sequences.h"
+#include "status/macros.h"
+
+namespace drover {
+namespace {
+
+constexpr int kMaxInputs = 2048;
+
+template <typename Request, typename Response>
+class EncodeFlow : public WholeFlow<Response> {
+ public:
+  EncodeFlow(const Runtime& runtime, RequestHead head, Work work, Request request,
+             Done<Response> done)
+      : WholeFlow<Response>(std::move(done), runtime, std::move(head), work),
+        request_(std::move(request)) {}
+
+ protected:
+  using Texts = std::vector<std::span<const int32_t>>;
+
+  // On a task thread. `texts` are those that Prepare() asked to have tokenized.
+  virtual absl::Status AddSequences(const Texts& texts, wire::Encode& call) const = 0;
+  // For each sequence, in order.
+  virtual void OnVector(std::span<const float> values, Response& response) const = 0;
+  virtual void Complete(Response& /*response*/) const {}
+
+  absl::Status AddText(std::span<const int32_t> first,
+                       std::optional<std::span<const int32_t>> second, const std::string& param,
+                       wire::Encode& call) const {
+    absl::StatusOr<wire::Sequence> sequence =
+        MakeSequence(this->description(), first, second,
+                     request_.has_truncate() ? &request_.truncate() : nullptr);
+    if (sequence.ok()) {
+      *call.add_sequences() = *std::move(sequence);
+      return absl::OkStatus();
+    }
+    const bool could_cut =
+        Is(sequence.status(), Reason::kPromptTooLong) && !request_.has_truncate();
+    return WithParam(Failure(ReasonOf(sequence.status()).reason, param,
+                             second ? " with the query: " : ": ", sequence.status().message(),
+                             could_cut ? "; split it, or set `truncate` to cut it" : ""),
+                     param);
+  }
+
+  Request request_;
+
+ private:
+  void OnReport(const wire::Report& report) final {
+    if (report.has_tokenized()) {
+      return this->RunPrepared(
+          [this, tokenized = report.tokenized()] { return EncodeCommand(tokenized); });
+    }
+    for (const wire::Vector& vector : report.progress().vectors()) {
+      if (vector.values_size() != this->description().width()) break;
+      OnVector(vector.values(), response_);
+      --missing_;
+    }
+    if (!report.last()) return;
+    if (missing_ != 0)
+      return this->End(Failure(Reason::kInternal, "the worker gave the wrong vectors"));
+    Complete(response_);
+    this->Succeed(std::move(response_));
+  }
+
+  absl::StatusOr<wire::Command> EncodeCommand(const wire::TokenIds& tokenized) {
+    wire::Command command;
+    RETURN_IF_ERROR(AddSequences(IdsByPiece(tokenized), *command.mutable_encode()));
+    missing_ = command.encode().sequences_size();
+    response_.Clear();
+    response_.set_request_id(this->head().id);
+    response_.set_model(this->head().model);
+    for (const wire::Sequence& sequence : command.encode().sequences())
+      response_.set_prompt_tokens(response_.prompt_tokens() + sequence.ids_size());
+    return command;
+  }
+
+  Response response_;
+  int missing_ = 0;
+};
+
+class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
+ public:
+  using EncodeFlow::EncodeFlow;
+
+ private:
+  std::string ParamOfInput(int index) const {
+    return absl::StrCat(head().over_http ? "input[" : "inputs[", index, "]");
+  }
+
+  absl::StatusOr<wire::Command> Prepare() override {
+    if (request_.has_dimensions())
+      RETURN_IF_ERROR(InRange("dimensions", request_.dimensions(), 1, description().width()));
+    wire::Command command;
+    for (int i = 0; i < request_.inputs_size(); ++i) {
+      const v1::EmbedInput& input = request_.inputs(i);
+      if (!input.ids().empty() && !input.text().empty())
+        return BadParam(ParamOfInput(i), "must have either text or ids, not both");
+      RETURN_IF_ERROR(CheckTokenIds(input.ids(), ParamOfInput(i), description()));
+      if (input.ids_size() > description().context()) {
+        return WithParam(Failure(Reason::kPromptTooLong, ParamOfInput(i), " has ", input.ids_size(),
+                                 " ids, and the limit is ", description().context()),
+                         ParamOfInput(i));
+      }
+      LogPrompt(input.text());
+      command.mutable_tokenize()->add_pieces()->set_text(input.text());
+    }
+    return command;
+  }
+
+  absl::Status AddSequences(const Texts& texts, wire::Encode& call) const override {
+    for (int i = 0; i < request_.inputs_size(); ++i) {
+      if (request_.inputs(i).ids().empty()) {
+        RETURN_IF_ERROR(AddText(texts.at(i), std::nullopt, ParamOfInput(i), call));
+      } else {
+        *call.add_sequences()->mutable_ids() = request_.inputs(i).ids();
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void OnVector(std::span<const float> values, v1::EmbedResponse& response) const override {
+    if (request_.has_dimensions()) values = values.first(request_.dimensions());
+    double squares = 0;
+    for (const double value : values) squares += value * value;
+    const double scale = squares > 0 ? 1 / std::sqrt(squares) : 0;
+    v1::Embedding& embedding = *response.add_embeddings();
+    for (const float value : values) embedding.add_values(static_cast<float>(value * scale));
+  }
+};
+
+class RerankFlow final : public EncodeFlow<v1::RerankRequest, v1::RerankResponse> {
+ public:
+  using EncodeFlow::EncodeFlow;
+
+ private:
+  absl::StatusOr<wire::Command> Prepare() override {
+    LogPrompt(request_.query());
+    wire::Command command;
+    command.mutable_tokenize()->add_pieces()->set_text(request_.query());
+    for (const std::string& document : request_.documents())
+      command.mutable_tokenize()->add_pieces()->set_text(document);
+    return command;
+  }
+
+  absl::Status AddSequences(const Texts& texts, wire::Encode& call) const override {
+    for (int i = 0; i < request_.documents_size(); ++i) {
+      RETURN_IF_ERROR(
+          AddText(texts.at(0), texts.at(i + 1), absl::StrCat("documents[", i, "]"), call));
+    }
+    return absl::OkStatus();
+  }
+
+  void OnVector(std::span<const float> values, v1::RerankResponse& response) const override {
+    v1::Ranked& ranked = *response.add_results();
+    ranked.set_index(response.results_size() - 1);
+    ranked.set_score(values[0]);
+  }
+
+  void Complete(v1::RerankResponse& response) const override {
+    auto& results = *response.mutable_results();
+    std::stable_sort(
+        results.pointer_begin(), results.pointer_end(),
+        [](const v1::Ranked* a, const v1::Ranked* b) { return a->score() > b->score(); });
+    while (request_.has_top_n() && results.size() > request_.top_n()) results.RemoveLast();
+  }
+};
+
+absl::Status CheckInputs(std::string_view param, int count, const v1::Truncation& truncate) {
+  RETURN_IF_ERROR(InRange(param, count, 1, kMaxInputs, "items"));
+  return InRange("truncate.max_tokens", truncate.max_tokens(), 0, kAnyCount);
+}
+
+}  // namespace
+
+CancelHandle Embed(const Runtime& runtime, RequestHead head, v1::EmbedRequest request,
+                   Done<v1::EmbedResponse> done) {
+  const absl::Status checked =
+      CheckInputs(head.over_http ? "input" : "inputs", request.inputs_size(), request.truncate());
+  return std::make_shared<EmbedFlow>(runtime, std::move(head), Work::kEmbed, std::move(request),
+                                     std::move(done))
+      ->Start(checked);
+}
+
+CancelHandle Rerank(const Runtime& runtime, RequestHead head, v1::RerankRequest request,
+                    Done<v1::RerankResponse> done) {
+  absl::Status checked = CheckInputs("documents", request.documents_size(), request.truncate());
+  if (request.has_top_n()) checked.Update(InRange("top_n", request.top_n(), 1, kAnyCount));
+  return std::make_shared<RerankFlow>(runtime, std::move(head), Work::kRerank, std::move(request),
+                                      std::move(done))
+      ->Start(checked);
+}
+
+}  // namespace drover

@@ -1,0 +1,104 @@
+#include "daemon/service/prompt_flow.h"
+
+#include <algorithm>
+#include "absl/time/clock.h"
+#include "daemon/service/plan.h"
+#include "status/macros.h"
+#include "text/utf8.h"
+
+namespace drover {
+namespace {
+
+// Enough of a prompt to see whether it ends by opening the reasoning.
+constexpr int kTailIds = 32;
+
+PreviousText PreviousTextOf(const v1::PreviousTurn& turn, const wire::TokenIds& read,
+                            const ChatFormat& format) {
+  PreviousText text;
+  if (const int32_t last = *turn.completion_ids().rbegin(); format.IsEnd(last)) text.end_id = last;
+  const int tail = read.pieces_size() - turn.completion_ids_size();
+  for (int i = 0; i < read.pieces_size() - (text.end_id ? 1 : 0); ++i)
+    (i < tail ? text.prompt_tail : text.completion) += read.pieces(i);
+  text.completion = ToValidUtf8(text.completion);
+  return text;
+}
+
+}  // namespace
+
+std::vector<int32_t> PromptFlow::GivenIds() const {
+  if (request_.raw) return request_.raw->ids;
+  const v1::PreviousTurn& turn = request_.chat.previous();
+  std::vector<int32_t> ids(turn.prompt_ids().begin(), turn.prompt_ids().end());
+  ids.insert(ids.end(), turn.completion_ids().begin(), turn.completion_ids().end());
+  return ids;
+}
+
+absl::StatusOr<wire::Command> PromptFlow::Prepare() {
+  if (request_.media) {
+    return WithParam(
+        abilities().Refuse(Reason::kUnsupported, "read " + request_.media->kind, head()),
+        request_.media->param);
+  }
+  if (!request_.raw && !chat_format().status().ok())
+    RETURN_IF_ERROR(abilities().Check(Work::kChat, head()));
+  const std::vector<int32_t> given = GivenIds();
+  const char* param = request_.raw ? "prompt" : "previous";
+  RETURN_IF_ERROR(CheckTokenIds(given, param, description()));
+  if (!given.empty())
+    RETURN_IF_ERROR(WithParam(CheckPromptFits(std::ssize(given), description()), param));
+  if (!request_.chat.has_previous()) return TokenizeCommand(nullptr);
+
+  stage_ = Stage::kReadingPrevious;
+  wire::Command command;
+  command.mutable_tokenize()->set_want_pieces(true);
+  for (size_t i = std::max(0, request_.chat.previous().prompt_ids_size() - kTailIds);
+       i < given.size(); ++i) {
+    command.mutable_tokenize()->add_pieces()->set_id(given[i]);
+  }
+  return command;
+}
+
+absl::StatusOr<wire::Command> PromptFlow::TokenizeCommand(const PreviousText* previous) {
+  stage_ = Stage::kTokenizing;
+  ASSIGN_OR_RETURN(
+      prepared_, PrepareRequest(request_, previous, model_settings(), chat_format(), absl::Now()));
+  LogPrompt(prepared_.prompt.text);
+  wire::Command command;
+  wire::Tokenize& call = *command.mutable_tokenize();
+  for (const int32_t id : GivenIds()) call.add_pieces()->set_id(id);
+  call.MergeFrom(std::exchange(prepared_.prompt.pieces, {}));
+  call.set_want_pieces(want_pieces_);
+  return command;
+}
+
+void PromptFlow::AddSpecialIds(wire::TokenIds& prompt) const {
+  const auto add = [&](int32_t id) {
+    prompt.add_ids(id);
+    const wire::Marker* marker = chat_format().markers().Find(id);
+    if (want_pieces_) prompt.add_pieces(marker != nullptr ? marker->text() : "");
+  };
+  if (LacksBos(description(), prompt.ids())) {
+    const wire::TokenIds rest = std::exchange(prompt, {});
+    add(description().bos_id());
+    prompt.MergeFrom(rest);
+  }
+  std::ranges::for_each(description().trail_ids(), add);
+}
+
+void PromptFlow::OnReport(const wire::Report& report) {
+  if (stage_ == Stage::kDone) return OnLaterReport(report);
+  if (stage_ == Stage::kReadingPrevious) {
+    return RunPrepared([this, read = report.tokenized()] {
+      const PreviousText previous = PreviousTextOf(request_.chat.previous(), read, chat_format());
+      return TokenizeCommand(&previous);
+    });
+  }
+  stage_ = Stage::kDone;
+  wire::TokenIds prompt = report.tokenized();
+  if (request_.raw ? request_.raw->add_special && request_.raw->ids.empty()
+                   : !request_.chat.has_previous())
+    AddSpecialIds(prompt);
+  OnPrompt(std::move(prompt), std::exchange(prepared_, {}));
+}
+
+}  // namespace drover

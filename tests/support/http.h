@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+#include "process/fd.h"
+
+namespace drover::test {
+
+using Json = nlohmann::ordered_json;
+
+struct HttpReply {
+  Json json() const { return Json::parse(body); }
+  // The data of each server-sent event but the last, which must be [DONE] or an error.
+  std::vector<Json> events() const;
+
+  int status = 0;                              // 0 if the connection ended first.
+  std::map<std::string, std::string> headers;  // By lower-case name.
+  std::string body;
+};
+
+// One connection to 127.0.0.1, with every byte in the test's hands. A read waits a minute at most.
+class HttpClient {
+ public:
+  explicit HttpClient(const std::string& address);
+
+  // False if the server has hung up.
+  bool Send(std::string_view bytes);
+  HttpReply Read();
+  HttpReply ReadHead();
+
+  // `headers` end in CRLF each.
+  static std::string Request(const std::string& method, const std::string& path,
+                             const std::string& body = "", const std::string& headers = "");
+  HttpReply Get(const std::string& path, const std::string& headers = "");
+  HttpReply Post(const std::string& path, const Json& body, const std::string& headers = "");
+
+ private:
+  bool Fill();
+  std::string Line();
+  std::string Take(size_t size);
+
+  Fd socket_;
+  std::string input_;
+};
+
+}  // namespace drover::test

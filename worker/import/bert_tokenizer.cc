@@ -1,0 +1,96 @@
+#include "worker/import/bert_tokenizer.h"
+
+#include <map>
+#include <set>
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "status/macros.h"
+#include "text/display.h"
+#include "worker/import/mapping.h"
+#include "worker/llama/library.h"
+
+namespace drover {
+namespace {
+
+struct WordList {
+  std::map<int64_t, std::string> words;
+  bool lower_case = true;
+  Json strip_accents;  // Null follows `lower_case`.
+};
+
+absl::StatusOr<WordList> ReadWordList(const std::filesystem::path& folder) {
+  WordList list;
+  std::error_code error;
+  if (std::filesystem::exists(folder / "tokenizer.json", error)) {
+    ASSIGN_OR_RETURN(const Json tokenizer, ReadJsonFile(folder / "tokenizer.json"));
+    const Json& model = tokenizer.at("model");
+    const Json& normalizer = Member(tokenizer, "normalizer");
+    if (Member(model, "continuing_subword_prefix") != "##" ||
+        Member(normalizer, "type") != "BertNormalizer") {
+      return CannotImport("a BERT whose tokenizer is not plain WordPiece");
+    }
+    for (const auto& [word, id] : model.at("vocab").items()) list.words[id.get<int64_t>()] = word;
+    list.lower_case = MemberOr(normalizer, "lowercase", true);
+    list.strip_accents = Member(normalizer, "strip_accents");
+  } else {
+    ASSIGN_OR_RETURN(const std::string text, ReadTextFile(folder / "vocab.txt"));
+    for (const std::string_view line : absl::StrSplit(absl::StripSuffix(text, "\n"), '\n')) {
+      list.words.emplace(std::ssize(list.words), absl::StripSuffix(line, "\r"));
+    }
+  }
+  // These win, as they do in `transformers`.
+  if (std::filesystem::exists(folder / "tokenizer_config.json", error)) {
+    ASSIGN_OR_RETURN(const Json settings, ReadJsonFile(folder / "tokenizer_config.json"));
+    list.lower_case = MemberOr(settings, "do_lower_case", list.lower_case);
+    if (settings.contains("strip_accents")) list.strip_accents = settings["strip_accents"];
+    if (!MemberOr(settings, "tokenize_chinese_chars", true))
+      return CannotImport("a tokenizer that keeps ideographs together");
+  }
+  return list;
+}
+
+}  // namespace
+
+absl::Status DescribeBertTokenizer(const std::filesystem::path& folder, int vocabulary_size,
+                                   gguf_context* metadata) {
+  ASSIGN_OR_RETURN(WordList list, ReadWordList(folder));
+  if (!list.words.empty() && list.words.rbegin()->first >= vocabulary_size) {
+    return Failure(Reason::kModelInvalid, "the tokenizer has the id ", list.words.rbegin()->first,
+                   ", but config.json's vocab_size is ", vocabulary_size);
+  }
+  // GGUF spells "separator" so.
+  std::map<std::string, std::string> specials = {{"[CLS]", "bos"},
+                                                 {"[SEP]", "seperator"},
+                                                 {"[UNK]", "unknown"},
+                                                 {"[PAD]", "padding"},
+                                                 {"[MASK]", "mask"}};
+  std::vector<std::string> texts(vocabulary_size);
+  std::vector<int32_t> types(vocabulary_size, LLAMA_TOKEN_TYPE_NORMAL);
+  std::set<std::string> seen;
+  for (int id = 0; id < vocabulary_size; ++id) {
+    const std::string& word = list.words[id];
+    // GGUF marks the pieces that start a word, and WordPiece the others.
+    texts[id] = word.size() > 2 && word.starts_with("##") ? word.substr(2) : "▁" + word;
+    if (const auto special = specials.extract(word)) {
+      gguf_set_val_u32(metadata,
+                       absl::StrCat("tokenizer.ggml.", special.mapped(), "_token_id").c_str(), id);
+      texts[id] = word;
+      types[id] = LLAMA_TOKEN_TYPE_CONTROL;
+    } else if (word.empty() || !seen.insert(texts[id]).second) {
+      texts[id] = absl::StrCat("[PAD", id, "]");
+      types[id] = LLAMA_TOKEN_TYPE_UNUSED;
+    }
+  }
+  if (!specials.empty()) return CannotImport("a tokenizer without " + specials.begin()->first);
+  gguf_set_val_str(metadata, "tokenizer.ggml.model", "bert");
+  SetStrings(metadata, "tokenizer.ggml.tokens", texts);
+  gguf_set_arr_data(metadata, "tokenizer.ggml.token_type", GGUF_TYPE_INT32, types.data(),
+                    types.size());
+  gguf_set_val_bool(metadata, kLowerCaseKey, list.lower_case);
+  gguf_set_val_bool(
+      metadata, kStripAccentsKey,
+      list.strip_accents.is_null() ? list.lower_case : list.strip_accents.get<bool>());
+  return absl::OkStatus();
+}
+
+}  // namespace drover

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <llama-cpp.h>
+#include <string>
+#include "absl/time/time.h"
+#include "worker/llama/batch.h"
+#include "worker/llama/vocabulary.h"
+#include "worker/loop/engine.h"
+
+namespace drover {
+
+// What generators and encoders on libllama have in common.
+class LoadedModel : public EngineModel {
+ public:
+  struct Parts {
+    llama_model_ptr model;
+    llama_context_ptr context;
+    std::string fingerprint;
+    int slots = 0;
+    int context_size = 0;
+    absl::Duration step_budget;
+  };
+
+  wire::ModelDescription Describe() const override;
+  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const final {
+    return vocabulary_.Tokenize(call);
+  }
+  absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const final {
+    return vocabulary_.Detokenize(call);
+  }
+
+ protected:
+  explicit LoadedModel(Parts parts) : parts_(std::move(parts)), vocabulary_(parts_.model.get()) {}
+
+  // Returns when the device is done with the batch.
+  absl::Status Run(const Batch& batch) const;
+
+  Parts parts_;
+  Vocabulary vocabulary_;
+};
+
+}  // namespace drover
