@@ -30,7 +30,7 @@ drover_test(basics
   PRIVATE drover_config drover_frames drover_text)
 drover_test(prompt
   SOURCES daemon/chat/format_test.cc daemon/jinja/template_test.cc daemon/reply/pipeline_test.cc
-          daemon/tools/call_parser_test.cc
+          daemon/json/json_test.cc daemon/tools/call_parser_test.cc
   PRIVATE drover_chat drover_reply drover_text)
 drover_test(supervisor SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
             PRIVATE drover_host)

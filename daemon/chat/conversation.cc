@@ -161,7 +161,7 @@ absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation, con
                               {"add_generation_prompt", true}};
   for (const auto& [name, value] : conversation.arguments.items()) {
     if (name == "messages" || name == "tools") {
-      return Failure(Reason::kInvalidArgument, "template_arguments cannot set \"", name,
+      return BadParam("template_arguments", "cannot set \"", name,
                      "\"; the request has a field for it");
     }
     variables.emplace_back(jinja::Text(name), ForeignValue(value));

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "status/failure.h"
 #include "text/display.h"
+#include <map>
 
 namespace drover {
 namespace {
@@ -25,28 +26,94 @@ size_t ScanStructure(std::string_view text, const Visit& visit) {
   return std::string_view::npos;
 }
 
+// The library's own builder copies an ordered object's members, with all that is in them, each time
+// that the object grows, and finds keys one by one. This one knows each object's size beforehand.
+class TreeBuilder final : public nlohmann::json_sax<OrderedJson> {
+ public:
+  explicit TreeBuilder(const std::vector<uint32_t>& sizes) : sizes_(sizes) {}
+
+  bool null() override { return Put(nullptr); }
+  bool boolean(bool value) override { return Put(value); }
+  bool number_integer(int64_t value) override { return Put(value); }
+  bool number_unsigned(uint64_t value) override { return Put(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Put(value); }
+  bool string(std::string& value) override { return Put(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_array(size_t /*unknown*/) override { return Open(OrderedJson::array()); }
+  bool end_array() override { return Close(); }
+  bool end_object() override { return Close(); }
+
+  bool start_object(size_t /*unknown*/) override {
+    OrderedJson::object_t members;
+    members.reserve(next_object_ < sizes_.size() ? sizes_[next_object_++] : 0);
+    return Open(std::move(members));
+  }
+
+  bool key(std::string& name) override {
+    auto& members = open_.back().value->get_ref<OrderedJson::object_t&>();
+    const auto [place, added] = open_.back().keys.emplace(name, members.size());
+    if (added) members.emplace_back(std::move(name), nullptr);
+    member_ = &(members.begin() + static_cast<ptrdiff_t>(place->second))->second;
+    return true;
+  }
+
+  bool parse_error(size_t /*at*/, const std::string& /*token*/, const OrderedJson::exception& failure) override {
+    error = failure.what();
+    return false;
+  }
+
+  OrderedJson root;
+  std::string error;
+
+ private:
+  struct Container {
+    OrderedJson* value;
+    std::map<std::string, size_t> keys;
+  };
+
+  OrderedJson& Next() { return open_.empty() ? root : open_.back().value->is_array() ? open_.back().value->emplace_back() : *member_; }
+
+  bool Put(OrderedJson value) {
+    Next() = std::move(value);
+    return true;
+  }
+
+  bool Open(OrderedJson container) {
+    open_.push_back({&(Next() = std::move(container))});
+    return true;
+  }
+
+  bool Close() {
+    open_.pop_back();
+    return true;
+  }
+
+  const std::vector<uint32_t>& sizes_;
+  size_t next_object_ = 0;
+  std::vector<Container> open_;
+  OrderedJson* member_ = nullptr;
+};
+
 }  // namespace
 
 absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view what) {
   // Deep values would overflow the stack, and an ordered object finds its keys one by one.
-  std::vector<size_t> members = {0};
+  std::vector<uint32_t> sizes;  // Of each object, in the order in which they start.
+  std::vector<size_t> open;     // For each open object its place there, and for a list npos.
   const size_t excess = ScanStructure(text, [&](char c) {
-    if (c == '{' || c == '[') members.push_back(0);
-    if ((c == '}' || c == ']') && members.size() > 1) members.pop_back();
-    if (c == ':') ++members.back();
-    return members.size() <= kMaxJsonDepth + 1 && members.back() <= kMaxJsonMembers;
+    if (c == '{' || c == '[') open.push_back(c == '{' ? sizes.size() : std::string_view::npos);
+    if (c == '{') sizes.push_back(0);
+    if ((c == '}' || c == ']') && !open.empty()) open.pop_back();
+    if (c == ':' && !open.empty() && open.back() < sizes.size()) return ++sizes[open.back()] <= kMaxJsonMembers;
+    return open.size() <= kMaxJsonDepth;
   });
   if (excess != std::string_view::npos) {
     return Failure(Reason::kInvalidArgument, what, " nests more than ", kMaxJsonDepth,
                    " deep, or has an object of more than ", kMaxJsonMembers, " keys");
   }
-  try {
-    return absl::StatusOr<OrderedJson>(std::in_place, OrderedJson::parse(text));
-  } catch (const OrderedJson::exception& error) {
-    const std::string_view message = error.what();
-    return Failure(Reason::kInvalidArgument, what,
-                   " is not JSON:", Printable(message.substr(message.find(']') + 1), 200));
-  }
+  TreeBuilder builder(sizes);
+  if (OrderedJson::sax_parse(text, &builder)) return absl::StatusOr<OrderedJson>(std::in_place, std::move(builder.root));
+  return Failure(Reason::kInvalidArgument, what, " is not JSON:", Printable(builder.error.substr(builder.error.find(']') + 1), 200));
 }
 
 absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view what) {

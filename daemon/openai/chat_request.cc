@@ -161,7 +161,9 @@ GenerateRequest ReadChat(const BodyField& body, RequestHead head) {
   chat.set_reasoning_effort(body["reasoning_effort"].Text());
   const BodyField arguments = body["chat_template_kwargs"];
   if (arguments && !arguments.json().is_object()) arguments.Expected("an object");
-  chat.set_template_arguments(arguments.TextOrJson());
+  OrderedJson variables = arguments.json().is_object() ? arguments.json() : OrderedJson::object();
+  if (const auto wanted = body["add_generation_prompt"].Bool()) variables["add_generation_prompt"] = *wanted;
+  chat.set_template_arguments(variables.dump());
   for (const BodyField& modality : body["modalities"].Items()) {
     if (modality.json() != "text") modality.Expected(R"("text")");
   }

@@ -102,6 +102,22 @@ class Choices : public std::enable_shared_from_this<Choices> {
   bool failed_ = false;
 };
 
+// Each choice has a copy of what they share, and each of a prompt's n has one of that prompt.
+absl::Status CheckCopies(const HttpCall& call, const v1::ChatRequest& shared, size_t choices, size_t n) {
+  if (choices > kMaxChoicesInAll) return BadParam("prompt", "and n ask for ", choices, " choices, and the limit is ", kMaxChoicesInAll);
+  const uint64_t most = call.runtime().settings.limits.request_size * 4;
+  if (std::max(shared.ByteSizeLong() * choices, call.request().body.size() * n) <= most) return absl::OkStatus();
+  return BadParam("n", "and the prompts make ", choices, " copies of the request, which may take at most ", most, " bytes");
+}
+
+absl::Status CheckLogprobsFit(const v1::Sampling& sampling, size_t choices) {
+  constexpr int64_t kMaxEntries = 400'000;
+  const int64_t tokens = sampling.has_max_tokens() ? std::min(sampling.max_tokens(), 4096) : 4096;
+  const bool wanted = sampling.logprobs() || sampling.top_logprobs() > 0;
+  if (!wanted || static_cast<int64_t>(choices) * tokens * (std::min(sampling.top_logprobs(), 20) + 1) <= kMaxEntries) return absl::OkStatus();
+  return BadParam("logprobs", "of all choices could come to more than ", kMaxEntries, " entries; stream them, or lower n or max_tokens");
+}
+
 // `requests` has one for each prompt.
 absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& requests,
                           ReplyWriter::Shape shape) {
@@ -114,16 +130,10 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
     body["n"].Expected(absl::StrCat("from 1 to ", kMaxChoicesInAll));
   RETURN_IF_ERROR(call.error());
   const size_t count = requests.size() * n;
-  if (count > kMaxChoicesInAll)
-    return BadParam("prompt", "and n ask for ", count, " choices, and the limit is ",
-                    kMaxChoicesInAll);
-  // Each choice has a copy of its request.
-  if (const uint64_t most = call.runtime().settings.limits.request_size * 4;
-      call.request().body.size() * n > most) {
-    return BadParam("n", "times the body's size may be at most ", most, " bytes");
-  }
   const v1::ChatRequest& first = requests[0].chat;
-  ASSIGN_OR_RETURN(shape.model, call.runtime().catalog.Resolve(requests[0].head.model));
+RETURN_IF_ERROR(CheckCopies(call, first, count, n));
+if (!shape.stream) RETURN_IF_ERROR(CheckLogprobsFit(first.sampling(), count));
+ASSIGN_OR_RETURN(shape.model, call.runtime().catalog.Resolve(requests[0].head.model));
   shape.id = call.request().id;
   shape.logprobs = first.sampling().logprobs() || first.sampling().top_logprobs() > 0;
   shape.token_ids = first.return_token_ids();
@@ -168,10 +178,8 @@ absl::Status ServeCompletions(HttpCall& call) {
     body["best_of"].Fail("is not served; ask for that many with n");
 
   const std::vector<BodyField> prompts = body.Required("prompt").Prompts();
-  if (prompts.size() > kMaxChoicesInAll)
-    body["prompt"].Fail(
-        absl::StrCat("may hold ", kMaxChoicesInAll, " prompts, not ", prompts.size()));
   RETURN_IF_ERROR(call.error());
+RETURN_IF_ERROR(CheckCopies(call, common.chat, prompts.size(), 1));
   std::vector<GenerateRequest> requests;
   ReplyWriter::Shape shape{.chat = false};
   for (const BodyField& prompt : prompts) {

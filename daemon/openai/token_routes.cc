@@ -3,6 +3,7 @@
 #include "daemon/openai/chat_request.h"
 #include "status/macros.h"
 #include "text/utf8.h"
+#include "absl/strings/str_join.h"
 
 namespace drover {
 
@@ -35,15 +36,13 @@ absl::Status ServeTokenize(HttpCall& call) {
   const bool with_pieces = body["with_pieces"].Bool().value_or(false);
   RETURN_IF_ERROR(call.error());
   const auto write = [with_pieces](const v1::RenderResponse& response) {
-    OrderedJson tokens = response.ids();
-    for (int i = 0; with_pieces && i < response.pieces_size(); ++i) {
-      const std::string& piece = response.pieces(i);
-      tokens[i] = {{"id", response.ids(i)},
-                   {"piece", ToValidUtf8(piece) == piece
-                                 ? OrderedJson(piece)
-                                 : OrderedJson(std::vector<uint8_t>(piece.begin(), piece.end()))}};
-    }
-    return Dump({{"tokens", std::move(tokens)}, {"count", response.ids_size()}});
+    // As JSON values, a million tokens would take hundreds of megabytes.
+    auto add = [&, index = 0](std::string* out, int32_t id) mutable {
+      if (!with_pieces) return absl::StrAppend(out, id);
+      const std::string& piece = response.pieces(index++);
+      *out += Dump({{"id", id}, {"piece", ToValidUtf8(piece) == piece ? OrderedJson(piece) : OrderedJson(std::vector<uint8_t>(piece.begin(), piece.end()))}});
+    };
+    return absl::StrCat(R"({"tokens":[)", absl::StrJoin(response.ids(), ",", add), R"(],"count":)", response.ids_size(), "}");
   };
   return call.Started(Render(call.runtime(), std::move(request), with_pieces,
                              call.AnswerWith<v1::RenderResponse>(write)));

@@ -15,8 +15,8 @@ void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
   if (report.has_error()) {
     const bool ours =
         wire::TakesSlot(job.command.body_case()) && job.command.generate().plan().grammar().empty();
-    return Fail(ticket, Failure(ours ? Reason::kInternal : Reason::kInvalidArgument,
-                                Printable(report.error())));
+    const absl::Status refusal = Failure(ours ? Reason::kInternal : Reason::kInvalidArgument, Printable(report.error()));
+ return Fail(ticket, job.command.generate().plan().grammar().empty() ? refusal : WithParam(refusal, "grammar"));
   }
   if (report.has_progress()) {
     const wire::Progress& progress = report.progress();

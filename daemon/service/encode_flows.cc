@@ -100,7 +100,7 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
       if (!input.ids().empty() && !input.text().empty())
         return BadParam(ParamOfInput(i), "must have either text or ids, not both");
       RETURN_IF_ERROR(CheckTokenIds(input.ids(), ParamOfInput(i), description()));
-      if (input.ids_size() > description().context()) {
+      if (input.ids_size() > description().context() && !request_.has_truncate()) {
         return WithParam(Failure(Reason::kPromptTooLong, ParamOfInput(i), " has ", input.ids_size(),
                                  " ids, and the limit is ", description().context()),
                          ParamOfInput(i));
@@ -116,7 +116,9 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
       if (request_.inputs(i).ids().empty()) {
         RETURN_IF_ERROR(AddText(texts.at(i), std::nullopt, ParamOfInput(i), call));
       } else {
-        *call.add_sequences()->mutable_ids() = request_.inputs(i).ids();
+        const int asked = request_.truncate().max_tokens();
+        const auto& ids = request_.inputs(i).ids();
+        call.add_sequences()->mutable_ids()->Assign(ids.begin(), ids.begin() + std::min({ids.size(), description().context(), asked > 0 ? asked : kAnyCount}));
       }
     }
     return absl::OkStatus();
