@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <optional>
 
+#include "config/profile.h"
 #include "config/toml_file.h"
 #include "status/failure.h"
 #include "status/macros.h"
@@ -15,6 +16,10 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   std::vector<std::string> models;
   std::optional<std::string> grpc;
   std::optional<std::string> http;
+  std::optional<std::string> runner;
+  std::optional<std::string> server;
+  std::optional<std::string> mode;
+  bool trace = false;
   std::optional<std::string> store;
   std::optional<std::string> log_level;
   std::optional<int> slots;
@@ -30,6 +35,17 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
                  "A GGUF file, a folder of safetensors, or hf:OWNER/REPO[:QUANT]; may be repeated")
       ->type_name("PATH_OR_REF")
       ->allow_extra_args(false);
+  CLI::Option* runner_flag =
+      app.add_option("--runner", runner,
+                     "Serve the vendor's program that follows --, with this profile")
+          ->type_name("PROFILE");
+  app.add_option("--server", server, "The same for a vendor's server")
+      ->type_name("PROFILE")
+      ->excludes(runner_flag);
+  app.add_option("--mode", mode, "For --runner: one process, or one for each request")
+      ->transform(CLI::IsMember({"persistent", "oneshot"}, CLI::ignore_case))
+      ->needs(runner_flag);
+  app.add_flag("--trace", trace, "Log every byte to and from a vendor's program");
   app.add_option("--config", config, "A TOML file of settings")->type_name("FILE");
   app.add_option("--grpc", grpc,
                  absl::StrCat("HOST:PORT or unix:PATH to listen on (", kDefaultAddress, ")"))
@@ -56,8 +72,9 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
       ->transform(CLI::IsMember(LogLevels(), CLI::ignore_case));
   app.add_flag("--allow-unauthenticated", allow_unauthenticated,
                "Allow an address that other machines can reach");
+  const char* const* const literal = std::find(argv, argv + argc, std::string_view("--"));
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(literal - argv), argv);
   } catch (const CLI::CallForHelp&) {
     return HelpText{app.help()};
   } catch (const CLI::CallForVersion&) {
@@ -71,11 +88,25 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
     ASSIGN_OR_RETURN(settings, ReadConfigFile(*config));
   }
   for (const std::string& source : models) settings.models.push_back({.source = source});
+  if ((runner || server) != (literal + 1 < argv + argc)) {
+    return Failure(Reason::kInvalidArgument,
+                   "--runner and --server go with a command, as in: --runner axera -- ./run.sh");
+  }
+  if (runner || server) {
+    ModelSettings& model =
+        settings.models.emplace_back(ModelSettings{.engine = runner ? "runner" : "server"});
+    ASSIGN_OR_RETURN(model.profile,
+                     LoadProfile(model.engine, runner.value_or(server.value_or(""))));
+    model.profile.mutable_command()->Assign(literal + 1, argv + argc);
+    if (mode) model.profile.set_oneshot(mode == "oneshot");
+    if (server && slots) model.profile.set_concurrency(*slots);
+  }
   for (ModelSettings& model : settings.models) {
     model.slots = slots.value_or(model.slots);
     model.context = context.value_or(model.context);
     model.stop.insert(model.stop.end(), stops.begin(), stops.end());
     model.trim_role_markers |= trim_role_markers;
+    if (trace && model.engine != "llama") model.profile.set_trace(true);
     if (template_file) {
       ASSIGN_OR_RETURN(model.chat_template, ReadConfigText(*template_file));
     }

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "config/profile.h"
 #include "config/reference.h"
 #include "status/failure.h"
 #include "status/macros.h"
@@ -70,23 +71,66 @@ absl::Status CheckStrings(const ModelSettings& model) {
   return absl::OkStatus();
 }
 
-absl::Status PlaceModel(ModelSettings& model, const std::vector<std::string>& devices) {
-  if (model.devices.empty()) model.devices = devices;
+absl::Status PlaceModel(ModelSettings& model, std::vector<DeviceSettings>& devices) {
+  const auto is_fallback = [&](const std::string& name) {
+    return std::ranges::any_of(
+        model.fallback, [&](const std::string& one) { return absl::EqualsIgnoreCase(one, name); });
+  };
+  const bool everywhere = model.devices.empty();
+  for (const DeviceSettings& device : devices) {
+    if (everywhere && device.engine == model.engine && !is_fallback(device.name))
+      model.devices.push_back(device.name);
+  }
+  if (model.devices.empty()) {
+    return Failure(Reason::kInvalidArgument, "model ", Quoted(model.name),
+                   " needs a [[device]] with engine = \"", model.engine, "\"",
+                   model.fallback.empty() ? "" : " that is not its fallback");
+  }
   std::set<std::string> seen;
-  for (std::string& wanted : model.devices) {
-    const auto found = std::ranges::find_if(
-        devices, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, wanted); });
-    if (found == devices.end()) {
-      return Failure(Reason::kInvalidArgument, "model ", Quoted(model.name), " is placed on ",
-                     Quoted(wanted), ", but the devices are ", absl::StrJoin(devices, ", "));
-    }
-    wanted = *found;
-    if (!seen.insert(wanted).second) {
-      return Failure(Reason::kInvalidArgument, "model ", Quoted(model.name), " lists device ",
-                     Quoted(wanted), " twice");
+  for (std::vector<std::string>* list : {&model.devices, &model.fallback}) {
+    for (std::string& wanted : *list) {
+      const auto found = std::ranges::find_if(devices, [&](const DeviceSettings& device) {
+        return absl::EqualsIgnoreCase(device.name, wanted);
+      });
+      if (found == devices.end()) {
+        return Failure(
+            Reason::kInvalidArgument, "model ", Quoted(model.name), " is placed on ",
+            Quoted(wanted), ", but the devices are ",
+            absl::StrJoin(devices, ", ", [](std::string* out, const DeviceSettings& device) {
+              *out += device.name;
+            }));
+      }
+      wanted = found->name;
+      if (!seen.insert(wanted).second)
+        return Failure(Reason::kInvalidArgument, "model ", Quoted(model.name), " lists device ",
+                       Quoted(wanted), " twice");
+      if (found->engine != model.engine) {
+        return Failure(Reason::kInvalidArgument, "model ", Quoted(model.name),
+                       " needs the engine \"", model.engine, "\", but device ", Quoted(wanted),
+                       " has \"", found->engine, "\"");
+      }
+      if (model.engine == "llama") continue;
+      // The word to quit, SIGTERM, and the helpers' SIGTERM.
+      found->stop_grace =
+          std::max(found->stop_grace, absl::Milliseconds(3 * model.profile.quit_timeout() + 1000));
+      found->trace |= model.profile.trace();
     }
   }
+  model.devices.insert(model.devices.end(), model.fallback.begin(), model.fallback.end());
   return absl::OkStatus();
+}
+
+void AddDefaultDevices(Settings& settings) {
+  for (const auto& [engine, name] :
+       {std::pair("llama", "cpu0"), {"runner", "runner0"}, {"server", "server0"}}) {
+    if (std::ranges::count(settings.models, engine, &ModelSettings::engine) > 0)
+      settings.devices.push_back({.name = name, .engine = engine});
+  }
+  const auto names_devices = [](const ModelSettings& model) {
+    return !model.devices.empty() || !model.fallback.empty();
+  };
+  settings.best_device = !settings.devices.empty() && settings.devices[0].engine == "llama" &&
+                         std::ranges::none_of(settings.models, names_devices);
 }
 
 }  // namespace
@@ -94,6 +138,13 @@ absl::Status PlaceModel(ModelSettings& model, const std::vector<std::string>& de
 const std::vector<std::string>& LogLevels() {
   static const std::vector<std::string> levels = {"debug", "info", "warning", "error"};
   return levels;
+}
+
+void UseBestDevice(Settings& settings, const std::string& name, const std::string& backend) {
+  for (ModelSettings& model : settings.models)
+    std::ranges::replace(model.devices, settings.devices[0].name, name);
+  settings.devices[0].name = name;
+  settings.devices[0].backend = backend;
 }
 
 absl::Status CompleteSettings(Settings& settings) {
@@ -110,11 +161,12 @@ absl::Status CompleteSettings(Settings& settings) {
                    FormatSpan(settings.supervision.backoff_initial), ")");
   }
 
-  if (settings.devices.empty()) settings.devices.push_back({.name = "cpu0"});
+  if (settings.devices.empty()) AddDefaultDevices(settings);
   std::set<std::string> taken;
   std::vector<std::string> devices;
-  for (const DeviceSettings& device : settings.devices) {
+  for (DeviceSettings& device : settings.devices) {
     RETURN_IF_ERROR(ClaimName("device", device.name, taken));
+    if (device.backend.empty()) device.backend = device.engine == "llama" ? "CPU" : "0";
     devices.push_back(device.name);
   }
 
@@ -126,10 +178,14 @@ absl::Status CompleteSettings(Settings& settings) {
   taken.clear();
   std::set<std::string> used;
   for (ModelSettings& model : settings.models) {
-    ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
-    if (model.name.empty()) model.name = reference.DefaultName();
+    if (model.engine == "llama") {
+      ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
+      if (model.name.empty()) model.name = reference.DefaultName();
+    } else {
+      RETURN_IF_ERROR(CompleteProfile(model));
+    }
     RETURN_IF_ERROR(ClaimName("model", model.name, taken));
-    RETURN_IF_ERROR(PlaceModel(model, devices));
+    RETURN_IF_ERROR(PlaceModel(model, settings.devices));
     RETURN_IF_ERROR(CheckStrings(model));
     used.insert(model.devices.begin(), model.devices.end());
   }

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "config/address.h"
+#include "proto/wire.h"
 
 namespace drover {
 
@@ -20,12 +21,17 @@ inline constexpr int kMaxContext = 1 << 22;
 
 struct DeviceSettings {
   std::string name;
-  std::string backend = "CPU";
+  std::string engine = "llama";
+  std::string backend;  // CompleteSettings() fills in the engine's default.
   std::vector<int> cpus;
   int threads = 0;
   std::filesystem::path llama_dir;
   uint64_t memory_limit = 0;
   std::vector<std::string> reset_command;
+
+  // These follow from the models that are placed on it.
+  absl::Duration stop_grace;  // For its worker to stop a vendor's programs in order.
+  bool trace = false;
 };
 
 struct ModelSettings {
@@ -40,6 +46,9 @@ struct ModelSettings {
   bool trim_role_markers = false;
   std::string pooling;  // Empty for the model's own.
   bool decide_only = false;
+  std::vector<std::string> fallback;  // CompleteSettings() adds these to `devices`.
+  std::string engine = "llama";
+  wire::Profile profile;  // For the other engines.
 };
 
 struct Limits {
@@ -86,6 +95,7 @@ struct Settings {
   Limits limits;
   Supervision supervision;
   std::vector<DeviceSettings> devices;
+  bool best_device = false;  // None was configured, so "cpu0" stands for the best that there is.
   std::vector<ModelSettings> models;
 };
 
@@ -94,5 +104,8 @@ const std::vector<std::string>& LogLevels();
 // Fills in what was left out (the store, a CPU device, models' names and devices), and checks what
 // no single value shows. The rest of the daemon trusts the result.
 absl::Status CompleteSettings(Settings& settings);
+
+// Puts another llama.cpp device in the place of "cpu0". Needs `best_device`.
+void UseBestDevice(Settings& settings, const std::string& name, const std::string& backend);
 
 }  // namespace drover

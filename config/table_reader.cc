@@ -24,6 +24,15 @@ std::optional<std::string> PlainString(const toml::node& node) {
 
 }  // namespace
 
+absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    return Failure(Reason::kInvalidArgument, file.string(), ":", error.source().begin.line, ": ",
+                   Printable(error.description()));
+  }
+}
+
 TableReader::TableReader(const toml::table& table, std::filesystem::path file)
     : table_(table), file_(std::move(file)) {}
 
@@ -83,16 +92,24 @@ void TableReader::Choice(std::string_view key, std::string& out,
     Expected(key, "one of " + absl::StrJoin(choices, ", "));
 }
 
-void TableReader::List(std::string_view key, std::vector<std::string>& out) {
+void TableReader::Exact(std::string_view key, std::string& out) {
+  const toml::node* node = Find(key);
+  if (node == nullptr) return;
+  if (!PlainString(*node)) Expected(key, "text in quotes");
+  out = node->value_or(out);
+}
+
+void TableReader::List(std::string_view key, std::vector<std::string>& out, bool may_be_empty) {
   const toml::node* node = Find(key);
   if (node == nullptr) return;
   const toml::array* array = node->as_array();
-  if (array == nullptr || array->empty() ||
+  if (array == nullptr || (array->empty() && !may_be_empty) ||
       !std::all_of(array->begin(), array->end(),
                    [](const toml::node& item) { return PlainString(item).has_value(); })) {
     Expected(key, R"(a list of one or more strings, such as ["a", "b"])");
     return;
   }
+  out.clear();
   for (const toml::node& item : *array) out.push_back(item.value_or(std::string()));
 }
 
@@ -192,7 +209,10 @@ absl::Status TableReader::Finish() const {
     std::string hint = absl::StrCat("the nearest valid key here is \"", Nearest(key.str(), known_),
                                     "\" (all: ", absl::StrJoin(known_, ", "), ")");
     for (const auto& [inner, section] : nested_) {
-      if (inner == key.str()) hint = absl::StrCat("it belongs under [", section, "]");
+      if (inner == key.str())
+        hint =
+            absl::StrCat("it belongs under [",
+                         section == "runner" || section == "server" ? "model." : "", section, "]");
     }
     return ErrorAt(key.source(), absl::StrCat("unknown key ", Quoted(key.str()), "; ", hint));
   }

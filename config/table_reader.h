@@ -8,10 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
 namespace drover {
+
+// `file` is for the message.
+absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file);
 
 // Reads the keys of one TOML table into settings. A key that is absent leaves its setting alone.
 // Finish() gives the first error, with file and line.
@@ -25,14 +28,20 @@ class TableReader {
   void Int(std::string_view key, int& out, int low, int high);
   void Text(std::string_view key, std::string& out);
   void Choice(std::string_view key, std::string& out, const std::vector<std::string>& choices);
-  void List(std::string_view key, std::vector<std::string>& out);
+  // Any string, white space and all.
+  void Exact(std::string_view key, std::string& out);
+  // It replaces what `out` has.
+  void List(std::string_view key, std::vector<std::string>& out, bool may_be_empty = false);
   void Path(std::string_view key, std::filesystem::path& out);
   void Span(std::string_view key, absl::Duration& out, absl::Duration low);
   void Size(std::string_view key, uint64_t& out, uint64_t low, uint64_t high);
   void CpuSet(std::string_view key, std::vector<int>& out);
+  // `read` is first given an empty table, to learn its keys.
   void Table(std::string_view key, const Section& read);
+  bool empty() const { return table_.empty(); }
   void Tables(std::string_view key, const Section& read_each);
 
+  bool Has(std::string_view key) const { return table_.contains(key); }
   void Require(std::string_view key);
   // Blames `key`, if it is there, for a failed check of its value.
   void Check(std::string_view key, const absl::Status& status);

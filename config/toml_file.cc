@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "config/profile.h"
 #include "config/reference.h"
 #include "config/table_reader.h"
 #include "status/failure.h"
@@ -77,6 +78,7 @@ void ReadSupervision(TableReader& in, Supervision& rules) {
 void ReadDevice(TableReader& in, DeviceSettings& device) {
   in.Require("name");
   in.Text("name", device.name);
+  in.Choice("engine", device.engine, {"llama", "runner", "server"});
   in.Text("backend", device.backend);
   in.CpuSet("cpus", device.cpus);
   in.Int("threads", device.threads, 0, 512);
@@ -89,11 +91,31 @@ void ReadDevice(TableReader& in, DeviceSettings& device) {
 }
 
 void ReadModel(TableReader& in, ModelSettings& model) {
-  in.Require("source");
   in.Text("name", model.name);
+  for (const char* engine : {"runner", "server"}) {
+    if (!in.Has(engine)) continue;
+    if (in.Has("source") || model.engine != "llama") {
+      in.Check(engine,
+               Failure(Reason::kInvalidArgument,
+                       "a model has only one of `source`, [model.runner] and [model.server]"));
+    }
+    model.engine = engine;
+  }
+  in.Table("runner", [&](TableReader& part) { ReadProfileSection(part, "runner", model.profile); });
+  in.Table("server", [&](TableReader& part) { ReadProfileSection(part, "server", model.profile); });
   in.Text("source", model.source);
-  in.Check("source", ParseReference(model.source).status());
-  if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);
+  if (model.engine == "llama") {
+    in.Require("source");
+    in.Check("source", ParseReference(model.source).status());
+    if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);
+  } else {
+    for (const char* key : {"slots", "pooling"}) {
+      in.Check(key, Failure(Reason::kInvalidArgument, "`", key,
+                            "` is not for a vendor's program: a runner takes one request at a "
+                            "time, and a server has `concurrency`"));
+    }
+  }
+  in.List("fallback", model.fallback);
   in.List("devices", model.devices);
   in.Int("slots", model.slots, 1, kMaxSlots);
   in.Int("context", model.context, kMinContext, kMaxContext);
@@ -135,14 +157,7 @@ absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& file) {
 
 absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const std::string text, ReadConfigText(file));
-  toml::table table;
-  try {
-    table = toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    return Failure(Reason::kInvalidArgument, file.string(), ":", error.source().begin.line, ": ",
-                   Printable(error.description()));
-  }
-
+  ASSIGN_OR_RETURN(const toml::table table, ParseToml(text, file));
   Settings settings;
   TableReader in(table, file);
   ReadDoors(in, settings);

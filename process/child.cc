@@ -15,6 +15,7 @@
 #include <csignal>
 #include <mutex>
 
+#include <termios.h>
 #include "absl/strings/match.h"
 #include "process/proc.h"
 #include "status/macros.h"
@@ -41,12 +42,15 @@ struct ExecSetup {
   pid_t parent = getpid();
   std::vector<std::pair<int, int>> descriptors;  // From, to.
   std::optional<cpu_set_t> cpus;
+  const char* folder = nullptr;
+  int death_signal = SIGKILL;
 
   boost::system::error_code on_exec_setup(bp::posix::default_launcher& /*launcher*/,
                                           const bp::filesystem::path& /*program*/,
                                           const char* const*& /*argv*/) const {
-    bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+    bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 && getppid() == parent &&
               prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    if (folder != nullptr) ok = ok && chdir(folder) == 0;
     if (cpus) ok = ok && sched_setaffinity(0, sizeof *cpus, &*cpus) == 0;
     for (const auto& [from, to] : descriptors) {
       ok = ok && dup2(from, to) >= 0 && fcntl(to, F_SETFD, 0) == 0;
@@ -73,6 +77,42 @@ absl::Status OpenPair(bool socket, Fd& ours, Fd& theirs) {
   return absl::OkStatus();
 }
 
+// Raw, so that nothing is echoed or rewritten, and a line may have any length.
+absl::Status OpenTerminal(Fd& ours, Fd& theirs) {
+  ours = Fd(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  std::array<char, 64> name{};
+  if (ours.valid() && unlockpt(ours.get()) == 0 &&
+      ptsname_r(ours.get(), name.data(), name.size()) == 0) {
+    theirs = Fd(open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC));
+  }
+  termios mode{};
+  if (!theirs.valid() || tcgetattr(theirs.get(), &mode) != 0)
+    return absl::ErrnoToStatus(errno, "cannot open a terminal");
+  cfmakeraw(&mode);
+  tcsetattr(theirs.get(), TCSANOW, &mode);
+  return absl::OkStatus();
+}
+
+absl::Status OpenInputAndOutput(ChildSpec::Input input, Child& child, Fd& their_in, Fd& their_out) {
+  if (input == ChildSpec::Input::kTerminal) {
+    RETURN_IF_ERROR(OpenTerminal(child.out, their_out));
+    child.in = Fd(fcntl(child.out.get(), F_DUPFD_CLOEXEC, 0));
+    their_in = Fd(fcntl(their_out.get(), F_DUPFD_CLOEXEC, 0));
+    return absl::OkStatus();
+  }
+  if (input == ChildSpec::Input::kPipe) {
+    RETURN_IF_ERROR(OpenPair(false, their_in, child.in));
+  } else {
+    their_in = Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  }
+  return OpenPair(false, child.out, their_out);
+}
+
+std::filesystem::path DescriptorName(pid_t pid, int fd) {
+  std::error_code error;
+  return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", fd), error);
+}
+
 std::vector<const char*> MergedEnvironment(const std::vector<std::string>& added) {
   std::vector<const char*> entries;
   entries.reserve(added.size());
@@ -96,13 +136,17 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(const ChildSpec& spec) {
   if (program.empty()) return absl::NotFoundError(absl::StrCat(name, " is not in PATH"));
 
   std::unique_ptr<Child> child(new Child);
-  const Fd input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  Fd input;
   Fd their_out;
   Fd their_err;
   Fd their_channel;
-  RETURN_IF_ERROR(OpenPair(false, child->out, their_out));
+  RETURN_IF_ERROR(OpenInputAndOutput(spec.input, *child, input, their_out));
+  child->input_ = DescriptorName(getpid(), input.get());
   RETURN_IF_ERROR(OpenPair(false, child->err, their_err));
   ExecSetup setup{.descriptors = {{input.get(), 0}, {their_out.get(), 1}, {their_err.get(), 2}}};
+  if (!spec.folder.empty()) setup.folder = spec.folder.c_str();
+  // A stopped process could not notice its channel.
+  if (spec.outlives_us) setup.death_signal = SIGCONT;
   bp::posix::default_launcher launcher;
   if (spec.channel_fd >= 0) {
     RETURN_IF_ERROR(OpenPair(true, child->channel, their_channel));
@@ -117,7 +161,8 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(const ChildSpec& spec) {
   Leaders& leaders = AllLeaders();
   const std::scoped_lock lock(leaders.mutex);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  child->mark_ = absl::StrCat("DROVER_FAMILY=", getpid(), ".", ++leaders.started);
+  // Under a name of our own, so that a child that starts families keeps ours in them.
+  child->mark_ = absl::StrCat("DROVER_FAMILY_", getpid(), "=", ++leaders.started);
   std::vector<std::string> added = spec.environment;
   added.push_back(child->mark_);
   const std::vector<const char*> environment = MergedEnvironment(added);
@@ -151,6 +196,31 @@ std::optional<ExitStatus> Child::Status() {
                                          : ExitStatus{.signal = info.si_status};
   }
   return status_;
+}
+
+std::vector<ProcessInfo> Child::Family() const {
+  const std::vector<ProcessInfo> all = gone_ ? std::vector<ProcessInfo>() : ListProcesses();
+  std::vector<ProcessInfo> family;
+  const auto add = [&](pid_t ProcessInfo::* field, pid_t pid) {
+    std::ranges::copy_if(all, std::back_inserter(family), [&](const ProcessInfo& process) {
+      return process.*field == pid && !process.zombie;
+    });
+  };
+  add(&ProcessInfo::pid, pid_);
+  for (size_t next = 0; next < family.size() && family.size() <= all.size(); ++next)
+    add(&ProcessInfo::parent, family[next].pid);
+  return family;
+}
+
+void Child::SignalReaders(int signal) const {
+  std::vector<ProcessInfo> readers = Family();
+  std::erase_if(readers, [&](const ProcessInfo& process) {
+    return DescriptorName(process.pid, 0) != input_;
+  });
+  for (const ProcessInfo& reader : readers) {
+    if (std::ranges::count(readers, reader.pid, &ProcessInfo::parent) == 0)
+      kill(reader.pid, signal);
+  }
 }
 
 bool Child::KillAndReap() {

@@ -15,6 +15,18 @@ inline constexpr uint32_t kVersion = 2;
 // The worker's end of the socket pair.
 inline constexpr int kChannelFd = 3;
 
+// An engine without ids gives these in their place: for a piece of text, for the end of the turn,
+// and for an end that a limit caused.
+inline constexpr int32_t kTextId = -1;
+inline constexpr int32_t kEndId = -2;
+inline constexpr int32_t kLimitId = -3;
+
+// Such an engine's tokens are guessed from bytes.
+inline constexpr int kBytesPerToken = 4;
+inline int EstimateTokens(size_t bytes) {
+  return static_cast<int>((bytes + kBytesPerToken - 1) / kBytesPerToken);
+}
+
 // Whether such a call runs in steps, and holds one of its model's slots meanwhile.
 inline bool TakesSlot(Command::BodyCase kind) {
   return kind == Command::kGenerate || kind == Command::kEncode;

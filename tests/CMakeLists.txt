@@ -44,11 +44,14 @@ drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
           e2e/supervision_test.cc e2e/turns_test.cc
   PRIVATE drover_proto_standard drover_status)
-target_compile_definitions(e2e_test PRIVATE LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
+
 drover_test(doors
   SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/doors_test.cc e2e/encoders_test.cc e2e/http_test.cc)
+drover_test(vendor
+  SOURCES vendor/devices_test.cc vendor/runner_test.cc vendor/scanner_test.cc vendor/server_test.cc
+  PRIVATE drover_config drover_hardware drover_runner)
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
-foreach(test store_test e2e_test doors_test real_model_test)
+foreach(test store_test e2e_test doors_test vendor_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 

@@ -1,20 +1,28 @@
 // drover-worker: everything that touches a model's weights or a driver. droverd runs it.
+#include <csignal>
 #include <iostream>
 #include <string>
 #include <vector>
 
+#include "config/flags.h"
 #include "status/failure.h"
+#include "worker/doctor/doctor.h"
 #include "worker/import/import.h"
 #include "worker/llama/engine.h"
 #include "worker/llama/gguf_file.h"
 #include "worker/llama/library.h"
 #include "worker/loop/serve.h"
+#include "worker/runner/runner.h"
+#include "worker/server/server.h"
+#include "worker/vendor/engine.h"
 
 namespace {
 
 constexpr std::string_view kUsage = R"(drover-worker is run by droverd.
 
   drover-worker serve                     serve one device on descriptor 3
+  drover-worker backends                  list llama.cpp's devices
+  drover-worker doctor FLAG...            try the vendors' programs that droverd's flags name
   drover-worker inspect FILE              check a GGUF file
   drover-worker plan FOLDER TYPE          check that an import can work, without the weights
   drover-worker import FOLDER TYPE FILE   convert safetensors to GGUF
@@ -27,6 +35,20 @@ int ExitCode(const absl::Status& status) {
   return drover::Is(status, drover::Reason::kStoreFailed) ? 3 : 1;
 }
 
+absl::StatusOr<std::unique_ptr<drover::Engine>> OpenEngine(const drover::wire::Setup& setup) {
+  if (setup.engine() == "runner") return drover::OpenVendorEngine(setup, drover::MakeRunnerDriver);
+  if (setup.engine() == "server") return drover::OpenVendorEngine(setup, drover::MakeServerDriver);
+  return drover::OpenLlamaEngine(setup);
+}
+
+int Doctor(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const auto read = drover::ReadFlags(argc, argv);
+  if (!read.ok()) return ExitCode(read.status()) + 1;
+  const auto* settings = std::get_if<drover::Settings>(&*read);
+  return settings == nullptr || drover::TryProfiles(*settings) ? 0 : 1;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -34,9 +56,14 @@ int main(int argc, char** argv) {
   const auto is = [&](std::string_view command, size_t operands) {
     return args.size() == operands + 1 && args[0] == command;
   };
-  if (is("serve", 0)) drover::Serve(drover::wire::kChannelFd, drover::OpenLlamaEngine);
+  if (is("serve", 0)) drover::Serve(drover::wire::kChannelFd, OpenEngine);
+  if (!args.empty() && args[0] == "doctor") return Doctor(argc - 1, argv + 1);
 
   drover::CaptureLlamaLog(/*to_stderr=*/false);
+  if (is("backends", 0)) {
+    std::cout << drover::DescribeBackends();
+    return 0;
+  }
   if (is("inspect", 1)) return ExitCode(drover::CheckGgufFile(args[1]));
   if (is("plan", 2)) {
     const absl::StatusOr<std::string> type = drover::PlanImport(args[1], args[2]);

@@ -38,10 +38,11 @@ void PrintStats(const v1::Finish& finish) {
   const double seconds = absl::ToDoubleSeconds(SpanOf(finish.timings().total()) - first);
   std::cerr << absl::StrFormat(
       "[%s on %s: %d prompt tokens (%d cached), first token in %s, %d tokens at %.1f/s, %d "
-      "resumes, seed %d]\n",
+      "resumes, seed %d%s]\n",
       finish.model(), finish.device(), usage.prompt_tokens(), usage.cached_tokens(),
       FormatSpan(first), usage.completion_tokens(),
-      seconds > 0 ? (usage.completion_tokens() - 1) / seconds : 0, finish.resumes(), finish.seed());
+      seconds > 0 ? (usage.completion_tokens() - 1) / seconds : 0, finish.resumes(), finish.seed(),
+      usage.estimated() ? "; the counts are estimates" : "");
 }
 
 // Streams one reply to stdout, and adds it to the conversation. Ctrl-C ends it early.
@@ -69,6 +70,8 @@ absl::Status Reply(const Client& client, const ChatOptions& options,
       call);
   if ((status.ok() || !reply.empty()) && !reply.ends_with('\n')) std::cout << '\n' << std::flush;
   if (!std::cout) return absl::InternalError("cannot write the reply to stdout");
+  if (!finish.ignored().empty())
+    std::cerr << "drover: this model ignores " << absl::StrJoin(finish.ignored(), ", ") << '\n';
   if (status.ok() && options.stats) PrintStats(finish);
   if (finish.reason() == v1::FINISH_REASON_LENGTH && !request.sampling().has_max_tokens()) {
     std::cerr << "drover: the reply was cut short, because the model's context is full\n";

@@ -5,11 +5,14 @@
 #include "client/cli/commands.h"
 #include "client/cli/decide.h"
 #include "client/cli/files.h"
+#include "client/cli/local.h"
 
 namespace drover::cli {
 namespace {
 
 int Main(int argc, char** argv) {
+  // Its flags are droverd's, and are read by the same code.
+  if (argc > 1 && argv[1] == std::string_view("doctor")) return Doctor({argv + 2, argv + argc});
   CLI::App app("Talks to a Drover daemon.", "drover");
   app.set_version_flag("--version", "drover " DROVER_VERSION);
   app.require_subcommand(1);
@@ -85,6 +88,12 @@ int Main(int argc, char** argv) {
     command->add_option("device", subject, "The device's name")->required();
     command->add_flag("--wait", wait, "Return only when it is done");
   }
+
+  app.add_subcommand("devices", "List this machine's devices, and the config for each")
+      ->callback([&] { run = [](const Client&) { return Devices(); }; });
+  app.add_subcommand("doctor", "Check this machine, or try a vendor's program")->callback([&] {
+    run = [](const Client&) { return Doctor({}); };
+  });
 
   // What follows "--" is prompt, whatever it looks like.
   char** const literal = std::find(argv, argv + argc, std::string_view("--"));

@@ -10,6 +10,8 @@
 #include "daemon/app/signals.h"
 #include "daemon/http/server.h"
 #include "daemon/openai/api.h"
+#include "hardware/backends.h"
+#include "hardware/npus.h"
 #include "process/proc.h"
 #include "progress/meter.h"
 #include "status/failure.h"
@@ -26,6 +28,17 @@ std::string ClientCommand(const std::string& address) {
   const std::string near = std::filesystem::proximate(program, error);
   const std::string path = near.starts_with("..") || error ? program.string() : "./" + near;
   return address == kDefaultAddress ? path : absl::StrCat(path, " --server ", address);
+}
+
+void ChooseDevice(Settings& settings, const std::filesystem::path& worker) {
+  const absl::StatusOr<std::vector<Backend>> backends = ListBackends(worker);
+  if (!backends.ok()) spdlog::error("{}", backends.status().message());
+  const std::optional<Backend> gpu = BestGpu(backends.value_or(std::vector<Backend>()));
+  if (gpu) UseBestDevice(settings, "gpu0", gpu->name);
+  spdlog::info("no device is configured; the best that llama.cpp can drive is {}",
+               gpu ? absl::StrCat(gpu->name, " (", gpu->description, ")") : "the CPU");
+  for (const Npu& npu : FindNpus())
+    spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
 }
 
 class Daemon {
@@ -156,10 +169,11 @@ class Daemon {
 
 }  // namespace
 
-ExitCode RunDaemon(const Settings& settings) {
+ExitCode RunDaemon(Settings settings) {
   const std::filesystem::path worker = settings.worker_program.empty()
                                            ? BesideThisProgram("drover-worker")
                                            : settings.worker_program;
+  if (settings.best_device) ChooseDevice(settings, worker);
   return Daemon(settings, worker).Run();
 }
 

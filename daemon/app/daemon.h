@@ -8,6 +8,6 @@ namespace drover {
 enum ExitCode { kExitOk = 0, kExitBadModel = 66, kExitUnavailable = 69, kExitBadSettings = 78 };
 
 // Serves until SIGTERM or SIGINT, and then drains. Gives up at the start if no model can be loaded.
-ExitCode RunDaemon(const Settings& settings);
+ExitCode RunDaemon(Settings settings);
 
 }  // namespace drover

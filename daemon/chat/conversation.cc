@@ -162,7 +162,7 @@ absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation, con
   for (const auto& [name, value] : conversation.arguments.items()) {
     if (name == "messages" || name == "tools") {
       return BadParam("template_arguments", "cannot set \"", name,
-                     "\"; the request has a field for it");
+                      "\"; the request has a field for it");
     }
     variables.emplace_back(jinja::Text(name), ForeignValue(value));
   }

@@ -34,8 +34,13 @@ struct EventLoop::Impl {
     });
   }
 
-  ProcessContext Context(const std::string& device, ProcessListener& listener) {
-    return {io, [this](const std::function<void()>& input) { Handle(input); }, listener, device};
+  ProcessContext Context(const DeviceSettings& device, ProcessListener& listener) {
+    return {io,
+            [this](const std::function<void()>& input) { Handle(input); },
+            listener,
+            device.name,
+            device.stop_grace,
+            device.trace};
   }
 
   std::filesystem::path worker_program;
@@ -96,20 +101,21 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
   }
   ChildSpec spec{.argv = {impl_->worker_program, "serve"},
                  .cpus = device.cpus,
-                 .channel_fd = wire::kChannelFd};
+                 .channel_fd = wire::kChannelFd,
+                 .outlives_us = device.stop_grace > absl::ZeroDuration()};
   if (!device.llama_dir.empty()) {
     const char* ours = std::getenv("LD_LIBRARY_PATH");
     const std::string rest = ours != nullptr && *ours != 0 ? absl::StrCat(":", ours) : "";
     spec.environment.push_back(absl::StrCat("LD_LIBRARY_PATH=", device.llama_dir.string(), rest));
   }
-  return StartHostProcess(spec, impl_->Context(device.name, listener));
+  return StartHostProcess(spec, impl_->Context(device, listener));
 }
 
 absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartReset(const DeviceSettings& device,
                                                                    ProcessListener& listener) {
   return StartHostProcess(
       {.argv = device.reset_command, .environment = {"DROVER_DEVICE=" + device.name}},
-      impl_->Context(device.name, listener));
+      impl_->Context(device, listener));
 }
 
 }  // namespace drover

@@ -41,7 +41,13 @@ class WorkerProcess final : public HostProcess {
   }
 
   int pid() const override { return child_->pid(); }
-  uint64_t MemoryBytes() const override { return ResidentBytes(pid()); }
+  uint64_t MemoryBytes() const override {
+    if (context_.stop_grace == absl::ZeroDuration()) return ResidentBytes(pid());
+    uint64_t bytes = 0;
+    for (const ProcessInfo& process : child_->Family()) bytes += ResidentBytes(process.pid);
+    return bytes;
+  }
+
   std::vector<std::string> StderrTail() const override { return {tail_.begin(), tail_.end()}; }
 
   void Send(const wire::Command& command) override {
@@ -52,6 +58,10 @@ class WorkerProcess final : public HostProcess {
 
   void Kill() override {
     killed_ = true;
+    if (channel_.is_open()) {
+      shutdown(channel_.native_handle(), SHUT_RDWR);
+      kill_at_ = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(context_.stop_grace);
+    }
     Reap(milliseconds(0));
   }
 
@@ -162,7 +172,7 @@ class WorkerProcess final : public HostProcess {
       second_ = now;
       lines_this_second_ = 0;
     }
-    if (++lines_this_second_ > kLinesPerSecond) return;
+    if (!context_.log_all && ++lines_this_second_ > kLinesPerSecond) return;
     spdlog::info(
         "{} [{}]: {}{}", context_.device, pid(), line,
         lines_this_second_ == kLinesPerSecond ? " (more lines this second are dropped)" : "");
@@ -180,6 +190,8 @@ class WorkerProcess final : public HostProcess {
   void Reap(milliseconds wait) {
     timer_.expires_after(wait);
     timer_.async_wait(IfAlive([this, wait] {
+      if (!child_->Status() && std::chrono::steady_clock::now() < kill_at_)
+        return Reap(milliseconds(5));
       if (!child_->KillAndReap())
         return Reap(std::min(wait * 5 / 4 + milliseconds(1), milliseconds(1000)));
       // A pipe holds one buffer of ours, and then its end.
@@ -204,6 +216,7 @@ class WorkerProcess final : public HostProcess {
   std::string unsent_;
   size_t sent_ = 0;
   bool killed_ = false;
+  std::chrono::steady_clock::time_point kill_at_;
   std::deque<std::string> tail_;
   std::chrono::steady_clock::time_point second_;
   int lines_this_second_ = 0;

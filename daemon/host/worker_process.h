@@ -19,6 +19,9 @@ struct ProcessContext {
   std::function<void(const std::function<void()>&)> handle;
   ProcessListener& listener;
   std::string device;
+  // How long a worker gets to end by itself once its channel is closed, before SIGKILL.
+  absl::Duration stop_grace;
+  bool log_all = false;
 };
 
 // Starts a child, and from then on always drains its channel, its stdout and its stderr. The last

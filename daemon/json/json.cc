@@ -2,10 +2,10 @@
 
 #include <vector>
 
+#include <map>
 #include "absl/strings/ascii.h"
 #include "status/failure.h"
 #include "text/display.h"
-#include <map>
 
 namespace drover {
 namespace {
@@ -57,7 +57,8 @@ class TreeBuilder final : public nlohmann::json_sax<OrderedJson> {
     return true;
   }
 
-  bool parse_error(size_t /*at*/, const std::string& /*token*/, const OrderedJson::exception& failure) override {
+  bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                   const OrderedJson::exception& failure) override {
     error = failure.what();
     return false;
   }
@@ -71,7 +72,11 @@ class TreeBuilder final : public nlohmann::json_sax<OrderedJson> {
     std::map<std::string, size_t> keys;
   };
 
-  OrderedJson& Next() { return open_.empty() ? root : open_.back().value->is_array() ? open_.back().value->emplace_back() : *member_; }
+  OrderedJson& Next() {
+    return open_.empty()                    ? root
+           : open_.back().value->is_array() ? open_.back().value->emplace_back()
+                                            : *member_;
+  }
 
   bool Put(OrderedJson value) {
     Next() = std::move(value);
@@ -104,7 +109,8 @@ absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view wh
     if (c == '{' || c == '[') open.push_back(c == '{' ? sizes.size() : std::string_view::npos);
     if (c == '{') sizes.push_back(0);
     if ((c == '}' || c == ']') && !open.empty()) open.pop_back();
-    if (c == ':' && !open.empty() && open.back() < sizes.size()) return ++sizes[open.back()] <= kMaxJsonMembers;
+    if (c == ':' && !open.empty() && open.back() < sizes.size())
+      return ++sizes[open.back()] <= kMaxJsonMembers;
     return open.size() <= kMaxJsonDepth;
   });
   if (excess != std::string_view::npos) {
@@ -112,8 +118,10 @@ absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view wh
                    " deep, or has an object of more than ", kMaxJsonMembers, " keys");
   }
   TreeBuilder builder(sizes);
-  if (OrderedJson::sax_parse(text, &builder)) return absl::StatusOr<OrderedJson>(std::in_place, std::move(builder.root));
-  return Failure(Reason::kInvalidArgument, what, " is not JSON:", Printable(builder.error.substr(builder.error.find(']') + 1), 200));
+  if (OrderedJson::sax_parse(text, &builder))
+    return absl::StatusOr<OrderedJson>(std::in_place, std::move(builder.root));
+  return Failure(Reason::kInvalidArgument, what, " is not JSON:",
+                 Printable(builder.error.substr(builder.error.find(']') + 1), 200));
 }
 
 absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view what) {

@@ -162,7 +162,8 @@ GenerateRequest ReadChat(const BodyField& body, RequestHead head) {
   const BodyField arguments = body["chat_template_kwargs"];
   if (arguments && !arguments.json().is_object()) arguments.Expected("an object");
   OrderedJson variables = arguments.json().is_object() ? arguments.json() : OrderedJson::object();
-  if (const auto wanted = body["add_generation_prompt"].Bool()) variables["add_generation_prompt"] = *wanted;
+  if (const auto wanted = body["add_generation_prompt"].Bool())
+    variables["add_generation_prompt"] = *wanted;
   chat.set_template_arguments(variables.dump());
   for (const BodyField& modality : body["modalities"].Items()) {
     if (modality.json() != "text") modality.Expected(R"("text")");

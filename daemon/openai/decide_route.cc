@@ -68,9 +68,10 @@ absl::Status ServeDecide(HttpCall& call) {
     OrderedJson answers;
     for (int i = 0; i < asked.size(); ++i)
       answers[asked[i].id()] = AnswerJson(asked[i], response.decisions(i));
-    const OrderedJson usage = {{"input_tokens", response.usage().prompt_tokens()},
-                               {"cached_tokens", response.usage().cached_tokens()},
-                               {"output_tokens", 0}};
+    OrderedJson usage = {{"input_tokens", response.usage().prompt_tokens()},
+                         {"cached_tokens", response.usage().cached_tokens()},
+                         {"output_tokens", 0}};
+    if (response.usage().estimated()) usage["estimated"] = true;
     return Dump({{"model", response.model()}, {"answers", answers}, {"usage", usage}});
   };
   request.set_state(state.TextOrJson());

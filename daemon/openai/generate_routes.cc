@@ -103,19 +103,28 @@ class Choices : public std::enable_shared_from_this<Choices> {
 };
 
 // Each choice has a copy of what they share, and each of a prompt's n has one of that prompt.
-absl::Status CheckCopies(const HttpCall& call, const v1::ChatRequest& shared, size_t choices, size_t n) {
-  if (choices > kMaxChoicesInAll) return BadParam("prompt", "and n ask for ", choices, " choices, and the limit is ", kMaxChoicesInAll);
+absl::Status CheckCopies(const HttpCall& call, const v1::ChatRequest& shared, size_t choices,
+                         size_t n) {
+  if (choices > kMaxChoicesInAll)
+    return BadParam("prompt", "and n ask for ", choices, " choices, and the limit is ",
+                    kMaxChoicesInAll);
   const uint64_t most = call.runtime().settings.limits.request_size * 4;
-  if (std::max(shared.ByteSizeLong() * choices, call.request().body.size() * n) <= most) return absl::OkStatus();
-  return BadParam("n", "and the prompts make ", choices, " copies of the request, which may take at most ", most, " bytes");
+  if (std::max(shared.ByteSizeLong() * choices, call.request().body.size() * n) <= most)
+    return absl::OkStatus();
+  return BadParam("n", "and the prompts make ", choices,
+                  " copies of the request, which may take at most ", most, " bytes");
 }
 
 absl::Status CheckLogprobsFit(const v1::Sampling& sampling, size_t choices) {
   constexpr int64_t kMaxEntries = 400'000;
   const int64_t tokens = sampling.has_max_tokens() ? std::min(sampling.max_tokens(), 4096) : 4096;
   const bool wanted = sampling.logprobs() || sampling.top_logprobs() > 0;
-  if (!wanted || static_cast<int64_t>(choices) * tokens * (std::min(sampling.top_logprobs(), 20) + 1) <= kMaxEntries) return absl::OkStatus();
-  return BadParam("logprobs", "of all choices could come to more than ", kMaxEntries, " entries; stream them, or lower n or max_tokens");
+  if (!wanted ||
+      static_cast<int64_t>(choices) * tokens * (std::min(sampling.top_logprobs(), 20) + 1) <=
+          kMaxEntries)
+    return absl::OkStatus();
+  return BadParam("logprobs", "of all choices could come to more than ", kMaxEntries,
+                  " entries; stream them, or lower n or max_tokens");
 }
 
 // `requests` has one for each prompt.
@@ -131,9 +140,9 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
   RETURN_IF_ERROR(call.error());
   const size_t count = requests.size() * n;
   const v1::ChatRequest& first = requests[0].chat;
-RETURN_IF_ERROR(CheckCopies(call, first, count, n));
-if (!shape.stream) RETURN_IF_ERROR(CheckLogprobsFit(first.sampling(), count));
-ASSIGN_OR_RETURN(shape.model, call.runtime().catalog.Resolve(requests[0].head.model));
+  RETURN_IF_ERROR(CheckCopies(call, first, count, n));
+  if (!shape.stream) RETURN_IF_ERROR(CheckLogprobsFit(first.sampling(), count));
+  ASSIGN_OR_RETURN(shape.model, call.runtime().catalog.Resolve(requests[0].head.model));
   shape.id = call.request().id;
   shape.logprobs = first.sampling().logprobs() || first.sampling().top_logprobs() > 0;
   shape.token_ids = first.return_token_ids();
@@ -179,7 +188,7 @@ absl::Status ServeCompletions(HttpCall& call) {
 
   const std::vector<BodyField> prompts = body.Required("prompt").Prompts();
   RETURN_IF_ERROR(call.error());
-RETURN_IF_ERROR(CheckCopies(call, common.chat, prompts.size(), 1));
+  RETURN_IF_ERROR(CheckCopies(call, common.chat, prompts.size(), 1));
   std::vector<GenerateRequest> requests;
   ReplyWriter::Shape shape{.chat = false};
   for (const BodyField& prompt : prompts) {

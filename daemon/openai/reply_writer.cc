@@ -119,7 +119,9 @@ OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Fini
                       {"device", finish->device()},
                       {"resumes", finish->resumes()},
                       {"reasoning_cut", finish->reasoning_cut()}};
+  if (!finish->ignored().empty()) choice["drover"]["ignored"] = finish->ignored();
   const v1::Usage& used = finish->usage();
+  usage_.set_estimated(usage_.estimated() || used.estimated());
   if (index % shape_.choices_per_prompt == 0) {
     usage_.set_prompt_tokens(usage_.prompt_tokens() + used.prompt_tokens());
     usage_.set_cached_tokens(usage_.cached_tokens() + used.cached_tokens());
@@ -130,11 +132,14 @@ OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Fini
 }
 
 OrderedJson ReplyWriter::UsageJson() const {
-  return {{"prompt_tokens", usage_.prompt_tokens()},
-          {"completion_tokens", usage_.completion_tokens()},
-          {"total_tokens", usage_.prompt_tokens() + usage_.completion_tokens()},
-          {"prompt_tokens_details", {{"cached_tokens", usage_.cached_tokens()}}},
-          {"completion_tokens_details", {{"reasoning_tokens", usage_.reasoning_tokens()}}}};
+  OrderedJson usage = {
+      {"prompt_tokens", usage_.prompt_tokens()},
+      {"completion_tokens", usage_.completion_tokens()},
+      {"total_tokens", usage_.prompt_tokens() + usage_.completion_tokens()},
+      {"prompt_tokens_details", {{"cached_tokens", usage_.cached_tokens()}}},
+      {"completion_tokens_details", {{"reasoning_tokens", usage_.reasoning_tokens()}}}};
+  if (usage_.estimated()) usage["estimated"] = true;
+  return usage;
 }
 
 std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Finish* finish) {

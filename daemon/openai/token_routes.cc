@@ -1,9 +1,9 @@
 // /v1/bridge, /tokenize and /detokenize.
+#include "absl/strings/str_join.h"
 #include "daemon/openai/call.h"
 #include "daemon/openai/chat_request.h"
 #include "status/macros.h"
 #include "text/utf8.h"
-#include "absl/strings/str_join.h"
 
 namespace drover {
 
@@ -40,9 +40,14 @@ absl::Status ServeTokenize(HttpCall& call) {
     auto add = [&, index = 0](std::string* out, int32_t id) mutable {
       if (!with_pieces) return absl::StrAppend(out, id);
       const std::string& piece = response.pieces(index++);
-      *out += Dump({{"id", id}, {"piece", ToValidUtf8(piece) == piece ? OrderedJson(piece) : OrderedJson(std::vector<uint8_t>(piece.begin(), piece.end()))}});
+      *out +=
+          Dump({{"id", id},
+                {"piece", ToValidUtf8(piece) == piece
+                              ? OrderedJson(piece)
+                              : OrderedJson(std::vector<uint8_t>(piece.begin(), piece.end()))}});
     };
-    return absl::StrCat(R"({"tokens":[)", absl::StrJoin(response.ids(), ",", add), R"(],"count":)", response.ids_size(), "}");
+    return absl::StrCat(R"({"tokens":[)", absl::StrJoin(response.ids(), ",", add), R"(],"count":)",
+                        response.ids_size(), "}");
   };
   return call.Started(Render(call.runtime(), std::move(request), with_pieces,
                              call.AnswerWith<v1::RenderResponse>(write)));

@@ -80,9 +80,13 @@ Pool::Replica* Pool::ChooseReplica(Job& job) {
   const ModelSettings& model = *job.model->settings;
   std::vector<Replica*> able;
   std::vector<Candidate> candidates;
+  const bool falls_back = std::ranges::all_of(job.model->replicas, [&](const Replica& replica) {
+    return replica.fallback || replica.device->HasFailed(model.name);
+  });
   for (Replica& replica : job.model->replicas) {
     const Supervisor& device = *replica.device;
-    if (!device.Serves(model.name) || isolated_.contains(&device) ||
+    if ((replica.fallback && !falls_back) || !device.Serves(model.name) ||
+        isolated_.contains(&device) ||
         device.model(model.name).description->fingerprint() != job.fingerprint) {
       continue;
     }
@@ -94,10 +98,10 @@ Pool::Replica* Pool::ChooseReplica(Job& job) {
     const bool full = device.calls().Running(&model.name) >= model.slots;
     if (full && wire::TakesSlot(job.command.body_case()) && !job.blame.suspect()) continue;
     able.push_back(&replica);
-    candidates.push_back(
-        {replica.recent.LongestPrefix(PromptOf(job.command)), device.calls().Running()});
+    candidates.push_back({replica.recent.LongestPrefix(PromptOf(job.command)),
+                          device.calls().Running(), replica.pace.get()});
   }
-  return able.empty() ? nullptr : able[ChooseWorker(candidates)];
+  return able.empty() ? nullptr : able[ChooseWorker(candidates, PromptOf(job.command).size())];
 }
 
 void Pool::Place(Ticket ticket, Job& job, Replica& replica) {
@@ -111,6 +115,7 @@ void Pool::Place(Ticket ticket, Job& job, Replica& replica) {
   }
   waiting_.erase(ticket);
   job.device = &device;
+  job.last_token.reset();
   device.Call(ticket, job.command);
   if (job.command.has_generate())
     replica.recent.Add(PromptOf(job.command), job.model->settings->slots);

@@ -5,6 +5,10 @@
 namespace drover {
 namespace {
 
+// Like devices differ by this much from moment to moment.
+constexpr double kNoiseRatio = 1.5;
+constexpr absl::Duration kNoisePace = absl::Milliseconds(2);
+
 size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -24,9 +28,25 @@ size_t RecentPrompts::LongestPrefix(std::span<const int32_t> prompt) const {
   return longest;
 }
 
-size_t ChooseWorker(std::span<const Candidate> candidates) {
-  const auto cost = [](const Candidate& worker) {
-    return worker.running * kTokensPerRunningRequest - static_cast<int64_t>(worker.cached_tokens);
+void Pace::Add(absl::Duration gap, int tokens, int running) {
+  constexpr double kKept = 0.98;
+  time_ = time_ * kKept + gap / std::max(running, 1);
+  tokens_ = tokens_ * kKept + tokens;
+}
+
+size_t ChooseWorker(std::span<const Candidate> candidates, size_t prompt_tokens) {
+  absl::Duration fastest = absl::InfiniteDuration();
+  for (const Candidate& worker : candidates) {
+    if (worker.pace > absl::ZeroDuration())
+      fastest = std::min(fastest, std::max(worker.pace, kNoisePace));
+  }
+  const auto cost = [&](const Candidate& worker) {
+    // One that is not measured yet counts as the fastest, and so gets its chance.
+    const double slowness = absl::FDivDuration(worker.pace, fastest);
+    const int64_t tokens =
+        (worker.running + 1) * kTokensPerRunningRequest +
+        static_cast<int64_t>(std::max(prompt_tokens, worker.cached_tokens) - worker.cached_tokens);
+    return static_cast<double>(tokens) * (slowness < kNoiseRatio ? 1 : slowness);
   };
   return std::ranges::min_element(candidates, {}, cost) - candidates.begin();
 }

@@ -28,7 +28,9 @@ Pool::Pool(const Settings& settings, Host& host, Observers observers)
     devices_.push_back(
         std::make_unique<Supervisor>(device, placed, settings.supervision, host, listener));
     for (const ModelSettings& model : placed)
-      models_.at(model.name).replicas.push_back({devices_.back().get()});
+      models_.at(model.name)
+          .replicas.push_back(
+              {devices_.back().get(), std::ranges::count(model.fallback, device.name) > 0});
   }
 }
 

@@ -85,7 +85,9 @@ class Pool final : private Supervisor::Listener {
  private:
   struct Replica {
     Supervisor* device;
+    bool fallback;
     RecentPrompts recent;
+    Pace pace;
   };
   struct Model {
     const ModelSettings* settings;
@@ -107,6 +109,7 @@ class Pool final : private Supervisor::Listener {
     absl::Time waiting_since;
     Supervisor* device = nullptr;  // Set while it runs.
     bool lost_worker = false;
+    std::optional<absl::Time> last_token;  // From this worker.
     Blame blame;
     std::deque<std::pair<Supervisor*, uint64_t>> crashes;  // The latest that it was part of.
   };

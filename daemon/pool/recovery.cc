@@ -8,20 +8,31 @@ namespace {
 
 constexpr size_t kCrashesRemembered = 64;
 
+absl::Status RefusalOf(const wire::Report& report, const wire::Command& command) {
+  const std::string why = Printable(report.error());
+  if (report.fault() == wire::FAULT_TOO_LONG)
+    return WithParam(Failure(Reason::kPromptTooLong, why), "messages");
+  if (!command.generate().plan().grammar().empty())
+    return WithParam(Failure(Reason::kInvalidArgument, why), "grammar");
+  const bool ours = wire::TakesSlot(command.body_case()) && report.fault() != wire::FAULT_REQUEST;
+  return Failure(ours ? Reason::kInternal : Reason::kInvalidArgument, why);
+}
+
 }  // namespace
 
 void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
   Job& job = jobs_.at(ticket);
-  if (report.has_error()) {
-    const bool ours =
-        wire::TakesSlot(job.command.body_case()) && job.command.generate().plan().grammar().empty();
-    const absl::Status refusal = Failure(ours ? Reason::kInternal : Reason::kInvalidArgument, Printable(report.error()));
- return Fail(ticket, job.command.generate().plan().grammar().empty() ? refusal : WithParam(refusal, "grammar"));
-  }
+  if (report.has_error()) return Fail(ticket, RefusalOf(report, job.command));
   if (report.has_progress()) {
     const wire::Progress& progress = report.progress();
     for (const wire::Token& token : progress.tokens())
       job.command.mutable_generate()->add_reply(token.id());
+    if (!progress.tokens().empty()) {
+      if (const std::optional<absl::Time> last = std::exchange(job.last_token, host_.Now())) {
+        std::ranges::find(job.model->replicas, job.device, &Replica::device)
+            ->pace.Add(host_.Now() - *last, progress.tokens_size(), job.device->calls().Running());
+      }
+    }
     if (job.command.has_encode())
       job.command.mutable_encode()->set_done(job.command.encode().done() + progress.vectors_size());
     if (job.blame.OnProgress(int64_t{progress.read()} + progress.tokens_size() +

@@ -29,12 +29,13 @@ void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
 
 void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
   if (finished()) return;
-  ++tokens_;
+  // An engine without ids marks its end with something that is no token.
+  const bool mark = token.id() == wire::kEndId || token.id() == wire::kLimitId;
+  if (!mark) ++tokens_;
   if (logprobs_) out.tokens.push_back(token);
   if (return_ids_) out.ids.push_back(token.id());
-  const bool end = std::ranges::count(end_ids_, token.id()) > 0;
-  const bool last = end || tokens_ == max_tokens_;
-
+  const bool end = token.id() == wire::kEndId || std::ranges::count(end_ids_, token.id()) > 0;
+  const bool last = end || mark || tokens_ == max_tokens_;
   ReasoningSplitter::Parts split =
       end ? ReasoningSplitter::Parts() : reasoning_.Push(utf8_.Push(token.text()));
   if (last) {

@@ -7,14 +7,17 @@ namespace drover {
 
 bool Abilities::Can(Work work) const {
   const bool generates = model_.output() == wire::OUTPUT_UNSPECIFIED;
-  const bool has_template = format_ == nullptr || format_->status().ok();
+  const wire::Input input = model_.input();
+  const bool has_ids = input == wire::INPUT_UNSPECIFIED;
+  const bool takes_prompt = has_ids || input == wire::INPUT_PROMPT;
+  const bool has_template = !takes_prompt || format_ == nullptr || format_->status().ok();
   switch (work) {
     case Work::kTokenize:
-      return true;
+      return has_ids;
     case Work::kComplete:
-      return generates && !settings_.decide_only;
+      return generates && !settings_.decide_only && takes_prompt;
     case Work::kChat:
-      return Can(Work::kComplete) && has_template;
+      return generates && !settings_.decide_only && has_template;
     case Work::kEmbed:
       return model_.output() == wire::OUTPUT_EMBEDDING;
     case Work::kRerank:
@@ -22,6 +25,7 @@ bool Abilities::Can(Work work) const {
     case Work::kDecide:
       break;
   }
+  if (!has_ids) return settings_.decide_only;
   return model_.output() == wire::OUTPUT_LABELS || (generates && has_template);
 }
 
@@ -35,9 +39,11 @@ std::vector<v1::Capability> Abilities::List() const {
   add(v1::CAPABILITY_CHAT, chats);
   add(v1::CAPABILITY_TOKEN_IDS, Can(Work::kTokenize));
   add(v1::CAPABILITY_RESUME, model_.can_resume());
-  add(v1::CAPABILITY_GRAMMAR, Can(Work::kComplete));
-  add(v1::CAPABILITY_TOOLS, chats && format_->tool_format() != ToolFormat::kNone);
-  add(v1::CAPABILITY_REASONING, chats && !format_->reasoning().close.empty());
+  add(v1::CAPABILITY_GRAMMAR, Can(Work::kComplete) && Can(Work::kTokenize));
+  add(v1::CAPABILITY_TOOLS,
+      chats && Can(Work::kTokenize) && format_->tool_format() != ToolFormat::kNone);
+  add(v1::CAPABILITY_REASONING,
+      chats && (!format_->reasoning().close.empty() || !format_->status().ok()));
   add(v1::CAPABILITY_EMBED, Can(Work::kEmbed));
   add(v1::CAPABILITY_RERANK, Can(Work::kRerank));
   add(v1::CAPABILITY_DECIDE, Can(Work::kDecide));
@@ -73,7 +79,7 @@ absl::Status Abilities::Check(Work work, const RequestHead& head) const {
   if (work == Work::kChat || work == Work::kComplete) {
     if (Can(Work::kComplete)) {
       reason = ReasonOf(format_->status()).reason;
-    } else if (!Can(Work::kEmbed) && !Can(Work::kRerank)) {
+    } else if (!Can(Work::kChat) && !Can(Work::kEmbed) && !Can(Work::kRerank)) {
       reason = Reason::kDecisionOnly;
     }
   }

@@ -1,6 +1,7 @@
 // A decision: the logits of a classifier's labels, or of the marks that a chat model is offered.
 #include "absl/time/clock.h"
 #include "daemon/decide/ballot.h"
+#include "daemon/decide/forward.h"
 #include "daemon/decide/questions.h"
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
@@ -25,7 +26,12 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     outputs_.clear();
     prompts_.clear();
     ballot_.reset();
+    forwarded_.clear();
     wire::Command command;
+    if (description().input() == wire::INPUT_BODY) {
+      command.mutable_generate()->set_text(SystemOneBody(request_));
+      return command;
+    }
     if (description().output() != wire::OUTPUT_LABELS) {
       ASSIGN_OR_RETURN(*command.mutable_tokenize(),
                        ballot_.emplace(chat_format(), absl::Now()).Candidates());
@@ -49,9 +55,19 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
         return ballot_ ? NextPrompt(*ballot_, tokenized) : ClassifyCommand(tokenized);
       });
     }
+    if (description().input() == wire::INPUT_BODY) return OnForwarded(report);
     if (!report.last()) return;
     if (ballot_) return OnMarks(report.progress());
     OnLabels(report.progress());
+  }
+
+  void OnForwarded(const wire::Report& report) {
+    for (const wire::Token& token : report.progress().tokens()) forwarded_ += token.text();
+    if (!report.last()) return;
+    absl::StatusOr<v1::DecideResponse> response = ReadSystemOne(request_, forwarded_);
+    if (!response.ok()) return End(response.status());
+    response_ = *std::move(response);
+    Answer();
   }
 
   absl::StatusOr<wire::Command> ClassifyCommand(const wire::TokenIds& state) {
@@ -138,6 +154,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
   // For each question: the ids of its marks, or the indices of a classifier's labels.
   std::vector<std::vector<int32_t>> outputs_;
   std::vector<std::vector<int32_t>> prompts_;
+  std::string forwarded_;  // The response of a vendor's server.
   v1::DecideResponse response_;
 };
 

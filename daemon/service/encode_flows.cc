@@ -118,7 +118,9 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
       } else {
         const int asked = request_.truncate().max_tokens();
         const auto& ids = request_.inputs(i).ids();
-        call.add_sequences()->mutable_ids()->Assign(ids.begin(), ids.begin() + std::min({ids.size(), description().context(), asked > 0 ? asked : kAnyCount}));
+        call.add_sequences()->mutable_ids()->Assign(
+            ids.begin(), ids.begin() + std::min({ids.size(), description().context(),
+                                                 asked > 0 ? asked : kAnyCount}));
       }
     }
     return absl::OkStatus();

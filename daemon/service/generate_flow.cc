@@ -8,7 +8,9 @@
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prompt_flow.h"
+#include "daemon/service/text_call.h"
 #include "status/failure.h"
+#include "status/macros.h"
 #include "text/display.h"
 
 namespace drover {
@@ -18,10 +20,10 @@ class GenerateFlow final : public PromptFlow {
  public:
   GenerateFlow(const Runtime& runtime, GenerateRequest request, Work work, ReplySink sink)
       : PromptFlow(runtime, std::move(request), work, /*want_pieces=*/false),
-        sink_(std::move(sink)) {
+        sink_(std::move(sink)),
+        seed_given_(request_.chat.sampling().has_seed()) {
     // 32 bits, so that it survives a client whose numbers are doubles.
-    if (!request_.chat.sampling().has_seed())
-      request_.chat.mutable_sampling()->set_seed(std::random_device()());
+    if (!seed_given_) request_.chat.mutable_sampling()->set_seed(std::random_device()());
   }
 
  private:
@@ -60,6 +62,20 @@ class GenerateFlow final : public PromptFlow {
     Run(std::move(command));
   }
 
+  absl::StatusOr<wire::Command> PrepareWithoutIds() override {
+    ASSIGN_OR_RETURN(TextCall prepared, PrepareTextCall(request_, seed_given_, model_settings(),
+                                                        description(), chat_format()));
+    LogPrompt(prepared.call.text());
+    finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
+    finish_.mutable_usage()->set_prompt_tokens(wire::EstimateTokens(prepared.call.text().size()));
+    finish_.mutable_usage()->set_estimated(true);
+    pipeline_.emplace(prepared.call.plan(), prepared.rules);
+    if (sink_.on_accepted) sink_.on_accepted();
+    wire::Command command;
+    *command.mutable_generate() = std::move(prepared.call);
+    return command;
+  }
+
   void OnLaterReport(const wire::Report& report) override {
     if (pipeline_) OnProgress(*pipeline_, report);
   }
@@ -76,6 +92,14 @@ class GenerateFlow final : public PromptFlow {
     }
     if (pipeline.finished()) {
       pipeline.Describe(finish_);
+      // A server's own counts hold unless a stop string ended the reply before it did.
+      if (const wire::Progress& counts = report.progress();
+          counts.prompt_tokens() > 0 && finish_.matched_stop().empty()) {
+        v1::Usage& usage = *finish_.mutable_usage();
+        usage.set_prompt_tokens(counts.prompt_tokens());
+        usage.set_completion_tokens(counts.completion_tokens());
+        usage.set_estimated(false);
+      }
       return End(absl::OkStatus());
     }
     if (report.last())
@@ -93,6 +117,7 @@ class GenerateFlow final : public PromptFlow {
     pipeline_.reset();
     unsent_ = {};
     started_ = false;
+    finish_.set_resumes(finish_.resumes() + 1);
     return true;
   }
 
@@ -114,6 +139,7 @@ class GenerateFlow final : public PromptFlow {
   }
 
   ReplySink sink_;
+  bool seed_given_;
   std::optional<ReplyPipeline> pipeline_;  // Set once the prompt is tokenized.
   bool started_ = false;
   Delta unsent_;

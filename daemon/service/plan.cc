@@ -116,7 +116,8 @@ absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
                                  : static_cast<float>(amount));
     if (amount == -100) ++banned;
   }
-  if (banned == model.vocabulary_size()) return BadParam("logit_bias", "bans every token");
+  if (banned > 0 && banned == model.vocabulary_size())
+    return BadParam("logit_bias", "bans every token");
   return plan;
 }
 

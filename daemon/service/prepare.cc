@@ -73,6 +73,22 @@ absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRu
 absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat, const PreviousText* previous,
                                           const std::vector<Tool>& tools, const ChatFormat& format,
                                           absl::Time now) {
+  ASSIGN_OR_RETURN(const Conversation conversation, ConversationOf(chat, tools));
+  ASSIGN_OR_RETURN(RenderedPrompt prompt,
+                   WithParam(previous != nullptr ? Bridge(format, *previous, conversation, now)
+                                                 : format.Prompt(conversation, now),
+                             "messages"));
+  // All ways to turn reasoning off reach both the template and the worker.
+  const bool off = Field(conversation.arguments, "enable_thinking") == false;
+  if (off || chat.has_reasoning_budget())
+    prompt.reasoning.set_budget(off ? 0 : chat.reasoning_budget());
+  return prompt;
+}
+
+}  // namespace
+
+absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
+                                            const std::vector<Tool>& tools) {
   Conversation conversation{{chat.messages().begin(), chat.messages().end()}, tools};
   ASSIGN_OR_RETURN(conversation.arguments,
                    WithParam(ParseObject(chat.template_arguments(), "template_arguments"),
@@ -81,32 +97,24 @@ absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat, const Pre
     conversation.arguments.emplace("reasoning_effort", chat.reasoning_effort());
     conversation.arguments.emplace("enable_thinking", chat.reasoning_effort() != "none");
   }
-  // All ways to turn reasoning off reach both the template and the worker.
-  const bool off = Field(conversation.arguments, "enable_thinking") == false ||
-                   (chat.has_reasoning_budget() && chat.reasoning_budget() == 0);
-  if (off) conversation.arguments["enable_thinking"] = false;
-  ASSIGN_OR_RETURN(RenderedPrompt prompt,
-                   WithParam(previous != nullptr ? Bridge(format, *previous, conversation, now)
-                                                 : format.Prompt(conversation, now),
-                             "messages"));
-  if (off || chat.has_reasoning_budget())
-    prompt.reasoning.set_budget(off ? 0 : chat.reasoning_budget());
-  return prompt;
+  if (chat.has_reasoning_budget() && chat.reasoning_budget() == 0)
+    conversation.arguments["enable_thinking"] = false;
+  return conversation;
 }
 
-}  // namespace
+ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model) {
+  std::set<std::string> stops(model.stop.begin(), model.stop.end());
+  stops.insert(chat.sampling().stop().begin(), chat.sampling().stop().end());
+  return {.stops = {stops.begin(), stops.end()},
+          .trim_role_markers = model.trim_role_markers,
+          .return_ids = chat.return_token_ids()};
+}
 
 absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
                                         const PreviousText* previous, const ModelSettings& model,
                                         const ChatFormat& format, absl::Time now) {
   const v1::ChatRequest& chat = request.chat;
-  Prepared prepared;
-  std::set<std::string> stops(model.stop.begin(), model.stop.end());
-  stops.insert(chat.sampling().stop().begin(), chat.sampling().stop().end());
-  prepared.rules.stops.assign(stops.begin(), stops.end());
-  prepared.rules.trim_role_markers = model.trim_role_markers;
-  prepared.rules.return_ids = chat.return_token_ids();
-
+  Prepared prepared{.rules = TextRules(chat, model)};
   if (request.raw) {
     prepared.prompt.text = request.raw->text;
     wire::Piece& piece = *prepared.prompt.pieces.add_pieces();

@@ -13,6 +13,13 @@ struct Prepared {
   ReplyRules rules;
 };
 
+// Its settings for reasoning become variables of the template.
+absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
+                                            const std::vector<Tool>& tools);
+
+// All of the rules but those for tools.
+ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model);
+
 // Slow: it parses JSON, renders the template and compiles schemas. `request` has passed
 // CheckRequest(). With `previous`, the prompt is only what follows that turn.
 absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,

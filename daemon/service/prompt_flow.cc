@@ -39,6 +39,10 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
         abilities().Refuse(Reason::kUnsupported, "read " + request_.media->kind, head()),
         request_.media->param);
   }
+  if (description().input() != wire::INPUT_UNSPECIFIED) {
+    stage_ = Stage::kDone;
+    return PrepareWithoutIds();
+  }
   if (!request_.raw && !chat_format().status().ok())
     RETURN_IF_ERROR(abilities().Check(Work::kChat, head()));
   const std::vector<int32_t> given = GivenIds();

@@ -18,6 +18,11 @@ class PromptFlow : public Flow {
   virtual void OnPrompt(wire::TokenIds prompt, Prepared prepared) = 0;
   virtual void OnLaterReport(const wire::Report& /*report*/) {}
 
+  // For a model without token ids, in place of all that: the command that runs it.
+  virtual absl::StatusOr<wire::Command> PrepareWithoutIds() {
+    return abilities().Check(Work::kTokenize, head());
+  }
+
   GenerateRequest request_;
 
  private:

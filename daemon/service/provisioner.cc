@@ -32,7 +32,14 @@ void Provisioner::Start(Progress progress, std::function<void(const absl::Status
       std::thread([this, progress = std::move(progress), on_all_failed = std::move(on_all_failed)] {
         std::vector<const ModelSettings*> missing;
         missing.reserve(runtime_.settings.models.size());
-        for (const ModelSettings& model : runtime_.settings.models) missing.push_back(&model);
+        for (const ModelSettings& model : runtime_.settings.models) {
+          if (model.engine == "llama") {
+            missing.push_back(&model);
+          } else {
+            runtime_.loop.Post(
+                [this, &model] { runtime_.pool.SetModelFile(model.name, model.source); });
+          }
+        }
         // Models that are at hand do not wait for a download.
         std::ranges::stable_partition(missing, [&](const ModelSettings* model) {
           const absl::StatusOr<ModelReference> reference = ParseReference(model->source);

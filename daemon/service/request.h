@@ -38,7 +38,7 @@ struct GenerateRequest {
   std::optional<Media> media;
 };
 
-// Called from any thread, one call at a time.
+// Called from any thread; on_delta and on_end one call at a time.
 struct ReplySink {
   // Absent for a whole reply. False means that the client is too far behind, and ends the request.
   std::function<bool(Delta)> on_delta;

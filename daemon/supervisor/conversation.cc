@@ -58,13 +58,16 @@ void Supervisor::LoadAndProbe(Run& run, Agenda& agenda) {
   if (PlacedModel* model = models_.NextToLoad(/*busy=*/!calls_.open().empty(), agenda)) {
     model->stage = PlacedModel::kLoading;
     model->load_started = agenda.now();
-    run.watchdog.OnLoadStarted();
+    run.watchdog.OnLoadStarted(absl::Milliseconds(model->settings.profile.start_timeout()));
     wire::Command command;
     command.set_model(model->settings.name);
     command.mutable_load()->set_path(model->path);
     command.mutable_load()->set_slots(model->settings.slots);
     command.mutable_load()->set_context(model->settings.context);
     command.mutable_load()->set_pooling(model->settings.pooling);
+    command.mutable_load()->set_decide_only(model->settings.decide_only);
+    if (model->settings.engine != "llama")
+      *command.mutable_load()->mutable_profile() = model->settings.profile;
     Call(0, command);
   }
   for (PlacedModel& model : models_.all()) {

@@ -38,7 +38,7 @@ void Supervisor::Advance(Agenda& agenda) {
         AdvanceWorker(*run_, agenda);
         break;
       case kStopping:
-        if (agenda.Due(entered_ + rules_.kill_timeout)) {
+        if (agenda.Due(entered_ + device_.stop_grace + rules_.kill_timeout)) {
           Apply(kKillTimedOut);
           if (run_->fault) history_.Complete(std::nullopt, run_->process->StderrTail());
         }
@@ -88,6 +88,7 @@ void Supervisor::Start(bool reset) {
   if (reset) return;
   wire::Command command;
   wire::Setup& setup = *command.mutable_setup();
+  setup.set_engine(device_.engine);
   setup.set_backend(device_.backend);
   setup.set_threads(device_.threads);
   setup.set_llama_dir(device_.llama_dir.string());

@@ -53,6 +53,10 @@ class Supervisor final : private ProcessListener {
   bool Serves(const std::string& model) const;
   // OK if it does, or soon may. Otherwise why a request should not wait for it.
   absl::Status Prospect(const std::string& model) const;
+  // It has lost a worker, or given up on the model.
+  bool HasFailed(const std::string& model) const {
+    return !Serves(model) && (history_.last_id() > 0 || !Prospect(model).ok());
+  }
   const CallLedger& calls() const { return calls_; }
   bool IsLoading() const { return models_.Loading() != nullptr; }
   // Requests should stay away until then, so that a model's load is tried on its own.

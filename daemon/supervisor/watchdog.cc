@@ -41,8 +41,8 @@ std::optional<std::string> Watchdog::Check(const Work& work, Agenda& agenda) {
                                      ? rules_->heartbeat_timeout
                                      : std::max(rules_->heartbeat_timeout, rules_->stall_timeout);
   if (agenda.Due(last_frame_ + silence)) return "sent no heartbeat for " + FormatSpan(silence);
-  if (overdue(loading_, work.loading, rules_->load_timeout)) {
-    return "was still loading after " + FormatSpan(rules_->load_timeout);
+  if (overdue(loading_, work.loading, rules_->load_timeout + extra_load_time_)) {
+    return "was still loading after " + FormatSpan(rules_->load_timeout + extra_load_time_);
   }
   // Work for a cancelled request counts too, or impatient clients would hide a hang for ever.
   // A model's first step has the longer deadline of its load.

@@ -26,8 +26,11 @@ class Watchdog {
   Watchdog(const Supervision& rules, absl::Time started) : rules_(&rules), last_frame_(started) {}
 
   void OnReport(const wire::Report& report, absl::Time now);
-  // Each load has the whole deadline.
-  void OnLoadStarted() { loading_.reset(); }
+  // Each load has the whole deadline, and on top of it the time that a vendor's program may take.
+  void OnLoadStarted(absl::Duration extra = absl::ZeroDuration()) {
+    loading_.reset();
+    extra_load_time_ = extra;
+  }
 
   // What is wrong, in words that follow "the worker", if anything is.
   std::optional<std::string> Check(const Work& work, Agenda& agenda);
@@ -41,6 +44,7 @@ class Watchdog {
   bool heard_ = false;
   wire::Heartbeat heartbeat_;
   Since loading_;
+  absl::Duration extra_load_time_;
   Since generating_;
   Since tokenizing_;
 };

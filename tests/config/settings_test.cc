@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "config/flags.h"
+#include "config/profile.h"
 #include "config/reference.h"
 #include "config/toml_file.h"
 #include "config/units.h"
@@ -123,6 +124,41 @@ TEST_F(Config, MistakesAreNamedWithFileAndLine) {
   for (const auto& [text, message] : cases) EXPECT_THAT(ErrorOf(Read(text)), HasSubstr(message));
 }
 
+TEST_F(Config, AProfileIsOverriddenKeyByKeyAndChecked) {
+  dir.Write("mine.toml",
+            "\xEF\xBB\xBFready = '> '\r\ncommand = ['./bin/demo']\r\ndrop = ['a']\r\n");
+  const ModelSettings model =
+      Must(Read("[[model]]\n[model.runner]\nprofile = 'mine.toml'\ndrop = []\nbyte_timeout = '2s'"))
+          .models.at(0);
+  EXPECT_EQ(absl::StrCat(model.name, model.slots, model.devices.at(0), model.profile.ready(),
+                         model.profile.drop_size(), model.profile.byte_timeout()),
+            "mine1runner0> 02000");
+  EXPECT_EQ(model.profile.command(0), dir / "bin/demo");
+  for (const auto& [keys, error] : std::vector<std::pair<std::string, std::string>>{
+           {"[model.runner]", "needs the `command`"},
+           {"[model.runner]\nprofile = 'axxera'", "name one of axera, axera-context, genie"},
+           {"[model.runner]\ncommand = ['x']", "needs `ready`"},
+           {"[model.runner]\ncommand = ['x']\nprofile = 'genie'", "needs a `chat_template`"},
+           {"[model.runner]\nmode = 'oneshot'\ncommand = ['sh', '-c', 'demo {prompt}']",
+            "could become a command"},
+           {"[model.runner]\nmode = 'oneshot'\ncommand = ['sh', '-ec', '{prompt}']",
+            "could become a command"},
+           {"[model.runner]\nend = 'done*'", "d.toml:3: the pattern"},
+           {"[model.server]\ncommand = ['x']", "needs {port}"},
+           {"[model.server]\npty = true", "unknown key \"pty\""},
+           {"source = 'm'\n[model.server]", "only one of"},
+           {"slots = 2\n[model.server]", "`concurrency`"},
+           {"[model.runner]\nprofile = 'axera'\ncommand = ['x']\n[[device]]\nname = 'cpu'",
+            "engine = \"runner\""}}) {
+    EXPECT_THAT(ErrorOf(Read("[[model]]\n" + keys)), HasSubstr(error));
+  }
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator(SOURCE_DIR "/config/profiles")) {
+    if (entry.is_regular_file())
+      Must(LoadProfile(entry.path().parent_path().filename(), entry.path().stem()));
+  }
+}
+
 TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
   std::string uncommented;
   const std::string shipped = ReadFile(SOURCE_DIR "/config/drover.toml");
@@ -131,7 +167,7 @@ TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
     absl::StrAppend(&uncommented, line, "\n");
   }
   dir.Write("mine.jinja", "\xEF\xBB\xBFmine");
-  const Settings shown = Must(Read(uncommented));
+  const Settings shown = Must(Read(uncommented + "[[device]]\nname = 'cpu1'"));
   const Settings defaults;
   EXPECT_EQ(shown.grpc, defaults.grpc);
   EXPECT_EQ(shown.limits, defaults.limits);

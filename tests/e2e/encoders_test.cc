@@ -77,10 +77,12 @@ TEST_F(Encoders, ALongInputIsRefusedUnlessItMayBeCut) {
                 .json()["data"][0]["embedding"]
                 .size(),
             1);
-  EXPECT_EQ(http.Post("/v1/embeddings", {{"input", std::vector(33, 7)}, {"truncate", true}}).json()["usage"]["prompt_tokens"], 32);
-for (const Json& bad : {Json{{"input", {64}}}, Json{{"input", Json::array()}},
-                          Json{{"input", "a"}, {"dimensions", 33}},
-                          Json{{"input", std::vector(33, 7)}}}) {
+  EXPECT_EQ(http.Post("/v1/embeddings", {{"input", std::vector(33, 7)}, {"truncate", true}})
+                .json()["usage"]["prompt_tokens"],
+            32);
+  for (const Json& bad :
+       {Json{{"input", {64}}}, Json{{"input", Json::array()}},
+        Json{{"input", "a"}, {"dimensions", 33}}, Json{{"input", std::vector(33, 7)}}}) {
     EXPECT_EQ(http.Post("/v1/embeddings", bad).status, 400) << bad;
   }
 }

@@ -46,8 +46,10 @@ QUESTIONS = {
 # The same, as docs/decisions.md says that a chat model is asked.
 PROMPTS = {
     "topic": (
-        ("What is this about?\nA. cities: Places and their people\nB. films\nC. other\n\n"
-        "Answer with the letter only."),
+        (
+            "What is this about?\nA. cities: Places and their people\nB. films\nC. other\n\n"
+            "Answer with the letter only."
+        ),
         "ABC",
     ),
     "english": ("Is this in English?\n\nAnswer with Yes or No only.", ["Yes", "No"]),

@@ -2,7 +2,8 @@ drover_library(test_support SOURCES daemon.cc fake_hub.cc files.cc http.cc model
   PUBLIC drover_client drover_process GTest::gmock absl::strings nlohmann_json::nlohmann_json
   PRIVATE llama OpenSSL::Crypto Threads::Threads)
 target_compile_definitions(test_support PUBLIC
-  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PYTHON="${DROVER_TEST_PYTHON}")
+  SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PYTHON="${DROVER_TEST_PYTHON}"
+  LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
 
 add_executable(faulty-worker faulty_worker.cc)
 target_link_libraries(faulty-worker PRIVATE drover_llama)

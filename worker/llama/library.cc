@@ -13,6 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "text/display.h"
 #include "text/utf8.h"
 
 namespace drover {
@@ -37,6 +38,19 @@ std::filesystem::path FolderOfGgml() {
   return std::filesystem::path(library.dli_fname != nullptr ? library.dli_fname : "").parent_path();
 }
 
+std::vector<ggml_backend_dev_t> LoadDevices() {
+  // Builds that link their backends have them already. The form without a path would also load
+  // libraries from the current folder.
+  if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(FolderOfGgml().c_str());
+  llama_backend_init();
+  std::vector<ggml_backend_dev_t> devices;
+  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+    ggml_backend_dev_t device = ggml_backend_dev_get(i);
+    if (ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_ACCEL) devices.push_back(device);
+  }
+  return devices;
+}
+
 }  // namespace
 
 void CaptureLlamaLog(bool to_stderr) { llama_log_set(OnLog, to_stderr ? stderr : nullptr); }
@@ -55,6 +69,24 @@ std::string Metadata(const llama_model* model, const std::string& key) {
   return ToValidUtf8(value.data());
 }
 
+std::string DescribeBackends() {
+  std::string lines;
+  for (ggml_backend_dev_t device : LoadDevices()) {
+    size_t free = 0;
+    size_t total = 0;
+    ggml_backend_dev_memory(device, &free, &total);
+    const enum ggml_backend_dev_type type = ggml_backend_dev_type(device);
+    absl::StrAppend(
+        &lines, ggml_backend_dev_name(device), "\t",
+        type == GGML_BACKEND_DEVICE_TYPE_CPU   ? "cpu"
+        : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
+                                               : "igpu",
+        "\t", total, "\t",
+        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\n");
+  }
+  return lines;
+}
+
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
                                                const std::string& llama_dir) {
   const std::filesystem::path folder = FolderOfGgml();
@@ -65,15 +97,8 @@ absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
   }
   // A GPU's broken driver must not take the CPU's worker with it.
   if (absl::EqualsIgnoreCase(backend, "CPU")) setenv("GGML_DISABLE_VULKAN", "1", 0);
-  // Builds that link their backends have them already. The form without a path would also load
-  // libraries from the current folder.
-  if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(folder.c_str());
-  llama_backend_init();
-
   std::vector<std::string> names;
-  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
-    ggml_backend_dev_t device = ggml_backend_dev_get(i);
-    if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_ACCEL) continue;
+  for (ggml_backend_dev_t device : LoadDevices()) {
     names.emplace_back(ggml_backend_dev_name(device));
     if (absl::EqualsIgnoreCase(names.back(), backend)) return device;
   }

@@ -29,4 +29,8 @@ inline constexpr const char* kStripAccentsKey = "tokenizer.ggml.normalizer.strip
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
                                                const std::string& llama_dir);
 
+// A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory and its
+// description, with tabs between.
+std::string DescribeBackends();
+
 }  // namespace drover

@@ -127,8 +127,11 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
     return absl::InvalidArgumentError("the model's tokenizer cannot read this text");
   }
   constexpr int kMaxPieces = 1 << 18;
-  if (call.want_pieces() && out.ids_size() > kMaxPieces) return absl::InvalidArgumentError(absl::StrCat("the text has ", out.ids_size(), " tokens, and the pieces of only ", kMaxPieces, " can be shown"));
-for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
+  if (call.want_pieces() && out.ids_size() > kMaxPieces)
+    return absl::InvalidArgumentError(absl::StrCat("the text has ", out.ids_size(),
+                                                   " tokens, and the pieces of only ", kMaxPieces,
+                                                   " can be shown"));
+  for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
     out.add_pieces(Bytes(out.ids(i), true));
   return out;
 }

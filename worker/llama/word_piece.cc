@@ -54,7 +54,7 @@ WordPiece::WordPiece(const llama_vocab* vocab, bool lower_case, bool strip_accen
       controls_.emplace_back(text, id);
     } else {
       pieces_.emplace(text, id);
-longest_ = std::max(longest_, text.size());
+      longest_ = std::max(longest_, text.size());
     }
   }
 }
@@ -89,7 +89,7 @@ void WordPiece::AddWord(std::u32string_view word, std::vector<llama_token>& ids)
     const size_t least = ids.size() == before ? 4 : 1;
     size_t size = std::min(rest.size(), longest_);
     const auto cuts_character = [&] { return size < rest.size() && (rest[size] & 0xC0) == 0x80; };
-while (size >= least && (cuts_character() || !pieces_.contains(rest.substr(0, size)))) --size;
+    while (size >= least && (cuts_character() || !pieces_.contains(rest.substr(0, size)))) --size;
     if (size < least) {
       ids.resize(before);
       return ids.push_back(unknown_);

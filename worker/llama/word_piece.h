@@ -27,7 +27,7 @@ class WordPiece {
   std::unordered_map<std::string_view, llama_token> pieces_;
   std::vector<std::pair<std::string_view, llama_token>> controls_;
   llama_token unknown_ = 0;
- size_t longest_ = 0;
+  size_t longest_ = 0;
 };
 
 }  // namespace drover

@@ -11,7 +11,24 @@
 
 namespace drover {
 
+namespace {
+
+std::mutex exiting;
+std::function<void()> before_exit;
+
+}  // namespace
+
+void BeforeWorkerExit(std::function<void()> clean_up) {
+  const std::scoped_lock lock(exiting);
+  before_exit = std::move(clean_up);
+}
+
 void ExitWorker(int code, std::string_view why) {
+  exiting.lock();  // The first cause is the one to tell.
+  if (before_exit) {
+    shutdown(wire::kChannelFd, SHUT_RDWR);
+    before_exit();
+  }
   std::cerr << std::string(why) + "\n";
   _exit(code);
 }
@@ -38,7 +55,7 @@ void Outbox::Send(std::span<const wire::Report> reports) {
     if (sent >= 0) {
       rest.remove_prefix(sent);
     } else if (errno != EINTR) {
-      ExitWorker(0, "the daemon is gone");
+      ExitWorker(0, "the daemon closed the channel");
     }
   }
 }

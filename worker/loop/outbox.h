@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <span>
 #include <string_view>
@@ -12,6 +13,9 @@ namespace drover {
 // Ends the process at once, with `why` on stderr. Destructors could hang in a driver, and a worker
 // holds nothing worth saving.
 [[noreturn]] void ExitWorker(int code, std::string_view why);
+// The one thing that it does first, for an engine with processes of its own. By then the channel is
+// closed, so the worker's requests have moved on.
+void BeforeWorkerExit(std::function<void()> clean_up);
 
 // The only report of a call.
 wire::Report LastReport(uint64_t id);

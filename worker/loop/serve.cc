@@ -5,6 +5,7 @@
 
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <map>
 #include <thread>
 
@@ -53,7 +54,7 @@ class Worker {
       if (size > 0) {
         decoder_.Feed({buffer.data(), static_cast<size_t>(size)});
       } else if (size == 0 || errno != EINTR) {
-        ExitWorker(0, "the daemon is gone");
+        ExitWorker(0, "the daemon closed the channel");
       }
     }
   }
@@ -137,6 +138,7 @@ void Serve(int fd, const EngineFactory& open_engine) {
   if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
     ExitWorker(2, absl::StrCat("descriptor ", fd, " is not open; a worker is started by droverd"));
   }
+  std::signal(SIGPIPE, SIG_IGN);
   Worker(fd).Run(open_engine);
 }
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+#include "absl/status/statusor.h"
+
+namespace drover {
+
+// A device that llama.cpp can drive.
+struct Backend {
+  std::string name;
+  std::string kind;  // "cpu", "gpu" or "igpu".
+  uint64_t memory = 0;
+  std::string description;
+};
+
+// Asks a worker, because listing loads the drivers, and one may crash or hang.
+absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program);
+
+// The GPU with memory of its own that has most, or else one that shares it. Nothing means the CPU,
+// which also beats a GPU that is only software.
+std::optional<Backend> BestGpu(std::vector<Backend> backends);
+
+}  // namespace drover
