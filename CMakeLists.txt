@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Drover VERSION 0.1.0 LANGUAGES C CXX)
 
+option(DROVER_LLAMA "Build the llama.cpp engine; without it, only vendors' programs are served" ON)
 option(DROVER_TESTS "Build the tests" OFF)
 set(DROVER_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -19,10 +20,11 @@ add_subdirectory(progress)
 add_subdirectory(worker)
 add_subdirectory(daemon)
 add_subdirectory(client)
+add_subdirectory(packaging)
 
 add_custom_target(programs DEPENDS droverd drover-worker drover)
 
-if(DROVER_TESTS)
+if(DROVER_TESTS AND DROVER_LLAMA)
   enable_testing()
   add_subdirectory(tests)
 endif()

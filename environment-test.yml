@@ -4,6 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - grpcio-tools
   - jinja2=3.1
   - openai=2.29
   - pip

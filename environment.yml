@@ -6,6 +6,7 @@ dependencies:
   - gxx=16.2
   - cmake=4.4
   - ninja=1.13
+  - patchelf=0.19
   - ccache=4.14
   - cli11=2.7
   - gmock=1.17
@@ -20,5 +21,6 @@ dependencies:
   - llama.cpp=9222=cpu*
   - nlohmann_json=3.12
   - openssl=3.6
+  - prometheus-cpp=1.3
   - spdlog=1.17
   - tomlplusplus=3.3

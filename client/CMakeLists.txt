@@ -2,7 +2,7 @@ add_library(drover_client STATIC client.cc errors.cc)
 target_compile_features(drover_client PUBLIC cxx_std_20)
 target_include_directories(drover_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(drover_client PUBLIC drover_proto_api absl::status absl::statusor absl::cord absl::time)
+target_link_libraries(drover_client PUBLIC drover_proto_api absl::status absl::statusor absl::cord absl::strings absl::time)
 set_target_properties(drover_client PROPERTIES EXPORT_NAME client)
 set_target_properties(drover_proto_api PROPERTIES EXPORT_NAME api)
 

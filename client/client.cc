@@ -4,6 +4,9 @@
 
 #include <cstdlib>
 
+#include <fstream>
+#include <sstream>
+#include "absl/strings/ascii.h"
 #include "drover/v1/admin.grpc.pb.h"
 #include "drover/v1/inference.grpc.pb.h"
 #include "errors.h"
@@ -13,6 +16,22 @@ namespace {
 
 using Inference = v1::InferenceService::Stub;
 using Admin = v1::AdminService::Stub;
+
+// gRPC aborts on a header with other bytes.
+std::string HeaderText(std::string_view text) {
+  std::string safe(absl::StripAsciiWhitespace(text));
+  for (char& c : safe) c = c >= ' ' && c <= '~' ? c : '?';
+  return safe;
+}
+
+// Empty leaves it to gRPC, which may have been built for another system's paths.
+std::string TrustedBy(const Credentials& credentials) {
+  if (!credentials.trusted_certificates.empty()) return credentials.trusted_certificates;
+  const char* named = std::getenv("SSL_CERT_FILE");
+  std::ostringstream text;
+  text << std::ifstream(named != nullptr ? named : "/etc/ssl/certs/ca-certificates.crt").rdbuf();
+  return text.str();
+}
 
 }  // namespace
 
@@ -30,10 +49,10 @@ class Client::Call {
       context_.set_deadline(std::chrono::system_clock::now() +
                             absl::ToChronoMicroseconds(options.timeout));
     }
-    // gRPC aborts on a header with other bytes.
-    std::string id = options.request_id;
-    for (char& c : id) c = c >= ' ' && c <= '~' ? c : '?';
-    if (!id.empty()) context_.AddMetadata("x-request-id", id);
+    if (const std::string id = HeaderText(options.request_id); !id.empty())
+      context_.AddMetadata("x-request-id", id);
+    if (!client.api_key_.empty())
+      context_.AddMetadata("authorization", "Bearer " + HeaderText(client.api_key_));
     Attach(&context_);
   }
   Call(const Call&) = delete;
@@ -78,7 +97,10 @@ class Client::Call {
   grpc::ClientContext context_;
 };
 
-Client::Client(std::string address) : address_(std::move(address)) {
+Client::Client(std::string address, const Credentials& credentials)
+    : address_(std::move(address)), api_key_(credentials.api_key) {
+  if (const char* key = std::getenv("DROVER_API_KEY"); key != nullptr && api_key_.empty())
+    api_key_ = key;
   const char* named = std::getenv("DROVER_SERVER");
   if (address_.empty()) address_ = named != nullptr && *named != 0 ? named : "127.0.0.1:50051";
   grpc::ChannelArguments arguments;
@@ -92,11 +114,20 @@ Client::Client(std::string address) : address_(std::move(address)) {
       address_.starts_with("[::1]")) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
-  channel_ = grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments);
+  const bool tls = credentials.tls || !credentials.trusted_certificates.empty() ||
+                   !credentials.certificate.empty();
+  channel_ = grpc::CreateCustomChannel(
+      address_,
+      tls ? grpc::SslCredentials(
+                {TrustedBy(credentials), credentials.private_key, credentials.certificate})
+          : grpc::InsecureChannelCredentials(),
+      arguments);
 }
 
-Client::Client(std::shared_ptr<grpc::Channel> channel)
-    : address_("the channel's address"), channel_(std::move(channel)) {}
+Client::Client(std::shared_ptr<grpc::Channel> channel, std::string api_key)
+    : address_("the channel's address"),
+      channel_(std::move(channel)),
+      api_key_(std::move(api_key)) {}
 
 absl::StatusOr<v1::ChatResponse> Client::Chat(const v1::ChatRequest& request,
                                               const CallOptions& options) const {
@@ -189,6 +220,26 @@ absl::StatusOr<v1::RestartWorkerResponse> Client::RestartWorker(
 absl::StatusOr<v1::EnableWorkerResponse> Client::EnableWorker(
     const v1::EnableWorkerRequest& request, const CallOptions& options) const {
   return Call(*this, options).Unary(&Admin::EnableWorker, request);
+}
+
+absl::StatusOr<v1::RemoveModelResponse> Client::RemoveModel(const v1::RemoveModelRequest& request,
+                                                            const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::RemoveModel, request);
+}
+
+absl::StatusOr<v1::LoadModelResponse> Client::LoadModel(const v1::LoadModelRequest& request,
+                                                        const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::LoadModel, request);
+}
+
+absl::StatusOr<v1::UnloadModelResponse> Client::UnloadModel(const v1::UnloadModelRequest& request,
+                                                            const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::UnloadModel, request);
+}
+
+absl::StatusOr<v1::ReloadResponse> Client::Reload(const v1::ReloadRequest& request,
+                                                  const CallOptions& options) const {
+  return Call(*this, options).Unary(&Admin::Reload, request);
 }
 
 absl::Status Client::PullModel(const v1::PullModelRequest& request,

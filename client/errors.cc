@@ -15,9 +15,10 @@ constexpr std::string_view kDetailsKey = "type.googleapis.com/google.rpc.Status"
 absl::Status FromRpcStatus(const grpc::Status& status, const std::string& address) {
   if (status.ok()) return absl::OkStatus();
   if (status.error_code() == grpc::StatusCode::UNAVAILABLE && status.error_details().empty()) {
-    return absl::UnavailableError(absl::StrCat("no connection to a daemon at ", address,
-                                               "; is droverd running there? (",
-                                               status.error_message(), ")"));
+    return absl::UnavailableError(
+        absl::StrCat("no connection to a daemon at ", address,
+                     "; is droverd running there, and do both sides agree on TLS? (",
+                     status.error_message(), ")"));
   }
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
   if (!status.error_details().empty())

@@ -20,6 +20,8 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   std::optional<std::string> server;
   std::optional<std::string> mode;
   bool trace = false;
+  bool check = false;
+  std::optional<std::string> keys_file;
   std::optional<std::string> store;
   std::optional<std::string> log_level;
   std::optional<int> slots;
@@ -70,8 +72,10 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
       ->type_name("DIR");
   app.add_option("--log-level", log_level, "The least that is logged (info)")
       ->transform(CLI::IsMember(LogLevels(), CLI::ignore_case));
+  app.add_option("--keys-file", keys_file, "API keys, a line each: ROLE KEY")->type_name("FILE");
+  app.add_flag("--check", check, "Only check the settings, the keys and the certificates");
   app.add_flag("--allow-unauthenticated", allow_unauthenticated,
-               "Allow an address that other machines can reach");
+               "Allow an address that other machines can reach, with no keys");
   const char* const* const literal = std::find(argv, argv + argc, std::string_view("--"));
   try {
     app.parse(static_cast<int>(literal - argv), argv);
@@ -88,16 +92,17 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
     ASSIGN_OR_RETURN(settings, ReadConfigFile(*config));
   }
   for (const std::string& source : models) settings.models.push_back({.source = source});
-  if ((runner || server) != (literal + 1 < argv + argc)) {
+  const bool has_command = literal + 1 < argv + argc;
+  if (has_command && !runner && !server) {
     return Failure(Reason::kInvalidArgument,
-                   "--runner and --server go with a command, as in: --runner axera -- ./run.sh");
+                   "a command goes with --runner or --server, as in: --runner axera -- ./run.sh");
   }
   if (runner || server) {
     ModelSettings& model =
         settings.models.emplace_back(ModelSettings{.engine = runner ? "runner" : "server"});
     ASSIGN_OR_RETURN(model.profile,
                      LoadProfile(model.engine, runner.value_or(server.value_or(""))));
-    model.profile.mutable_command()->Assign(literal + 1, argv + argc);
+    if (has_command) model.profile.mutable_command()->Assign(literal + 1, argv + argc);
     if (mode) model.profile.set_oneshot(mode == "oneshot");
     if (server && slots) model.profile.set_concurrency(*slots);
   }
@@ -113,6 +118,8 @@ absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char*
   }
   settings.grpc = grpc.value_or(settings.grpc);
   settings.http = http.value_or(settings.http);
+  settings.keys_file = keys_file.value_or(settings.keys_file.string());
+  settings.check_only = check;
   settings.store = store.value_or(settings.store.string());
   settings.log_level = log_level.value_or(settings.log_level);
   settings.allow_unauthenticated |= allow_unauthenticated;

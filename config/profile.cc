@@ -39,7 +39,7 @@ wire::Profile DefaultProfile(const std::string& engine) {
   profile.set_first_byte_timeout(30'000);
   profile.set_first_byte_per_token(200);
   profile.set_byte_timeout(30'000);
-  profile.set_cancel_timeout(30'000);
+  profile.set_cancel_timeout(engine == "server" ? 600'000 : 30'000);
   profile.set_quit_timeout(3000);
   profile.set_start_interval(1000);
   profile.set_newline(" ");
@@ -236,6 +236,9 @@ absl::Status CheckProfile(const ModelSettings& model) {
   } else if (!profile.oneshot() && profile.ready().empty()) {
     return lacks("`ready`: what its runner prints when it waits for a line");
   }
+  if (profile.oneshot() && profile.pty() &&
+      !absl::StrContains(absl::StrJoin(profile.command(), " "), "{prompt}"))
+    return lacks("{prompt} in its command: a pty cannot end its input");
   if (profile.templated() && model.chat_template.empty())
     return lacks(
         "a `chat_template` (--chat-template), because its runner wants a templated prompt");

@@ -44,10 +44,17 @@ absl::StatusOr<std::filesystem::path> DefaultStore() {
 
 absl::Status CheckDoor(const std::string& text, const Settings& settings) {
   ASSIGN_OR_RETURN(const Address address, ParseAddress(text));
-  if (address.IsLocal() || settings.allow_unauthenticated) return absl::OkStatus();
-  return Failure(Reason::kInvalidArgument, text,
-                 " is not a loopback address, and anyone who reaches it could use and control "
-                 "this daemon; pass --allow-unauthenticated if you mean that");
+  const bool guarded = !settings.keys_file.empty() || !settings.tls.client_ca.empty();
+  if (address.IsLocal() || guarded || settings.allow_unauthenticated) return absl::OkStatus();
+  return Failure(
+      Reason::kInvalidArgument, text,
+      " is not a loopback address, and anyone who reaches it could use and control "
+      "this daemon; give it a `keys_file`, or pass --allow-unauthenticated if you mean that");
+}
+
+absl::Status CheckDoors(const Settings& settings) {
+  RETURN_IF_ERROR(CheckDoor(settings.grpc, settings));
+  return settings.http.empty() ? absl::OkStatus() : CheckDoor(settings.http, settings);
 }
 
 absl::Status CheckStrings(const ModelSettings& model) {
@@ -140,6 +147,44 @@ const std::vector<std::string>& LogLevels() {
   return levels;
 }
 
+bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b) {
+  const auto fields = [](const DeviceSettings& d) {
+    return std::tie(d.engine, d.backend, d.cpus, d.threads, d.llama_dir);
+  };
+  return fields(a) == fields(b);
+}
+
+bool LoadsAlike(const ModelSettings& a, const ModelSettings& b) {
+  const auto fields = [](const ModelSettings& m) {
+    return std::tuple(m.source, m.slots, m.context, m.pooling, m.engine,
+                      m.profile.SerializeAsString(), m.engine != "llama" && m.decide_only);
+  };
+  return fields(a) == fields(b);
+}
+
+absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& running,
+                                                              Settings& next) {
+  std::vector<std::string> keys;
+  const auto keep = [&](const char* key, auto& value, const auto& old) {
+    if (std::exchange(value, old) != old) keys.emplace_back(key);
+  };
+  keep("grpc", next.grpc, running.grpc);
+  keep("http", next.http, running.http);
+  keep("tls", next.tls, running.tls);
+  keep("store", next.store, running.store);
+  keep("worker_program", next.worker_program, running.worker_program);
+  keep("request_size", next.limits.request_size, running.limits.request_size);
+  keep("stream_buffer", next.limits.stream_buffer, running.limits.stream_buffer);
+  keep("http_connections", next.limits.http_connections, running.limits.http_connections);
+  keep("header_timeout", next.limits.header_timeout, running.limits.header_timeout);
+  keep("idle_timeout", next.limits.idle_timeout, running.limits.idle_timeout);
+  keep("heartbeat_timeout", next.supervision.heartbeat_timeout,
+       running.supervision.heartbeat_timeout);
+  keep("stall_timeout", next.supervision.stall_timeout, running.supervision.stall_timeout);
+  RETURN_IF_ERROR(CheckDoors(next));
+  return keys;
+}
+
 void UseBestDevice(Settings& settings, const std::string& name, const std::string& backend) {
   for (ModelSettings& model : settings.models)
     std::ranges::replace(model.devices, settings.devices[0].name, name);
@@ -149,8 +194,16 @@ void UseBestDevice(Settings& settings, const std::string& name, const std::strin
 
 absl::Status CompleteSettings(Settings& settings) {
   if (IsOff(settings.http)) settings.http.clear();
-  RETURN_IF_ERROR(CheckDoor(settings.grpc, settings));
-  if (!settings.http.empty()) RETURN_IF_ERROR(CheckDoor(settings.http, settings));
+  if (const char* folder = std::getenv("CREDENTIALS_DIRECTORY");
+      folder != nullptr && settings.keys_file.empty()) {
+    const std::filesystem::path credential = std::filesystem::path(folder) / "drover.keys";
+    if (std::error_code error; std::filesystem::exists(credential, error))
+      settings.keys_file = credential;
+  }
+  if (const Tls& tls = settings.tls; tls != Tls() && (tls.certificate.empty() || tls.key.empty())) {
+    return Failure(Reason::kInvalidArgument, "[tls] needs both a `certificate` and its `key`");
+  }
+  RETURN_IF_ERROR(CheckDoors(settings));
   if (settings.store.empty()) {
     ASSIGN_OR_RETURN(settings.store, DefaultStore());
   }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "config/address.h"
 #include "proto/wire.h"
@@ -27,6 +27,7 @@ struct DeviceSettings {
   int threads = 0;
   std::filesystem::path llama_dir;
   uint64_t memory_limit = 0;
+  uint64_t memory_budget = 0;  // 0 for nine tenths of what the device has.
   std::vector<std::string> reset_command;
 
   // These follow from the models that are placed on it.
@@ -46,6 +47,9 @@ struct ModelSettings {
   bool trim_role_markers = false;
   std::string pooling;  // Empty for the model's own.
   bool decide_only = false;
+  bool on_demand = false;
+  absl::Duration idle_unload = absl::Minutes(10);
+  uint64_t memory = 0;                // In place of the estimate.
   std::vector<std::string> fallback;  // CompleteSettings() adds these to `devices`.
   std::string engine = "llama";
   wire::Profile profile;  // For the other engines.
@@ -59,6 +63,7 @@ struct Limits {
   int http_connections = 1024;
   absl::Duration header_timeout = absl::Seconds(10);
   absl::Duration idle_timeout = absl::Minutes(2);
+  absl::Duration model_turn = absl::Seconds(10);
 
   bool operator==(const Limits&) const = default;
 };
@@ -70,6 +75,7 @@ struct Supervision {
   absl::Duration probe_interval = absl::Minutes(5);
   absl::Duration kill_timeout = absl::Seconds(10);
   absl::Duration drain_timeout = absl::Seconds(60);
+  absl::Duration shutdown_delay;
   absl::Duration backoff_initial = absl::Milliseconds(250);
   absl::Duration backoff_max = absl::Seconds(30);
   absl::Duration healthy_after = absl::Seconds(60);
@@ -82,12 +88,23 @@ struct Supervision {
   bool operator==(const Supervision&) const = default;
 };
 
+struct Tls {
+  std::filesystem::path certificate;  // Empty for no TLS.
+  std::filesystem::path key;
+  std::filesystem::path client_ca;
+
+  bool operator==(const Tls&) const = default;
+};
+
 struct Settings {
   std::string grpc{kDefaultAddress};
   std::string http{kDefaultHttpAddress};  // Empty for no HTTP door.
   std::vector<std::string> cors_origins;
   std::vector<std::string> allowed_hosts;
   bool allow_unauthenticated = false;
+  std::filesystem::path keys_file;
+  Tls tls;
+  bool check_only = false;
   std::filesystem::path store;
   std::filesystem::path worker_program;  // Empty for the drover-worker beside droverd.
   std::string log_level = "info";
@@ -104,6 +121,15 @@ const std::vector<std::string>& LogLevels();
 // Fills in what was left out (the store, a CPU device, models' names and devices), and checks what
 // no single value shows. The rest of the daemon trusts the result.
 absl::Status CompleteSettings(Settings& settings);
+
+// Whether a worker, or a loaded model, that was set up by the one would be the same by the other.
+bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b);
+bool LoadsAlike(const ModelSettings& a, const ModelSettings& b);
+
+// For a reload: gives `next` the running values of the keys that need a restart, and names those of
+// them that differed. Fails if the result would leave a door open.
+absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& running,
+                                                              Settings& next);
 
 // Puts another llama.cpp device in the place of "cpu0". Needs `best_device`.
 void UseBestDevice(Settings& settings, const std::string& name, const std::string& backend);

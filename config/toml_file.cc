@@ -31,6 +31,12 @@ void ReadDoors(TableReader& in, Settings& settings) {
   ReadAddress(in, "grpc", settings.grpc, /*may_be_off=*/false);
   ReadAddress(in, "http", settings.http, /*may_be_off=*/true);
   in.Bool("allow_unauthenticated", settings.allow_unauthenticated);
+  in.Path("keys_file", settings.keys_file);
+  in.Table("tls", [&](TableReader& part) {
+    part.Path("certificate", settings.tls.certificate);
+    part.Path("key", settings.tls.key);
+    part.Path("client_ca", settings.tls.client_ca);
+  });
   in.List("cors_origins", settings.cors_origins);
   for (std::string& origin : settings.cors_origins) {
     const absl::StatusOr<std::string> parsed = ParseOrigin(origin);
@@ -55,6 +61,7 @@ void ReadLimits(TableReader& in, Limits& limits) {
   in.Int("http_connections", limits.http_connections, 1, 100'000);
   in.Span("header_timeout", limits.header_timeout, absl::Milliseconds(100));
   in.Span("idle_timeout", limits.idle_timeout, absl::Milliseconds(100));
+  in.Span("model_turn", limits.model_turn, absl::Milliseconds(10));
 }
 
 void ReadSupervision(TableReader& in, Supervision& rules) {
@@ -65,6 +72,7 @@ void ReadSupervision(TableReader& in, Supervision& rules) {
   in.Span("probe_interval", rules.probe_interval, least);
   in.Span("kill_timeout", rules.kill_timeout, least);
   in.Span("drain_timeout", rules.drain_timeout, absl::ZeroDuration());
+  in.Span("shutdown_delay", rules.shutdown_delay, absl::ZeroDuration());
   in.Span("backoff_initial", rules.backoff_initial, absl::Milliseconds(1));
   in.Span("backoff_max", rules.backoff_max, absl::Milliseconds(1));
   in.Span("healthy_after", rules.healthy_after, least);
@@ -84,6 +92,7 @@ void ReadDevice(TableReader& in, DeviceSettings& device) {
   in.Int("threads", device.threads, 0, 512);
   in.Path("llama_dir", device.llama_dir);
   in.Size("memory_limit", device.memory_limit, 1'000'000, 100'000'000'000'000);
+  in.Size("memory_budget", device.memory_budget, 100'000, 100'000'000'000'000);
   in.List("reset_command", device.reset_command);
   if (!device.reset_command.empty() && device.reset_command[0].find('/') != std::string::npos) {
     device.reset_command[0] = in.Resolve(device.reset_command[0]);
@@ -131,6 +140,9 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.Bool("trim_role_markers", model.trim_role_markers);
   in.Choice("pooling", model.pooling, {"mean", "cls", "last"});
   in.Bool("decide_only", model.decide_only);
+  in.Bool("on_demand", model.on_demand);
+  in.Span("idle_unload", model.idle_unload, absl::Milliseconds(10));
+  in.Size("memory", model.memory, 1000, 100'000'000'000'000);
 }
 
 }  // namespace

@@ -9,21 +9,18 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/asio/io_context.hpp>
-#include <boost/process/v2/environment.hpp>
-#include <boost/process/v2/process.hpp>
 #include <csignal>
 #include <mutex>
 
 #include <termios.h>
+#include <unistd.h>
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "process/proc.h"
 #include "status/macros.h"
 
 namespace drover {
 namespace {
-
-namespace bp = boost::process::v2;
 
 // The children that some Child will reap, which a sweep for orphans must leave alone.
 struct Leaders {
@@ -37,6 +34,26 @@ Leaders& AllLeaders() {
   return *leaders;
 }
 
+constexpr unsigned kCloseOnExec = 4;  // CLOSE_RANGE_CLOEXEC, which older headers lack.
+
+// What is ours alone: systemd's sockets, and whatever leads to a key.
+constexpr auto kPrivateVariables = std::to_array<std::string_view>(
+    {"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_",
+     "CREDENTIALS_DIRECTORY=", "JOURNAL_STREAM=", "HF_TOKEN=", "DROVER_API_KEY="});
+
+std::string FindProgram(const std::string& name) {
+  if (absl::StrContains(name, '/')) return name;
+  const char* path = std::getenv("PATH");
+  for (const std::string_view folder :
+       absl::StrSplit(path != nullptr ? path : "/usr/bin:/bin", ':', absl::SkipEmpty())) {
+    std::string file = absl::StrCat(folder, "/", name);
+    if (std::error_code error;
+        access(file.c_str(), X_OK) == 0 && !std::filesystem::is_directory(file, error))
+      return file;
+  }
+  return "";
+}
+
 // Runs between fork and exec, so it makes only plain system calls.
 struct ExecSetup {
   pid_t parent = getpid();
@@ -44,26 +61,30 @@ struct ExecSetup {
   std::optional<cpu_set_t> cpus;
   const char* folder = nullptr;
   int death_signal = SIGKILL;
+  int64_t most_descriptors = std::min<int64_t>(sysconf(_SC_OPEN_MAX), 1 << 17);
 
-  boost::system::error_code on_exec_setup(bp::posix::default_launcher& /*launcher*/,
-                                          const bp::filesystem::path& /*program*/,
-                                          const char* const*& /*argv*/) const {
+  // Returns only if it fails, with errno set.
+  void Exec(const char* program, char* const* argv, char* const* environment) const {
     bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 && getppid() == parent &&
               prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
     if (folder != nullptr) ok = ok && chdir(folder) == 0;
     if (cpus) ok = ok && sched_setaffinity(0, sizeof *cpus, &*cpus) == 0;
+    // gRPC and Asio leave theirs open. Before Linux 5.11, one at a time.
+    if (syscall(SYS_close_range, 3, ~0U, kCloseOnExec) != 0) {
+      for (int fd = 3; fd < most_descriptors; ++fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
+    }
     for (const auto& [from, to] : descriptors) {
       ok = ok && dup2(from, to) >= 0 && fcntl(to, F_SETFD, 0) == 0;
     }
-    if (!ok) return {errno, boost::system::system_category()};
+    if (!ok) return;
 
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
     std::signal(SIGPIPE, SIG_DFL);
-    const Fd score(open("/proc/self/oom_score_adj", O_WRONLY));
+    const Fd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
     std::ignore = write(score.get(), "1000", 4);
-    return {};
+    execve(program, argv, environment);
   }
 };
 
@@ -121,7 +142,9 @@ std::vector<const char*> MergedEnvironment(const std::vector<std::string>& added
     const auto replaces = [&](std::string_view entry) {
       return absl::StartsWith(*ours, entry.substr(0, entry.find('=') + 1));
     };
-    if (std::ranges::none_of(added, replaces)) entries.push_back(*ours);
+    const auto hides = [&](std::string_view name) { return absl::StartsWith(*ours, name); };
+    if (std::ranges::none_of(added, replaces) && std::ranges::none_of(kPrivateVariables, hides))
+      entries.push_back(*ours);
   }
   entries.push_back(nullptr);
   return entries;
@@ -131,8 +154,7 @@ std::vector<const char*> MergedEnvironment(const std::vector<std::string>& added
 
 absl::StatusOr<std::unique_ptr<Child>> Child::Start(const ChildSpec& spec) {
   const std::string& name = spec.argv.front();
-  const bp::filesystem::path program =
-      absl::StrContains(name, '/') ? name : bp::environment::find_executable(name);
+  const std::string program = FindProgram(name);
   if (program.empty()) return absl::NotFoundError(absl::StrCat(name, " is not in PATH"));
 
   std::unique_ptr<Child> child(new Child);
@@ -147,11 +169,10 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(const ChildSpec& spec) {
   if (!spec.folder.empty()) setup.folder = spec.folder.c_str();
   // A stopped process could not notice its channel.
   if (spec.outlives_us) setup.death_signal = SIGCONT;
-  bp::posix::default_launcher launcher;
+
   if (spec.channel_fd >= 0) {
     RETURN_IF_ERROR(OpenPair(true, child->channel, their_channel));
     setup.descriptors.emplace_back(their_channel.get(), spec.channel_fd);
-    launcher.fd_whitelist.push_back(spec.channel_fd);
   }
   if (!spec.cpus.empty()) {
     cpu_set_t& set = setup.cpus.emplace();
@@ -166,15 +187,29 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(const ChildSpec& spec) {
   std::vector<std::string> added = spec.environment;
   added.push_back(child->mark_);
   const std::vector<const char*> environment = MergedEnvironment(added);
-  launcher.env = environment.data();
+  std::vector<const char*> argv(spec.argv.size() + 1);
+  std::ranges::transform(spec.argv, argv.begin(), &std::string::c_str);
 
-  boost::asio::io_context unused;
-  boost::system::error_code error;
-  const std::vector<std::string> arguments(spec.argv.begin() + 1, spec.argv.end());
-  bp::process process = launcher(unused, error, program, arguments, setup);
-  if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot run ", name));
-  child->pid_ = process.id();
-  process.detach();  // Its own waiting can block.
+  // Closed by a successful exec; otherwise it brings the error.
+  Fd outcome;
+  Fd their_outcome;
+  RETURN_IF_ERROR(OpenPair(false, outcome, their_outcome));
+  child->pid_ = fork();
+  if (child->pid_ == 0) {
+    setup.Exec(program.c_str(), const_cast<char* const*>(argv.data()),
+               const_cast<char* const*>(environment.data()));
+    const int error = errno;
+    std::ignore = write(their_outcome.get(), &error, sizeof error);
+    _exit(127);
+  }
+  int error = child->pid_ < 0 ? errno : 0;
+  their_outcome = Fd();
+  while (read(outcome.get(), &error, sizeof error) < 0 && errno == EINTR) {
+  }
+  if (error != 0) {
+    if (child->pid_ > 0) waitpid(child->pid_, nullptr, 0);
+    return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", name));
+  }
   child->gone_ = false;
   child->exited = Fd(static_cast<int>(syscall(SYS_pidfd_open, child->pid_, 0)));
   leaders.pids.insert(child->pid_);

@@ -62,6 +62,18 @@ uint64_t ResidentBytes(pid_t pid) {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
+uint64_t CgroupMemoryLimit() {
+  const std::string groups = ReadSmallFile("/proc/self/cgroup");
+  uint64_t limit = 0;
+  const bool known =
+      groups.starts_with("0::") &&
+      absl::SimpleAtoi(
+          ReadSmallFile(absl::StrCat("/sys/fs/cgroup", groups.substr(3, groups.find('\n') - 3),
+                                     "/memory.max")),
+          &limit);
+  return known ? limit : 0;
+}
+
 std::filesystem::path BesideThisProgram(std::string_view name) {
   std::error_code error;
   return std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / name;

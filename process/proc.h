@@ -26,6 +26,9 @@ bool HasEnvironmentEntry(pid_t pid, std::string_view entry);
 // 0 if the process is gone.
 uint64_t ResidentBytes(pid_t pid);
 
+// The memory.max of our cgroup, under cgroup v2, or 0.
+uint64_t CgroupMemoryLimit();
+
 // The path of `name` in the running program's own folder.
 std::filesystem::path BesideThisProgram(std::string_view name);
 

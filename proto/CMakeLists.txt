@@ -1,6 +1,8 @@
 set(generated_dir ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_dir})
 add_custom_target(generated)
+set(DROVER_PROTOC $<TARGET_FILE:protobuf::protoc> CACHE STRING "protoc, for a cross build")
+set(DROVER_GRPC_PLUGIN $<TARGET_FILE:gRPC::grpc_cpp_plugin> CACHE STRING "Its gRPC plugin, likewise")
 
 # proto_library(NAME MESSAGES ... [SERVICES ...]): generated code, for files named without ".proto".
 function(proto_library name)
@@ -11,11 +13,11 @@ function(proto_library name)
     if(stem IN_LIST ARG_SERVICES)
       list(APPEND outputs ${generated_dir}/${stem}.grpc.pb.cc ${generated_dir}/${stem}.grpc.pb.h)
       set(grpc_flags --grpc_out=${generated_dir}
-                     --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+                     --plugin=protoc-gen-grpc=${DROVER_GRPC_PLUGIN})
     endif()
     add_custom_command(
       OUTPUT ${outputs}
-      COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated_dir}
+      COMMAND ${DROVER_PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated_dir}
               ${grpc_flags} ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.proto
       DEPENDS ${stem}.proto
       VERBATIM)

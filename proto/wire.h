@@ -15,6 +15,9 @@ inline constexpr uint32_t kVersion = 2;
 // The worker's end of the socket pair.
 inline constexpr int kChannelFd = 3;
 
+// The most tokens that a slot has, unless the settings say.
+inline constexpr int kDefaultContext = 4096;
+
 // An engine without ids gives these in their place: for a piece of text, for the end of the turn,
 // and for an end that a limit caused.
 inline constexpr int32_t kTextId = -1;

@@ -7,7 +7,7 @@ if(DROVER_SANITIZE)
   add_compile_definitions(DROVER_SANITIZED)
 endif()
 
-set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with jinja2, openai and trl")
+set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with grpcio-tools, jinja2, openai and trl")
 
 add_subdirectory(support)
 
@@ -35,7 +35,7 @@ drover_test(prompt
 drover_test(supervisor SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
             PRIVATE drover_host)
 drover_test(pool
-  SOURCES daemon/pool/pool_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
+  SOURCES daemon/pool/pool_test.cc daemon/pool/residency_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/import_test.cc worker/model_test.cc
@@ -50,8 +50,9 @@ drover_test(doors
 drover_test(vendor
   SOURCES vendor/devices_test.cc vendor/runner_test.cc vendor/scanner_test.cc vendor/server_test.cc
   PRIVATE drover_config drover_hardware drover_runner)
+drover_test(ops SOURCES ops/reload_test.cc ops/security_test.cc ops/service_test.cc)
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
-foreach(test store_test e2e_test doors_test vendor_test real_model_test)
+foreach(test store_test e2e_test doors_test vendor_test ops_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
@@ -67,9 +68,9 @@ add_test(NAME Client.InstalledPackageBuildsAProgram
           -DGENERATOR=${CMAKE_GENERATOR} -DMAKE=${CMAKE_MAKE_PROGRAM}
           "-DPREFIXES=${CMAKE_PREFIX_PATH}" -P ${CMAKE_CURRENT_SOURCE_DIR}/client/package_test.cmake)
 set_tests_properties(Client.InstalledPackageBuildsAProgram PROPERTIES TIMEOUT 600 LABELS unsanitized)
-# Built here too, so that the linters see it.
-add_executable(example-chat EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
+add_executable(example-chat ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
 target_link_libraries(example-chat PRIVATE drover_client)
+add_dependencies(ops_test example-chat)
 
 
 add_executable(render-templates corpus/render_templates.cc)

@@ -1,10 +1,14 @@
 add_subdirectory(loop)
-add_subdirectory(llama)
-add_subdirectory(import)
 add_subdirectory(vendor)
 add_subdirectory(runner)
 add_subdirectory(server)
 add_subdirectory(doctor)
 
-drover_program(drover-worker SOURCES main.cc
-  PRIVATE drover_doctor drover_import drover_llama drover_runner drover_server)
+if(DROVER_LLAMA)
+  add_subdirectory(llama)
+  add_subdirectory(import)
+  set(llama_side with_llama.cc PRIVATE drover_import drover_llama)
+else()
+  set(llama_side without_llama.cc PRIVATE)
+endif()
+drover_program(drover-worker SOURCES main.cc ${llama_side} drover_doctor drover_runner drover_server)

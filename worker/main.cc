@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "config/flags.h"
+#include "llama_side.h"
 #include "status/failure.h"
 #include "worker/doctor/doctor.h"
-#include "worker/import/import.h"
-#include "worker/llama/engine.h"
-#include "worker/llama/gguf_file.h"
-#include "worker/llama/library.h"
 #include "worker/loop/serve.h"
 #include "worker/runner/runner.h"
 #include "worker/server/server.h"
@@ -38,7 +35,7 @@ int ExitCode(const absl::Status& status) {
 absl::StatusOr<std::unique_ptr<drover::Engine>> OpenEngine(const drover::wire::Setup& setup) {
   if (setup.engine() == "runner") return drover::OpenVendorEngine(setup, drover::MakeRunnerDriver);
   if (setup.engine() == "server") return drover::OpenVendorEngine(setup, drover::MakeServerDriver);
-  return drover::OpenLlamaEngine(setup);
+  return drover::OpenLlama(setup);
 }
 
 int Doctor(int argc, char** argv) {
@@ -59,22 +56,8 @@ int main(int argc, char** argv) {
   if (is("serve", 0)) drover::Serve(drover::wire::kChannelFd, OpenEngine);
   if (!args.empty() && args[0] == "doctor") return Doctor(argc - 1, argv + 1);
 
-  drover::CaptureLlamaLog(/*to_stderr=*/false);
-  if (is("backends", 0)) {
-    std::cout << drover::DescribeBackends();
-    return 0;
-  }
-  if (is("inspect", 1)) return ExitCode(drover::CheckGgufFile(args[1]));
-  if (is("plan", 2)) {
-    const absl::StatusOr<std::string> type = drover::PlanImport(args[1], args[2]);
-    if (type.ok()) std::cout << *type << '\n';
-    return ExitCode(type.status());
-  }
-  if (is("import", 3)) {
-    return ExitCode(drover::Import(args[1], args[2], args[3], [](uint64_t done, uint64_t total) {
-      std::cout << done << ' ' << total << '\n' << std::flush;
-    }));
-  }
+  if (const std::optional<absl::Status> status = drover::RunLlamaCommand(args))
+    return ExitCode(*status);
   if (is("--version", 0)) {
     std::cout << "drover-worker " DROVER_VERSION "\n";
     return 0;

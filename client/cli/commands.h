@@ -26,6 +26,11 @@ ExitCode Chat(const Client& client, const ChatOptions& options);
 ExitCode Render(const Client& client, const ChatOptions& options, bool json);
 ExitCode Models(const Client& client, bool json);
 ExitCode Pull(const Client& client, const std::string& reference);
+ExitCode Remove(const Client& client, const std::string& reference);
+// Returns once it is loaded.
+ExitCode Load(const Client& client, const std::string& model);
+ExitCode Unload(const Client& client, const std::string& model);
+ExitCode Reload(const Client& client);
 ExitCode Status(const Client& client, bool json);
 ExitCode Top(const Client& client, absl::Duration interval);
 ExitCode Events(const Client& client, uint32_t recent, bool json);

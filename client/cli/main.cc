@@ -17,11 +17,27 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", "drover " DROVER_VERSION);
   app.require_subcommand(1);
   std::string server;
+  Credentials credentials;
   const auto with_server = [&](CLI::App* command) {
     command
         ->add_option("--server", server,
                      "HOST:PORT or unix:PATH ($DROVER_SERVER, or 127.0.0.1:50051)")
-        ->type_name("ADDR");
+        ->type_name("ADDR")
+        ->group("Connection");
+    command->add_flag("--tls", credentials.tls, "Use TLS, and trust what the system does")
+        ->group("Connection");
+    const auto add_file = [&](const char* flag, std::string& out, const char* help) {
+      command
+          ->add_option_function<std::string>(
+              flag, [&out](const std::string& path) { out = ReadTextFile(path); }, help)
+          ->type_name("FILE")
+          ->group("Connection");
+    };
+    add_file("--api-key-file", credentials.api_key,
+             "A file with just the API key ($DROVER_API_KEY)");
+    add_file("--ca", credentials.trusted_certificates, "Use TLS, and trust these certificates");
+    add_file("--cert", credentials.certificate, "This client's certificate, for mutual TLS");
+    add_file("--cert-key", credentials.private_key, "Its private key");
     return command;
   };
   with_server(&app);
@@ -60,6 +76,17 @@ int Main(int argc, char** argv) {
       [&](const Client& c) { return Pull(c, subject); })
       ->add_option("reference", subject, "hf:OWNER/REPO[:QUANT]")
       ->required();
+  add("rm", "Delete a model from the daemon's store",
+      [&](const Client& c) { return Remove(c, subject); })
+      ->add_option("reference", subject, "hf:OWNER/REPO[:QUANT]")
+      ->required();
+  add("load", "Load a model, and keep it loaded", [&](const Client& c) {
+    return Load(c, subject);
+  })->add_option("model", subject, "Its name");
+  add("unload", "Unload a model; a request loads it again", [&](const Client& c) {
+    return Unload(c, subject);
+  })->add_option("model", subject, "Its name");
+  add("reload", "Apply the daemon's changed config file and keys", Reload);
   add("top", "Show the workers, live",
       [&](const Client& c) { return Top(c, absl::Seconds(interval)); })
       ->add_option("--interval", interval, "Seconds between updates (1)")
@@ -105,7 +132,7 @@ int Main(int argc, char** argv) {
   }
   std::vector<std::string>& words = decide->parsed() ? decision.words : chat.words;
   if (literal != argv + argc) words.insert(words.end(), literal + 1, argv + argc);
-  return run(Client(server));
+  return run(Client(server, credentials));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "progress/meter.h"
@@ -48,6 +49,54 @@ ExitCode Pull(const Client& client, const std::string& reference) {
   }();
   if (!status.ok()) return Report(status);
   std::cout << path << '\n';
+  return kOk;
+}
+
+ExitCode Remove(const Client& client, const std::string& reference) {
+  v1::RemoveModelRequest request;
+  request.set_reference(ToValidUtf8(reference));
+  const auto response = client.RemoveModel(request);
+  if (!response.ok()) return Report(response.status());
+  std::cout << "freed " << FormatBytes(response->freed_bytes()) << '\n';
+  return kOk;
+}
+
+ExitCode Load(const Client& client, const std::string& model) {
+  v1::LoadModelRequest request;
+  request.set_model(ToValidUtf8(model));
+  const auto response = client.LoadModel(request, QuickCall());
+  if (!response.ok()) return Report(response.status());
+  // A download and a load each have a deadline in the daemon.
+  for (;; absl::SleepFor(absl::Milliseconds(50))) {
+    const auto list = client.ListModels({}, QuickCall());
+    if (!list.ok()) return Report(list.status());
+    const auto found = std::ranges::find(list->models(), response->model(), &v1::Model::name);
+    if (found == list->models().end()) return Report(absl::NotFoundError("the model was removed"));
+    if (found->state() == v1::MODEL_STATE_LOADING) continue;
+    if (found->state() != v1::MODEL_STATE_READY)
+      return Report(absl::FailedPreconditionError(found->error().empty() ? "the model was unloaded"
+                                                                         : found->error()));
+    std::cout << found->name() << ": loaded\n";
+    return kOk;
+  }
+}
+
+ExitCode Unload(const Client& client, const std::string& model) {
+  v1::UnloadModelRequest request;
+  request.set_model(ToValidUtf8(model));
+  const auto response = client.UnloadModel(request, QuickCall());
+  if (!response.ok()) return Report(response.status());
+  std::cout << response->model() << ": unloads once its running requests end\n";
+  return kOk;
+}
+
+ExitCode Reload(const Client& client) {
+  const auto response = client.Reload({}, QuickCall());
+  if (!response.ok()) return Report(response.status());
+  std::cout << "reloaded\n";
+  if (!response->needs_restart().empty())
+    std::cerr << "drover: these change only with a restart: "
+              << absl::StrJoin(response->needs_restart(), ", ") << '\n';
   return kOk;
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "daemon/door/gate.h"
 #include "daemon/service/event_log.h"
 #include "daemon/service/provisioner.h"
 
@@ -11,8 +12,14 @@ class Service;
 
 namespace drover {
 
+struct AdminParts {
+  EventLog& events;
+  Provisioner& provisioner;
+  std::function<absl::StatusOr<v1::ReloadResponse>()> reload;  // It blocks.
+};
+
 // drover.v1.AdminService.
-std::unique_ptr<grpc::Service> MakeAdminApi(const Runtime& runtime, EventLog& events,
-                                            Provisioner& provisioner);
+std::unique_ptr<grpc::Service> MakeAdminApi(const Runtime& runtime, const Gate& gate,
+                                            AdminParts parts);
 
 }  // namespace drover

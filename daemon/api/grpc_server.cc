@@ -7,12 +7,32 @@
 
 #include <map>
 
-#include "daemon/api/admin_api.h"
+#include "config/toml_file.h"
 #include "daemon/api/inference_api.h"
 #include "daemon/door/listen.h"
 #include "status/macros.h"
 
 namespace drover {
+
+namespace {
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const Address& address,
+                                                                        const Tls& tls) {
+  if (tls.certificate.empty() || !address.socket_path.empty())
+    return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                            : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  auto& pair = options.pem_key_cert_pairs.emplace_back();
+  ASSIGN_OR_RETURN(pair.private_key, ReadConfigText(tls.key));
+  ASSIGN_OR_RETURN(pair.cert_chain, ReadConfigText(tls.certificate));
+  if (!tls.client_ca.empty()) {
+    ASSIGN_OR_RETURN(options.pem_root_certs, ReadConfigText(tls.client_ca));
+  }
+  return grpc::SslServerCredentials(options);
+}
+
+}  // namespace
 
 struct GrpcServer::Impl {
   void Publish(const std::string& service, bool serving) {
@@ -24,7 +44,7 @@ struct GrpcServer::Impl {
     }
   }
 
-  const Settings& settings;
+  const Settings settings;
   std::atomic<int> open_replies = 0;
   std::unique_ptr<grpc::Service> inference;
   std::unique_ptr<grpc::Service> admin;
@@ -32,10 +52,10 @@ struct GrpcServer::Impl {
   std::map<std::string, bool> health;
 };
 
-GrpcServer::GrpcServer(const Runtime& runtime, EventLog& events, Provisioner& provisioner)
-    : impl_(new Impl{runtime.settings}) {
-  impl_->inference = MakeInferenceApi(runtime, impl_->open_replies);
-  impl_->admin = MakeAdminApi(runtime, events, provisioner);
+GrpcServer::GrpcServer(const Runtime& runtime, const Gate& gate, AdminParts parts)
+    : impl_(new Impl{*runtime.catalog.settings()}) {
+  impl_->inference = MakeInferenceApi(runtime, gate, impl_->open_replies);
+  impl_->admin = MakeAdminApi(runtime, gate, std::move(parts));
 }
 
 GrpcServer::~GrpcServer() = default;
@@ -46,7 +66,8 @@ absl::StatusOr<std::string> GrpcServer::Start() {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address.port);
+  ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(address, impl_->settings.tls));
+  builder.AddListeningPort(address.ToString(), credentials, &address.port);
   builder.SetMaxReceiveMessageSize(static_cast<int>(impl_->settings.limits.request_size));
   // Otherwise two daemons would share a port in silence.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
@@ -64,9 +85,17 @@ absl::StatusOr<std::string> GrpcServer::Start() {
 }
 
 void GrpcServer::SetHealth(const std::vector<ModelStatus>& models, bool shutting_down) {
+  for (const auto& entry : impl_->health) {
+    const auto named = [&](const ModelStatus& model) {
+      return model.settings->name == entry.first;
+    };
+    if (!entry.first.empty() && !entry.first.starts_with("drover.v1.") &&
+        std::ranges::none_of(models, named))
+      impl_->Publish(entry.first, false);
+  }
   bool all = true;
   for (const ModelStatus& model : models) {
-    const bool serving = model.state == v1::MODEL_STATE_READY && !shutting_down;
+    const bool serving = model.InService() && !shutting_down;
     impl_->Publish(model.settings->name, serving);
     all = all && serving;
   }

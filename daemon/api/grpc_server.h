@@ -4,15 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "daemon/service/event_log.h"
-#include "daemon/service/provisioner.h"
+#include "daemon/api/admin_api.h"
 
 namespace drover {
 
 // The gRPC door: Drover's services, health and reflection.
 class GrpcServer {
  public:
-  GrpcServer(const Runtime& runtime, EventLog& events, Provisioner& provisioner);
+  GrpcServer(const Runtime& runtime, const Gate& gate, AdminParts parts);
   ~GrpcServer();
 
   // Returns the address that it listens on, with the real port.

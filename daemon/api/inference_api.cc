@@ -77,31 +77,37 @@ std::optional<size_t> MergeParts(Response& first, Response& second) {
 
 class InferenceApi final : public v1::InferenceService::CallbackService {
  public:
-  InferenceApi(const Runtime& runtime, std::atomic<int>& open_replies)
-      : runtime_(runtime), open_replies_(open_replies) {}
+  InferenceApi(const Runtime& runtime, const Gate& gate, std::atomic<int>& open_replies)
+      : runtime_(runtime), gate_(gate), open_replies_(open_replies) {}
 
   grpc::ServerUnaryReactor* Chat(Context* context, const v1::ChatRequest* request,
                                  v1::ChatResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Whole(context, *request, response);
   }
 
   grpc::ServerWriteReactor<v1::StreamChatResponse>* StreamChat(
       Context* context, const v1::StreamChatRequest* request) override {
+    if (auto* refusal = Refusal<v1::StreamChatResponse>(gate_, context, kInference)) return refusal;
     return Streamed<v1::StreamChatResponse>(context, *request);
   }
 
   grpc::ServerUnaryReactor* Complete(Context* context, const v1::CompleteRequest* request,
                                      v1::CompleteResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Whole(context, *request, response);
   }
 
   grpc::ServerWriteReactor<v1::StreamCompleteResponse>* StreamComplete(
       Context* context, const v1::StreamCompleteRequest* request) override {
+    if (auto* refusal = Refusal<v1::StreamCompleteResponse>(gate_, context, kInference))
+      return refusal;
     return Streamed<v1::StreamCompleteResponse>(context, *request);
   }
 
   grpc::ServerUnaryReactor* Render(Context* context, const v1::RenderRequest* request,
                                    v1::RenderResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
       return drover::Render(runtime_, ToInternal(request->chat(), id), /*want_pieces=*/true, done);
     });
@@ -109,6 +115,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Bridge(Context* context, const v1::BridgeRequest* request,
                                    v1::BridgeResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
       return drover::Bridge(runtime_, ToInternal(request->chat(), id), done);
     });
@@ -116,6 +123,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Embed(Context* context, const v1::EmbedRequest* request,
                                   v1::EmbedResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
       return drover::Embed(runtime_, {id, request->model()}, *request, done);
     });
@@ -123,6 +131,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Rerank(Context* context, const v1::RerankRequest* request,
                                    v1::RerankResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
       return drover::Rerank(runtime_, {id, request->model()}, *request, done);
     });
@@ -130,6 +139,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Decide(Context* context, const v1::DecideRequest* request,
                                    v1::DecideResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
       return drover::Decide(runtime_, {id, request->model()}, *request, done);
     });
@@ -137,6 +147,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
                                      v1::TokenizeResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Answer<v1::RenderResponse>(
         context,
         [&](UnaryCall& call, const Done<v1::RenderResponse>& done) {
@@ -160,6 +171,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Detokenize(Context* context, const v1::DetokenizeRequest* request,
                                        v1::DetokenizeResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
     return Answer<std::string>(
         context,
         [&](UnaryCall& call, const Done<std::string>& done) {
@@ -175,6 +187,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* ListModels(Context* context, const v1::ListModelsRequest* /*request*/,
                                        v1::ListModelsResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference | kMonitor)) return refusal;
     return AnswerWith(context, response,
                       [&](const auto& done) { drover::ListModels(runtime_, done); });
   }
@@ -204,8 +217,9 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   template <typename Response, typename Request>
   grpc::ServerWriteReactor<Response>* Streamed(Context* context, const Request& request) {
-    const auto call = StreamCall<Response>::Open(context, runtime_.settings.limits.stream_buffer,
-                                                 MergeParts<Response>, &open_replies_);
+    const auto call =
+        StreamCall<Response>::Open(context, runtime_.catalog.settings()->limits.stream_buffer,
+                                   MergeParts<Response>, &open_replies_);
     const auto on_delta = [call](Delta delta) {
       return call->Send(ToResponse<Response>(call->id(), std::move(delta), nullptr));
     };
@@ -218,14 +232,15 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
   }
 
   Runtime runtime_;
+  const Gate& gate_;
   std::atomic<int>& open_replies_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime,
+std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime, const Gate& gate,
                                                 std::atomic<int>& open_replies) {
-  return std::make_unique<InferenceApi>(runtime, open_replies);
+  return std::make_unique<InferenceApi>(runtime, gate, open_replies);
 }
 
 }  // namespace drover

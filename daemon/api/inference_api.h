@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "daemon/door/gate.h"
 #include "daemon/service/flow.h"
 
 namespace grpc {
@@ -12,7 +13,7 @@ class Service;
 namespace drover {
 
 // drover.v1.InferenceService. `open_replies` counts replies that their clients do not have yet.
-std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime,
+std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime, const Gate& gate,
                                                 std::atomic<int>& open_replies);
 
 }  // namespace drover

@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "daemon/api/rpc_status.h"
+#include "daemon/door/gate.h"
 #include "daemon/service/request.h"
 
 namespace drover {
@@ -191,5 +192,26 @@ class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
   bool finished_ = false;
   std::optional<grpc::Alarm> unread_;
 };
+
+// Null if the caller's key has one of `roles`; otherwise a reactor that has refused the call. With
+// a `Response`, the call is a stream of those.
+template <typename Response = void>
+auto* Refusal(const Gate& gate, grpc::CallbackServerContext* context, int roles) {
+  const auto header = context->client_metadata().find("authorization");
+  const absl::Status status =
+      gate.Admit(header == context->client_metadata().end()
+                     ? ""
+                     : std::string_view(header->second.data(), header->second.size()),
+                 roles);
+  const auto refuse = [&](const auto& call) {
+    call->End(status);
+    return call.get();
+  };
+  if constexpr (std::is_void_v<Response>) {
+    return status.ok() ? nullptr : refuse(UnaryCall::Open(context));
+  } else {
+    return status.ok() ? nullptr : refuse(StreamCall<Response>::Open(context, 0));
+  }
+}
 
 }  // namespace drover

@@ -6,8 +6,12 @@
 #include <atomic>
 #include <cstdio>
 
+#include <csignal>
+#include "absl/strings/str_join.h"
 #include "daemon/api/grpc_server.h"
+#include "daemon/app/log.h"
 #include "daemon/app/signals.h"
+#include "daemon/app/systemd.h"
 #include "daemon/http/server.h"
 #include "daemon/openai/api.h"
 #include "hardware/backends.h"
@@ -43,28 +47,34 @@ void ChooseDevice(Settings& settings, const std::filesystem::path& worker) {
 
 class Daemon {
  public:
-  Daemon(const Settings& settings, const std::filesystem::path& worker_program)
-      : settings_(settings),
-        loop_(settings.supervision, worker_program),
-        pool_(settings, loop_,
+  Daemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again,
+         const std::filesystem::path& worker_program)
+      : settings_(std::move(setup.settings)),
+        read_again_(std::move(read_again)),
+        loop_(settings_.supervision, worker_program),
+        pool_(settings_, loop_,
               {[this](const v1::Event& event) { events_.Add(event); }, [this] { OnChange(); }}),
-        catalog_(settings),
-        provisioner_(runtime_, Store(settings.store, worker_program, Hub::FromEnvironment())),
-        server_(runtime_, events_, provisioner_) {}
+        catalog_(settings_),
+        provisioner_(runtime_, Store(settings_.store, worker_program, Hub::FromEnvironment())),
+        server_(runtime_, gate_, {events_, provisioner_, [this] { return Reload(); }}) {
+    gate_.SetKeys(std::move(setup.keys));
+  }
 
   ExitCode Run() {
     if (const absl::Status status = OpenDoors(); !status.ok()) {
       spdlog::error("{}", status.message());
       return kExitUnavailable;
     }
-    loop_.Start([this] { return pool_.Advance(); });
+    loop_.Start([this] { return std::min(pool_.Advance(), systemd_.Tick(loop_.Now())); });
     provisioner_.Start([this](std::string_view step, uint64_t done,
                               uint64_t total) { meter_.Show(step, done, total); },
                        [this](const absl::Status& why) {
                          fetch_failure_ = ExitCodeOf(why);
                          GiveUp();
                        });
-    while (!gave_up_ && !signals_.Wait(absl::InfiniteDuration())) {
+    for (int signal = 0; !gave_up_ && (signal == 0 || signal == SIGHUP);) {
+      signal = signals_.Wait(absl::InfiniteDuration());
+      if (signal == SIGHUP) Reload().IgnoreError();
     }
     const bool gave_up = gave_up_;
     if (gave_up) spdlog::error("there is no model to serve");
@@ -76,7 +86,7 @@ class Daemon {
   absl::Status OpenDoors() {
     // HTTP first: it is the one that can be closed again before the loop runs.
     if (!settings_.http.empty()) {
-      ASSIGN_OR_RETURN(http_address_, http_.Start(settings_.http));
+      ASSIGN_OR_RETURN(http_address_, http_.Start(settings_.http, settings_.tls));
     }
     ASSIGN_OR_RETURN(address_, server_.Start());
     if (!http_address_.empty()) spdlog::info("HTTP is served on {}", http_address_);
@@ -90,7 +100,49 @@ class Daemon {
     return outside ? kExitUnavailable : kExitBadModel;
   }
 
+  // On any thread but the loop's.
+  absl::StatusOr<v1::ReloadResponse> Reload() {
+    const std::scoped_lock lock(reloading_);
+    loop_.Call([&] { systemd_.Reloading(); });
+    absl::StatusOr<v1::ReloadResponse> result = Apply();
+    loop_.Call([&] { systemd_.Reloaded(); });
+    if (!result.ok()) {
+      spdlog::error("the reload was refused, and the old settings stay: {}",
+                    result.status().message());
+      return Failure(Reason::kBadSettings, result.status().message());
+    }
+    spdlog::info("reloaded");
+    if (!result->needs_restart().empty())
+      spdlog::warn("these change only with a restart: {}",
+                   absl::StrJoin(result->needs_restart(), ", "));
+    return result;
+  }
+
+  absl::StatusOr<v1::ReloadResponse> Apply() {
+    ASSIGN_OR_RETURN(Setup next, read_again_());
+    ASSIGN_OR_RETURN(const std::vector<std::string> kept,
+                     KeepWhatNeedsRestart(settings_, next.settings));
+    if (next.settings.best_device && settings_.best_device)
+      UseBestDevice(next.settings, settings_.devices[0].name, settings_.devices[0].backend);
+    bool stopping = false;
+    loop_.Call([&] {
+      stopping = pool_.stopping();
+      if (stopping) return;
+      pool_.Reconfigure(next.settings);
+      catalog_.Replace(next.settings);
+    });
+    if (stopping) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
+    gate_.SetKeys(std::move(next.keys));
+    SetLogLevel(next.settings.log_level);
+    provisioner_.Refresh();
+    v1::ReloadResponse response;
+    response.mutable_needs_restart()->Assign(kept.begin(), kept.end());
+    return response;
+  }
+
+  // Under systemd it stays up, shows why it cannot serve, and keeps trying.
   void GiveUp() {
+    if (systemd_.present()) return;
     gave_up_ = true;
     signals_.Wake();
   }
@@ -98,9 +150,12 @@ class Daemon {
   // On the loop's thread.
   void OnChange() {
     const std::vector<ModelStatus> models = pool_.Models();
-    server_.SetHealth(models, pool_.shutting_down());
+    server_.SetHealth(models, pool_.stopping());
+    if (systemd_.present()) return systemd_.OnChange(models, pool_.Workers());
     if (served_ || pool_.shutting_down()) return;
-    const auto ready = std::ranges::find(models, v1::MODEL_STATE_READY, &ModelStatus::state);
+    const auto ready = std::ranges::find_if(models, [](const ModelStatus& m) {
+      return m.state == v1::MODEL_STATE_READY || m.state == v1::MODEL_STATE_UNLOADED;
+    });
     if (ready != models.end()) {
       served_ = true;
       const std::string command = ClientCommand(address_);
@@ -112,27 +167,49 @@ class Daemon {
                             : "",
           command.c_str());
       if (!http_address_.empty() && !http_address_.starts_with("unix:"))
-        std::printf("OpenAI clients take the base URL http://%s/v1\n\n", http_address_.c_str());
+        std::printf("OpenAI clients take the base URL %s://%s/v1\n\n",
+                    settings_.tls.certificate.empty() ? "http" : "https", http_address_.c_str());
       std::fflush(stdout);
-    } else if (std::ranges::all_of(
-                   models,
-                   [](const ModelStatus& m) { return Is(m.problem, Reason::kModelUnavailable); }) &&
+    } else if (std::ranges::all_of(models,
+                                   [](const ModelStatus& m) {
+                                     return Is(m.problem, Reason::kModelUnavailable) ||
+                                            Is(m.problem, Reason::kModelTooLarge);
+                                   }) &&
                std::ranges::any_of(models, &ModelStatus::has_file)) {
       GiveUp();
     }
   }
 
+  bool AwaitStopSignal(absl::Duration wait) {
+    const auto end = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(wait);
+    for (auto now = end - absl::ToChronoNanoseconds(wait); now < end;
+         now = std::chrono::steady_clock::now()) {
+      if (const int signal = signals_.Wait(absl::FromChrono(end - now) + absl::Milliseconds(1));
+          signal != 0 && signal != SIGHUP)
+        return true;
+    }
+    return false;
+  }
+
   void ShutDown() {
-    const absl::Duration grace = settings_.supervision.drain_timeout;
+    const Supervision rules = catalog_.settings()->supervision;
+    loop_.Call([&] {
+      pool_.AnnounceShutdown();
+      systemd_.Stopping();
+    });
+    http_.Drain();
+    // A second signal ends this wait too.
+    const bool hurry = rules.shutdown_delay > absl::ZeroDuration() && !gave_up_ &&
+                       AwaitStopSignal(rules.shutdown_delay);
+    const absl::Duration grace = hurry ? absl::ZeroDuration() : rules.drain_timeout;
     spdlog::info("stopping; running requests have {} to finish", FormatSpan(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
     loop_.Call([&] { pool_.ShutDown(grace); });
-    http_.Drain();
     provisioner_.Stop();
     for (bool stopped = false; !stopped || ((server_.HasOpenReplies() || http_.HasOpenReplies()) &&
                                             std::chrono::steady_clock::now() < deadline);) {
       // A second signal ends the drain.
-      if (signals_.Wait(absl::Milliseconds(10))) {
+      if (AwaitStopSignal(absl::Milliseconds(10))) {
         deadline = {};
         loop_.Call([&] { pool_.ShutDown(absl::ZeroDuration()); });
       }
@@ -146,18 +223,23 @@ class Daemon {
     spdlog::info("stopped");
   }
 
-  const Settings& settings_;
+  const Settings settings_;  // Those that it started with.
+  const std::function<absl::StatusOr<Setup>()> read_again_;
+  std::mutex reloading_;
   Signals signals_;
+  SystemdNotifier systemd_;
+  Gate gate_;
+  Metrics metrics_;
   ProgressMeter meter_;
   EventLog events_;
   EventLoop loop_;
   Pool pool_;
   TaskPool tasks_{2};
   Catalog catalog_;
-  Runtime runtime_{settings_, loop_, pool_, tasks_, catalog_};
+  Runtime runtime_{loop_, pool_, tasks_, catalog_, metrics_};
   Provisioner provisioner_;
   GrpcServer server_;
-  OpenAiApi routes_{runtime_};
+  OpenAiApi routes_{runtime_, gate_};
   HttpServer http_{settings_.limits, routes_};
   std::string http_address_;
 
@@ -169,12 +251,13 @@ class Daemon {
 
 }  // namespace
 
-ExitCode RunDaemon(Settings settings) {
+ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again) {
+  Settings& settings = setup.settings;
   const std::filesystem::path worker = settings.worker_program.empty()
                                            ? BesideThisProgram("drover-worker")
                                            : settings.worker_program;
   if (settings.best_device) ChooseDevice(settings, worker);
-  return Daemon(settings, worker).Run();
+  return Daemon(std::move(setup), std::move(read_again), worker).Run();
 }
 
 }  // namespace drover

@@ -1,13 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <vector>
 #include "config/settings.h"
+#include "daemon/door/gate.h"
 
 namespace drover {
 
 // As in sysexits.h.
 enum ExitCode { kExitOk = 0, kExitBadModel = 66, kExitUnavailable = 69, kExitBadSettings = 78 };
 
-// Serves until SIGTERM or SIGINT, and then drains. Gives up at the start if no model can be loaded.
-ExitCode RunDaemon(Settings settings);
+// The settings, and the keys that they name. Its certificates have been checked.
+struct Setup {
+  Settings settings;
+  std::vector<Gate::Key> keys;
+};
+
+// Serves until SIGTERM or SIGINT, and then drains. Unless systemd runs it, it gives up at the start
+// if no model can be loaded. `read_again` is for a reload.
+ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again);
 
 }  // namespace drover

@@ -1,25 +1,44 @@
 // droverd: owns every client, queue and decision, and leaves the models to its workers.
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
-
 #include <iostream>
 
 #include "config/flags.h"
 #include "daemon/app/daemon.h"
+#include "daemon/app/log.h"
+#include "daemon/door/tls.h"
+#include "status/macros.h"
 
-int main(int argc, char** argv) {
-  const auto read = drover::ReadFlags(argc, argv);
-  if (!read.ok()) {
-    std::cerr << "droverd: " << read.status().message() << '\n';
-    return drover::kExitBadSettings;
+namespace drover {
+namespace {
+
+absl::StatusOr<Setup> ReadSetup(int argc, char** argv, std::string& help) {
+  ASSIGN_OR_RETURN(auto read, ReadFlags(argc, argv));
+  if (const auto* text = std::get_if<HelpText>(&read)) {
+    help = text->text;
+    return Setup();
   }
-  if (const auto* help = std::get_if<drover::HelpText>(&*read)) {
-    std::cout << help->text;
-    return drover::kExitOk;
-  }
-  const auto& settings = std::get<drover::Settings>(*read);
-  spdlog::set_default_logger(spdlog::stderr_color_mt("droverd"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-  spdlog::set_level(spdlog::level::from_str(settings.log_level));
-  return drover::RunDaemon(settings);
+  Setup setup{std::get<Settings>(std::move(read))};
+  ASSIGN_OR_RETURN(setup.keys, Gate::ReadKeys(setup.settings.keys_file));
+  RETURN_IF_ERROR(MakeTlsContext(setup.settings.tls).status());
+  return setup;
 }
+
+int Main(int argc, char** argv) {
+  std::string help;
+  absl::StatusOr<Setup> setup = ReadSetup(argc, argv, help);
+  if (!setup.ok()) {
+    std::cerr << "droverd: " << setup.status().message() << '\n';
+    return kExitBadSettings;
+  }
+  if (!help.empty() || setup->settings.check_only) {
+    std::cout << (help.empty() ? "The settings are valid.\n" : help);
+    return kExitOk;
+  }
+  StartLog();
+  SetLogLevel(setup->settings.log_level);
+  return RunDaemon(*std::move(setup), [&] { return ReadSetup(argc, argv, help); });
+}
+
+}  // namespace
+}  // namespace drover
+
+int main(int argc, char** argv) { return drover::Main(argc, argv); }

@@ -17,11 +17,12 @@ Signals::Signals() : wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   sigemptyset(&set);
   sigaddset(&set, SIGTERM);
   sigaddset(&set, SIGINT);
+  sigaddset(&set, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &set, nullptr);
   signals_ = Fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
-bool Signals::Wait(absl::Duration timeout) {
+int Signals::Wait(absl::Duration timeout) {
   std::array<pollfd, 2> fds = {{{signals_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}}};
   poll(fds.data(), fds.size(),
        timeout == absl::InfiniteDuration() ? -1
@@ -29,7 +30,7 @@ bool Signals::Wait(absl::Duration timeout) {
   eventfd_t wakes = 0;
   eventfd_read(wake_.get(), &wakes);
   signalfd_siginfo info{};
-  return read(signals_.get(), &info, sizeof info) > 0;
+  return read(signals_.get(), &info, sizeof info) > 0 ? static_cast<int>(info.ssi_signo) : 0;
 }
 
 void Signals::Wake() { eventfd_write(wake_.get(), 1); }

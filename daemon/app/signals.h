@@ -5,14 +5,14 @@
 
 namespace drover {
 
-// Takes SIGTERM and SIGINT for the main thread, and lets other threads wake it. Must be made before
-// any thread is, so that all of them block the signals.
+// Takes SIGTERM, SIGINT and SIGHUP for the main thread, and lets other threads wake it. Must be
+// made before any thread is, so that all of them block the signals.
 class Signals {
  public:
   Signals();
 
-  // Waits for a signal, a Wake() or the timeout. True for a signal.
-  bool Wait(absl::Duration timeout);
+  // Waits for a signal, a Wake() or the timeout. Returns the signal, or 0.
+  int Wait(absl::Duration timeout);
   void Wake();
 
  private:

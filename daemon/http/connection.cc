@@ -4,6 +4,7 @@
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/buffers_to_string.hpp>
@@ -54,11 +55,13 @@ class BeastConnection final : public HttpConnection,
 
   void Begin(bool refuse) {
     Await(commons_.limits.header_timeout);
-    if (refuse)
-      Refuse(503, "too_many_connections",
-             absl::StrCat("all ", commons_.limits.http_connections,
-                          " connections are busy (http_connections)"));
-    Read();
+    if (commons_.tls == nullptr) return Greet(refuse);
+    tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, SSL_new(commons_.tls));
+    tls_->async_handshake(asio::ssl::stream_base::server,
+                          [self = shared_from_this(), refuse](ErrorCode error) {
+                            if (error || self->stage_ == Stage::kClosed) return self->Close();
+                            self->Greet(refuse);
+                          });
   }
 
   Clock::time_point SilentSince() const override {
@@ -77,6 +80,18 @@ class BeastConnection final : public HttpConnection,
 
  private:
   enum class Stage { kIdle, kHeaders, kBody, kAnswering, kLingering, kClosed };
+
+  using Socket = asio::generic::stream_protocol::socket;
+  // One type for all handlers, so that TLS is compiled once.
+  using OnTransfer = std::function<void(ErrorCode, size_t)>;
+
+  void Greet(bool refuse) {
+    if (refuse)
+      Refuse(503, "too_many_connections",
+             absl::StrCat("all ", commons_.limits.http_connections,
+                          " connections are busy (http_connections)"));
+    Read();
+  }
 
   void Enter(Stage stage) {
     if (stage_ == Stage::kAnswering) --commons_.open_replies;
@@ -118,16 +133,16 @@ class BeastConnection final : public HttpConnection,
         (stage_ == Stage::kAnswering && input_.size() > kSmallBody))
       return;
     reading_ = true;
-    socket_.async_read_some(asio::buffer(block_),
-                            [self = shared_from_this()](ErrorCode error, size_t size) {
-                              self->reading_ = false;
-                              if (error) return self->Close();
-                              self->heard_ = Clock::now();
-                              if (self->stage_ != Stage::kLingering)
-                                self->input_.append(self->block_.data(), size);
-                              self->Parse();
-                              self->Read();
-                            });
+    OnTransfer done = [self = shared_from_this()](ErrorCode error, size_t size) {
+      self->reading_ = false;
+      if (error) return self->Close();
+      self->heard_ = Clock::now();
+      if (self->stage_ != Stage::kLingering) self->input_.append(self->block_.data(), size);
+      self->Parse();
+      self->Read();
+    };
+    if (tls_) return tls_->async_read_some(asio::buffer(block_), std::move(done));
+    socket_.async_read_some(asio::buffer(block_), std::move(done));
   }
 
   void Parse() {
@@ -273,16 +288,17 @@ class BeastConnection final : public HttpConnection,
     writing_ = true;
     output_ = std::move(bytes);
     if (stage_ == Stage::kAnswering) SetDeadline(Clock::now() + kTransferLimit);
-    asio::async_write(socket_, asio::buffer(output_),
-                      [self = shared_from_this(), last](ErrorCode error, size_t /*size*/) {
-                        self->writing_ = false;
-                        std::string().swap(self->output_);
-                        if (error) return self->Close();
-                        if (self->stage_ != Stage::kAnswering) return;
-                        if (last) return self->OnAnswered();
-                        self->SetDeadline(Clock::time_point::max());
-                        self->Pump();
-                      });
+    OnTransfer done = [self = shared_from_this(), last](ErrorCode error, size_t /*size*/) {
+      self->writing_ = false;
+      std::string().swap(self->output_);
+      if (error) return self->Close();
+      if (self->stage_ != Stage::kAnswering) return;
+      if (last) return self->OnAnswered();
+      self->SetDeadline(Clock::time_point::max());
+      self->Pump();
+    };
+    if (tls_) return asio::async_write(*tls_, asio::buffer(output_), std::move(done));
+    asio::async_write(socket_, asio::buffer(output_), std::move(done));
   }
 
   void OnAnswered() {
@@ -301,7 +317,8 @@ class BeastConnection final : public HttpConnection,
   }
 
   HttpCommons& commons_;
-  asio::generic::stream_protocol::socket socket_{commons_.io};
+  Socket socket_{commons_.io};
+  std::unique_ptr<asio::ssl::stream<Socket&>> tls_;
   asio::steady_timer timer_{commons_.io};
   Clock::time_point deadline_;
   Clock::time_point armed_ = Clock::time_point::max();

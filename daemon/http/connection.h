@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 #include "config/settings.h"
+#include "daemon/door/tls.h"
 #include "daemon/http/exchange.h"
 #include "process/fd.h"
 
@@ -21,6 +22,7 @@ struct HttpCommons {
   boost::asio::io_context& io;
   const Limits limits;
   HttpHandler& handler;
+  SSL_CTX* tls = nullptr;
   std::set<std::shared_ptr<HttpConnection>> connections;
   size_t body_bytes = 0;  // Of the requests that are being read or answered.
   std::atomic<int> open_replies = 0;

@@ -78,6 +78,7 @@ struct HttpServer::Impl {
   HttpCommons commons;
   std::list<Listener> listeners;
   std::string socket_path;
+  TlsContext tls{nullptr, SSL_CTX_free};
   std::thread thread;
 };
 
@@ -86,10 +87,12 @@ HttpServer::HttpServer(const Limits& limits, HttpHandler& handler)
 
 HttpServer::~HttpServer() { Stop(); }
 
-absl::StatusOr<std::string> HttpServer::Start(const std::string& address) {
+absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const Tls& tls) {
   ASSIGN_OR_RETURN(Address parsed, ParseAddress(address));
   ASSIGN_OR_RETURN(std::vector<Fd> sockets, Listen(parsed, "--http"));
   impl_->socket_path = parsed.socket_path;
+  ASSIGN_OR_RETURN(impl_->tls, MakeTlsContext(parsed.socket_path.empty() ? tls : Tls()));
+  impl_->commons.tls = impl_->tls.get();
   for (Fd& socket : sockets) {
     impl_->listeners.push_back(
         {{impl_->io, socket.Release()}, boost::asio::steady_timer(impl_->io)});

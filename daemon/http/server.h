@@ -15,7 +15,7 @@ class HttpServer {
   ~HttpServer();
 
   // Returns the address that it listens on, with the real port.
-  absl::StatusOr<std::string> Start(const std::string& address);
+  absl::StatusOr<std::string> Start(const std::string& address, const Tls& tls);
   // From now on, each response closes its connection.
   void Drain();
   // Whether a client has yet to get the end of a response.

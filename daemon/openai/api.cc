@@ -14,6 +14,7 @@ struct Route {
   std::string_view method;
   std::string_view path;  // One that ends in a slash takes a name after it.
   absl::Status (*serve)(HttpCall&);
+  int roles = kInference;  // One is enough; 0 needs no key.
 };
 
 constexpr auto kRoutes = std::to_array<Route>({
@@ -25,11 +26,12 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/bridge", ServeBridge},
     {"POST", "/tokenize", ServeTokenize},
     {"POST", "/detokenize", ServeDetokenize},
-    {"GET", "/v1/models", ServeModels},
-    {"GET", "/v1/models/", ServeModel},
-    {"GET", "/health", ServeHealth},
-    {"GET", "/livez", ServeLiveness},
-    {"GET", "/admin/workers", ServeWorkers},
+    {"GET", "/v1/models", ServeModels, kInference | kMonitor},
+    {"GET", "/v1/models/", ServeModel, kInference | kMonitor},
+    {"GET", "/health", ServeHealth, 0},
+    {"GET", "/livez", ServeLiveness, 0},
+    {"GET", "/admin/workers", ServeWorkers, kMonitor},
+    {"GET", "/metrics", ServeMetrics, kMonitor},
 });
 
 const Route* FindRoute(std::string_view path) {
@@ -43,7 +45,8 @@ const Route* FindRoute(std::string_view path) {
 }  // namespace
 
 std::optional<HttpResponse> OpenAiApi::Screen(HttpRequest& request) {
-  if (std::optional<HttpResponse> response = GuardAgainstBrowsers(runtime_.settings, request))
+  if (std::optional<HttpResponse> response =
+          GuardAgainstBrowsers(*runtime_.catalog.settings(), gate_.HasKeys(), request))
     return response;
   const Route* route = FindRoute(request.path);
   if (route == nullptr) {
@@ -57,6 +60,9 @@ std::optional<HttpResponse> OpenAiApi::Screen(HttpRequest& request) {
     return ErrorResponse(404, "route_not_found",
                          absl::StrCat("there is no route ", Quoted(request.path), "; ", hint));
   }
+  if (const absl::Status status = gate_.Admit(request.Header("authorization"), route->roles);
+      route->roles != 0 && !status.ok())
+    return ErrorResponse(status);
   if (route->method == (request.method == "HEAD" ? "GET" : request.method)) return std::nullopt;
   HttpResponse response = ErrorResponse(
       405, "method_not_allowed",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/door/gate.h"
 #include "daemon/http/exchange.h"
 #include "daemon/service/flow.h"
 
@@ -8,7 +9,7 @@ namespace drover {
 // The HTTP door's routes: a translation to and from the service's requests, and nothing more.
 class OpenAiApi final : public HttpHandler {
  public:
-  explicit OpenAiApi(const Runtime& runtime) : runtime_(runtime) {}
+  OpenAiApi(const Runtime& runtime, const Gate& gate) : runtime_(runtime), gate_(gate) {}
 
   std::optional<HttpResponse> Screen(HttpRequest& request) override;
   void Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) override;
@@ -16,6 +17,7 @@ class OpenAiApi final : public HttpHandler {
 
  private:
   Runtime runtime_;
+  const Gate& gate_;
 };
 
 }  // namespace drover

@@ -30,9 +30,10 @@ bool TrustsWhoeverConnects(const Settings& settings) {
 
 }  // namespace
 
-std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, HttpRequest& request) {
+std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, bool has_keys,
+                                                 HttpRequest& request) {
   if (const std::string_view host = request.Header("host");
-      !IsOurName(settings, host) && TrustsWhoeverConnects(settings)) {
+      !has_keys && !IsOurName(settings, host) && TrustsWhoeverConnects(settings)) {
     return ErrorResponse(403, "host_not_allowed",
                          absl::StrCat("the daemon does not answer to the name ", Quoted(host),
                                       "; add it to `allowed_hosts`"));

@@ -8,6 +8,7 @@ namespace drover {
 
 // Keeps web pages from calling the daemon, unless the settings name them, and answers the CORS
 // questions of those that they do. Returns the response if the request ends here.
-std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, HttpRequest& request);
+std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, bool has_keys,
+                                                 HttpRequest& request);
 
 }  // namespace drover

@@ -63,5 +63,6 @@ absl::Status ServeModel(HttpCall& call);
 absl::Status ServeHealth(HttpCall& call);
 absl::Status ServeLiveness(HttpCall& call);
 absl::Status ServeWorkers(HttpCall& call);
+absl::Status ServeMetrics(HttpCall& call);
 
 }  // namespace drover

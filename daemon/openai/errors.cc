@@ -39,6 +39,7 @@ HttpResponse ShapedError(int status, std::string_view code, std::string_view mes
                              {"param", param.empty() ? OrderedJson() : OrderedJson(param)},
                              {"code", code}};
   HttpResponse response{status, Dump({{"error", error}})};
+  if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (status == 429 || status == 503) {
     response.headers.emplace_back(
         "Retry-After",

@@ -108,7 +108,7 @@ absl::Status CheckCopies(const HttpCall& call, const v1::ChatRequest& shared, si
   if (choices > kMaxChoicesInAll)
     return BadParam("prompt", "and n ask for ", choices, " choices, and the limit is ",
                     kMaxChoicesInAll);
-  const uint64_t most = call.runtime().settings.limits.request_size * 4;
+  const uint64_t most = call.runtime().catalog.settings()->limits.request_size * 4;
   if (std::max(shared.ByteSizeLong() * choices, call.request().body.size() * n) <= most)
     return absl::OkStatus();
   return BadParam("n", "and the prompts make ", choices,

@@ -81,6 +81,14 @@ absl::Status ServeLiveness(HttpCall& call) {
   return absl::OkStatus();
 }
 
+absl::Status ServeMetrics(HttpCall& call) {
+  Scrape(call.runtime(), [exchange = call.exchange()](const absl::StatusOr<std::string>& text) {
+    exchange->Reply(
+        {.body = text.value_or(""), .content_type = "text/plain; version=0.0.4; charset=utf-8"});
+  });
+  return absl::OkStatus();
+}
+
 absl::Status ServeWorkers(HttpCall& call) {
   ListWorkers(call.runtime(),
               call.AnswerWith<v1::ListWorkersResponse>([](const v1::ListWorkersResponse& list) {

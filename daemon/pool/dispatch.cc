@@ -33,7 +33,7 @@ void Pool::Dispatch() {
 void Pool::Consider(Ticket ticket, Job& job) {
   const DescriptionPtr description = job.model->description;
   if (job.command.body_case() == wire::Command::BODY_NOT_SET) {
-    if (description) {
+    if (description && !job.held) {
       waiting_.erase(ticket);
       return std::shared_ptr(job.caller)->OnDescribed(description);
     }
@@ -76,13 +76,17 @@ absl::Status Pool::Prospect(const Model& model) const {
   return WithContext(best, absl::StrCat("model ", Quoted(name), " is unavailable"));
 }
 
+bool Pool::FallsBack(const Model& model) {
+  return std::ranges::all_of(model.replicas, [&](const Replica& replica) {
+    return replica.fallback || replica.device->HasFailed(model.settings->name);
+  });
+}
+
 Pool::Replica* Pool::ChooseReplica(Job& job) {
   const ModelSettings& model = *job.model->settings;
   std::vector<Replica*> able;
   std::vector<Candidate> candidates;
-  const bool falls_back = std::ranges::all_of(job.model->replicas, [&](const Replica& replica) {
-    return replica.fallback || replica.device->HasFailed(model.name);
-  });
+  const bool falls_back = FallsBack(*job.model);
   for (Replica& replica : job.model->replicas) {
     const Supervisor& device = *replica.device;
     if ((replica.fallback && !falls_back) || !device.Serves(model.name) ||

@@ -10,7 +10,7 @@
 namespace drover {
 
 void Pool::OnEvent(Supervisor& from, v1::Event event) {
-  if (event.kind() == v1::EVENT_KIND_MODEL_READY) {
+  if (event.kind() == v1::EVENT_KIND_MODEL_READY && !from.model(event.model()).leaving) {
     DescriptionPtr& known = models_.at(event.model()).description;
     const DescriptionPtr& loaded = from.model(event.model()).description;
     if (!known || known->fingerprint() != loaded->fingerprint()) known = loaded;
@@ -48,16 +48,35 @@ std::vector<ModelStatus> Pool::Models() const {
   std::vector<ModelStatus> list;
   for (const ModelSettings& settings : settings_.models) {
     const Model& model = models_.at(settings.name);
-    ModelStatus& status = list.emplace_back(ModelStatus{.settings = &settings,
+    ModelStatus& status = list.emplace_back(ModelStatus{.settings = model.settings,
                                                         .problem = Prospect(model),
                                                         .has_file = model.file_problem.ok(),
-                                                        .description = model.description});
+                                                        .description = model.description,
+                                                        .pinned = model.pinned});
+    status.troubled = std::ranges::all_of(
+        model.replicas, [&](const Replica& r) { return r.device->HasFailed(settings.name); });
+    int64_t tokens = 0;
+    for (const auto& [ticket, job] : jobs_) {
+      if (job.model != &model || !job.generates) continue;
+      const bool running = job.device != nullptr && wire::TakesSlot(job.command.body_case());
+      ++(running ? status.running : status.waiting);
+      if (running)
+        tokens += job.command.generate().prompt_size() + job.command.generate().reply_size() +
+                  wire::EstimateTokens(job.command.generate().text().size());
+    }
+    const auto serving = std::ranges::count_if(
+        model.replicas, [&](const Replica& r) { return r.device->Serves(settings.name); });
+    if (serving > 0 && model.description && model.description->context() > 0) {
+      status.cache_use = std::min(
+          1.0, static_cast<double>(tokens) / static_cast<double>(serving * model.settings->slots *
+                                                                 model.description->context()));
+    }
     if (!status.problem.ok()) {
       status.state = v1::MODEL_STATE_UNAVAILABLE;
-    } else if (std::ranges::any_of(model.replicas, [&](const Replica& r) {
-                 return r.device->Serves(settings.name);
-               })) {
+    } else if (serving > 0) {
       status.state = v1::MODEL_STATE_READY;
+    } else if (!model.pinned && model.file && model.generating + model.others == 0) {
+      status.state = v1::MODEL_STATE_UNLOADED;
     }
   }
   return list;
@@ -68,7 +87,7 @@ v1::ListWorkersResponse Pool::Workers() const {
   for (const Ticket ticket : waiting_) ++queued[jobs_.at(ticket).model->settings->name];
   v1::ListWorkersResponse list;
   list.set_version(DROVER_VERSION);
-  bool healthy = !shutting_down();
+  bool healthy = !stopping();
   for (const auto& device : devices_) {
     v1::Worker& worker = *list.add_workers() = device->Status();
     healthy = healthy && worker.state() == v1::WORKER_STATE_READY;
@@ -76,7 +95,7 @@ v1::ListWorkersResponse Pool::Workers() const {
       worker.set_queued_requests(worker.queued_requests() + queued[model.name()]);
       const absl::Status& problem = models_.at(model.name()).file_problem;
       if (!problem.ok()) model.set_error(Printable(problem.message()));
-      healthy = healthy && model.ready();
+      healthy = healthy && (model.ready() || (model.on_demand() && model.error().empty()));
     }
   }
   list.set_healthy(healthy);

@@ -16,27 +16,15 @@ constexpr int kLeastOtherCalls = 64;
 }  // namespace
 
 Pool::Pool(const Settings& settings, Host& host, Observers observers)
-    : settings_(settings), host_(host), observers_(std::move(observers)) {
-  for (const ModelSettings& model : settings.models)
-    models_.emplace(model.name, Model{.settings = &model});
-  for (const DeviceSettings& device : settings.devices) {
-    std::vector<ModelSettings> placed = settings.models;
-    std::erase_if(placed, [&](const ModelSettings& m) {
-      return std::ranges::count(m.devices, device.name) == 0;
-    });
-    Supervisor::Listener& listener = *this;
-    devices_.push_back(
-        std::make_unique<Supervisor>(device, placed, settings.supervision, host, listener));
-    for (const ModelSettings& model : placed)
-      models_.at(model.name)
-          .replicas.push_back(
-              {devices_.back().get(), std::ranges::count(model.fallback, device.name) > 0});
-  }
+    : host_(host), observers_(std::move(observers)) {
+  Reconfigure(settings);
 }
 
 absl::Time Pool::Advance() {
   while (true) {
     Agenda agenda(host_.Now());
+    AdvanceChanges();
+    TellDemand();
     AdvanceShutdown(agenda);
     if (changed_) ReplaceOutdated();
     for (const auto& device : devices_) device->Advance(agenda);
@@ -49,17 +37,11 @@ absl::Time Pool::Advance() {
   }
 }
 
-void Pool::SetModelFile(const std::string& model, const absl::StatusOr<std::string>& path) {
-  Model& entry = models_.at(model);
-  entry.file_problem = path.status();
-  for (const Replica& replica : entry.replicas)
-    replica.device->SetModelPath(model, path.value_or(""));
-  changed_ = true;
-}
-
 absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool generates, std::string request_id,
                                   std::shared_ptr<Caller> caller) {
   if (shutting_down()) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
+  if (!models_.contains(model) || models_.at(model).retired)
+    return Failure(Reason::kModelNotFound, "model ", Quoted(model), " has just been removed");
   Model& entry = models_.at(model);
   RETURN_IF_ERROR(Prospect(entry));
   int slots = 0;
@@ -75,7 +57,9 @@ absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool generates, std:
         absl::Seconds(1));
   }
   ++open;
-  jobs_.emplace(++last_ticket_, Job{&entry, generates, std::move(request_id), std::move(caller)});
+  jobs_.emplace(++last_ticket_, Job{&entry, generates, std::move(request_id), std::move(caller),
+                                    entry.next_file.has_value()});
+  if (entry.next_file) ++entry.held;
   return last_ticket_;
 }
 
@@ -114,7 +98,9 @@ void Pool::Close(Ticket ticket) {
   if (job.blame.crashes_alone() > 0) PinCrashesOn(job);
   Withdraw(ticket, job);
   --(job.generates ? job.model->generating : job.model->others);
-  needs_dispatch_ = needs_dispatch_ || shutting_down();
+  if (job.held) --job.model->held;
+  // The model may now be idle, or free to change.
+  needs_dispatch_ = true;
 }
 
 void Pool::Fail(Ticket ticket, const absl::Status& status) {

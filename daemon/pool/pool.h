@@ -16,11 +16,22 @@ namespace drover {
 
 // What the pool knows of a model as a whole.
 struct ModelStatus {
-  const ModelSettings* settings = nullptr;
+  std::shared_ptr<const ModelSettings> settings;
   v1::ModelState state = v1::MODEL_STATE_LOADING;
   absl::Status problem;        // Why it is unavailable.
   bool has_file = false;       // Or may yet get one: the store has reported no failure.
   DescriptionPtr description;  // Null until it has been loaded once.
+  bool pinned = true;
+  bool troubled = false;  // All of its devices have failed, and are being tried again.
+  int running = 0;
+  int waiting = 0;
+  double cache_use = 0;  // The share of its slots' tokens that running requests hold.
+
+  // What health asks of it.
+  bool InService() const {
+    return state == v1::MODEL_STATE_READY ||
+           (!pinned && state != v1::MODEL_STATE_UNAVAILABLE && !troubled);
+  }
 };
 
 // Admits requests, queues them, gives each to a worker, and moves it when that worker is lost.
@@ -47,14 +58,20 @@ class Pool final : private Supervisor::Listener {
     std::function<void()> on_change;
   };
 
-  // `settings` and `host` must outlive it.
+  // `host` must outlive it.
   Pool(const Settings& settings, Host& host, Observers observers);
 
   // Does what is due, and returns when it next has something to do.
   absl::Time Advance();
 
-  // Where the store put a model's file, or why it could not.
-  void SetModelFile(const std::string& model, const absl::StatusOr<std::string>& path);
+  // Where the store put a source, or why it could not.
+  void SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
+
+  // Drops no request. A model that is gone or must be loaded anew first serves those that it has,
+  // while later ones wait; and it serves on until the store has its new source.
+  void Reconfigure(const Settings& settings);
+  // Keeps the model loaded; or unloads it, and from then on loads it on demand.
+  absl::Status Pin(const std::string& model, bool pinned);
 
   // Admits a request, or refuses it at once. `generates` is false for one that needs no slot.
   absl::StatusOr<Ticket> Open(const std::string& model, bool generates, std::string request_id,
@@ -66,14 +83,18 @@ class Pool final : private Supervisor::Listener {
   // Cancels what the ticket is doing. The caller hears nothing more.
   void Close(Ticket ticket);
 
+  // Shows as unhealthy from now on, and serves as before.
+  void AnnounceShutdown() { changed_ = announced_ = true; }
   // Refuses new requests, fails those left after `grace`, and then stops the workers.
   void ShutDown(absl::Duration grace);
   // Every worker has stopped, or is stuck.
   bool HasShutDown() const;
 
-  // Null until the model has been loaded once.
-  DescriptionPtr DescriptionOf(const std::string& model) const {
-    return models_.at(model).description;
+  // Null until the model has been loaded once, and while it changes.
+  DescriptionPtr DescriptionOf(const std::string& model) const;
+  // Those in force. The model has a description, or an open ticket.
+  std::shared_ptr<const ModelSettings> SettingsOf(const std::string& model) const {
+    return models_.at(model).settings;
   }
   std::vector<ModelStatus> Models() const;
   v1::ListWorkersResponse Workers() const;
@@ -81,28 +102,36 @@ class Pool final : private Supervisor::Listener {
   absl::StatusOr<Supervisor*> FindDevice(std::string_view name);
   const std::vector<std::unique_ptr<Supervisor>>& devices() const { return devices_; }
   bool shutting_down() const { return shutdown_deadline_.has_value(); }
+  bool stopping() const { return announced_ || shutting_down(); }
 
  private:
   struct Replica {
     Supervisor* device;
-    bool fallback;
+    bool fallback = false;
     RecentPrompts recent;
     Pace pace;
   };
   struct Model {
-    const ModelSettings* settings;
+    std::shared_ptr<const ModelSettings> settings;
     std::vector<Replica> replicas;
     DescriptionPtr description;
     absl::Status file_problem;
     int generating = 0;  // Open tickets that need a slot.
     int others = 0;
+    bool pinned = true;
+    std::optional<ModelFile> file;
+    // A change that waits for its file, and then for the tickets that are not held.
+    std::shared_ptr<const ModelSettings> next;
+    std::optional<ModelFile> next_file;
+    int held = 0;
+    bool retired = false;  // It goes with its last ticket.
   };
   struct Job {
     Model* model;
     bool generates;
     std::string request_id;
     std::shared_ptr<Caller> caller;
-
+    bool held = false;  // It came during a change of its model, and waits for that.
     // Has no body while the job waits for a description. A Generate holds the reply so far.
     wire::Command command;
     std::string fingerprint;
@@ -120,10 +149,16 @@ class Pool final : private Supervisor::Listener {
   void Fail(Ticket ticket, const absl::Status& status);
   void AdvanceShutdown(Agenda& agenda);
 
+  // changes.cc: models and devices that come and go.
+  void PlaceModel(Model& model, bool reload);
+  void AdvanceChanges();
+  void TellDemand();
+
   // dispatch.cc: from the queue to a worker.
   void Dispatch();
   void Consider(Ticket ticket, Job& job);
   absl::Status Prospect(const Model& model) const;
+  static bool FallsBack(const Model& model);
   Replica* ChooseReplica(Job& job);
   void Place(Ticket ticket, Job& job, Replica& replica);
 
@@ -140,7 +175,7 @@ class Pool final : private Supervisor::Listener {
   void EmitFor(const Job& job, Supervisor& device, v1::EventKind kind, const std::string& message);
   void ReplaceOutdated();
 
-  const Settings& settings_;
+  Settings settings_;
   Host& host_;
   Observers observers_;
   std::vector<std::unique_ptr<Supervisor>> devices_;
@@ -152,6 +187,7 @@ class Pool final : private Supervisor::Listener {
   std::map<const Supervisor*, Ticket> isolated_;  // Workers that run one suspect, and nothing else.
   bool needs_dispatch_ = false;
   bool changed_ = true;
+  bool announced_ = false;
   absl::Time next_timeout_ = absl::InfiniteFuture();
   std::optional<absl::Time> shutdown_deadline_;
 };

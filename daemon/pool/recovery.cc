@@ -28,9 +28,11 @@ void Pool::OnCallReport(Ticket ticket, const wire::Report& report) {
     for (const wire::Token& token : progress.tokens())
       job.command.mutable_generate()->add_reply(token.id());
     if (!progress.tokens().empty()) {
-      if (const std::optional<absl::Time> last = std::exchange(job.last_token, host_.Now())) {
-        std::ranges::find(job.model->replicas, job.device, &Replica::device)
-            ->pace.Add(host_.Now() - *last, progress.tokens_size(), job.device->calls().Running());
+      const std::optional<absl::Time> last = std::exchange(job.last_token, host_.Now());
+      for (Replica& replica : job.model->replicas) {
+        if (last && replica.device == job.device)
+          replica.pace.Add(host_.Now() - *last, progress.tokens_size(),
+                           job.device->calls().Running());
       }
     }
     if (job.command.has_encode())

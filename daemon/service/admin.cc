@@ -50,15 +50,29 @@ void ListWorkers(const Runtime& runtime, Done<v1::ListWorkersResponse> done) {
 
 void CheckHealth(const Runtime& runtime, std::function<void(absl::Status)> done) {
   runtime.loop.Post([&pool = runtime.pool, done = std::move(done)] {
-    if (pool.shutting_down())
-      return done(Failure(Reason::kShuttingDown, "the daemon is shutting down"));
+    if (pool.stopping()) return done(Failure(Reason::kShuttingDown, "the daemon is shutting down"));
     for (const ModelStatus& model : pool.Models()) {
-      if (model.state == v1::MODEL_STATE_READY) continue;
+      if (model.InService()) continue;
       return done(
           Failure(Reason::kModelUnavailable, "model ", Quoted(model.settings->name),
                   model.state == v1::MODEL_STATE_LOADING ? " is loading" : " is unavailable"));
     }
     done(absl::OkStatus());
+  });
+}
+
+void Scrape(const Runtime& runtime, Done<std::string> done) {
+  runtime.loop.Post([runtime, done = std::move(done)] {
+    done(runtime.metrics.Scrape(runtime.pool.Models(), runtime.pool.Workers()));
+  });
+}
+
+void PinModel(const Runtime& runtime, const std::string& model, bool pinned,
+              Done<std::string> done) {
+  runtime.loop.Post([&pool = runtime.pool, name = runtime.catalog.Resolve(model), pinned,
+                     done = std::move(done)] {
+    const absl::Status status = name.ok() ? pool.Pin(*name, pinned) : name.status();
+    done(status.ok() ? name : status);
   });
 }
 

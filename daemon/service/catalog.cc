@@ -10,7 +10,8 @@
 namespace drover {
 
 absl::StatusOr<std::string> Catalog::Resolve(std::string_view wanted) const {
-  const std::vector<ModelSettings>& models = settings_.models;
+  const std::shared_ptr<const Settings> current = settings();
+  const std::vector<ModelSettings>& models = current->models;
   if (wanted.empty() && models.size() == 1) return models[0].name;
   for (const auto field : {&ModelSettings::name, &ModelSettings::source}) {
     for (const ModelSettings& model : models) {
@@ -28,17 +29,24 @@ absl::StatusOr<std::string> Catalog::Resolve(std::string_view wanted) const {
                    "model");
 }
 
-const ModelSettings& Catalog::SettingsOf(const std::string& model) const {
-  return *std::ranges::find(settings_.models, model, &ModelSettings::name);
+std::shared_ptr<const Settings> Catalog::settings() const {
+  const std::scoped_lock lock(settings_mutex_);
+  return settings_;
 }
 
-std::shared_ptr<const ChatFormat> Catalog::FormatOf(const std::string& model,
-                                                    const DescriptionPtr& description) {
-  const std::scoped_lock lock(mutex_);
-  auto& [known, format] = formats_[model];
-  if (known != description) {
+void Catalog::Replace(const Settings& settings) {
+  const std::scoped_lock lock(settings_mutex_);
+  settings_ = std::make_shared<const Settings>(settings);
+}
+
+std::shared_ptr<const ChatFormat> Catalog::FormatOf(
+    const std::shared_ptr<const ModelSettings>& model, const DescriptionPtr& description) {
+  const std::scoped_lock lock(formats_mutex_);
+  auto& [known_model, known, format] = formats_[model->name];
+  if (known != description || known_model != model) {
     known = description;
-    const ModelSettings& settings = SettingsOf(model);
+    known_model = model;
+    const ModelSettings& settings = *model;
     wire::ModelDescription described = *description;
     if (!settings.chat_template.empty()) described.set_chat_template(settings.chat_template);
     std::optional<ReasoningMarkers> markers;

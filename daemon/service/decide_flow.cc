@@ -146,6 +146,8 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
   void Answer() {
     response_.set_request_id(head().id);
     response_.set_model(head().model);
+    metrics().OnPrompt(head().model, response_.usage().prompt_tokens(),
+                       response_.usage().cached_tokens());
     Succeed(std::move(response_));
   }
 

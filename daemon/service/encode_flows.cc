@@ -62,6 +62,7 @@ class EncodeFlow : public WholeFlow<Response> {
     if (!report.last()) return;
     if (missing_ != 0)
       return this->End(Failure(Reason::kInternal, "the worker gave the wrong vectors"));
+    this->metrics().OnPrompt(this->head().model, response_.prompt_tokens(), 0);
     Complete(response_);
     this->Succeed(std::move(response_));
   }

@@ -33,11 +33,11 @@ Flow::Flow(const Runtime& runtime, RequestHead head, Work work)
 
 CancelHandle Flow::Start(const absl::Status& checked) {
   const absl::StatusOr<std::string> model = runtime_.catalog.Resolve(head_.model);
+  head_.model = model.value_or("");
   if (!model.ok() || !checked.ok()) {
     End(model.ok() ? checked : model.status());
     return [] {};
   }
-  head_.model = *model;
   runtime_.loop.Post([self = shared_from_this()] { self->Admit(); });
   return [weak = weak_from_this(), loop = &runtime_.loop] {
     if (const std::shared_ptr<Flow> self = weak.lock()) {
@@ -51,7 +51,7 @@ CancelHandle Flow::Start(const absl::Status& checked) {
 void Flow::Admit() {
   // What can never work is refused as such, also while the queue is full or the worker is down.
   if (const DescriptionPtr known = runtime_.pool.DescriptionOf(head_.model);
-      known && !Abilities(model_settings(), *known, nullptr).Can(work_)) {
+      known && !Abilities(*runtime_.pool.SettingsOf(head_.model), *known, nullptr).Can(work_)) {
     return OnDescribed(known);
   }
   const absl::StatusOr<Ticket> ticket =
@@ -63,8 +63,9 @@ void Flow::Admit() {
 
 void Flow::OnDescribed(const DescriptionPtr& model) {
   description_ = model;
+  settings_ = runtime_.pool.SettingsOf(head_.model);
   RunPrepared([this]() -> absl::StatusOr<wire::Command> {
-    format_ = runtime_.catalog.FormatOf(head_.model, description_);
+    format_ = runtime_.catalog.FormatOf(settings_, description_);
     RETURN_IF_ERROR(abilities().Check(work_, head_));
     return Prepare();
   });
@@ -81,12 +82,19 @@ void Flow::RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare) {
   });
 }
 
+void Flow::OnPlaced(const std::string& /*device*/, bool resumed) {
+  if (resumed) metrics().OnResume(head_.model);
+  if (wants_slot_ && !std::exchange(had_slot_, true)) metrics().OnQueueWait(head_.model, Elapsed());
+}
+
 void Flow::Run(wire::Command command) {
+  wants_slot_ = wire::TakesSlot(command.body_case());
   runtime_.pool.Run(ticket_, std::move(command), description_->fingerprint());
 }
 
 void Flow::OnFailed(const absl::Status& status) {
   if (Is(status, Reason::kResumeImpossible) && fresh_starts_++ < kMaxFreshStarts && StartOver()) {
+    metrics().OnResume(head_.model);
     return runtime_.pool.Describe(ticket_);
   }
   End(status);
@@ -95,6 +103,7 @@ void Flow::OnFailed(const absl::Status& status) {
 void Flow::End(const absl::Status& status) {
   if (ended_.exchange(true)) return;
   if (ticket_ != 0) runtime_.pool.Close(ticket_);
+  metrics().OnRequest(head_.model, status, Elapsed());
   if (!status.ok()) {
     // Messages about a request's own faults may quote it.
     const ReasonInfo& reason = ReasonOf(status);
@@ -102,13 +111,15 @@ void Flow::End(const absl::Status& status) {
                       reason.reason == Reason::kPoisonRequest;
     spdlog::log(ours ? spdlog::level::warn : spdlog::level::info, "request {} ended with {}{}",
                 head_.id, reason.name,
-                ours || runtime_.settings.log_prompts ? absl::StrCat(": ", status.message()) : "");
+                ours || runtime_.catalog.settings()->log_prompts
+                    ? absl::StrCat(": ", status.message())
+                    : "");
   }
   OnEnd(ForClient(status, head_.model));
 }
 
 void Flow::LogPrompt(std::string_view text) const {
-  if (runtime_.settings.log_prompts)
+  if (runtime_.catalog.settings()->log_prompts)
     spdlog::info("request {} prompt: {}", head_.id, Printable(text, kLoggedPromptBytes));
 }
 

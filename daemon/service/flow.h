@@ -6,6 +6,7 @@
 
 #include "daemon/host/event_loop.h"
 #include "daemon/host/task_pool.h"
+#include "daemon/metrics/metrics.h"
 #include "daemon/pool/pool.h"
 #include "daemon/service/abilities.h"
 #include "daemon/service/catalog.h"
@@ -14,11 +15,11 @@ namespace drover {
 
 // What requests run on. All of it outlives them.
 struct Runtime {
-  const Settings& settings;
   EventLoop& loop;
   Pool& pool;
   TaskPool& tasks;
   Catalog& catalog;
+  Metrics& metrics;
 };
 
 // The course that every request takes: admission, the model's description, preparing a command off
@@ -37,7 +38,7 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   virtual bool StartOver() { return true; }
   virtual void OnEnd(const absl::Status& status) = 0;
 
-  void OnPlaced(const std::string& /*device*/, bool /*resumed*/) override {}
+  void OnPlaced(const std::string& device, bool resumed) override;
   void Run(wire::Command command);
   // Calls `prepare` on a task thread, while the loop leaves the request's own state alone.
   void RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare);
@@ -46,7 +47,8 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   void LogPrompt(std::string_view text) const;
   void LogDone() const;
 
-  const ModelSettings& model_settings() const { return runtime_.catalog.SettingsOf(head_.model); }
+  const ModelSettings& model_settings() const { return *settings_; }
+  Metrics& metrics() const { return runtime_.metrics; }
   Abilities abilities() const { return {model_settings(), *description_, format_.get()}; }
   const RequestHead& head() const { return head_; }
   const wire::ModelDescription& description() const { return *description_; }
@@ -65,7 +67,10 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   Work work_;
   std::chrono::steady_clock::time_point arrived_ = std::chrono::steady_clock::now();
   Ticket ticket_ = 0;
+  std::shared_ptr<const ModelSettings> settings_;
   DescriptionPtr description_;
+  bool wants_slot_ = false;  // The command that was last run does.
+  bool had_slot_ = false;
   std::shared_ptr<const ChatFormat> format_;
   int fresh_starts_ = 0;
   std::atomic<bool> ended_ = false;

@@ -28,6 +28,7 @@ class GenerateFlow final : public PromptFlow {
 
  private:
   void OnPlaced(const std::string& device, bool resumed) override {
+    Flow::OnPlaced(device, resumed);
     finish_.set_device(device);
     if (resumed) finish_.set_resumes(finish_.resumes() + 1);
     if (pipeline_ && !finish_.timings().has_queued())
@@ -84,12 +85,16 @@ class GenerateFlow final : public PromptFlow {
     if (!std::exchange(started_, true)) {
       finish_.mutable_usage()->set_cached_tokens(
           std::min(report.progress().cached(), finish_.usage().prompt_tokens()));
+      metrics().OnPrompt(head().model, finish_.usage().prompt_tokens(),
+                         finish_.usage().cached_tokens());
     }
+    const int before = pipeline.tokens();
     for (const wire::Token& token : report.progress().tokens()) {
       if (pipeline.tokens() == 0)
         SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_first_token());
       pipeline.Push(token, unsent_);
     }
+    Count(pipeline.tokens() - before, before == 0);
     if (pipeline.finished()) {
       pipeline.Describe(finish_);
       // A server's own counts hold unless a stop string ended the reply before it did.
@@ -110,6 +115,18 @@ class GenerateFlow final : public PromptFlow {
       End(Failure(Reason::kClientTooSlow,
                   "the client stopped reading, and its buffer is full (stream_buffer)"));
     }
+  }
+
+  void Count(int tokens, bool first) {
+    if (tokens == 0) return;
+    const absl::Duration now = Elapsed();
+    metrics().OnTokens(head().model, tokens);
+    if (first) {
+      metrics().OnFirstToken(head().model, now);
+    } else {
+      metrics().OnTokenGap(head().model, (now - last_token_) / tokens);
+    }
+    last_token_ = now;
   }
 
   bool StartOver() override {
@@ -144,6 +161,7 @@ class GenerateFlow final : public PromptFlow {
   bool started_ = false;
   Delta unsent_;
   bool sent_ = false;
+  absl::Duration last_token_;
   v1::Finish finish_;
 };
 

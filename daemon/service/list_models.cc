@@ -19,7 +19,7 @@ v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
   if (description.output() == wire::OUTPUT_EMBEDDING) model.set_dimensions(description.width());
   *model.mutable_labels() = description.labels();
   const std::shared_ptr<const ChatFormat> format =
-      catalog.FormatOf(model.name(), status.description);
+      catalog.FormatOf(status.settings, status.description);
   for (const v1::Capability capability :
        Abilities(*status.settings, description, format.get()).List())
     model.add_capabilities(capability);

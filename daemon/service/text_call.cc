@@ -1,5 +1,6 @@
 #include "daemon/service/text_call.h"
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "daemon/chat/flatten.h"
 #include "daemon/service/plan.h"
@@ -124,6 +125,11 @@ absl::StatusOr<TextCall> PrepareTextCall(const GenerateRequest& request, bool se
   ASSIGN_OR_RETURN(*prepared.call.mutable_plan(),
                    MakePlan(request.chat.sampling(), 0, model, format));
   if (request.raw) {
+    // Markers are the caller's to write here, but not those by which the reply is found.
+    for (const std::string& marker : settings.profile.markers()) {
+      if (absl::StrContains(request.raw->text, marker))
+        return BadParam("prompt", "may not hold ", Quoted(marker), " for this model");
+    }
     prepared.call.set_text(request.raw->text);
   } else {
     RETURN_IF_ERROR(AddMessages(request.chat, settings, model.input(), format, prepared.call));

@@ -6,9 +6,12 @@
 #include <set>
 #include <sstream>
 
+#include <fstream>
+#include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "daemon/store/files.h"
 #include "daemon/store/selection.h"
+#include "process/proc.h"
 #include "process/run.h"
 #include "status/failure.h"
 #include "status/macros.h"
@@ -20,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kDefaultLink = "default";
+constexpr std::string_view kFormat = "1";
 constexpr absl::Duration kLongestStep = absl::Hours(6);
 
 bool IsPlainFile(const ModelReference& reference) {
@@ -98,11 +102,13 @@ std::optional<fs::path> Store::Find(const ModelReference& reference) const {
 bool Store::NeedsFetch(const ModelReference& reference) const { return !Find(reference); }
 
 absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
-                                        const FetchControl& control) const {
+                                        const FetchControl& control, Footprint* footprint) const {
+  if (!IsPlainFile(reference)) RETURN_IF_ERROR(CheckFormat(/*mark=*/false));
   if (NeedsFetch(reference)) {
     if (reference.repo.empty()) RETURN_IF_ERROR(CheckImportable(reference.path));
     const fs::path home = HomeOf(reference);
     ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
+    RETURN_IF_ERROR(CheckFormat(/*mark=*/true));
     if (NeedsFetch(reference)) {
       ASSIGN_OR_RETURN(const std::string quant, reference.repo.empty()
                                                     ? ImportFolder(reference, control)
@@ -118,8 +124,57 @@ absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
         Reason::kModelInvalid, file->string(),
         " does not exist; a model is a GGUF file, a folder of safetensors, or hf:OWNER/REPO");
   }
-  RETURN_IF_ERROR(RunWorker({"inspect", *file}, "", control).status());
+  ASSIGN_OR_RETURN(const std::string sizes, RunWorker({"inspect", *file}, "", control));
+  if (footprint != nullptr)
+    std::istringstream(sizes) >> footprint->weight_bytes >> footprint->token_bytes >>
+        footprint->trained_context;
   return *file;
+}
+
+absl::Status Store::CheckFormat(bool mark) const {
+  const fs::path file = root_ / "format";
+  const std::string found(absl::StripAsciiWhitespace(ReadSmallFile(file)));
+  if (found.empty() && mark && !(std::ofstream(file) << kFormat << '\n' << std::flush))
+    return DiskError("write", file, errno);
+  if (found.empty() || found == kFormat) return absl::OkStatus();
+  return Failure(Reason::kStoreFailed, "the store ", root_.string(), " has format ", Quoted(found),
+                 ", and this release reads format ", kFormat,
+                 "; upgrade Drover, or name another store");
+}
+
+absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
+                                       const std::vector<ModelReference>& in_use) const {
+  RETURN_IF_ERROR(CheckFormat(/*mark=*/false));
+  const fs::path home = HomeOf(reference);
+  std::error_code error;
+  if (!fs::is_directory(home / reference.quant, error))
+    return Failure(Reason::kModelNotFound, "the store has no ", reference.repo,
+                   reference.quant.empty() ? "" : ":", reference.quant);
+  const Fd lock(open(home.c_str(), O_RDONLY | O_CLOEXEC));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
+    return Failure(Reason::kModelInUse, reference.repo, " is being downloaded");
+  const std::string inside = (home / reference.quant / "").string();
+  for (const ModelReference& used : in_use) {
+    if (Find(used).value_or("").string().starts_with(inside))
+      return Failure(Reason::kModelInUse,
+                     "the settings name this model; take it out of them and reload first");
+  }
+  // Out of sight first, so that what a kill leaves does not look like a model.
+  const fs::path bin = home / ".removed";
+  fs::remove_all(bin, error);
+  RETURN_IF_ERROR(MakeFolder(bin));
+  for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(home), {})) {
+    const bool doomed = reference.quant.empty() || entry.filename() == reference.quant ||
+                        fs::read_symlink(entry, error) == reference.quant;
+    if (doomed && entry != bin && rename(entry.c_str(), (bin / entry.filename()).c_str()) != 0)
+      return DiskError("delete", entry, errno);
+  }
+  uint64_t bytes = 0;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(bin))
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  fs::remove_all(bin);
+  fs::remove(home, error);
+  return bytes;
 }
 
 absl::StatusOr<std::string> Store::ImportFolder(const ModelReference& reference,

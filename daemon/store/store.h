@@ -10,6 +10,13 @@
 
 namespace drover {
 
+// What a model takes when it is loaded.
+struct Footprint {
+  uint64_t weight_bytes = 0;
+  uint64_t token_bytes = 0;  // Of cache.
+  uint64_t trained_context = 0;
+};
+
 // Turns model references into GGUF files, downloading and importing as needed. docs/models.md has
 // the layout. A model's folder appears whole or not at all. Safe on any thread, and beside other
 // daemons with the same store.
@@ -19,12 +26,19 @@ class Store {
 
   // Blocks. Uses the network only for a model that the store lacks.
   absl::StatusOr<std::filesystem::path> Resolve(const ModelReference& reference,
-                                                const FetchControl& control) const;
+                                                const FetchControl& control,
+                                                Footprint* footprint = nullptr) const;
+  // Deletes a hub model's quantization, or with none named all of it, unless one of `in_use` is
+  // among that. Returns the bytes that are freed.
+  absl::StatusOr<uint64_t> Remove(const ModelReference& reference,
+                                  const std::vector<ModelReference>& in_use) const;
 
   // Whether Resolve() would take long.
   bool NeedsFetch(const ModelReference& reference) const;
 
  private:
+  // Refuses the store of a later release. With `mark`, gives a new store its version.
+  absl::Status CheckFormat(bool mark) const;
   std::filesystem::path HomeOf(const ModelReference& reference) const;
   std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
   // Both return the quantization that they chose.

@@ -27,6 +27,8 @@ class RestartPolicy {
 
   explicit RestartPolicy(const Supervision& rules) : rules_(rules) {}
 
+  void SetRules(const Supervision& rules) { rules_ = rules; }
+
   Verdict OnCrash(uint64_t crash, absl::Time now, double random, bool had_requests = false);
   // The crash turned out to be a request's fault.
   void Pardon(uint64_t crash);

@@ -15,6 +15,8 @@ bool Answers(const wire::Report& report, wire::Command::BodyCase kind) {
       return report.has_probed();
     case wire::Command::kLoad:
       return report.has_error() || report.has_loaded();
+    case wire::Command::kUnload:
+      return report.body_case() == wire::Report::BODY_NOT_SET;
     case wire::Command::kTokenize:
       return report.has_error() || report.has_tokenized();
     case wire::Command::kDetokenize:
@@ -64,6 +66,10 @@ int CallLedger::Running(const std::string* model) const {
   return static_cast<int>(std::ranges::count_if(open_, [&](const auto& entry) {
     return wire::TakesSlot(entry.second.kind) && (model == nullptr || entry.second.model == *model);
   }));
+}
+
+bool CallLedger::Uses(const std::string& model) const {
+  return std::ranges::any_of(open_, [&](const auto& entry) { return entry.second.model == model; });
 }
 
 std::vector<Ticket> CallLedger::Tickets() const {

@@ -37,6 +37,7 @@ class CallLedger {
   int Count(wire::Command::BodyCase kind) const;
   // The calls that hold a slot, of one model or of any.
   int Running(const std::string* model = nullptr) const;
+  bool Uses(const std::string& model) const;
   std::vector<Ticket> Tickets() const;
 
  private:

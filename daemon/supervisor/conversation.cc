@@ -55,23 +55,10 @@ void Supervisor::CheckMemory(Run& run, Agenda& agenda) {
 }
 
 void Supervisor::LoadAndProbe(Run& run, Agenda& agenda) {
-  if (PlacedModel* model = models_.NextToLoad(/*busy=*/!calls_.open().empty(), agenda)) {
-    model->stage = PlacedModel::kLoading;
-    model->load_started = agenda.now();
-    run.watchdog.OnLoadStarted(absl::Milliseconds(model->settings.profile.start_timeout()));
-    wire::Command command;
-    command.set_model(model->settings.name);
-    command.mutable_load()->set_path(model->path);
-    command.mutable_load()->set_slots(model->settings.slots);
-    command.mutable_load()->set_context(model->settings.context);
-    command.mutable_load()->set_pooling(model->settings.pooling);
-    command.mutable_load()->set_decide_only(model->settings.decide_only);
-    if (model->settings.engine != "llama")
-      *command.mutable_load()->mutable_profile() = model->settings.profile;
-    Call(0, command);
-  }
+  MoveModels(run, agenda);
   for (PlacedModel& model : models_.all()) {
-    if (model.stage == PlacedModel::kReady && agenda.Due(model.last_used + rules_.probe_interval)) {
+    if (model.stage == PlacedModel::kReady && !model.leaving &&
+        agenda.Due(model.last_used + rules_.probe_interval)) {
       model.last_used = agenda.now();
       SendProbe(model.settings.name);
     }
@@ -122,6 +109,12 @@ void Supervisor::OnProcessReport(Run& run, const wire::Report& report) {
     run.greeted = true;
   } else if (report.has_opened() && state_ == lifecycle::State::kStarting) {
     description_ = Printable(report.opened(), 200);
+    device_memory_ = report.device_memory();
+    // With no model to run, opening is all that it can show.
+    if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) {
+      quarantine_ = Quarantine::kNone;
+      recovering_ = false;
+    }
     Apply(lifecycle::Event::kOpened);
   } else if (!report.has_heartbeat()) {
     Fault("sent a frame that belongs to no request");
@@ -133,12 +126,18 @@ void Supervisor::OnOwnReport(Run& run, PlacedModel& model, const wire::Report& r
     const std::string error = Printable(report.error());
     models_.OnLoadFailed(model, error, host_.Now(), host_.Random());
     Emit(v1::EVENT_KIND_MODEL_FAILED, error, model.settings.name);
+  } else if (model.stage == PlacedModel::kUnloading) {
+    model.stage = PlacedModel::kAbsent;
+    model.leaving = false;
+    model.wanted_since = host_.Now();
+    Emit(v1::EVENT_KIND_MODEL_UNLOADED, "unloaded", model.settings.name);
   } else if (report.has_loaded()) {
     model.stage = PlacedModel::kProbing;
     model.description = std::make_shared<wire::ModelDescription>(report.loaded());
     SendProbe(model.settings.name);
   } else if (report.has_probed() && model.stage == PlacedModel::kProbing) {
     models_.OnReady(model, host_.Now());
+    recovering_ = false;
     run.ready_since = run.ready_since.value_or(host_.Now());
     quarantine_ = Quarantine::kNone;
     Emit(v1::EVENT_KIND_MODEL_READY,

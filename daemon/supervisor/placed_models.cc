@@ -9,7 +9,8 @@ namespace drover {
 namespace {
 
 bool IsLoading(const PlacedModel& model) {
-  return model.stage == PlacedModel::kLoading || model.stage == PlacedModel::kProbing;
+  return model.stage == PlacedModel::kLoading || model.stage == PlacedModel::kProbing ||
+         model.stage == PlacedModel::kUnloading;
 }
 
 void ClearFailures(PlacedModel& model) {
@@ -20,6 +21,14 @@ void ClearFailures(PlacedModel& model) {
 }
 
 }  // namespace
+
+uint64_t PlacedModel::Bytes() const {
+  if (settings.memory > 0) return settings.memory;
+  const uint64_t context = settings.context > 0
+                               ? settings.context
+                               : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
+  return file.weight_bytes + file.token_bytes * context * settings.slots;
+}
 
 PlacedModels::PlacedModels(const Supervision& rules, const std::vector<ModelSettings>& models)
     : rules_(rules) {
@@ -33,6 +42,12 @@ const PlacedModel& PlacedModels::Get(const std::string& name) const {
 
 PlacedModel& PlacedModels::Get(const std::string& name) {
   return models_[&std::as_const(*this).Get(name) - models_.data()];
+}
+
+PlacedModel* PlacedModels::Find(const std::string& name) {
+  const auto found = std::ranges::find_if(
+      models_, [&](const PlacedModel& model) { return model.settings.name == name; });
+  return found == models_.end() ? nullptr : &*found;
 }
 
 const PlacedModel* PlacedModels::Loading() const {
@@ -54,22 +69,27 @@ PlacedModel* PlacedModels::NextToLoad(bool busy, Agenda& agenda) {
   if (Loading() != nullptr) return nullptr;
   PlacedModel* next = nullptr;
   for (PlacedModel& model : models_) {
-    if (model.stage != PlacedModel::kAbsent || model.path.empty()) continue;
+    if (model.stage != PlacedModel::kAbsent || model.file.path.empty() || !model.wanted() ||
+        !model.misfit.empty())
+      continue;
     if ((busy && model.crashes > 0) || !agenda.Due(model.retry_at)) continue;
-    if (next == nullptr || model.failures < next->failures) next = &model;
+    if (next == nullptr || std::pair(model.failures, model.wanted_since) <
+                               std::pair(next->failures, next->wanted_since))
+      next = &model;
   }
   return next;
 }
 
 void PlacedModels::OnReady(PlacedModel& model, absl::Time now) {
   model.stage = PlacedModel::kReady;
-  model.last_used = now;
+  model.last_used = model.ready_at = model.idle_since = now;
   ClearFailures(model);
 }
 
 void PlacedModels::OnLoadFailed(PlacedModel& model, std::string error, absl::Time now,
                                 double random) {
   model.stage = PlacedModel::kAbsent;
+  model.leaving = false;
   model.error = std::move(error);
   model.retry_at = now + BackoffDelay(++model.failures + 1, rules_.backoff_initial,
                                       rules_.quarantine_retry, random);
@@ -77,7 +97,7 @@ void PlacedModels::OnLoadFailed(PlacedModel& model, std::string error, absl::Tim
 
 const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   const auto model = std::ranges::find_if(models_, IsLoading);
-  if (model == models_.end()) return nullptr;
+  if (model == models_.end() || model->stage == PlacedModel::kUnloading) return nullptr;
   // With no other model that works, or may, the device is as likely a cause, and its own backoff
   // and quarantine apply.
   const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
@@ -98,6 +118,7 @@ void PlacedModels::UnloadAll() {
   for (PlacedModel& model : models_) {
     model.stage = PlacedModel::kAbsent;
     model.description.reset();
+    model.leaving = false;
   }
 }
 

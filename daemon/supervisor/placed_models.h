@@ -12,17 +12,38 @@ namespace drover {
 
 using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
 
+// Where a model is, and what it takes when it is loaded.
+struct ModelFile {
+  std::string path;
+  uint64_t weight_bytes = 0;
+  uint64_t token_bytes = 0;
+  uint64_t trained_context = 0;
+};
+
 // A model on one device.
 struct PlacedModel {
-  enum Stage { kAbsent, kLoading, kProbing, kReady };
+  enum Stage { kAbsent, kLoading, kProbing, kReady, kUnloading };
+
+  // One that failed gets no requests, so only another try can show that it works.
+  bool wanted() const { return !removed && (pinned || in_demand || !error.empty()); }
+  uint64_t Bytes() const;
 
   ModelSettings settings;
-  std::string path;  // Empty until the store has the file.
+  ModelFile file;  // Its path is empty until the store has it.
   bool fetch_failed = false;
   Stage stage = kAbsent;
   DescriptionPtr description;  // From kProbing on.
   absl::Time load_started;
   absl::Time last_used;
+
+  bool pinned = true;
+  bool in_demand = false;  // Some request is open for it.
+  bool leaving = false;    // It takes no more calls, and is unloaded when it has none.
+  bool removed = false;    // And then forgotten.
+  std::string misfit;      // Why it can never have room, if that is so.
+  absl::Time wanted_since = absl::InfinitePast();
+  absl::Time idle_since;
+  absl::Time ready_at;
 
   // Since it was last ready.
   int failures = 0;
@@ -41,13 +62,16 @@ class PlacedModels {
   const std::vector<PlacedModel>& all() const { return models_; }
   PlacedModel& Get(const std::string& name);
   const PlacedModel& Get(const std::string& name) const;
+  PlacedModel* Find(const std::string& name);
+  // Or unloading.
   const PlacedModel* Loading() const;
   bool AnyReady() const;
   // After one crash in a model's load, a request may as well have been the cause. So the second try
   // has the worker to itself, for up to `stall_timeout`.
   absl::Time ReservedUntil() const;
 
-  // Null if there is nothing to load now. With `busy`, the worker has requests to lose.
+  // Null if there is nothing to load now; room is not considered. With `busy`, the worker has
+  // requests to lose.
   PlacedModel* NextToLoad(bool busy, Agenda& agenda);
 
   void OnReady(PlacedModel& model, absl::Time now);

@@ -10,7 +10,8 @@
 namespace drover {
 
 bool Supervisor::Serves(const std::string& model) const {
-  return state_ == lifecycle::State::kRunning && models_.Get(model).stage == PlacedModel::kReady;
+  return state_ == lifecycle::State::kRunning && models_.Get(model).stage == PlacedModel::kReady &&
+         !models_.Get(model).leaving;
 }
 
 absl::Status Supervisor::Prospect(const std::string& model) const {
@@ -20,6 +21,8 @@ absl::Status Supervisor::Prospect(const std::string& model) const {
     return WithRetryAfter(Failure(Reason::kNoWorker, "the worker of device ", name(), " is stuck"),
                           rules_.kill_timeout);
   }
+  if (const std::string& misfit = models_.Get(model).misfit; !misfit.empty())
+    return Failure(Reason::kModelTooLarge, misfit);
   if (const PlacedModel& placed = models_.Get(model); !placed.error.empty()) {
     return WithRetryAfter(Failure(Reason::kModelUnavailable, placed.error), hint(placed.retry_at));
   }
@@ -41,9 +44,14 @@ v1::WorkerState Supervisor::State() const {
     case lifecycle::State::kStarting:
       return v1::WORKER_STATE_STARTING;
     case lifecycle::State::kRunning:
-      if (models_.AnyReady()) return v1::WORKER_STATE_READY;
+      if (models_.AnyReady() || std::ranges::none_of(models_.all(), [](const PlacedModel& m) {
+            return m.pinned && !m.removed;
+          }))
+        return v1::WORKER_STATE_READY;
       return std::ranges::any_of(models_.all(),
-                                 [](const PlacedModel& m) { return m.error.empty(); })
+                                 [](const PlacedModel& m) {
+                                   return m.pinned && m.error.empty() && m.misfit.empty();
+                                 })
                  ? v1::WORKER_STATE_STARTING
                  : v1::WORKER_STATE_NO_MODEL;
     case lifecycle::State::kDraining:
@@ -67,6 +75,7 @@ v1::Worker Supervisor::Status() const {
   worker.set_last_exit(last_exit_);
   worker.set_running_requests(calls_.Running());
   worker.set_late_frames(late_frames_);
+  worker.set_memory_budget(Budget());
   if (run_ && !run_->is_reset) {
     worker.set_pid(run_->process->pid());
     worker.set_memory_bytes(run_->process->MemoryBytes());
@@ -75,10 +84,13 @@ v1::Worker Supervisor::Status() const {
   if (state_ == lifecycle::State::kWaiting)
     SetProtoSpan(start_at_ - host_.Now(), *worker.mutable_next_start());
   for (const PlacedModel& placed : models_.all()) {
+    if (placed.removed) continue;
     v1::WorkerModel& model = *worker.add_models();
+    model.set_on_demand(!placed.pinned);
+    model.set_memory_bytes(placed.Bytes());
     model.set_name(placed.settings.name);
     model.set_ready(placed.stage == PlacedModel::kReady);
-    model.set_error(placed.error);
+    model.set_error(placed.misfit.empty() ? placed.error : placed.misfit);
     model.set_slots(placed.settings.slots);
   }
   return worker;

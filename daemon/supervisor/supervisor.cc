@@ -17,6 +17,7 @@ Supervisor::Supervisor(DeviceSettings device, const std::vector<ModelSettings>& 
 void Supervisor::Advance(Agenda& agenda) {
   using enum lifecycle::State;
   using enum lifecycle::Event;
+  CheckFit();
   // A state that is entered here has deadlines of its own, so go on until nothing changes.
   for (bool changed = true; changed;) {
     const std::pair before(state_, starts_);
@@ -111,6 +112,7 @@ void Supervisor::Kill() {
   if (!run_->fault && run_->over_memory)
     run_->fault = "went over its memory_limit of " + FormatBytes(device_.memory_limit);
   if (run_->fault) {
+    recovering_ = true;
     v1::Crash& crash = history_.Begin(name(), run_->process ? run_->process->pid() : 0,
                                       *run_->fault, host_.WallTime());
     // A drain for memory that runs out of time is no request's fault.

@@ -43,19 +43,26 @@ class Supervisor final : private ProcessListener {
 
   const std::string& name() const { return device_.name; }
   const PlacedModel& model(const std::string& name) const { return models_.Get(name); }
-  // An empty path means that the store could not get the model.
-  void SetModelPath(const std::string& model, const std::string& path) {
-    models_.Get(model).path = path;
-    models_.Get(model).fetch_failed = path.empty();
-  }
+  // With no file, the store could not get the model.
+  void SetModelFile(const std::string& model, const std::optional<ModelFile>& file);
+  // Adds the model, or gives it new settings. With `reload`, what is loaded of it is replaced.
+  void Place(const ModelSettings& settings, bool reload);
+  // It is unloaded once its calls have ended.
+  void Remove(const std::string& model);
+  bool HasModels() const { return !models_.all().empty(); }
+  void Pin(const std::string& model, bool pinned);
+  void Unload(const std::string& model);
+  void SetDemand(const std::string& model, bool in_demand);
+  // Takes the changed rules too. Its worker is replaced only if it would have started otherwise.
+  void Reconfigure(const DeviceSettings& device, absl::Duration model_turn);
 
   // Whether it takes calls for the model now.
   bool Serves(const std::string& model) const;
   // OK if it does, or soon may. Otherwise why a request should not wait for it.
   absl::Status Prospect(const std::string& model) const;
-  // It has lost a worker, or given up on the model.
+  // It has given up on the model, or has not got back to where it was before a crash.
   bool HasFailed(const std::string& model) const {
-    return !Serves(model) && (history_.last_id() > 0 || !Prospect(model).ok());
+    return !Serves(model) && (recovering_ || !Prospect(model).ok());
   }
   const CallLedger& calls() const { return calls_; }
   bool IsLoading() const { return models_.Loading() != nullptr; }
@@ -109,6 +116,9 @@ class Supervisor final : private ProcessListener {
   void AdvanceWorker(Run& run, Agenda& agenda);
   void CheckMemory(Run& run, Agenda& agenda);
   void LoadAndProbe(Run& run, Agenda& agenda);
+  void MoveModels(Run& run, Agenda& agenda);
+  void CheckFit();
+  uint64_t Budget() const;
   void SendProbe(const std::string& model);
   void OnProcessReport(Run& run, const wire::Report& report);
   void OnOwnReport(Run& run, PlacedModel& model, const wire::Report& report);
@@ -127,12 +137,15 @@ class Supervisor final : private ProcessListener {
   lifecycle::State state_ = lifecycle::State::kWaiting;
   absl::Time entered_;  // When state_ was.
   bool enabled_ = true;
+  bool recovering_ = false;
   std::unique_ptr<Run> run_;
   absl::Time start_at_ = absl::InfinitePast();
   enum class Quarantine { kNone, kBeforeReset, kAfterReset } quarantine_ = Quarantine::kNone;
 
   v1::WorkerState published_ = v1::WORKER_STATE_UNSPECIFIED;
   std::string description_;
+  uint64_t device_memory_ = 0;
+  absl::Duration model_turn_ = Limits().model_turn;
   std::string last_exit_;
   int starts_ = 0;
   uint64_t late_frames_ = 0;

@@ -58,6 +58,14 @@ TEST(Flags, OnlyLocalAddressesAreAllowedByDefault) {
   }
 }
 
+TEST(Flags, KeysOpenAnAddressAndAReloadCannotTakeThemAway) {
+  const Settings open =
+      Must(FromFlags({"--model", "m", "--http", "0.0.0.0:1", "--keys-file", "keys"}));
+  Settings next = Must(FromFlags({"--model", "m"}));
+  EXPECT_THAT(ErrorOf(KeepWhatNeedsRestart(open, next)),
+              HasSubstr("0.0.0.0:1 is not a loopback address"));
+}
+
 TEST(Flags, BadValuesAreNamed) {
   EXPECT_THAT(ErrorOf(FromFlags({})), HasSubstr("no model to serve"));
   EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--slots", "0"})), HasSubstr("--slots"));
@@ -170,6 +178,8 @@ TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
   const Settings shown = Must(Read(uncommented + "[[device]]\nname = 'cpu1'"));
   const Settings defaults;
   EXPECT_EQ(shown.grpc, defaults.grpc);
+  EXPECT_EQ(shown.http, defaults.http);
+  EXPECT_EQ(shown.models.at(0).idle_unload, ModelSettings().idle_unload);
   EXPECT_EQ(shown.limits, defaults.limits);
   EXPECT_EQ(shown.supervision, defaults.supervision);
   EXPECT_EQ(shown.models.at(0).slots, ModelSettings().slots);

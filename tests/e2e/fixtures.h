@@ -68,6 +68,11 @@ class Served : public testing::Test {
     return ModelConfig(dir / name, keys);
   }
 
+  // Writes the daemon's config anew.
+  void Rewrite(const std::string& config) {
+    dir.Write("drover.toml", "store = 'store'\n" + config);
+  }
+
   HttpClient Http() { return HttpClient(daemon().http_address()); }
   Daemon& daemon() { return *daemon_; }
   const Client& client() { return daemon_->client(); }

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "process/cpus.h"
+#include "process/proc.h"
 #include "status/macros.h"
 #include "text/utf8.h"
 #include "worker/llama/encoder.h"
@@ -19,7 +20,7 @@
 namespace drover {
 namespace {
 
-constexpr int kDefaultContext = 4096;
+using wire::kDefaultContext;
 
 enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_file) {
   if (setting == "mean") return LLAMA_POOLING_TYPE_MEAN;
@@ -43,6 +44,15 @@ class LlamaEngine final : public Engine {
         absl::StrCat(ggml_backend_dev_name(device_), " (",
                      absl::StripAsciiWhitespace(ggml_backend_dev_description(device_)), "), ",
                      threads_, threads_ == 1 ? " thread" : " threads"));
+  }
+
+  uint64_t DeviceMemory() const override {
+    size_t free = 0;
+    size_t total = 0;
+    ggml_backend_dev_memory(device_, &free, &total);
+    const uint64_t limit =
+        ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU ? CgroupMemoryLimit() : 0;
+    return limit > 0 ? std::min<uint64_t>(limit, total) : total;
   }
 
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {

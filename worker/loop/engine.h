@@ -45,6 +45,8 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual std::string DescribeDevice() const = 0;
+  // In bytes, or 0 if it is not known.
+  virtual uint64_t DeviceMemory() const { return 0; }
 
   // Runs on the loading thread, beside other models' steps.
   virtual absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) = 0;

@@ -35,6 +35,7 @@ class Worker {
     if (!engine.ok()) ExitWorker(1, engine.status().message());
     engine_ = *std::move(engine);
     report.set_opened(engine_->DescribeDevice());
+    report.set_device_memory(engine_->DeviceMemory());
     outbox_.Send(report);
     std::thread([this] { stepper_.Run(); }).detach();
     std::thread([this] { AnswerAll(loads_, loading_); }).detach();
@@ -60,12 +61,12 @@ class Worker {
   }
 
   void Route(wire::Command command) {
-    if (command.has_load()) return loads_.Put({std::move(command)});
+    if (command.has_load() || command.has_unload()) return loads_.Put({std::move(command)});
     if (command.has_cancel()) {
       texts_.DropIf([&](const Task& task) { return task.command.id() == command.id(); });
       return stepper_.Put({std::move(command)});
     }
-    EngineModel* model = FindModel(command.model());
+    const std::shared_ptr<EngineModel> model = FindModel(command.model());
     if (model == nullptr) {
       outbox_.Send(ErrorReport(command.id(), absl::NotFoundError("the model is not loaded")));
     } else if (command.has_tokenize() || command.has_detokenize()) {
@@ -75,10 +76,10 @@ class Worker {
     }
   }
 
-  EngineModel* FindModel(const std::string& name) {
+  std::shared_ptr<EngineModel> FindModel(const std::string& name) {
     const std::scoped_lock lock(models_mutex_);
     const auto found = models_.find(name);
-    return found == models_.end() ? nullptr : found->second.get();
+    return found == models_.end() ? nullptr : found->second;
   }
 
   [[noreturn]] void Beat(std::chrono::milliseconds interval) {
@@ -109,6 +110,8 @@ class Worker {
       ASSIGN_OR_RETURN(*report.mutable_tokenized(), task.model->Tokenize(command.tokenize()));
     } else if (command.has_detokenize()) {
       ASSIGN_OR_RETURN(*report.mutable_detokenized(), task.model->Detokenize(command.detokenize()));
+    } else if (command.has_unload()) {
+      Unload(command.model());
     } else {
       ASSIGN_OR_RETURN(std::unique_ptr<EngineModel> model, engine_->Load(command.load()));
       *report.mutable_loaded() = model->Describe();
@@ -116,6 +119,18 @@ class Worker {
       models_.emplace(command.model(), std::move(model));
     }
     return absl::OkStatus();
+  }
+
+  void Unload(const std::string& name) {
+    const std::shared_ptr<EngineModel> model = FindModel(name);
+    {
+      const std::scoped_lock lock(models_mutex_);
+      models_.erase(name);
+    }
+    // The other threads may still be at a cancelled call. It is freed here, where that stops no
+    // step.
+    while (model.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::atomic_thread_fence(std::memory_order_acquire);
   }
 
   int fd_;
@@ -128,7 +143,7 @@ class Worker {
   Pulse tokenizing_;
   std::unique_ptr<Engine> engine_;
   std::mutex models_mutex_;
-  std::map<std::string, std::unique_ptr<EngineModel>> models_;
+  std::map<std::string, std::shared_ptr<EngineModel>> models_;
 };
 
 }  // namespace

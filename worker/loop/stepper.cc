@@ -7,7 +7,7 @@ void Stepper::Run() {
     const std::list<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
     pulse_.busy = true;
     for (const Task& task : tasks) Apply(task);
-    std::erase_if(busy_, [](const EngineModel* model) { return !model->Busy(); });
+    std::erase_if(busy_, [](const auto& entry) { return !entry.second->Busy(); });
     if (!busy_.empty()) StepNextModel();
     pulse_.busy = false;
   }
@@ -32,16 +32,17 @@ void Stepper::Apply(const Task& task) {
              !status.ok()) {
     outbox_.Send(ErrorReport(id, status));
   } else {
-    calls_.emplace(id, Call{task.model});
-    busy_.insert(task.model);
+    calls_.emplace(id, Call{task.model.get()});
+    busy_.emplace(task.model.get(), task.model);
   }
 }
 
 void Stepper::StepNextModel() {
   const auto next = busy_.upper_bound(last_stepped_);
-  last_stepped_ = next == busy_.end() ? *busy_.begin() : *next;
+  EngineModel& model = *(next == busy_.end() ? busy_.begin() : next)->second;
+  last_stepped_ = &model;
   std::vector<wire::Report> reports;
-  const absl::Status status = last_stepped_->Step(/*hurry=*/busy_.size() > 1, reports);
+  const absl::Status status = model.Step(/*hurry=*/busy_.size() > 1, reports);
   // Whether a request or the device is at fault is for the daemon to find out.
   if (!status.ok()) ExitWorker(1, status.message());
   ++pulse_.done;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "worker/loop/engine.h"
 #include "worker/loop/mailbox.h"
@@ -10,10 +9,10 @@
 
 namespace drover {
 
-// A command, and the loaded model that it names (null for Load and Cancel).
+// A command, and the loaded model that it names (null for Load, Unload and Cancel).
 struct Task {
   wire::Command command;
-  EngineModel* model = nullptr;
+  std::shared_ptr<EngineModel> model;
 };
 
 // The stepping thread. Busy models take turns by step, and Probe, Generate, Encode and Cancel
@@ -40,8 +39,8 @@ class Stepper {
   Outbox& outbox_;
   Mailbox<Task> tasks_;
   std::map<uint64_t, Call> calls_;
-  std::set<EngineModel*> busy_;
-  EngineModel* last_stepped_ = nullptr;
+  std::map<const EngineModel*, std::shared_ptr<EngineModel>> busy_;
+  const EngineModel* last_stepped_ = nullptr;
   Pulse pulse_;
 };
 

@@ -13,8 +13,11 @@ std::string LineOf(const wire::Profile& profile, std::string_view text) {
   std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
   // Some runners trim a line, or ignore its case.
   const std::string plain = absl::AsciiStrToLower(absl::StripAsciiWhitespace(line));
+  // Only its ends are compared, since a wildcard reaches only so far.
+  const std::string ends =
+      plain.size() > 2000 ? plain.substr(0, 1000) + plain.substr(plain.size() - 1000) : plain;
   const auto is = [&](const std::string& word) {
-    return MatchPattern(absl::AsciiStrToLower(word) + "\n", plain + "\n").kind ==
+    return MatchPattern(absl::AsciiStrToLower(word) + "\n", ends + "\n").kind ==
            PatternMatch::kFull;
   };
   const bool reserved = is("") || is(profile.quit()) || is(profile.reset()) ||

@@ -85,10 +85,17 @@ class RunnerDriver final : public Driver {
         return rig.Failed(absl::StrCat(
             ended ? "ended with " + ended->ToString() : "ran out of time",
             " before it printed its `", key, "` ", Quoted(marker),
-            skipped.empty() ? "" : absl::StrCat("; its output ends \"", Printable(skipped), "\"")));
+            skipped.empty() ? ""
+                            : absl::StrCat("; its output ends \"",
+                                           Printable(skipped + scanner_.held()), "\"")));
       }
-      ASSIGN_OR_RETURN(const std::string bytes, rig.Read(deadline));
-      scanner_.Feed(bytes);
+      const absl::StatusOr<std::string> bytes = rig.Read(deadline);
+      if (absl::IsCancelled(bytes.status())) rig.Note("held", scanner_.held());
+      if (absl::IsCancelled(bytes.status()))
+        return absl::CancelledError(
+            absl::StrCat("it was stopped while waiting for its `", key, "` ", Quoted(marker)));
+      RETURN_IF_ERROR(bytes.status());
+      scanner_.Feed(*bytes);
     }
   }
 

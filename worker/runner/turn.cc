@@ -85,14 +85,18 @@ bool Turn::Discourage() {
 absl::StatusOr<Turn::Outcome> Turn::Run() {
   const bool certain_end = !profile_.oneshot() && profile_.settle() == 0;
   while (true) {
-    ASSIGN_OR_RETURN(
-        const std::string bytes,
-        rig_.Read(std::min({deadline_, next_interrupt_, give_up_at_.value_or(deadline_)})));
+    ASSIGN_OR_RETURN(const std::string bytes,
+                     rig_.Read(ending_ ? deadline_
+                                       : std::min({deadline_, next_interrupt_,
+                                                   give_up_at_.value_or(deadline_)})));
     scanner_.Feed(bytes);
     const std::optional<ExitStatus> ended = rig_.ended();
     while (const std::optional<Scanner::Part> part = scanner_.Next(
                started_ ? end_ : start_, started_ || !profile_.oneshot(), ended.has_value())) {
       RETURN_IF_ERROR(OnPart(*part));
+      if (ending_ && certain_end && !scanner_.held().empty())
+        return rig_.Failed("went on after the end of its reply, with " + Quoted(scanner_.held()) +
+                           "; if a model can write that ending, set `settle`");
       if (ending_ && (certain_end || ending_->size() > kMaxAfterEnd)) return Finish(wire::kEndId);
     }
     if (ended) return OnExit(*ended);
@@ -112,12 +116,16 @@ absl::StatusOr<Turn::Outcome> Turn::Run() {
 }
 
 absl::StatusOr<Turn::Outcome> Turn::OnExit(const ExitStatus& status) {
-  if (profile_.oneshot() && status.ok() && started_)
+  // A script may hide its program's death, so without the marker only a full context explains an
+  // end.
+  const bool full =
+      wire::EstimateTokens(job_.call().text().size() + job_.bytes()) > profile_.context() * 3 / 4;
+  if (profile_.oneshot() && status.ok() && started_ && (ending_ || end_.empty() || full))
     return Finish(ending_ || end_.empty() ? wire::kEndId : wire::kLimitId);
   if (profile_.oneshot() && give_up_at_) return Outcome::kSpent;
   // Some refuse a prompt that does not fit by exiting.
-  if (status.signal == 0 && status.code < 128 && job_.bytes() == 0 &&
-      wire::EstimateTokens(job_.call().text().size()) > profile_.context() / 2) {
+  if (status.signal == 0 && status.code < 128 && job_.bytes() == 0 && full) {
+    rig_.PrintLogs();
     RefuseAsTooLong();
     return Outcome::kSpent;
   }

@@ -69,6 +69,8 @@ bool ChatEvents::OnObject(std::string_view text) {
   }
   const std::string finish = TextAt(choices[0], "finish_reason");
   whole_ = whole_ || !finish.empty();
+  if (finish == "error" || finish == "abort" || finish == "cancelled")
+    error_ = "the finish_reason " + finish;
   limited_ = limited_ || finish == "length";
   return true;
 }

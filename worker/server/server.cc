@@ -52,7 +52,9 @@ class ServerDriver final : public Driver {
          ;) {
       if (IsListening(rig.port())) {
         LearnModelName();
-        last = Probe();
+        const absl::Status before = std::exchange(last, Probe());
+        if (last != before)
+          rig.Note("not ready", absl::StrCat(last.message(), last.ok() ? "" : "\n"));
         if (last.ok()) break;
       }
       for (const absl::Time next = SteadyNow() + kRetryEvery; SteadyNow() < next;)

@@ -50,6 +50,17 @@ struct CallOptions {
   Canceller* canceller = nullptr;
 };
 
+// How a client proves who it is, and checks who the daemon is.
+struct Credentials {
+  std::string api_key;  // By default $DROVER_API_KEY.
+  bool tls = false;     // Any of the following implies it.
+  // PEM text. By default the daemon's certificate must be one that the system trusts.
+  std::string trusted_certificates;
+  // For mutual TLS.
+  std::string certificate;
+  std::string private_key;
+};
+
 // Safe on any thread, and cheap to copy. It connects when it is first used, and again as needed.
 class Client {
  public:
@@ -58,9 +69,9 @@ class Client {
   using OnMessage = std::function<bool(const Message&)>;
 
   // "HOST:PORT" or "unix:PATH". By default $DROVER_SERVER, or else 127.0.0.1:50051.
-  explicit Client(std::string address = "");
+  explicit Client(std::string address = "", const Credentials& credentials = {});
   // For a channel with options or credentials of your own.
-  explicit Client(std::shared_ptr<grpc::Channel> channel);
+  explicit Client(std::shared_ptr<grpc::Channel> channel, std::string api_key = "");
 
   // drover.v1.InferenceService.
   absl::StatusOr<v1::ChatResponse> Chat(const v1::ChatRequest& request,
@@ -104,6 +115,14 @@ class Client {
                                                           const CallOptions& options = {}) const;
   absl::StatusOr<v1::EnableWorkerResponse> EnableWorker(const v1::EnableWorkerRequest& request,
                                                         const CallOptions& options = {}) const;
+  absl::StatusOr<v1::RemoveModelResponse> RemoveModel(const v1::RemoveModelRequest& request,
+                                                      const CallOptions& options = {}) const;
+  absl::StatusOr<v1::LoadModelResponse> LoadModel(const v1::LoadModelRequest& request,
+                                                  const CallOptions& options = {}) const;
+  absl::StatusOr<v1::UnloadModelResponse> UnloadModel(const v1::UnloadModelRequest& request,
+                                                      const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ReloadResponse> Reload(const v1::ReloadRequest& request = {},
+                                            const CallOptions& options = {}) const;
   absl::Status PullModel(const v1::PullModelRequest& request,
                          const OnMessage<v1::PullModelResponse>& on_message,
                          const CallOptions& options = {}) const;
@@ -113,6 +132,7 @@ class Client {
 
   std::string address_;
   std::shared_ptr<grpc::Channel> channel_;
+  std::string api_key_;
 };
 
 }  // namespace drover

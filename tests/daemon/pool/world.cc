@@ -163,6 +163,12 @@ class World::Process final : public HostProcess {
       report.mutable_loaded()->set_can_resume(true);
       if (command.load().path() == "truncated") report.set_error("the file is truncated");
       Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));
+    } else if (command.has_unload()) {
+      if (std::ranges::any_of(calls_,
+                              [&](const auto& c) { return c.second.model == command.model(); }))
+        world_.violations.emplace_back("a model was unloaded under a call");
+      slots_.erase(command.model());
+      Report(report);
     } else if (command.has_probe()) {
       report.mutable_probed();
       if (!stalled_) Report(report);
@@ -239,7 +245,8 @@ World::World(Settings settings, uint64_t seed) : settings_(std::move(settings)),
   pool_ = std::make_unique<Pool>(
       settings_, *this,
       Pool::Observers{[this](const v1::Event& event) { events.push_back(event); }, [] {}});
-  for (const ModelSettings& model : settings_.models) pool_->SetModelFile(model.name, model.source);
+  for (const ModelSettings& model : settings_.models)
+    pool_->SetModelFile(model.source, ModelFile{model.source});
 }
 
 World::~World() = default;

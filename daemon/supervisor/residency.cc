@@ -1,0 +1,67 @@
+#include "daemon/supervisor/residency.h"
+
+#include <algorithm>
+#include "absl/strings/str_cat.h"
+#include "text/display.h"
+
+namespace drover {
+
+void FindMisfits(std::span<PlacedModel> models, uint64_t budget) {
+  const auto holds = [](const PlacedModel& model) { return model.stage != PlacedModel::kAbsent; };
+  uint64_t pinned = 0;
+  for (PlacedModel& model : models) {
+    if (holds(model) && model.pinned && !model.removed) pinned += model.Bytes();
+    if (holds(model)) model.misfit.clear();
+  }
+  for (const bool first : {true, false}) {
+    for (PlacedModel& model : models) {
+      if (holds(model) || model.pinned != first || model.removed) continue;
+      if (budget == 0 || pinned + model.Bytes() <= budget) {
+        model.misfit.clear();
+        if (model.pinned) pinned += model.Bytes();
+        continue;
+      }
+      model.misfit = absl::StrCat(
+          "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
+          FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
+          "; lower its `slots` or `context`, or raise the budget");
+    }
+  }
+}
+
+void ExpireIdle(std::span<PlacedModel> models, Agenda& agenda) {
+  for (PlacedModel& model : models) {
+    if (model.stage == PlacedModel::kReady && !model.wanted() &&
+        agenda.Due(model.idle_since + model.settings.idle_unload))
+      model.leaving = true;
+  }
+}
+
+bool MakeRoom(std::span<PlacedModel> models, const PlacedModel& next, uint64_t budget,
+              absl::Duration turn, Agenda& agenda) {
+  uint64_t used = next.Bytes();
+  uint64_t staying = used;
+  std::vector<PlacedModel*> victims;
+  for (PlacedModel& model : models) {
+    if (model.stage == PlacedModel::kAbsent) continue;
+    used += model.Bytes();
+    if (!model.leaving) staying += model.Bytes();
+    if (!model.leaving && !model.pinned) victims.push_back(&model);
+  }
+  if (budget == 0 || used <= budget) return true;
+  std::ranges::sort(victims, {}, [](const PlacedModel* model) {
+    return std::pair(model->in_demand, model->idle_since);
+  });
+  for (PlacedModel* model : victims) {
+    const absl::Time over = std::max(model->ready_at, next.wanted_since) +
+                            std::max(turn, 4 * (model->ready_at - model->load_started));
+    if (staying <= budget ||
+        !agenda.Due(model->in_demand ? over : std::min(over, model->idle_since + turn / 10)))
+      break;
+    model->leaving = true;
+    staying -= model->Bytes();
+  }
+  return false;
+}
+
+}  // namespace drover
