@@ -7,6 +7,5 @@ dependencies:
   - clang=22.1
   - clang-tools=22.1
   - mypy=1
-  - prometheus=2.34
   - ruff=0.16
   - shellcheck=0.11

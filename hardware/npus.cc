@@ -26,7 +26,8 @@ std::set<fs::path> EntriesOf(const fs::path& folder, std::string_view prefix) {
 
 // A file of sysfs or of the device tree, whose values end in a newline or a zero.
 std::string ValueOf(const fs::path& file) {
-  return std::string(absl::StripAsciiWhitespace(ReadSmallFile(file).c_str()));
+  const std::string text = ReadSmallFile(file);
+  return std::string(absl::StripAsciiWhitespace(text.substr(0, text.find('\0'))));
 }
 
 class NpuFinder {

@@ -24,12 +24,12 @@ bundle() {
 copy_licences() {
   local library record package
   for library in "$private"/*; do
-    for record in $(grep -lF "\"lib/${library##*/}\"" "$env"/conda-meta/*.json); do
+    while read -r record; do
       package=$(sed -n 's/^ *"extracted_package_dir": "\(.*\)",$/\1/p' "$record")
       mkdir -p "$tree/share/doc/drover/bundled"
       record=${record##*/}
       if [[ -d $package/info/licenses ]]; then cp -rT "$package/info/licenses" "$tree/share/doc/drover/bundled/${record%.json}"; fi
-    done
+    done < <(grep -lF "\"lib/${library##*/}\"" "$env"/conda-meta/*.json)
   done
 }
 

@@ -142,7 +142,9 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
   const v1::ChatRequest& first = requests[0].chat;
   RETURN_IF_ERROR(CheckCopies(call, first, count, n));
   if (!shape.stream) RETURN_IF_ERROR(CheckLogprobsFit(first.sampling(), count));
-  ASSIGN_OR_RETURN(shape.model, call.runtime().catalog.Resolve(requests[0].head.model));
+  const absl::StatusOr<std::string> model = call.runtime().catalog.Resolve(requests[0].head.model);
+  if (!model.ok()) call.runtime().metrics.OnRequest("", model.status(), absl::ZeroDuration());
+  ASSIGN_OR_RETURN(shape.model, model);
   shape.id = call.request().id;
   shape.logprobs = first.sampling().logprobs() || first.sampling().top_logprobs() > 0;
   shape.token_ids = first.return_token_ids();

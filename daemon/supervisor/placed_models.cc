@@ -101,7 +101,7 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   // With no other model that works, or may, the device is as likely a cause, and its own backoff
   // and quarantine apply.
   const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
-    return &other != &*model && other.failures == 0 && !other.fetch_failed;
+    return &other != &*model && other.failures == 0 && !other.fetch_failed && other.misfit.empty();
   });
   ++model->failures;
   if (!others_may_work) return nullptr;

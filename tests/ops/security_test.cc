@@ -15,7 +15,7 @@ class Security : public Served {
   void Start(const std::string& config) {
     dir.Write("keys", kKeys);
     Launch("keys_file = 'keys'\n" + config + DeviceConfig() +
-           ModelConfig(TestModel{.script = {{"", "Hi"}, {"Hi", "\n"}, {"\n", "\n"}}}.Write(
+           ModelConfig(TestModel{.script = {{"", "Hi"}, {"Hi", "\nmore"}, {"\nmore", "\nmore"}}}.Write(
                dir / "m.gguf")));
   }
 

@@ -245,8 +245,11 @@ World::World(Settings settings, uint64_t seed) : settings_(std::move(settings)),
   pool_ = std::make_unique<Pool>(
       settings_, *this,
       Pool::Observers{[this](const v1::Event& event) { events.push_back(event); }, [] {}});
-  for (const ModelSettings& model : settings_.models)
-    pool_->SetModelFile(model.source, ModelFile{model.source});
+  for (const ModelSettings& model : settings_.models) {
+    absl::StatusOr<ModelFile> file = ModelFile{model.source};
+    if (model.source.empty()) file = absl::NotFoundError("no file");
+    pool_->SetModelFile(model.source, file);
+  }
 }
 
 World::~World() = default;
