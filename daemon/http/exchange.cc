@@ -38,7 +38,7 @@ bool HttpExchange::Stream(std::string_view bytes, bool last) {
   return keeps_up;
 }
 
-void HttpExchange::OnDisconnect(std::function<void()> cancel) {
+void HttpExchange::OnDisconnect(const std::function<void()>& cancel) {
   {
     const std::scoped_lock lock(mutex_);
     if (!output_.ended) cancels_.push_back(cancel);

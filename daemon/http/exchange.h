@@ -51,7 +51,7 @@ class HttpExchange {
   // Adds to a 200 response of server-sent events. False if the client is now too far behind.
   bool Stream(std::string_view bytes, bool last = false);
   // Called if the client goes before the end; at once if it has.
-  void OnDisconnect(std::function<void()> cancel);
+  void OnDisconnect(const std::function<void()>& cancel);
   bool disconnected();
 
   // For the connection.

@@ -27,7 +27,7 @@ class HttpCall {
 
   // Answers with the failure, or with the JSON text that `write` makes of the result, off the loop.
   template <typename Result, typename Write>
-  Done<Result> AnswerWith(Write write) const {
+  Done<Result> AnswerWith(const Write& write) const {
     return [&tasks = runtime_.tasks, exchange = exchange_, write](absl::StatusOr<Result> result) {
       if (!result.ok()) return exchange->Reply(ErrorResponse(result.status()));
       tasks.Post([exchange, write, result = *std::move(result)] {
@@ -36,8 +36,8 @@ class HttpCall {
     };
   }
 
-  absl::Status Started(CancelHandle cancel) const {
-    exchange_->OnDisconnect(std::move(cancel));
+  absl::Status Started(const CancelHandle& cancel) const {
+    exchange_->OnDisconnect(cancel);
     return absl::OkStatus();
   }
 

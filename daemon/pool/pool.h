@@ -71,7 +71,7 @@ class Pool final : private Supervisor::Listener {
   // while later ones wait; and it serves on until the store has its new source.
   void Reconfigure(const Settings& settings);
   // Keeps the model loaded; or unloads it, and from then on loads it on demand.
-  absl::Status Pin(const std::string& model, bool pinned);
+  absl::Status Pin(const std::string& name, bool pinned);
 
   // Admits a request, or refuses it at once. `generates` is false for one that needs no slot.
   absl::StatusOr<Ticket> Open(const std::string& model, bool generates, std::string request_id,

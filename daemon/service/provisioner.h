@@ -3,8 +3,6 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
-
-#include <atomic>
 #include <thread>
 
 #include "absl/synchronization/notification.h"

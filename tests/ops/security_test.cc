@@ -14,9 +14,10 @@ class Security : public Served {
  protected:
   void Start(const std::string& config) {
     dir.Write("keys", kKeys);
-    Launch("keys_file = 'keys'\n" + config + DeviceConfig() +
-           ModelConfig(TestModel{.script = {{"", "Hi"}, {"Hi", "\nmore"}, {"\nmore", "\nmore"}}}.Write(
-               dir / "m.gguf")));
+    Launch(
+        "keys_file = 'keys'\n" + config + DeviceConfig() +
+        ModelConfig(TestModel{.script = {{"", "Hi"}, {"Hi", "\nmore"}, {"\nmore", "\nmore"}}}.Write(
+            dir / "m.gguf")));
   }
 
   void MakeCertificate(const std::string& name) {

@@ -53,7 +53,7 @@ absl::Status Turn::OnPart(const Scanner::Part& part) {
   if (part.kind == Scanner::Part::kText && after_end) {
     *ending_ += part.bytes;
   } else {
-    if (ending_) AddText(*std::exchange(ending_, std::nullopt));
+    if (const auto held = std::exchange(ending_, std::nullopt)) AddText(*held);
     if (part.kind == Scanner::Part::kMarker) {
       ending_ = part.bytes;
     } else {

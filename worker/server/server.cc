@@ -67,7 +67,7 @@ class ServerDriver final : public Driver {
   }
 
   absl::Status Serve(VendorJob& job) override {
-    const absl::Status status = Exchange(job);
+    absl::Status status = Exchange(job);
     if (!absl::IsAborted(status)) return status;
     // Whether that was this request or the server, a request that must work will tell.
     VendorJob probe(ProbeCall(), [] {});
