@@ -26,7 +26,7 @@ absl::StatusOr<RenderedPrompt> PromptFor(const wire::ModelDescription& model,
                                          const ChatFormat& format, const OrderedJson& job) {
   Conversation conversation{.arguments = job["arguments"]};
   for (const OrderedJson& message : job["messages"]) {
-    const absl::Status read = google::protobuf::json::JsonStringToMessage(
+    absl::Status read = google::protobuf::json::JsonStringToMessage(
         message.dump(), &conversation.messages.emplace_back());
     if (!read.ok()) return read;
   }
