@@ -65,8 +65,8 @@ struct ExecSetup {
 
   // Returns only if it fails, with errno set.
   void Exec(const char* program, char* const* argv, char* const* environment) const {
-    bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 && getppid() == parent &&
-              prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 && getppid() == parent;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);  // Emulators lack it, and the session still leads to most.
     if (folder != nullptr) ok = ok && chdir(folder) == 0;
     if (cpus) ok = ok && sched_setaffinity(0, sizeof *cpus, &*cpus) == 0;
     // gRPC and Asio leave theirs open. Before Linux 5.11, one at a time.
