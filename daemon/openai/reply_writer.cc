@@ -58,6 +58,7 @@ ReplyWriter::ReplyWriter(Shape shape)
     : shape_(std::move(shape)),
       created_(absl::ToUnixSeconds(absl::Now())),
       started_(shape_.echoes.size() * shape_.choices_per_prompt),
+      held_(started_.size()),
       offsets_(started_.size()) {}
 
 OrderedJson ReplyWriter::Envelope(OrderedJson choices) const {
@@ -142,7 +143,15 @@ OrderedJson ReplyWriter::UsageJson() const {
   return usage;
 }
 
+// OpenAI's client fails unless choices first appear in the order of their indices.
 std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Finish* finish) {
+  held_[index] += OwnEvents(index, delta, finish);
+  std::string events;
+  for (size_t i = 0; i < held_.size() && started_[i]; ++i) events += std::exchange(held_[i], {});
+  return events;
+}
+
+std::string ReplyWriter::OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish) {
   std::string events;
   const auto add = [&](const Delta& part, const v1::Finish* end) {
     events += Event(Envelope(OrderedJson::array({Choice(index, part, end)})));
@@ -155,7 +164,7 @@ std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Fini
     add({}, nullptr);
     Delta rest = delta;
     rest.prompt_ids.clear();
-    return events + Events(index, rest, finish);
+    return events + OwnEvents(index, rest, finish);
   }
   if (!delta.empty()) add(delta, nullptr);
   if (finish != nullptr) add({}, finish);

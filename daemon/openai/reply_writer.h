@@ -36,6 +36,7 @@ class ReplyWriter {
   std::string Whole();
 
  private:
+  std::string OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish);
   OrderedJson Envelope(OrderedJson choices) const;
   OrderedJson Choice(size_t index, const Delta& delta, const v1::Finish* finish);
   OrderedJson MessageOf(const Delta& delta, bool first) const;
@@ -44,7 +45,8 @@ class ReplyWriter {
   Shape shape_;
   int64_t created_;
   std::vector<bool> started_;
-  std::vector<size_t> offsets_;  // Of each choice's next token, in characters.
+  std::vector<std::string> held_;  // Until every earlier choice has started.
+  std::vector<size_t> offsets_;    // Of each choice's next token, in characters.
   OrderedJson choices_ = OrderedJson::array();
   std::vector<int32_t> prompt_ids_;  // Of a chat, until they are written.
   v1::Usage usage_;
