@@ -8,3 +8,7 @@ target_compile_definitions(test_support PUBLIC
 add_executable(faulty-worker faulty_worker.cc)
 target_link_libraries(faulty-worker PRIVATE drover_llama)
 set_target_properties(faulty-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_executable(write-babbler write_babbler.cc)
+target_link_libraries(write-babbler PRIVATE test_support)
+set_target_properties(write-babbler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

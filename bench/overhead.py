@@ -1,0 +1,119 @@
+"""What Drover itself costs: when idle, at a kill, and as the load grows."""
+
+import json
+import os
+import signal
+import time
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+from threading import Timer
+
+from client import Json, chat
+from report import markdown, summary
+from servers import Server, Setup, drover, run
+from workloads import request, stories
+
+IDLE_SECONDS = 20
+
+
+def cpu_seconds(pid: int) -> float:
+    # The id that clock_getcpuclockid(3) gives.
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def megabytes(pid: int, key: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{key}:")[1].split()[0]) * 1024 / 1e6
+
+
+def worker_of(setup: Setup, server: Server) -> Json:
+    status = run([setup.programs / "drover", "status", "--json", "--server", server.grpc])
+    return dict(json.loads(status)["workers"][0])
+
+
+def idle(setup: Setup, model: str) -> str:
+    with drover(setup, model) as server:
+        chat(server.port, stories(8, 0, 16))
+        pids = {"Daemon": server.pid, "Worker": worker_of(setup, server)["pid"]}
+        time.sleep(2)
+        before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+        time.sleep(IDLE_SECONDS)
+        rows = [
+            [
+                name,
+                f"{(cpu_seconds(pid) - before[name]) / IDLE_SECONDS:.3%}",
+                f"{megabytes(pid, 'VmRSS'):.0f}",
+            ]
+            for name, pid in pids.items()
+        ]
+    return markdown([["Idle", "Share of a core", "Resident MB"], *rows])
+
+
+def kill(setup: Setup, model: str, turns: int) -> str:
+    """Sets the pause after a SIGKILL against a like request to a live worker without the model."""
+    pauses, loads = [], []
+    with drover(setup, model) as server:
+
+        def order(*words: str) -> None:
+            run([setup.programs / "drover", *words, "--server", server.grpc])
+
+        for turn in range(turns):
+            # Each kill is then a first one, with no backoff.
+            order("enable", "cpu0")
+            order("load", "model")
+            asked = stories(1, turn)[0]
+            calm = chat(server.port, [asked])[0]
+            delay = calm.times[len(calm.times) // 4] - calm.times[0]
+            killer = Timer(delay, os.kill, (worker_of(setup, server)["pid"], signal.SIGKILL))
+            killer.start()
+            times = chat(server.port, [asked])[0].times
+            killer.join()
+            gaps = [after - before for before, after in pairwise(times)]
+            pauses.append(max(gaps) * 1000)
+
+            order("unload", "model")
+            time.sleep(1)
+            asked["messages"][-1]["content"] += " the" * (gaps.index(max(gaps)) + 1)
+            cold = chat(server.port, [asked | {"max_tokens": 8}])[0]
+            loads.append((cold.times[0] - cold.sent) * 1000)
+    more = median(pause - load for pause, load in zip(pauses, loads, strict=True))
+    head = ["Pause after a kill, ms", "Load and reread, ms", "Difference, ms"]
+    return markdown([head, [summary(pauses), summary(loads), f"{more:+.0f}"]])
+
+
+def growth(setup: Setup, scripted: str) -> str:
+    """The daemon's own CPU time and memory, when one side of the work is ten times as large."""
+
+    def long_prompts(size: int) -> list[Json]:
+        return [request("x" * size, 10, seed) for seed in range(8)]
+
+    def clients(size: int) -> list[Json]:
+        return [request("Go", 100, seed) for seed in range(size)]
+
+    def stops(size: int) -> list[Json]:
+        # Each almost matches all the time.
+        strings = [f" ant bee cow dog {index}" for index in range(size)]
+        return [request("Go", 100, seed) | {"stop": strings} for seed in range(8)]
+
+    def cost(requests: list[Json]) -> tuple[float, float]:
+        with drover(setup, scripted) as server:
+            chat(server.port, clients(1))
+            memory = megabytes(server.pid, "VmHWM")
+            times = []
+            for _ in range(9):
+                before = cpu_seconds(server.pid)
+                chat(server.port, requests)
+                times.append(cpu_seconds(server.pid) - before)
+            return median(times) * 1000, megabytes(server.pid, "VmHWM") - memory
+
+    rows = [["Grows", "From, to", "Daemon's CPU, ms", "Its peak memory grows by, MB"]]
+    for title, make, size in [
+        ("Tokens in each of 8 prompts", long_prompts, 400),
+        ("Clients", clients, 24),
+        ("Stop strings in each of 8 requests", stops, 25),
+    ]:
+        usual, large = cost(make(size)), cost(make(10 * size))
+        cells = [f"{a:.1f}, {b:.1f}" for a, b in zip(usual, large, strict=True)]
+        rows.append([title, f"{size}, {10 * size}", *cells])
+    return markdown(rows)

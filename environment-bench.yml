@@ -1,0 +1,7 @@
+# What `./dev bench` needs beyond environment.yml, which has llama-server. It goes in .dev/bench.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - ollama=0.24.0=cpu*
+  - python=3.12

@@ -1,0 +1,12 @@
+// Writes the benchmark's scripted model. Its words are random, so no draft of them can pay.
+#include <iostream>
+
+#include "tests/support/models.h"
+
+int main(int argc, char** argv) {
+  if (argc != 2) {
+    std::cerr << "Usage: write-babbler FILE\n";
+    return 2;
+  }
+  drover::test::Babbler().Write(argv[1]);
+}
