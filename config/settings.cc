@@ -156,7 +156,7 @@ bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b) {
 
 bool LoadsAlike(const ModelSettings& a, const ModelSettings& b) {
   const auto fields = [](const ModelSettings& m) {
-    return std::tuple(m.source, m.slots, m.context, m.pooling, m.engine,
+    return std::tuple(m.source, m.slots, m.context, m.draft, m.parked_memory, m.pooling, m.engine,
                       m.profile.SerializeAsString(), m.engine != "llama" && m.decide_only);
   };
   return fields(a) == fields(b);

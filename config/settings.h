@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 #include <vector>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -41,6 +42,8 @@ struct ModelSettings {
   std::vector<std::string> devices;
   int slots = 4;
   int context = 0;
+  bool draft = true;
+  std::optional<uint64_t> parked_memory;
   std::string chat_template;                   // The text, in place of the model's own.
   std::vector<std::string> reasoning_markers;  // Opener and closer, in place of the learnt ones.
   std::vector<std::string> stop;

@@ -118,6 +118,8 @@ void ReadModel(TableReader& in, ModelSettings& model) {
     in.Check("source", ParseReference(model.source).status());
     if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);
   } else {
+    for (const char* key : {"draft", "parked_memory"})
+      in.Check(key, Failure(Reason::kInvalidArgument, "`", key, "` is not for a vendor's program"));
     for (const char* key : {"slots", "pooling"}) {
       in.Check(key, Failure(Reason::kInvalidArgument, "`", key,
                             "` is not for a vendor's program: a runner takes one request at a "
@@ -128,6 +130,10 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.List("devices", model.devices);
   in.Int("slots", model.slots, 1, kMaxSlots);
   in.Int("context", model.context, kMinContext, kMaxContext);
+  in.Bool("draft", model.draft);
+  uint64_t parked = 0;
+  in.Size("parked_memory", parked, 0, 100'000'000'000'000);
+  if (in.Has("parked_memory")) model.parked_memory = parked;
   std::filesystem::path chat_template;
   in.Path("chat_template", chat_template);
   if (!chat_template.empty()) {

@@ -15,7 +15,7 @@ absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& w
   const auto on_line = [&](std::string_view line) {
     const std::vector<std::string> fields = absl::StrSplit(line, '\t');
     uint64_t memory = 0;
-    if (fields.size() == 4 && absl::SimpleAtoi(fields[2], &memory))
+    if (fields.size() == 5 && absl::SimpleAtoi(fields[2], &memory))
       backends.push_back({fields[0], fields[1], memory, fields[3]});
   };
   ASSIGN_OR_RETURN(const RunResult result,

@@ -103,6 +103,9 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
                  .cpus = device.cpus,
                  .channel_fd = wire::kChannelFd,
                  .outlives_us = device.stop_grace > absl::ZeroDuration()};
+  // Huge pages make a model's cache quicker to set up, to read, and to free after a kill.
+  if (device.engine == "llama" && std::getenv("GLIBC_TUNABLES") == nullptr)
+    spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   if (!device.llama_dir.empty()) {
     const char* ours = std::getenv("LD_LIBRARY_PATH");
     const std::string rest = ours != nullptr && *ours != 0 ? absl::StrCat(":", ours) : "";

@@ -18,6 +18,7 @@ class Metrics {
   void OnRequest(const std::string& model, const absl::Status& outcome, absl::Duration time);
   void OnPrompt(const std::string& model, int tokens, int cached);
   void OnTokens(const std::string& model, int tokens);
+  void OnDraft(const std::string& model, int tokens, int accepted);
   void OnQueueWait(const std::string& model, absl::Duration wait);
   void OnFirstToken(const std::string& model, absl::Duration wait);
   void OnTokenGap(const std::string& model, absl::Duration gap);

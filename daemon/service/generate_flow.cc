@@ -95,6 +95,8 @@ class GenerateFlow final : public PromptFlow {
       pipeline.Push(token, unsent_);
     }
     Count(pipeline.tokens() - before, before == 0);
+    if (const wire::Progress& step = report.progress(); step.drafted() > 0)
+      metrics().OnDraft(head().model, step.drafted(), std::max(step.tokens_size() - 1, 0));
     if (pipeline.finished()) {
       pipeline.Describe(finish_);
       // A server's own counts hold unless a stop string ended the reply before it did.

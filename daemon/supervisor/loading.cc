@@ -1,6 +1,7 @@
 // Which models a Supervisor's worker holds.
 #include "daemon/supervisor/residency.h"
 #include "daemon/supervisor/supervisor.h"
+#include "absl/strings/match.h"
 
 namespace drover {
 
@@ -13,6 +14,7 @@ void Supervisor::Place(const ModelSettings& settings, bool reload) {
   PlacedModel* model = models_.Find(settings.name);
   if (model == nullptr) model = &models_.all().emplace_back();
   model->settings = settings;
+  model->on_cpu = absl::EqualsIgnoreCase(device_.backend, "CPU");
   // One that was on its way out may have been loaded by any settings.
   if (reload || model->removed) {
     Unload(settings.name);
@@ -98,6 +100,8 @@ void Supervisor::MoveModels(Run& run, Agenda& agenda) {
   load.set_path(next->file.path);
   load.set_slots(settings.slots);
   load.set_context(settings.context);
+  load.set_draft(settings.draft);
+  load.set_parked_bytes(next->ParkedBytes());
   load.set_pooling(settings.pooling);
   load.set_decide_only(settings.decide_only);
   if (settings.engine != "llama") *load.mutable_profile() = settings.profile;

@@ -22,12 +22,20 @@ void ClearFailures(PlacedModel& model) {
 
 }  // namespace
 
-uint64_t PlacedModel::Bytes() const {
-  if (settings.memory > 0) return settings.memory;
+uint64_t PlacedModel::CacheBytes() const {
   const uint64_t context = settings.context > 0
                                ? settings.context
                                : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
-  return file.weight_bytes + file.token_bytes * context * settings.slots;
+  return file.token_bytes * context * settings.slots;
+}
+
+uint64_t PlacedModel::ParkedBytes() const {
+  return settings.parked_memory.value_or(std::min<uint64_t>(CacheBytes(), 256 << 20));
+}
+
+uint64_t PlacedModel::Bytes() const {
+  if (settings.memory > 0) return settings.memory;
+  return file.weight_bytes + CacheBytes() + (on_cpu ? ParkedBytes() : 0);
 }
 
 PlacedModels::PlacedModels(const Supervision& rules, const std::vector<ModelSettings>& models)

@@ -22,6 +22,17 @@ namespace {
 
 using wire::kDefaultContext;
 
+// Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious guess.
+constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22};
+constexpr StepCost kPlainCpuStep{.base = 1, .each = 0.5};
+constexpr StepCost kGpuStep{.base = 1.2, .each = 0.15};
+
+bool HasWideVectors() {
+  return std::ranges::any_of(BuiltInstructionSets(), [](const std::string& name) {
+    return name == "AVX2" || name == "DOTPROD";
+  });
+}
+
 enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_file) {
   if (setting == "mean") return LLAMA_POOLING_TYPE_MEAN;
   if (setting == "cls") return LLAMA_POOLING_TYPE_CLS;
@@ -37,6 +48,7 @@ class LlamaEngine final : public Engine {
   LlamaEngine(ggml_backend_dev_t device, const wire::Setup& setup)
       : device_(device),
         threads_(setup.threads() > 0 ? setup.threads() : ComputeThreads(AllowedCpus())),
+        pool_(MakeThreadPool(threads_)),
         step_budget_(absl::Milliseconds(setup.step_budget_ms())) {}
 
   std::string DescribeDevice() const override {
@@ -46,18 +58,21 @@ class LlamaEngine final : public Engine {
                      threads_, threads_ == 1 ? " thread" : " threads"));
   }
 
+  std::vector<std::string> InstructionSets() const override {
+    return OnCpu() ? BuiltInstructionSets() : std::vector<std::string>();
+  }
+
   uint64_t DeviceMemory() const override {
     size_t free = 0;
     size_t total = 0;
     ggml_backend_dev_memory(device_, &free, &total);
-    const uint64_t limit =
-        ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU ? CgroupMemoryLimit() : 0;
+    const uint64_t limit = OnCpu() ? CgroupMemoryLimit() : 0;
     return limit > 0 ? std::min<uint64_t>(limit, total) : total;
   }
 
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {
     RETURN_IF_ERROR(CheckGgufFile(call.path()));
-    LoadedModel::Parts parts{.fingerprint = FileFingerprint(call.path()),
+    LoadedModel::Parts parts{.threads = pool_, .fingerprint = FileFingerprint(call.path()),
                              .slots = call.slots(),
                              .step_budget = step_budget_};
     ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
@@ -80,7 +95,7 @@ class LlamaEngine final : public Engine {
         PoolingOf(call.pooling(), Metadata(model, architecture + ".pooling_type"));
     if (pooling == LLAMA_POOLING_TYPE_NONE &&
         Metadata(model, architecture + ".attention.causal") != "false") {
-      return MakeGenerator(std::move(parts), call.path());
+      return MakeGenerator(std::move(parts), call);
     }
     std::unique_ptr<BertHead> head;
     if (pooling == LLAMA_POOLING_TYPE_RANK) {
@@ -102,8 +117,10 @@ class LlamaEngine final : public Engine {
   }
 
  private:
+  bool OnCpu() const { return ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU; }
+
   absl::StatusOr<llama_model_ptr> LoadWeights(const std::string& path) const {
-    const bool cpu = ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    const bool cpu = OnCpu();
     std::array<ggml_backend_dev_t, 2> devices = {cpu ? nullptr : device_, nullptr};
     llama_model_params params = llama_model_default_params();
     params.devices = devices.data();
@@ -120,12 +137,10 @@ class LlamaEngine final : public Engine {
     return model;
   }
 
-  absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts,
-                                                             const std::string& path) const {
+  absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts, const wire::Load& call) const {
     llama_context_params params = llama_context_default_params();
     // One cache for all slots, so that they can share a prefix, and large enough that they never
     // compete for it. The last sequence is the probe's.
-
     params.n_seq_max = parts.slots + 1;
     params.n_ctx = std::max(parts.slots * parts.context_size + LlamaModel::kProbeTokens,
                             LlamaModel::kMaxBatch);
@@ -133,16 +148,21 @@ class LlamaEngine final : public Engine {
     RETURN_IF_ERROR(MakeContext(params, parts));
     if (llama_get_memory(parts.context.get()) == nullptr) {
       return absl::InvalidArgumentError(
-          path + " is an encoder that does not say how it pools; set the model's `pooling`");
+          call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
-    return std::make_unique<LlamaModel>(std::move(parts));
+    LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes(), .tidy = OnCpu()};
+    if (call.draft()) tuning.draft_cost = !OnCpu() ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
+    return std::make_unique<LlamaModel>(std::move(parts), tuning);
   }
 
   absl::Status MakeContext(llama_context_params params, LoadedModel::Parts& parts) const {
     params.kv_unified = true;
     params.n_threads = params.n_threads_batch = threads_;
     parts.context.reset(llama_init_from_model(parts.model.get(), params));
-    if (parts.context) return absl::OkStatus();
+    if (parts.context) {
+      llama_attach_threadpool(parts.context.get(), pool_.get(), nullptr);
+      return absl::OkStatus();
+    }
     return absl::ResourceExhaustedError(absl::StrCat("cannot make room for ", parts.slots,
                                                      " slots of ", parts.context_size,
                                                      " tokens: ", TakeLlamaError()));
@@ -150,6 +170,8 @@ class LlamaEngine final : public Engine {
 
   ggml_backend_dev_t device_;
   int threads_;
+  // One for all models, since they take turns.
+  std::shared_ptr<ggml_threadpool> pool_;
   absl::Duration step_budget_;
 };
 

@@ -8,6 +8,9 @@
 #include <filesystem>
 #include <utility>
 #include <vector>
+#include <algorithm>
+#include <array>
+#include <ggml-cpu.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -15,6 +18,10 @@
 #include "absl/strings/str_join.h"
 #include "text/display.h"
 #include "text/utf8.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "status/macros.h"
+#include "proto/wire.h"
 
 namespace drover {
 namespace {
@@ -32,16 +39,62 @@ void OnLog(ggml_log_level level, const char* text, void* stream) {
   if (stream != nullptr) std::fputs(text, static_cast<FILE*>(stream));
 }
 
-std::filesystem::path FolderOfGgml() {
+std::filesystem::path LibraryWith(const char* symbol) {
   Dl_info library{};
-  dladdr(dlsym(RTLD_DEFAULT, "ggml_backend_load_all_from_path"), &library);
-  return std::filesystem::path(library.dli_fname != nullptr ? library.dli_fname : "").parent_path();
+  dladdr(dlsym(RTLD_DEFAULT, symbol), &library);
+  return library.dli_fname != nullptr ? library.dli_fname : "";
 }
 
-std::vector<ggml_backend_dev_t> LoadDevices() {
+std::filesystem::path FolderOfGgml() { return LibraryWith("ggml_backend_load_all_from_path").parent_path(); }
+
+// Structures change from one version to the next, so another would crash, or worse.
+absl::Status CheckLibraries(const std::string& llama_dir) {
+  if (llama_dir.empty()) return absl::OkStatus();
+  std::error_code error;
+  if (!std::filesystem::equivalent(FolderOfGgml(), llama_dir, error)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        llama_dir, " has no libggml.so.0 for this machine; name the folder of a llama.cpp build"));
+  }
+  // libllama has its number only in its file's name, and there only if it was built from a full clone.
+  const std::filesystem::path llama = LibraryWith("llama_decode");
+  const std::string name = std::filesystem::canonical(llama, error).filename();
+  int build = 0;
+  const bool numbered = std::filesystem::equivalent(llama.parent_path(), llama_dir, error) &&
+                        absl::SimpleAtoi(absl::StripPrefix(name, "libllama.so.0.0."), &build) && build > 1;
+  const std::string_view ggml = ggml_version();
+  if ((!numbered || build == wire::kLlamaBuild) && ggml.substr(0, ggml.find('-')) == DROVER_GGML_VERSION)
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      llama_dir, " has ", numbered ? absl::StrCat("llama.cpp b", build, " with ") : "", "ggml ", ggml,
+      ", but Drover needs llama.cpp b", wire::kLlamaBuild, " with ggml " DROVER_GGML_VERSION));
+}
+
+// ggml skips a backend that does not load, and does not say why.
+absl::Status CheckCpuBackend() {
+  if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) != nullptr) return absl::OkStatus();
+  std::string why = "none of its libggml-cpu files fits this CPU";
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(FolderOfGgml(), error)) {
+    if (entry.path().filename().string().starts_with("libggml-cpu") &&
+        dlopen(entry.path().c_str(), RTLD_NOW) == nullptr)
+      why = dlerror();
+  }
+  return absl::FailedPreconditionError("llama.cpp has no CPU backend: " + why);
+}
+
+template <typename Function>
+Function CpuFunction(const char* name) {
+  ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+  return reinterpret_cast<Function>(
+      ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), name));
+}
+
+absl::StatusOr<std::vector<ggml_backend_dev_t>> LoadDevices(const std::string& llama_dir) {
+  RETURN_IF_ERROR(CheckLibraries(llama_dir));
   // Builds that link their backends have them already. The form without a path would also load
   // libraries from the current folder.
   if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(FolderOfGgml().c_str());
+  RETURN_IF_ERROR(CheckCpuBackend());
   llama_backend_init();
   std::vector<ggml_backend_dev_t> devices;
   for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
@@ -69,9 +122,31 @@ std::string Metadata(const llama_model* model, const std::string& key) {
   return ToValidUtf8(value.data());
 }
 
-std::string DescribeBackends() {
+std::vector<std::string> BuiltInstructionSets() {
+  constexpr std::array<std::string_view, 7> kOtherFeatures = {
+      "LLAMAFILE", "OPENMP", "REPACK", "KLEIDIAI", "ACCELERATE", "CPU_HBM", "SVE_CNT"};
+  std::vector<std::string> names;
+  if (const auto features = CpuFunction<ggml_backend_get_features_t>("ggml_backend_get_features")) {
+    for (const ggml_backend_feature* one = features(ggml_backend_reg_by_name("CPU")); one->name != nullptr; ++one) {
+      if (std::ranges::count(kOtherFeatures, one->name) == 0) names.emplace_back(one->name);
+    }
+  }
+  if (names.empty()) names.emplace_back("NONE");
+  return names;
+}
+
+std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads) {
+  const auto make = CpuFunction<decltype(&ggml_threadpool_new)>("ggml_threadpool_new");
+  const auto free = CpuFunction<decltype(&ggml_threadpool_free)>("ggml_threadpool_free");
+  if (make == nullptr || free == nullptr) return nullptr;
+  ggml_threadpool_params params = ggml_threadpool_params_default(threads);
+  return {make(&params), free};
+}
+
+absl::StatusOr<std::string> DescribeBackends(const std::string& llama_dir) {
+  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices(llama_dir));
   std::string lines;
-  for (ggml_backend_dev_t device : LoadDevices()) {
+  for (ggml_backend_dev_t device : devices) {
     size_t free = 0;
     size_t total = 0;
     ggml_backend_dev_memory(device, &free, &total);
@@ -82,23 +157,18 @@ std::string DescribeBackends() {
         : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
                                                : "igpu",
         "\t", total, "\t",
-        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\n");
+        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t", type == GGML_BACKEND_DEVICE_TYPE_CPU ? absl::StrJoin(BuiltInstructionSets(), " ") : "", "\n");
   }
   return lines;
 }
 
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
                                                const std::string& llama_dir) {
-  const std::filesystem::path folder = FolderOfGgml();
-  std::error_code error;
-  if (!llama_dir.empty() && !std::filesystem::equivalent(folder, llama_dir, error)) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "llama_dir ", llama_dir, " has no libggml.so.0; name the folder of a llama.cpp build"));
-  }
   // A GPU's broken driver must not take the CPU's worker with it.
   if (absl::EqualsIgnoreCase(backend, "CPU")) setenv("GGML_DISABLE_VULKAN", "1", 0);
+  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices(llama_dir));
   std::vector<std::string> names;
-  for (ggml_backend_dev_t device : LoadDevices()) {
+  for (ggml_backend_dev_t device : devices) {
     names.emplace_back(ggml_backend_dev_name(device));
     if (absl::EqualsIgnoreCase(names.back(), backend)) return device;
   }

@@ -5,6 +5,8 @@
 #include <llama.h>
 
 #include <string>
+#include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -25,12 +27,20 @@ inline constexpr const char* kLowerCaseKey = "tokenizer.ggml.normalizer.lowercas
 inline constexpr const char* kStripAccentsKey = "tokenizer.ggml.normalizer.strip_accents";
 
 // Loads the backends and finds the device that llama.cpp calls `backend`. If `llama_dir` is set,
-// checks that the libraries in use are the ones in it.
+// checks that the libraries in use are the ones in it, and of the version that we were built for.
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
                                                const std::string& llama_dir);
 
-// A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory and its
-// description, with tabs between.
-std::string DescribeBackends();
+// These two need loaded backends.
+//
+// Those of the CPU backend, by ggml's names. It is never empty: a build with none has "NONE".
+std::vector<std::string> BuiltInstructionSets();
+// Threads that last, and sleep when there is no work. A build without OpenMP would otherwise start
+// new ones for each decode.
+std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads);
+
+// A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory, its
+// description and its instruction sets, with tabs between. `llama_dir` is as above.
+absl::StatusOr<std::string> DescribeBackends(const std::string& llama_dir);
 
 }  // namespace drover

@@ -13,6 +13,7 @@ namespace drover {
 class LoadedModel : public EngineModel {
  public:
   struct Parts {
+    std::shared_ptr<ggml_threadpool> threads;  // Outlives the context.
     llama_model_ptr model;
     llama_context_ptr context;
     std::string fingerprint;

@@ -2,27 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <chrono>
-#include <cmath>
 
-#include "absl/strings/str_cat.h"
 #include "status/macros.h"
 
 #include "worker/llama/library.h"
 
 namespace drover {
-namespace {
 
-constexpr int64_t kMaxChunk = 256;
-// How long a chunk of a prompt may hold up running replies, and the least worth reading even so.
-constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
-constexpr int64_t kMinHurriedChunk = 8;
-
-}  // namespace
-
-LlamaModel::LlamaModel(Parts parts)
-    : LoadedModel(std::move(parts)), cache_(parts_.context.get(), parts_.slots) {}
+LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
+    : LoadedModel(std::move(parts)), tuning_(tuning), cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes) {}
 
 wire::ModelDescription LlamaModel::Describe() const {
   wire::ModelDescription description = LoadedModel::Describe();
@@ -60,7 +49,8 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
   const std::optional<int> slot = cache_.Take(ids);
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
   calls_.push_back({id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size()),
-                    std::move(guide)});
+                    std::move(guide), Echo(call.prompt_size())});
+  has_newcomer_ = true;
   return absl::OkStatus();
 }
 
@@ -69,42 +59,6 @@ void LlamaModel::Cancel(uint64_t id) {
   if (call == calls_.end()) return;
   cache_.Free(call->slot);
   calls_.erase(call);
-}
-
-// Logits vary slightly with the shape of a batch. So a prompt that is alone is cut by the clock
-// only on a device so slow that a full chunk would look like a hang.
-size_t LlamaModel::ChunkSize(bool hurry) const {
-  const auto fits = [&](absl::Duration time, int64_t least) {
-    return std::bit_floor<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
-  };
-  const size_t chunk = fits(parts_.step_budget, 1);
-  return hurry ? std::min(chunk, fits(kHurriedStep, kMinHurriedChunk)) : chunk;
-}
-
-std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
-  std::vector<Share> shares;
-  std::vector<Call*> reading;
-  for (Call& call : calls_) {
-    // A call that waits looks again at each step: one ahead of it may be reading its prefix.
-    if (!call.cached) cache_.Reuse(call.slot, call.ids);
-    if (Unread(call) == 1) {
-      shares.push_back({&call, 1});
-    } else {
-      reading.push_back(&call);
-    }
-  }
-  // In order of arrival, but on every other step short prompts go first: neither kind can starve.
-  short_first_ = !short_first_;
-  std::ranges::stable_partition(
-      reading, [&](const Call* call) { return short_first_ && Unread(*call) <= kMaxChunk; });
-  size_t room = ChunkSize(hurry || !shares.empty());
-  for (Call* call : reading) {
-    if (room == 0) break;
-    // The last token has a step of its own, as it has when the rest is cached: the same logits.
-    shares.push_back({call, std::min(room, Unread(*call) - 1)});
-    room -= shares.back().tokens;
-  }
-  return shares;
 }
 
 absl::Status LlamaModel::Decode(bool measure) {
@@ -124,9 +78,8 @@ absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Call& call) {
                          call.prompt_size, call.guide.get());
 }
 
-absl::Status LlamaModel::AddToken(const Share& share, wire::Report& report) {
-  Call& call = *share.call;
-  ASSIGN_OR_RETURN(const Sample sample, SampleAt(share.logits_index, call));
+absl::Status LlamaModel::AddToken(Call& call, int logits_index, wire::Report& report) {
+  ASSIGN_OR_RETURN(const Sample sample, SampleAt(logits_index, call));
   const auto fill = [&](wire::Token& token, llama_token id, float logprob) {
     token.set_id(id);
     token.set_text(call.guide->TextOf(id));
@@ -143,6 +96,22 @@ absl::Status LlamaModel::AddToken(const Share& share, wire::Report& report) {
   return absl::OkStatus();
 }
 
+// Each drafted token that the sampler also chooses makes the logits after it the right ones.
+absl::Status LlamaModel::AddTokens(const Share& share, wire::Report& report) {
+  Call& call = *share.call;
+  absl::Status status = AddToken(call, share.logits_index, report);
+  int accepted = 0;
+  for (const llama_token guess : share.draft) {
+    if (!status.ok() || report.last() || call.ids.back() != guess) break;
+    cache_.Append(call.slot, {&guess, 1});
+    status = AddToken(call, share.logits_index + ++accepted, report);
+  }
+  report.mutable_progress()->set_drafted(static_cast<int>(share.draft.size()));
+  if (accepted < std::ssize(share.draft) && !cache_.DropUnnoted(call.slot))
+    return absl::InternalError("the cache cannot drop a draft; set the model's `draft` to false");
+  return status;
+}
+
 absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
   std::vector<Share> shares = PlanStep(hurry);
   const auto tokens_of = [&](const Share& share) {
@@ -155,6 +124,8 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
     if (!call.cached) call.cached = cache_.Size(call.slot);
     share.logits_index = batch_.Add(call.slot, cache_.Size(call.slot), tokens_of(share),
                                     share.tokens == Unread(call));
+    for (size_t i = 0; i < share.draft.size(); ++i)
+      batch_.Add(call.slot, call.ids.size() + i, {&share.draft[i], 1}, /*want_logits=*/true);
     reads_prompt = reads_prompt || Unread(call) > 1;
   }
   RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt));
@@ -167,7 +138,7 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
     report.set_id(call.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(call.slot)));
     report.mutable_progress()->set_cached(static_cast<int>(call.cached.value_or(0)));
-    const absl::Status status = Unread(call) == 0 ? AddToken(share, report) : absl::OkStatus();
+    const absl::Status status = Unread(call) == 0 ? AddTokens(share, report) : absl::OkStatus();
     if (absl::IsFailedPrecondition(status)) {
       report.set_error(status.message());
       report.set_last(true);

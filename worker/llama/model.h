@@ -10,17 +10,24 @@
 #include "worker/llama/reply_guide.h"
 #include "worker/llama/sampler.h"
 #include "worker/llama/slots.h"
+#include "worker/llama/echo.h"
 
 namespace drover {
 
 // Continuous batching on libllama. Each step decodes one token for every running reply, together
-// with a chunk of the waiting prompts.
+// with a chunk of the waiting prompts, or else with drafts.
 class LlamaModel final : public LoadedModel {
  public:
   static constexpr int kMaxBatch = 512;
   static constexpr int kProbeTokens = 2;
 
-  explicit LlamaModel(Parts parts);
+  struct Tuning {
+    std::optional<StepCost> draft_cost;  // Nothing for no drafts.
+    uint64_t parked_bytes = 0;
+    bool tidy = false;  // Parks conversations before their slots are needed.
+  };
+
+  LlamaModel(Parts parts, const Tuning& tuning);
 
   wire::ModelDescription Describe() const override;
   absl::Status Probe() override;
@@ -37,27 +44,38 @@ class LlamaModel final : public LoadedModel {
     std::vector<llama_token> ids;  // The prompt, then the reply.
     size_t prompt_size;
     std::unique_ptr<ReplyGuide> guide;
+    Echo echo{0};
     std::optional<size_t> cached;  // Set when it first reads.
   };
   // A call's share of one step.
   struct Share {
     Call* call;
     size_t tokens;
-    int logits_index = 0;
+    std::vector<llama_token> draft;
+    int logits_index = 0;  // Of the last of `tokens`. The draft's follow.
   };
 
   size_t Unread(const Call& call) const { return call.ids.size() - cache_.Size(call.slot); }
+  
+  // schedule.cc: what a step holds.
   size_t ChunkSize(bool hurry) const;
+  bool ReadsAhead(const Call& leader, const Call& call) const;
   std::vector<Share> PlanStep(bool hurry);
+  void AddDrafts(std::vector<Share>& shares, const StepCost& cost);
+
+  // model.cc: running it.
   absl::Status Decode(bool measure);
   absl::StatusOr<Sample> SampleAt(int index, const Call& call);
-  absl::Status AddToken(const Share& share, wire::Report& report);
+  absl::Status AddToken(Call& call, int logits_index, wire::Report& report);
+  absl::Status AddTokens(const Share& share, wire::Report& report);
 
+  Tuning tuning_;
   SlotCache cache_;
   Sampler sampler_;
   Batch batch_{kMaxBatch};
   std::vector<Call> calls_;  // In order of arrival.
   bool short_first_ = false;
+  bool has_newcomer_ = false;
   absl::Duration token_time_;  // For each token of the last prompt chunk.
 };
 

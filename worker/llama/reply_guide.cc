@@ -10,6 +10,9 @@ namespace {
 
 // White space that may come before the opener, and after the closer.
 constexpr size_t kMaxGap = 4;
+// Looking ahead copies the grammar.
+constexpr size_t kLargestCopiedGrammar = 64 << 10;
+constexpr size_t kLookaheadBytes = 96;
 
 }  // namespace
 
@@ -18,7 +21,9 @@ ReplyGuide::ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan)
       reasoning_(plan.reasoning()),
       end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
       visible_ids_(plan.visible_ids().begin(), plan.visible_ids().end()),
-      splitter_(reasoning_.open(), reasoning_.close(), reasoning_.opened()) {
+      splitter_(reasoning_.open(), reasoning_.close(), reasoning_.opened()),
+      names_tokens_(NamesTokens(plan.grammar())),
+      looks_ahead_(!plan.grammar().empty() && plan.grammar().size() <= kLargestCopiedGrammar && !names_tokens_) {
   if (reasoning_.has_budget()) close_ids_ = vocabulary.Spell(reasoning_.close());
   for (const int32_t id : end_ids_) {
     if (llama_vocab_is_eog(vocabulary.get(), id)) library_end_ = id;
@@ -89,18 +94,36 @@ bool ReplyGuide::Allows(int32_t id) {
 }
 
 void ReplyGuide::Mask(std::span<float> scores) {
-  std::vector<llama_token_data> asked;
-  for (int32_t id = 0; id < std::ssize(scores); ++id) {
-    const Verdict verdict = Judge(id);
-    if (verdict == Verdict::kAskGrammar && std::ranges::count(end_ids_, id) == 0) {
-      asked.push_back({id, scores[id], 0});
-    } else if (verdict == Verdict::kNo || !Allows(id)) {
-      scores[id] = -INFINITY;
+  std::vector<float> kept(scores.size(), -INFINITY);
+  const auto keep = [&](int32_t id, bool allowed) { kept[id] = allowed ? scores[id] : -INFINITY; };
+  const bool answering = splitter_.phase() == ReasoningSplitter::kAnswer;
+  for (const llama_token id : vocabulary_.Tree().Allowed(grammar_.get(), !names_tokens_))
+    keep(id, answering ? grammar_alive_ : Judge(id) == Verdict::kAskGrammar);
+  for (int32_t id = 0; !answering && id < std::ssize(scores); ++id) {
+    if (Judge(id) == Verdict::kYes) keep(id, true);
+  }
+  for (const std::vector<int32_t>* special : {&end_ids_, &visible_ids_}) {
+    for (const int32_t id : *special) keep(id, Allows(id));
+  }
+  std::ranges::copy(kept, scores.begin());
+}
+
+Draft ReplyGuide::Guess(size_t most) {
+  Draft draft;
+  if (!looks_ahead_ || !grammar_alive_ || splitter_.phase() != ReasoningSplitter::kAnswer)
+    return draft;
+  if (guessed_.empty()) {
+    const std::string text = lookahead_.Next(grammar_.get(), vocabulary_.Tree(), kLookaheadBytes);
+    try {
+      if (!text.empty()) guessed_ = vocabulary_.SpellText(text);
+    } catch (const std::exception&) {
+      looks_ahead_ = false;
     }
   }
-  llama_token_data_array all{asked.data(), asked.size(), -1, false};
-  llama_sampler_apply(grammar_.get(), &all);
-  for (const llama_token_data& token : asked) scores[token.id] = token.logit;
+  // The last may well run on into the text that the model is free to choose.
+  for (size_t i = 0; i < std::min(most, guessed_.size()); ++i)
+    draft.Add(guessed_[i], hits_.get() * (i + 1 == guessed_.size() ? 0.7 : 1));
+  return draft;
 }
 
 absl::Status ReplyGuide::Accept(int32_t id) {
@@ -116,6 +139,12 @@ absl::Status ReplyGuide::Accept(int32_t id) {
     if (before == ReasoningSplitter::kUndecided) llama_sampler_reset(grammar_.get());
     grammar_alive_ = true;
     return absl::OkStatus();
+  }
+  lookahead_.Read(text);
+  if (!guessed_.empty()) {
+    const bool hit = guessed_[0] == id;
+    if (guessed_.size() > 1) hits_.Count(hit);
+    guessed_.erase(guessed_.begin(), hit ? guessed_.begin() + 1 : guessed_.end());
   }
   grammar_alive_ = grammar_alive_ && GrammarAllows(id);
   try {

@@ -7,6 +7,8 @@
 #include "text/reasoning.h"
 #include "worker/llama/sampler.h"
 #include "worker/llama/vocabulary.h"
+#include "worker/llama/draft.h"
+#include "worker/llama/lookahead.h"
 
 namespace drover {
 
@@ -24,6 +26,9 @@ class ReplyGuide final : public Guide {
 
   // FAILED_PRECONDITION if the grammar cannot take the token.
   absl::Status Accept(int32_t id);
+
+  // The tokens that the grammar seems about to force, up to `most`.
+  Draft Guess(size_t most);
 
   // What the token adds to the reply.
   std::string TextOf(int32_t id) const;
@@ -47,6 +52,12 @@ class ReplyGuide final : public Guide {
   llama_token library_end_ = LLAMA_TOKEN_NULL;  // What the grammar allows once it is complete.
   bool grammar_alive_ = true;  // False once the reply can only be opening its reasoning.
   size_t gap_ = 0;             // White space since the closer.
+  bool names_tokens_;
+  bool looks_ahead_;
+  Lookahead lookahead_;
+  // What is left of the last guess, so that it is scored even if it was not drafted.
+  std::vector<llama_token> guessed_;
+  HitRate hits_{0.9};
 };
 
 }  // namespace drover

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 #include <unordered_set>
+#include <bit>
+#include <numbers>
 
 #include "status/macros.h"
 
@@ -27,9 +29,19 @@ uint64_t Mix(uint64_t x) {
 
 // The largest of logit + Gumbel noise is a draw from the softmax. With noise of its own for each
 // token, a slight change in the logits changes the draw only at a near tie for first place.
-double GumbelNoise(uint64_t position_key, int32_t id) {
-  const double uniform = (static_cast<double>(Mix(position_key ^ Mix(id)) >> 12) + 0.5) * 0x1p-52;
-  return -std::log(-std::log(uniform));
+double GumbelNoise(uint64_t bits) {
+  return -std::log(-std::log((static_cast<double>(bits >> 12) + 0.5) * 0x1p-52));
+}
+
+// Spares most tokens the logarithms.
+double MostNoise(uint64_t bits) { return (std::countl_one(bits) + 2) * std::numbers::ln2; }
+
+// The compiler turns a loop of fixed length and with no branch into vector instructions.
+constexpr size_t kBlock = 32;
+bool AnyAbove(const float* block, float floor) {
+  int above = 0;
+  for (size_t i = 0; i < kBlock; ++i) above += static_cast<int>(block[i] > floor);
+  return above > 0;
 }
 
 float Largest(std::span<const float> logits) {
@@ -80,10 +92,14 @@ void Sampler::KeepBest(std::span<const float> logits, size_t count, float floor)
     floor = last->score;
     candidates_.resize(count);
   };
-  for (size_t id = 0; id < logits.size(); ++id) {
-    if (logits[id] > floor) {
-      candidates_.push_back({static_cast<int32_t>(id), logits[id]});
-      if (candidates_.size() == 2 * count) trim();
+  for (size_t start = 0; start < logits.size(); start += kBlock) {
+    const size_t end = std::min(start + kBlock, logits.size());
+    if (end - start == kBlock && !AnyAbove(&logits[start], floor)) continue;
+    for (size_t id = start; id < end; ++id) {
+      if (logits[id] > floor) {
+        candidates_.push_back({static_cast<int32_t>(id), logits[id]});
+        if (candidates_.size() == 2 * count) trim();
+      }
     }
   }
   if (candidates_.size() > count) trim();
@@ -103,11 +119,22 @@ absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire:
                                       size_t position) {
   const float temperature = plan.temperature();
   const size_t top_k = temperature == 0 ? 1 : plan.top_k();
-  // Without top-k, a floor under which min-p would drop a token anyway keeps the sort short.
   const float margin = plan.min_p() > 0 ? -temperature * std::log(plan.min_p()) : INFINITY;
   const bool all = top_k == 0 || top_k >= scores.size();
-  KeepBest(scores, all ? scores.size() : top_k,
-           all ? std::nextafter(Largest(scores) - margin, kBanned) : kBanned);
+  double total = 0;
+  float floor = kBanned;
+  if (all) {
+    // Without top-k, a floor keeps the sort short. Under it, min-p would drop a token anyway, or
+    // all the tokens together weigh less than top-p leaves out.
+    const float largest = Largest(scores);
+    floor = largest - margin;
+    if (plan.top_p() < 1 && std::isfinite(largest)) {
+      total = SumOfWeights(scores, largest, temperature);
+      const double weight = (1 - plan.top_p()) * total / static_cast<double>(2 * scores.size());
+      floor = std::max(floor, largest + temperature * static_cast<float>(std::log(weight)));
+    }
+  }
+  KeepBest(scores, all ? scores.size() : top_k, std::nextafter(floor, kBanned));
   if (candidates_.empty()) return absl::InternalError("the model's logits are not numbers");
   const float best = std::ranges::min_element(candidates_, Better)->score;
   if (!std::isfinite(best)) return absl::InternalError("the model's logits are infinite");
@@ -115,7 +142,6 @@ absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire:
   int32_t chosen = candidates_[0].id;
   if (candidates_.size() > 1) {
     if (plan.top_p() < 1) {
-      double total = all ? SumOfWeights(scores, best, temperature) : 0;
       if (!all) {
         for (const ScoredToken& token : candidates_) {
           total += std::exp((token.score - best) / temperature);
@@ -127,7 +153,10 @@ absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire:
     double winner = std::numeric_limits<double>::lowest();
     for (const ScoredToken& token : candidates_) {
       if (token.score < best - margin) continue;
-      const double score = (token.score - best) / temperature + GumbelNoise(key, token.id);
+      const uint64_t bits = Mix(key ^ Mix(token.id));
+      double score = (token.score - best) / temperature;
+      if (score + MostNoise(bits) <= winner) continue;
+      score += GumbelNoise(bits);
       if (score > winner) std::tie(winner, chosen) = std::pair(score, token.id);
     }
   }

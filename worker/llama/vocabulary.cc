@@ -68,6 +68,17 @@ std::string Vocabulary::Bytes(llama_token id, bool special) const {
   return bytes;
 }
 
+const TokenTree& Vocabulary::Tree() const {
+  std::call_once(tree_made_, [this] {
+    std::vector<std::string> texts(size());
+    for (llama_token id = 0; id < size(); ++id) {
+      if (!llama_vocab_is_eog(vocab_, id)) texts[id] = Bytes(id, false);
+    }
+    tree_ = std::make_unique<TokenTree>(texts);
+  });
+  return *tree_;
+}
+
 std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_special) const {
   if (word_piece_) return word_piece_->Encode(text, parse_special);
   std::vector<llama_token> ids(text.size() + 8);

@@ -6,10 +6,13 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <mutex>
+#include <memory>
 
 #include "absl/status/statusor.h"
 #include "proto/wire.h"
 #include "worker/llama/word_piece.h"
+#include "worker/llama/token_tree.h"
 
 namespace drover {
 
@@ -33,6 +36,10 @@ class Vocabulary {
   std::vector<llama_token> Spell(std::string_view marker) const {
     return EncodeContinued(marker, true);
   }
+  // The same for plain text.
+  std::vector<llama_token> SpellText(std::string_view text) const { return EncodeContinued(text); }
+  // Made on first use. It leaves out the tokens that libllama takes for an end.
+  const TokenTree& Tree() const;
   const llama_vocab* get() const { return vocab_; }
 
  private:
@@ -43,6 +50,8 @@ class Vocabulary {
   const llama_vocab* vocab_;
   std::optional<WordPiece> word_piece_;
   bool adds_space_ = false;  // As SentencePiece does, before each text that it is given.
+  mutable std::once_flag tree_made_;
+  mutable std::unique_ptr<TokenTree> tree_;
 };
 
 }  // namespace drover

@@ -45,6 +45,8 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual std::string DescribeDevice() const = 0;
+  // For a CPU, those that the engine was built to use, such as "AVX2".
+  virtual std::vector<std::string> InstructionSets() const { return {}; }
   // In bytes, or 0 if it is not known.
   virtual uint64_t DeviceMemory() const { return 0; }
 

@@ -36,6 +36,7 @@ class Worker {
     engine_ = *std::move(engine);
     report.set_opened(engine_->DescribeDevice());
     report.set_device_memory(engine_->DeviceMemory());
+    for (const std::string& name : engine_->InstructionSets()) report.add_instruction_sets(name);
     outbox_.Send(report);
     std::thread([this] { stepper_.Run(); }).detach();
     std::thread([this] { AnswerAll(loads_, loading_); }).detach();

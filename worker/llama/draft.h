@@ -1,0 +1,59 @@
+// A draft is a guess at a reply's next tokens, which one decode checks all together. The sampler
+// still chooses every token, so a wrong guess costs only time.
+//
+// Nothing here reads a clock. Logits vary slightly with the shape of a batch, and a request that
+// runs alone must get the same shapes every time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+#include <numeric>
+
+namespace drover {
+
+// A step with drafts has at most this many tokens. Larger ones are no cheaper a token on a CPU.
+inline constexpr size_t kMaxDraftedStep = 16;
+
+struct Draft {
+  void Add(int32_t id, double chance) {
+    ids.push_back(id);
+    chances.push_back(chance * (chances.empty() ? 1 : chances.back()));
+  }
+
+  // The tokens that it is expected to gain.
+  double Worth() const { return std::accumulate(chances.begin(), chances.end(), 0.0); }
+
+  std::vector<int32_t> ids;
+  std::vector<double> chances;  // That each is right, and all before it too.
+};
+
+// How often a kind of guess has been right of late, in one reply.
+class HitRate {
+ public:
+  explicit HitRate(double expected) : rate_(expected) {}
+
+  void Count(bool hit) { rate_ += ((hit ? 0.995 : 0) - rate_) / 12; }
+  double get() const { return rate_; }
+
+ private:
+  double rate_;
+};
+
+// The time of a step with several tokens, where that of a single token is 1.
+struct StepCost {
+  // Kernels work on four tokens at a time.
+  double Of(size_t tokens) const {
+    return tokens == 1 ? 1 : base + each * static_cast<double>((tokens + 3) & ~size_t{3});
+  }
+
+  double base = 0;
+  double each = 1;
+};
+
+// Given a draft, perhaps empty, for each reply in a step, cuts them to the lengths that promise
+// most tokens for the time. That is to nothing unless the gain is clear.
+void CutDrafts(std::span<Draft> drafts, const StepCost& cost);
+
+}  // namespace drover

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <llama.h>
+
+#include <algorithm>
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace drover {
+
+inline size_t CommonStart(std::span<const llama_token> a, std::span<const llama_token> b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+// Copies of conversations that have left the model's cache, in a bounded amount of RAM. The one
+// that has been unused longest goes first.
+class Parking {
+ public:
+  struct Copy {
+    std::vector<llama_token> ids;
+    std::unique_ptr<uint8_t[]> state;  // NOLINT(*-avoid-c-arrays): it is not zeroed.
+    size_t size = 0;
+  };
+
+  Parking(llama_context* context, uint64_t budget) : context_(context), budget_(budget) {}
+
+  // Keeps a copy of the sequence, which holds `ids`, unless that would take more than a
+  // `shares`-th of the budget. True if it now has one.
+  bool Keep(llama_seq_id sequence, std::span<const llama_token> ids, size_t shares);
+  const std::list<Copy>& copies() const { return copies_; }
+  // Replaces the sequence by one of copies(). If that fails, the sequence is empty.
+  bool Restore(const Copy& copy, llama_seq_id sequence);
+
+ private:
+  llama_context* context_;
+  uint64_t budget_;
+  uint64_t used_ = 0;
+  std::list<Copy> copies_;  // The latest first.
+};
+
+}  // namespace drover

@@ -1,0 +1,82 @@
+// Which tokens go into a step of a LlamaModel.
+#include <algorithm>
+#include <bit>
+
+#include "worker/llama/model.h"
+
+namespace drover {
+namespace {
+
+constexpr int64_t kMaxChunk = 256;
+// How long a chunk of a prompt may hold up running replies, and the least worth reading even so.
+constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
+constexpr int64_t kMinHurriedChunk = 8;
+// A request waits a step for another to read their common start, if that spares so many tokens.
+constexpr size_t kWorthAStep = 8;
+
+}  // namespace
+
+// Logits vary slightly with the shape of a batch. So a prompt that is alone is cut by the clock
+// only on a device so slow that a full chunk would look like a hang.
+size_t LlamaModel::ChunkSize(bool hurry) const {
+  const auto fits = [&](absl::Duration time, int64_t least) {
+    return std::bit_floor<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
+  };
+  const size_t chunk = fits(parts_.step_budget, 1);
+  return hurry ? std::min(chunk, fits(kHurriedStep, kMinHurriedChunk)) : chunk;
+}
+
+bool LlamaModel::ReadsAhead(const Call& leader, const Call& call) const {
+  return cache_.can_rewind() && Unread(leader) > 1 && Unread(call) > kWorthAStep &&
+         cache_.Size(leader.slot) <= cache_.Size(call.slot) &&
+         CommonStart(leader.ids, call.ids) >= cache_.Size(call.slot) + kWorthAStep;
+}
+
+std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
+  if (std::exchange(has_newcomer_, false) && tuning_.tidy) cache_.Tidy();
+  std::vector<Share> shares;
+  std::vector<Call*> reading;
+  for (Call& call : calls_) {
+    // It looks again at each step: another may have read its prefix by now.
+    if (Unread(call) > 1) cache_.Reuse(call.slot, call.ids);
+    if (Unread(call) == 1) {
+      shares.push_back({&call, 1});
+    } else {
+      reading.push_back(&call);
+    }
+  }
+  if (reading.empty() && tuning_.draft_cost && cache_.can_rewind()) AddDrafts(shares, *tuning_.draft_cost);
+  // In order of arrival, but on every other step short prompts go first: neither kind can starve.
+  short_first_ = !short_first_;
+  std::ranges::stable_partition(
+      reading, [&](const Call* call) { return short_first_ && Unread(*call) <= kMaxChunk; });
+  size_t room = ChunkSize(hurry || !shares.empty());
+  for (Call* call : reading) {
+    if (room == 0) break;
+    if (std::ranges::any_of(shares, [&](const Share& share) { return ReadsAhead(*share.call, *call); }))
+      continue;
+    // The last token has a step of its own, as it has when the rest is cached: the same logits.
+    shares.push_back({call, std::min(room, Unread(*call) - 1)});
+    room -= shares.back().tokens;
+  }
+  return shares;
+}
+
+void LlamaModel::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
+  const size_t room = std::min(kMaxDraftedStep, ChunkSize(/*hurry=*/false));
+  if (shares.size() >= room) return;
+  std::vector<Draft> drafts(shares.size());
+  for (size_t i = 0; i < shares.size(); ++i) {
+    Call& call = *shares[i].call;
+    const size_t written = call.ids.size() - call.prompt_size;
+    const size_t most = std::min(room - shares.size(), call.plan.max_tokens() - written - 1);
+    // The first token is not kept waiting.
+    if (written == 0 || most == 0) continue;
+    drafts[i] = std::max(call.guide->Guess(most), call.echo.Guess(call.ids, most),
+                         [](const Draft& a, const Draft& b) { return a.Worth() < b.Worth(); });
+  }
+  CutDrafts(drafts, cost);
+  for (size_t i = 0; i < shares.size(); ++i) shares[i].draft = std::move(drafts[i].ids);
+}
+
+}  // namespace drover
