@@ -2,27 +2,33 @@
 
 import json
 
+from client import BenchError
 from servers import Setup, run
-from workloads import REPLY_TOKENS
+from workloads import REPLY_TOKENS, SCRIPTED_TOKENS, Workload
 
 # About as many as each of the streams' prompts has of its own.
 PROMPT_TOKENS = 24
 
 
-def limit_command(setup: Setup, streams: int) -> list[str]:
+def limit_command(setup: Setup, work: Workload) -> list[str]:
+    streams, tokens = work.limit_streams, SCRIPTED_TOKENS if work.scripted else REPLY_TOKENS
     common = ["-t", str(setup.threads), "-dev", "none"]
     if streams == 1:
-        flags = f"-fa 1 -p 0 -n {REPLY_TOKENS} -r 1 -o json"
+        flags = f"-fa 1 -p 0 -n {tokens} -r 1 -o json"
         return ["llama-bench", *common, *flags.split()]
-    flags = f"-c 4096 -npp {PROMPT_TOKENS} -ntg {REPLY_TOKENS} -npl {streams} --output-format jsonl"
+    flags = f"-c 4096 -npp {PROMPT_TOKENS} -ntg {tokens} -npl {streams} --output-format jsonl"
     return ["llama-batched-bench", *common, *flags.split()]
 
 
-def engine_limit(setup: Setup, model: str, streams: int) -> float:
+def engine_limit(setup: Setup, model: str, work: Workload) -> float:
     """Tokens a second, over the same span as the servers' figure."""
-    program, *flags = limit_command(setup, streams)
-    out = run([setup.llama_programs / program, "-m", model, *flags], setup.llama_environment())
-    if streams == 1:
-        return float(json.loads(out)[0]["avg_ts"])
-    result = json.loads(next(line for line in out.splitlines() if line.startswith("{")))
-    return float(streams * REPLY_TOKENS / result["t"])
+    program, *flags = limit_command(setup, work)
+    # llama-batched-bench often ends before its logger has printed a quick result.
+    for _ in range(20):
+        out = run([setup.llama_programs / program, "-m", model, *flags], setup.llama_environment())
+        if work.limit_streams == 1:
+            return float(json.loads(out)[0]["avg_ts"])
+        if out.strip():
+            result = json.loads(out)
+            return float(result["pl"] * result["tg"] / result["t"])
+    raise BenchError(f"{program} printed no result")

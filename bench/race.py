@@ -47,8 +47,8 @@ def run_row(setup: Setup, model: str, servers: dict[str, Server], work: Workload
         entrants[name] = partial(work.measure, server.port)
         row.settings[name] = server.settings
     if work.limit_streams:
-        entrants[BEST] = lambda _: engine_limit(setup, model, work.limit_streams)
-        row.settings[BEST] = " ".join(limit_command(setup, work.limit_streams))
+        entrants[BEST] = lambda _: engine_limit(setup, model, work)
+        row.settings[BEST] = " ".join(limit_command(setup, work))
     order = list(entrants)
     for turn in range(turns):
         for name in order:

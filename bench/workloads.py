@@ -10,6 +10,7 @@ from client import BenchError, Json, Reply, chat
 from servers import SAMPLING
 
 REPLY_TOKENS = 128
+SCRIPTED_TOKENS = 500
 PLACES = "harbour orchard mine glacier library bakery airfield monastery desert island".split()
 TRADES = "pilot baker nurse miner weaver sailor teacher farmer painter ranger".split()
 NAMES = "Ada Ben Cleo Dev Eli Fay Gus Hana Ivo June".split()
@@ -129,7 +130,7 @@ def schema(port: int, turn: int) -> float:
 
 
 def scripted(port: int, turn: int) -> float:
-    rounds = [chat(port, [request("Go", 500, turn * 100 + i * 4 + j) for j in range(4)]) for i in range(4)]
+    rounds = [chat(port, [request("Go", SCRIPTED_TOKENS, turn * 100 + i * 4 + j) for j in range(4)]) for i in range(4)]
     return sum(reply.tokens for replies in rounds for reply in replies) / sum(map(span, rounds))
 
 
@@ -156,5 +157,5 @@ WORKLOADS = [
     Workload("shared", "8 users, one new system prompt", "s", shared_prompt, "-np 1"),
     Workload("repeat", "A reply that repeats its prompt", "tokens/s", repeats_prompt, NGRAM),
     Workload("schema", "A five-field JSON schema", "objects/s", schema, "-kvu"),
-    Workload("scripted", "4 streams of a scripted model", "tokens/s", scripted, scripted=True),
+    Workload("scripted", "4 streams of a scripted model", "tokens/s", scripted, limit_streams=4, scripted=True),
 ]

@@ -1,7 +1,7 @@
 #include "daemon/host/worker_process.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/socket.h>
+
 
 #include <array>
 #include <boost/asio/io_context.hpp>
@@ -14,6 +14,7 @@
 #include "proto/frames.h"
 #include "status/macros.h"
 #include "text/display.h"
+#include "daemon/host/channel.h"
 
 namespace drover {
 namespace {
@@ -32,7 +33,10 @@ class WorkerProcess final : public HostProcess {
     Adopt(err_.pipe, child_->err);
     WatchOutput(out_);
     WatchOutput(err_);
-    if (Adopt(channel_, child_->channel)) WatchChannel();
+    if (child_->channel.valid()) {
+      channel_ = std::make_unique<Channel>(context_.io, std::move(child_->channel),
+                       Channel::Handlers{[this](std::string_view bytes) { OnBytes(bytes); }, [this] { Break(""); }});
+    }
     if (Adopt(exited_, child_->exited)) {
       exited_.async_wait(Descriptor::wait_read, IfAlive([this] { OnExit(); }));
     } else {
@@ -50,16 +54,12 @@ class WorkerProcess final : public HostProcess {
 
   std::vector<std::string> StderrTail() const override { return {tail_.begin(), tail_.end()}; }
 
-  void Send(const wire::Command& command) override {
-    const bool idle = unsent_.empty();
-    AppendFrame(command, unsent_);
-    if (idle) Write();
-  }
+  void Send(const wire::Command& command) override { channel_->Send(command); }
 
   void Kill() override {
     killed_ = true;
-    if (channel_.is_open()) {
-      shutdown(channel_.native_handle(), SHUT_RDWR);
+    if (channel_) {
+      channel_->Shut();
       kill_at_ = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(context_.stop_grace);
     }
     Reap(milliseconds(0));
@@ -100,25 +100,13 @@ class WorkerProcess final : public HostProcess {
 
   // What the worker sent before it died still counts.
   void OnExit() {
-    while (!killed_ && channel_.is_open() && ReadChannel().value_or(0) > 0) {
-    }
+    if (channel_) channel_->Drain();
     Break("");
   }
 
-  void WatchChannel() {
-    channel_.async_wait(Descriptor::wait_read, IfAlive([this] {
-                          if (killed_) return;
-                          if (!ReadChannel()) return Break("");
-                          WatchChannel();
-                        }));
-  }
-
-  std::optional<size_t> ReadChannel() {
-    const std::optional<std::string_view> bytes = ReadSome(channel_);
-    if (!bytes) return std::nullopt;
-    decoder_.Feed(*bytes);
+  void OnBytes(std::string_view bytes) {
+    decoder_.Feed(bytes);
     context_.handle([this] { DeliverReports(); });
-    return bytes->size();
   }
 
   void DeliverReports() {
@@ -131,19 +119,6 @@ class WorkerProcess final : public HostProcess {
       }
       if (!*complete) return;
       context_.listener.OnReport(report);
-    }
-  }
-
-  // A write that fails needs no report: the read side sees the same end.
-  void Write() {
-    const ssize_t size = send(channel_.native_handle(), unsent_.data() + sent_,
-                              unsent_.size() - sent_, MSG_NOSIGNAL);
-    sent_ = size >= 0 ? sent_ + size : errno == EAGAIN || errno == EINTR ? sent_ : unsent_.size();
-    if (sent_ == unsent_.size()) {
-      std::string().swap(unsent_);
-      sent_ = 0;
-    } else {
-      channel_.async_wait(Descriptor::wait_write, IfAlive([this] { Write(); }));
     }
   }
 
@@ -206,15 +181,14 @@ class WorkerProcess final : public HostProcess {
   ProcessContext context_;
   std::unique_ptr<Child> child_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
-  Descriptor channel_{context_.io};
+  std::unique_ptr<Channel> channel_;
   Descriptor exited_{context_.io};
   Output out_{Descriptor(context_.io)};
   Output err_{Descriptor(context_.io)};
   boost::asio::steady_timer timer_{context_.io};
   std::array<char, 65536> buffer_{};
   FrameDecoder decoder_;
-  std::string unsent_;
-  size_t sent_ = 0;
+  
   bool killed_ = false;
   std::chrono::steady_clock::time_point kill_at_;
   std::deque<std::string> tail_;

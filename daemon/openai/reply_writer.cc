@@ -59,7 +59,7 @@ ReplyWriter::ReplyWriter(Shape shape)
       created_(absl::ToUnixSeconds(absl::Now())),
       started_(shape_.echoes.size() * shape_.choices_per_prompt),
       held_(started_.size()),
-      offsets_(started_.size()) {}
+      offsets_(started_.size()), around_text_(started_.size()) {}
 
 OrderedJson ReplyWriter::Envelope(OrderedJson choices) const {
   OrderedJson out = {{"id", (shape_.chat ? "chatcmpl-" : "cmpl-") + shape_.id},
@@ -151,7 +151,23 @@ std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Fini
   return events;
 }
 
+// Nearly every event is this one, so all but its text is made once.
+std::string ReplyWriter::TextEvent(size_t index, const std::string& text) {
+  auto& [before, after] = around_text_[index];
+  if (before.empty()) {
+    const std::string event =
+        Event(Envelope(OrderedJson::array({Choice(index, {.text = "?"}, nullptr)})));
+    const size_t at = event.rfind(R"("?")");
+    before = event.substr(0, at);
+    after = event.substr(at + 3);
+  }
+  return absl::StrCat(before, Dump(OrderedJson(text)), after);
+}
+
 std::string ReplyWriter::OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish) {
+  if (started_[index] && finish == nullptr && !shape_.logprobs && !shape_.token_ids &&
+      !delta.text.empty() && delta.reasoning.empty() && delta.calls.empty())
+    return TextEvent(index, delta.text);
   std::string events;
   const auto add = [&](const Delta& part, const v1::Finish* end) {
     events += Event(Envelope(OrderedJson::array({Choice(index, part, end)})));

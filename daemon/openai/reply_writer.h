@@ -37,6 +37,7 @@ class ReplyWriter {
 
  private:
   std::string OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish);
+  std::string TextEvent(size_t index, const std::string& text);
   OrderedJson Envelope(OrderedJson choices) const;
   OrderedJson Choice(size_t index, const Delta& delta, const v1::Finish* finish);
   OrderedJson MessageOf(const Delta& delta, bool first) const;
@@ -47,6 +48,7 @@ class ReplyWriter {
   std::vector<bool> started_;
   std::vector<std::string> held_;  // Until every earlier choice has started.
   std::vector<size_t> offsets_;    // Of each choice's next token, in characters.
+  std::vector<std::pair<std::string, std::string>> around_text_;
   OrderedJson choices_ = OrderedJson::array();
   std::vector<int32_t> prompt_ids_;  // Of a chat, until they are written.
   v1::Usage usage_;

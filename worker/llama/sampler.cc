@@ -15,9 +15,7 @@ namespace {
 constexpr float kBanned = -std::numeric_limits<float>::infinity();
 constexpr float kLeastLogprob = -9999;
 
-bool Better(const ScoredToken& a, const ScoredToken& b) {
-  return a.score != b.score ? a.score > b.score : a.id < b.id;
-}
+constexpr auto kBetter = [](const ScoredToken& a, const ScoredToken& b) { return a.score != b.score ? a.score > b.score : a.id < b.id; };
 
 // The finalizer of SplitMix64.
 uint64_t Mix(uint64_t x) {
@@ -88,7 +86,7 @@ void Sampler::KeepBest(std::span<const float> logits, size_t count, float floor)
   candidates_.clear();
   const auto trim = [&] {
     const auto last = candidates_.begin() + static_cast<ptrdiff_t>(count) - 1;
-    std::ranges::nth_element(candidates_, last, Better);
+    std::ranges::nth_element(candidates_, last, kBetter);
     floor = last->score;
     candidates_.resize(count);
   };
@@ -106,7 +104,7 @@ void Sampler::KeepBest(std::span<const float> logits, size_t count, float floor)
 }
 
 void Sampler::KeepNucleus(const wire::Plan& plan, float best, double total) {
-  std::ranges::sort(candidates_, Better);
+  std::ranges::sort(candidates_, kBetter);
   double sum = 0;
   size_t kept = 0;
   do {
@@ -136,7 +134,7 @@ absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire:
   }
   KeepBest(scores, all ? scores.size() : top_k, std::nextafter(floor, kBanned));
   if (candidates_.empty()) return absl::InternalError("the model's logits are not numbers");
-  const float best = std::ranges::min_element(candidates_, Better)->score;
+  const float best = std::ranges::min_element(candidates_, kBetter)->score;
   if (!std::isfinite(best)) return absl::InternalError("the model's logits are infinite");
 
   int32_t chosen = candidates_[0].id;
@@ -191,7 +189,7 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
     for (const int32_t id : plan.scored_ids()) sample.top.push_back({id, logprob(id)});
     if (plan.top_logprobs() > 0) {
       KeepBest(logits, plan.top_logprobs(), kBanned);
-      std::ranges::sort(candidates_, Better);
+      std::ranges::sort(candidates_, kBetter);
       for (const ScoredToken& token : candidates_)
         sample.top.push_back({token.id, logprob(token.id)});
     }
