@@ -19,6 +19,7 @@ add_subdirectory(hardware)
 add_subdirectory(progress)
 add_subdirectory(worker)
 add_subdirectory(daemon)
+add_subdirectory(runtime)
 add_subdirectory(client)
 add_subdirectory(packaging)
 

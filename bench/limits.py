@@ -6,7 +6,8 @@ from client import BenchError
 from servers import Setup, run
 from workloads import REPLY_TOKENS, SCRIPTED_TOKENS, Workload
 
-# About as many as each of the streams' prompts has of its own.
+# About as many as each of the streams' prompts has, and has of its own.
+WHOLE_PROMPT_TOKENS = 40
 PROMPT_TOKENS = 24
 
 
@@ -14,7 +15,7 @@ def limit_command(setup: Setup, work: Workload) -> list[str]:
     streams, tokens = work.limit_streams, SCRIPTED_TOKENS if work.scripted else REPLY_TOKENS
     common = ["-t", str(setup.threads), "-dev", "none"]
     if streams == 1:
-        flags = f"-fa 1 -p 0 -n {tokens} -r 1 -o json"
+        flags = f"-fa 1 -p 0 -d {WHOLE_PROMPT_TOKENS} -n {tokens} -r 1 -o json"
         return ["llama-bench", *common, *flags.split()]
     flags = f"-c 4096 -npp {PROMPT_TOKENS} -ntg {tokens} -npl {streams} --output-format jsonl"
     return ["llama-batched-bench", *common, *flags.split()]

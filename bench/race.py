@@ -39,7 +39,9 @@ def start_all(stack: ExitStack, setup: Setup, model: str) -> dict[str, Server]:
     return servers
 
 
-def run_row(setup: Setup, model: str, servers: dict[str, Server], work: Workload, turns: int) -> Row:
+def run_row(
+    setup: Setup, model: str, servers: dict[str, Server], work: Workload, turns: int
+) -> Row:
     row = Row(work)
     entrants: dict[str, Callable[[int], float]] = {}
     for name, server in servers.items():

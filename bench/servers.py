@@ -104,7 +104,9 @@ def drover(setup: Setup, model: str, store: Path | None = None) -> Iterator[Serv
         f"slots = {SLOTS}\ncontext = {CONTEXT}\n"
     )
     with started(setup, [setup.programs / "droverd", "--config", config], {}, port, "/health") as p:
-        yield Server(port, p, f"threads = {setup.threads}, slots = {SLOTS}, context = {CONTEXT}", grpc)
+        yield Server(
+            port, p, f"threads = {setup.threads}, slots = {SLOTS}, context = {CONTEXT}", grpc
+        )
 
 
 @contextmanager

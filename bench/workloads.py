@@ -130,7 +130,10 @@ def schema(port: int, turn: int) -> float:
 
 
 def scripted(port: int, turn: int) -> float:
-    rounds = [chat(port, [request("Go", SCRIPTED_TOKENS, turn * 100 + i * 4 + j) for j in range(4)]) for i in range(4)]
+    rounds = [
+        chat(port, [request("Go", SCRIPTED_TOKENS, turn * 100 + i * 4 + j) for j in range(4)])
+        for i in range(4)
+    ]
     return sum(reply.tokens for replies in rounds for reply in replies) / sum(map(span, rounds))
 
 
@@ -157,5 +160,12 @@ WORKLOADS = [
     Workload("shared", "8 users, one new system prompt", "s", shared_prompt, "-np 1"),
     Workload("repeat", "A reply that repeats its prompt", "tokens/s", repeats_prompt, NGRAM),
     Workload("schema", "A five-field JSON schema", "objects/s", schema, "-kvu"),
-    Workload("scripted", "4 streams of a scripted model", "tokens/s", scripted, limit_streams=4, scripted=True),
+    Workload(
+        "scripted",
+        "4 streams of a scripted model",
+        "tokens/s",
+        scripted,
+        limit_streams=4,
+        scripted=True,
+    ),
 ]

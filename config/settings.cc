@@ -31,17 +31,6 @@ absl::Status ClaimName(std::string_view kind, const std::string& name,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::filesystem::path> DefaultStore() {
-  if (const char* data = std::getenv("XDG_DATA_HOME"); data != nullptr && *data == '/') {
-    return std::filesystem::path(data) / "drover";
-  }
-  if (const char* home = std::getenv("HOME"); home != nullptr && *home != 0) {
-    return std::filesystem::path(home) / ".local/share/drover";
-  }
-  return Failure(Reason::kInvalidArgument,
-                 "neither XDG_DATA_HOME nor HOME is set; name a folder for models with --store");
-}
-
 absl::Status CheckDoor(const std::string& text, const Settings& settings) {
   ASSIGN_OR_RETURN(const Address address, ParseAddress(text));
   const bool guarded = !settings.keys_file.empty() || !settings.tls.client_ca.empty();
@@ -142,6 +131,19 @@ void AddDefaultDevices(Settings& settings) {
 
 }  // namespace
 
+bool DeviceSettings::OnCpu() const { return absl::EqualsIgnoreCase(backend, "CPU"); }
+
+absl::StatusOr<std::filesystem::path> DefaultStore() {
+  if (const char* data = std::getenv("XDG_DATA_HOME"); data != nullptr && *data == '/') {
+    return std::filesystem::path(data) / "drover";
+  }
+  if (const char* home = std::getenv("HOME"); home != nullptr && *home != 0) {
+    return std::filesystem::path(home) / ".local/share/drover";
+  }
+  return Failure(Reason::kInvalidArgument,
+                 "neither XDG_DATA_HOME nor HOME is set; name a folder for models with --store");
+}
+
 const std::vector<std::string>& LogLevels() {
   static const std::vector<std::string> levels = {"debug", "info", "warning", "error"};
   return levels;
@@ -149,7 +151,7 @@ const std::vector<std::string>& LogLevels() {
 
 bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b) {
   const auto fields = [](const DeviceSettings& d) {
-    return std::tie(d.engine, d.backend, d.cpus, d.threads, d.llama_dir);
+    return std::tie(d.engine, d.backend, d.cpus, d.threads, d.llama_dir, d.runtime);
   };
   return fields(a) == fields(b);
 }

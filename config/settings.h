@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -34,6 +34,12 @@ struct DeviceSettings {
   // These follow from the models that are placed on it.
   absl::Duration stop_grace;  // For its worker to stop a vendor's programs in order.
   bool trace = false;
+
+  // For llama.cpp with no `llama_dir`: where a runtime may be, and what tells one from the next.
+  std::filesystem::path store;
+  std::string runtime;
+
+  bool OnCpu() const;
 };
 
 struct ModelSettings {
@@ -120,6 +126,9 @@ struct Settings {
 };
 
 const std::vector<std::string>& LogLevels();
+
+// Under $XDG_DATA_HOME or $HOME.
+absl::StatusOr<std::filesystem::path> DefaultStore();
 
 // Fills in what was left out (the store, a CPU device, models' names and devices), and checks what
 // no single value shows. The rest of the daemon trusts the result.

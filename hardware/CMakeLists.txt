@@ -1,2 +1,2 @@
-drover_library(drover_hardware SOURCES backends.cc npus.cc PUBLIC drover_status
-  PRIVATE drover_process drover_text)
+drover_library(drover_hardware SOURCES backends.cc instructions.cc npus.cc runtime.cc
+  PUBLIC drover_process drover_status PRIVATE drover_frames drover_text)

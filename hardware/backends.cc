@@ -4,26 +4,42 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "hardware/runtime.h"
 #include "process/run.h"
 #include "status/macros.h"
 #include "text/display.h"
 
 namespace drover {
 
-absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program) {
+absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program,
+                                                  const std::filesystem::path& llama_dir) {
+  ChildSpec spec{.argv = {worker_program, "backends"}};
+  UseLibraries(llama_dir, spec);
   std::vector<Backend> backends;
   const auto on_line = [&](std::string_view line) {
     const std::vector<std::string> fields = absl::StrSplit(line, '\t');
     uint64_t memory = 0;
     if (fields.size() == 5 && absl::SimpleAtoi(fields[2], &memory))
-      backends.push_back({fields[0], fields[1], memory, fields[3]});
+      backends.push_back({fields[0], fields[1], memory, fields[3],
+                          absl::StrSplit(fields[4], ' ', absl::SkipEmpty())});
   };
-  ASSIGN_OR_RETURN(const RunResult result,
-                   RunToEnd({.argv = {worker_program, "backends"}}, {absl::Seconds(30), on_line}));
+  ASSIGN_OR_RETURN(const RunResult result, RunToEnd(spec, {absl::Seconds(30), on_line}));
   if (result.status.ok()) return backends;
   return absl::InternalError(absl::StrCat("listing llama.cpp's devices ended with ",
                                           result.status.ToString(), ": ",
                                           Printable(result.last_error_line)));
+}
+
+absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::path& worker_program,
+                                                        const std::filesystem::path& store) {
+  const std::filesystem::path for_cpu = FindRuntime(store, /*for_gpu=*/false);
+  const std::filesystem::path for_gpu = FindRuntime(store, /*for_gpu=*/true);
+  ASSIGN_OR_RETURN(std::vector<Backend> backends, ListBackends(worker_program, for_cpu));
+  if (for_cpu == for_gpu) return backends;
+  ASSIGN_OR_RETURN(const std::vector<Backend> others, ListBackends(worker_program, for_gpu));
+  std::ranges::copy_if(others, std::back_inserter(backends),
+                       [](const Backend& backend) { return backend.kind != "cpu"; });
+  return backends;
 }
 
 std::optional<Backend> BestGpu(std::vector<Backend> backends) {

@@ -14,10 +14,16 @@ struct Backend {
   std::string kind;  // "cpu", "gpu" or "igpu".
   uint64_t memory = 0;
   std::string description;
+  std::vector<std::string> instruction_sets;  // Of a CPU: those that llama.cpp was built to use.
 };
 
-// Asks a worker, because listing loads the drivers, and one may crash or hang.
-absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program);
+// Asks a worker, because listing loads the drivers, and one may crash or hang. `llama_dir` may
+// be empty.
+absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program,
+                                                  const std::filesystem::path& llama_dir);
+// The devices as the workers of a daemon with this store would have them.
+absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::path& worker_program,
+                                                        const std::filesystem::path& store);
 
 // The GPU with memory of its own that has most, or else one that shares it. Nothing means the CPU,
 // which also beats a GPU that is only software.

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # build.sh BUILD ENV OUT: makes a tarball and a .deb in OUT, of a build whose libraries are in ENV/lib.
 # For a cross build, RUN is what runs its programs, such as qemu-aarch64, and STRIP its strip.
+# Further arguments are those of `drover runtime install`, for a runtime to bundle.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 build=$1 env=$2 out=$3
+shift 3
 read -ra run <<<"${RUN:-}"
 stage=$build/stage
 tree=$stage/usr
@@ -61,6 +63,12 @@ patchelf --set-rpath "\$ORIGIN/../lib/drover" "$tree"/bin/*
 patchelf --set-rpath "\$ORIGIN" "$private"/*
 copy_licences
 
+if [[ $# -gt 0 ]]; then
+  "${run[@]}" "$tree/bin/drover" runtime install --store "$private" "$@" >/dev/null
+  rm "$private/format"
+  find "$private/runtime" -mindepth 2 -maxdepth 2 ! -name '*.so*' ! -name 'LICENSE*' ! -name .sha256 -exec rm -r {} +
+fi
+
 version=$("${run[@]}" "$tree/bin/droverd" --version | cut -d ' ' -f 2)
 mapfile -t commands < <("${run[@]}" "$tree/bin/drover" --help | sed -n '/^SUBCOMMANDS/,$s/^  \([a-z]\+\) .*/\1/p')
 manual drover 1 "talk to a Drover daemon" '.SH EXIT STATUS\n0 done, 1 failed or not healthy, 2 bad flags, 3 no daemon, 130 interrupted.' "${commands[@]}"
@@ -78,7 +86,8 @@ mv "$tree/lib/systemd" "$stage/lib"
 install -D -m 644 "$tree/share/drover/drover.toml" "$stage/etc/drover/drover.toml"
 install "$here"/debian/* "$stage/DEBIAN"
 echo /etc/drover/drover.toml >"$stage/DEBIAN/conffiles"
-glibc=$(readelf -V "$tree"/bin/* "$private"/* | grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1)
+glibc=$(find "$tree/bin" "$private" -type f \( -name '*.so*' -o -path "$tree/bin/*" \) -exec readelf -V {} + |
+ grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1)
 cat >"$stage/DEBIAN/control" <<EOF
 Package: drover
 Version: $version
@@ -87,8 +96,8 @@ Maintainer: The Drover project
 Section: net
 Priority: optional
 Installed-Size: $(du -sk "$tree" | cut -f 1)
-Depends: libc6 (>= ${glibc#GLIBC_}), passwd
-Recommends: ca-certificates
+Depends: libc6 (>= ${glibc#GLIBC_}), passwd$([[ $# -eq 0 ]] || echo ", libgomp1")
+Recommends: ca-certificates, libgomp1
 Description: language model server for unattended boxes
  Serves language models over gRPC and OpenAI's HTTP API, through supervised
  workers on CPUs, GPUs and NPUs.

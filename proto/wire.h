@@ -14,6 +14,8 @@ inline constexpr uint32_t kVersion = 3;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
 inline constexpr int kLlamaBuild = 9222;
+// In a worker's environment: the folder whose llama.cpp it must be running on, if any.
+inline constexpr const char* kLlamaDirVariable = "DROVER_WORKER_LLAMA_DIR";
 
 // The worker's end of the socket pair.
 inline constexpr int kChannelFd = 3;

@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kUsage = R"(drover-worker is run by droverd.
 
   drover-worker serve                     serve one device on descriptor 3
-  drover-worker backends [LLAMA_DIR]      list llama.cpp's devices
+  drover-worker backends                  list llama.cpp's devices
   drover-worker doctor FLAG...            try the vendors' programs that droverd's flags name
   drover-worker inspect FILE              check a GGUF file
   drover-worker plan FOLDER TYPE          check that an import can work, without the weights

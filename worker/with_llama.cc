@@ -17,8 +17,8 @@ std::optional<absl::Status> RunLlamaCommand(const std::vector<std::string>& args
     return args.size() == operands + 1 && args[0] == command;
   };
   CaptureLlamaLog(/*to_stderr=*/false);
-  if (is("backends", 0) || is("backends", 1)) {
-    ASSIGN_OR_RETURN(const std::string lines, DescribeBackends(args.size() > 1 ? args[1] : ""));
+  if (is("backends", 0)) {
+    ASSIGN_OR_RETURN(const std::string lines, DescribeBackends());
     std::cout << lines;
     return absl::OkStatus();
   }

@@ -1,3 +1,5 @@
-drover_program(drover SOURCES chat.cc chat_flags.cc decide.cc files.cc interrupt.cc local.cc main.cc models.cc output.cc workers.cc
-               PRIVATE drover_client drover_hardware drover_process drover_progress drover_text CLI11::CLI11)
+drover_program(drover
+  SOURCES bench.cc chat.cc chat_flags.cc decide.cc files.cc interrupt.cc local.cc main.cc models.cc output.cc
+          runtime.cc workers.cc
+  PRIVATE drover_client drover_config drover_progress drover_runtime drover_text CLI11::CLI11)
 drover_expose_folder(drover)

@@ -5,9 +5,13 @@
 #include <cstring>
 #include <iostream>
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "client/cli/output.h"
+#include "client/cli/runtime.h"
 #include "hardware/backends.h"
 #include "hardware/npus.h"
+#include "hardware/runtime.h"
 #include "process/proc.h"
 #include "text/display.h"
 
@@ -15,21 +19,23 @@ namespace drover::cli {
 namespace {
 
 constexpr std::string_view kDoctorUsage =
-    R"(Usage: drover doctor [--config FILE | --runner PROFILE [--mode MODE] -- COMMAND... | --server PROFILE -- COMMAND...]
+    R"(Usage: drover doctor [--store DIR] [--config FILE | --runner PROFILE [--mode MODE] -- COMMAND... | --server PROFILE -- COMMAND...]
 
-With no flags, it checks this machine's devices. With droverd's flags, it starts each vendor's
-program, sends it requests, and shows what it takes each part of the output for.
+It checks this machine's devices, and the build of llama.cpp. With droverd's other flags, it starts
+each vendor's program, sends it requests, and shows what it takes each part of the output for.
 )";
 
 struct Survey {
   std::vector<std::vector<std::string>> rows = {{"DEVICE", "KIND", "MEMORY", "DESCRIPTION"}};
+  std::string build;  // What llama.cpp is, and could be.
   std::string problems;
   std::string config;
 };
 
-void AddBackends(Survey& survey) {
+void AddBackends(const std::filesystem::path& store, Survey& survey) {
+  const std::filesystem::path runtime = FindRuntime(store, /*for_gpu=*/false);
   const absl::StatusOr<std::vector<Backend>> backends =
-      ListBackends(BesideThisProgram("drover-worker"));
+      ListUsableBackends(BesideThisProgram("drover-worker"), store);
   if (!backends.ok()) absl::StrAppend(&survey.problems, backends.status().message(), "\n");
   std::vector<Backend> list = backends.value_or(std::vector<Backend>());
   const std::optional<Backend> best = BestGpu(list);
@@ -40,6 +46,14 @@ void AddBackends(Survey& survey) {
   }
   int gpus = 0;
   for (const Backend& backend : list) {
+    if (backend.kind == "cpu") {
+      const std::string advice = AdviceOnBuild(backend.instruction_sets, store);
+      survey.build = absl::StrCat(
+          "\nllama.cpp is ",
+          runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(),
+          ", and uses: ", absl::StrJoin(backend.instruction_sets, " "), "\n",
+          advice.empty() ? "" : "Note: " + advice + "\n");
+    }
     const bool chosen = best ? best->name == backend.name : backend.kind == "cpu";
     survey.rows.push_back({backend.name, backend.kind, FormatBytes(backend.memory),
                            backend.description + (chosen ? " (the default)" : "")});
@@ -71,18 +85,33 @@ void AddNpus(Survey& survey) {
   }
 }
 
-Survey SurveyMachine() {
+// Finds the store among droverd's flags. What is wrong with those is for the worker to say.
+StoreFlags StoreAmong(const std::vector<std::string>& flags) {
+  StoreFlags found;
+  for (size_t i = 0; i < flags.size() && flags[i] != "--"; ++i) {
+    for (const auto& [name, out] :
+         {std::pair("--store", &found.store), {"--config", &found.config}}) {
+      std::string_view rest = flags[i];
+      if (!absl::ConsumePrefix(&rest, name)) continue;
+      if (absl::ConsumePrefix(&rest, "=")) *out = rest;
+      if (flags[i] == name && i + 1 < flags.size()) *out = flags[i + 1];
+    }
+  }
+  return found;
+}
+
+Survey SurveyMachine(const StoreFlags& where) {
   Survey survey;
-  AddBackends(survey);
+  AddBackends(FindStore(where).value_or(""), survey);
   AddNpus(survey);
-  std::cout << Table(survey.rows) << survey.problems;
+  std::cout << Table(survey.rows) << survey.problems << survey.build;
   return survey;
 }
 
 }  // namespace
 
 ExitCode Devices() {
-  const Survey survey = SurveyMachine();
+  const Survey survey = SurveyMachine({});
   std::cout << "\nTo use them, in drover.toml:\n" << survey.config;
   return kOk;
 }
@@ -92,8 +121,10 @@ ExitCode Doctor(const std::vector<std::string>& flags) {
     std::cout << kDoctorUsage;
     return kOk;
   }
-  const bool sound = SurveyMachine().problems.empty();
-  if (flags.empty()) return sound ? kOk : kFailed;
+  const StoreFlags where = StoreAmong(flags);
+  const bool sound = SurveyMachine(where).problems.empty();
+  const bool only_store = !where.store.empty() && flags.size() == (flags[0] == "--store" ? 2U : 1U);
+  if (flags.empty() || only_store) return sound ? kOk : kFailed;
   std::cout << '\n' << std::flush;
   const std::string worker = BesideThisProgram("drover-worker");
   std::vector<const char*> argv = {worker.c_str(), "doctor"};

@@ -1,11 +1,13 @@
 // drover: the command line.
 #include <algorithm>
 
+#include "client/cli/bench.h"
 #include "client/cli/chat_flags.h"
 #include "client/cli/commands.h"
 #include "client/cli/decide.h"
 #include "client/cli/files.h"
 #include "client/cli/local.h"
+#include "client/cli/runtime.h"
 
 namespace drover::cli {
 namespace {
@@ -97,7 +99,11 @@ int Main(int argc, char** argv) {
   CLI::App* crashes = add("crashes", "Show recent crashes",
                           [&](const Client& c) { return Crashes(c, subject, json); });
   crashes->add_option("device", subject, "Only this device's");
-  for (CLI::App* command : {render, decide, status, models, events, crashes})
+  BenchOptions load;
+  CLI::App* bench = add("bench", "Measure how fast the daemon answers",
+                        [&](const Client& c) { return Bench(c, load, json); });
+  AddBenchFlags(*bench, load);
+  for (CLI::App* command : {render, decide, status, models, events, crashes, bench})
     command->add_flag("--json", json, "Print JSON");
 
   CLI::App* drain =
@@ -121,6 +127,9 @@ int Main(int argc, char** argv) {
   app.add_subcommand("doctor", "Check this machine, or try a vendor's program")->callback([&] {
     run = [](const Client&) { return Doctor({}); };
   });
+
+  AddRuntimeCommands(
+      *app.add_subcommand("runtime", "Install or remove a faster build of llama.cpp"), run);
 
   // What follows "--" is prompt, whatever it looks like.
   char** const literal = std::find(argv, argv + argc, std::string_view("--"));

@@ -9,13 +9,12 @@
 #include <csignal>
 #include "absl/strings/str_join.h"
 #include "daemon/api/grpc_server.h"
+#include "daemon/app/devices.h"
 #include "daemon/app/log.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
 #include "daemon/http/server.h"
 #include "daemon/openai/api.h"
-#include "hardware/backends.h"
-#include "hardware/npus.h"
 #include "process/proc.h"
 #include "progress/meter.h"
 #include "status/failure.h"
@@ -32,17 +31,6 @@ std::string ClientCommand(const std::string& address) {
   const std::string near = std::filesystem::proximate(program, error);
   const std::string path = near.starts_with("..") || error ? program.string() : "./" + near;
   return address == kDefaultAddress ? path : absl::StrCat(path, " --server ", address);
-}
-
-void ChooseDevice(Settings& settings, const std::filesystem::path& worker) {
-  const absl::StatusOr<std::vector<Backend>> backends = ListBackends(worker);
-  if (!backends.ok()) spdlog::error("{}", backends.status().message());
-  const std::optional<Backend> gpu = BestGpu(backends.value_or(std::vector<Backend>()));
-  if (gpu) UseBestDevice(settings, "gpu0", gpu->name);
-  spdlog::info("no device is configured; the best that llama.cpp can drive is {}",
-               gpu ? absl::StrCat(gpu->name, " (", gpu->description, ")") : "the CPU");
-  for (const Npu& npu : FindNpus())
-    spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
 }
 
 class Daemon {
@@ -124,6 +112,7 @@ class Daemon {
                      KeepWhatNeedsRestart(settings_, next.settings));
     if (next.settings.best_device && settings_.best_device)
       UseBestDevice(next.settings, settings_.devices[0].name, settings_.devices[0].backend);
+    NoteRuntimes(next.settings);
     bool stopping = false;
     loop_.Call([&] {
       stopping = pool_.stopping();
@@ -151,7 +140,9 @@ class Daemon {
   void OnChange() {
     const std::vector<ModelStatus> models = pool_.Models();
     server_.SetHealth(models, pool_.stopping());
-    if (systemd_.present()) return systemd_.OnChange(models, pool_.Workers());
+    const v1::ListWorkersResponse workers = pool_.Workers();
+    adviser_.Look(workers, *catalog_.settings());
+    if (systemd_.present()) return systemd_.OnChange(models, workers);
     if (served_ || pool_.shutting_down()) return;
     const auto ready = std::ranges::find_if(models, [](const ModelStatus& m) {
       return m.state == v1::MODEL_STATE_READY || m.state == v1::MODEL_STATE_UNLOADED;
@@ -228,6 +219,7 @@ class Daemon {
   std::mutex reloading_;
   Signals signals_;
   SystemdNotifier systemd_;
+  BuildAdviser adviser_;
   Gate gate_;
   Metrics metrics_;
   ProgressMeter meter_;
@@ -257,6 +249,7 @@ ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_agai
                                            ? BesideThisProgram("drover-worker")
                                            : settings.worker_program;
   if (settings.best_device) ChooseDevice(settings, worker);
+  NoteRuntimes(settings);
   return Daemon(std::move(setup), std::move(read_again), worker).Run();
 }
 

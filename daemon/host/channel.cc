@@ -32,12 +32,13 @@ Channel::~Channel() {
 void Channel::Await(Descriptor& watcher, Descriptor::wait_type ready, void (Channel::*then)()) {
   boost::system::error_code error;
   std::ignore = watcher.assign(&watcher == &readable_ ? socket_.get() : second_.get(), error);
-  watcher.async_wait(ready, [this, open = std::weak_ptr(open_), &watcher, then](boost::system::error_code failed) {
-    if (open.expired()) return;
-    if (failed) return handlers_.on_end();
-    watcher.release();
-    (this->*then)();
-  });
+  watcher.async_wait(
+      ready, [this, open = std::weak_ptr(open_), &watcher, then](boost::system::error_code failed) {
+        if (open.expired()) return;
+        if (failed) return handlers_.on_end();
+        watcher.release();
+        (this->*then)();
+      });
 }
 
 void Channel::OnReadable() {

@@ -15,8 +15,9 @@ namespace drover {
 
 // The daemon's end of a worker's socket. Used on the loop's thread only.
 //
-// Frames that come faster than one every two milliseconds are read in batches. Waking for each would
-// take the CPU from the threads that compute them, and they are as safe in the socket as here.
+// Frames that come faster than one every two milliseconds are read in batches. Waking for each
+// would take the CPU from the threads that compute them, and they are as safe in the socket as
+// here.
 class Channel {
  public:
   struct Handlers {

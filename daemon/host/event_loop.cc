@@ -12,6 +12,7 @@
 #include "absl/time/clock.h"
 #include "daemon/host/worker_process.h"
 #include "daemon/supervisor/watchdog.h"
+#include "hardware/runtime.h"
 #include "process/cpus.h"
 
 namespace drover {
@@ -106,11 +107,9 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
   // Huge pages make a model's cache quicker to set up, to read, and to free after a kill.
   if (device.engine == "llama" && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
-  if (!device.llama_dir.empty()) {
-    const char* ours = std::getenv("LD_LIBRARY_PATH");
-    const std::string rest = ours != nullptr && *ours != 0 ? absl::StrCat(":", ours) : "";
-    spec.environment.push_back(absl::StrCat("LD_LIBRARY_PATH=", device.llama_dir.string(), rest));
-  }
+  UseLibraries(
+      device.llama_dir.empty() ? FindRuntime(device.store, !device.OnCpu()) : device.llama_dir,
+      spec);
   return StartHostProcess(spec, impl_->Context(device, listener));
 }
 

@@ -2,19 +2,18 @@
 
 #include <spdlog/spdlog.h>
 
-
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <deque>
 
+#include "daemon/host/channel.h"
 #include "process/lines.h"
 #include "process/proc.h"
 #include "proto/frames.h"
 #include "status/macros.h"
 #include "text/display.h"
-#include "daemon/host/channel.h"
 
 namespace drover {
 namespace {
@@ -34,8 +33,10 @@ class WorkerProcess final : public HostProcess {
     WatchOutput(out_);
     WatchOutput(err_);
     if (child_->channel.valid()) {
-      channel_ = std::make_unique<Channel>(context_.io, std::move(child_->channel),
-                       Channel::Handlers{[this](std::string_view bytes) { OnBytes(bytes); }, [this] { Break(""); }});
+      channel_ = std::make_unique<Channel>(
+          context_.io, std::move(child_->channel),
+          Channel::Handlers{[this](std::string_view bytes) { OnBytes(bytes); },
+                            [this] { Break(""); }});
     }
     if (Adopt(exited_, child_->exited)) {
       exited_.async_wait(Descriptor::wait_read, IfAlive([this] { OnExit(); }));
@@ -188,7 +189,7 @@ class WorkerProcess final : public HostProcess {
   boost::asio::steady_timer timer_{context_.io};
   std::array<char, 65536> buffer_{};
   FrameDecoder decoder_;
-  
+
   bool killed_ = false;
   std::chrono::steady_clock::time_point kill_at_;
   std::deque<std::string> tail_;

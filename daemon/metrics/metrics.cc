@@ -81,8 +81,10 @@ struct Metrics::Impl {
   Counters& cached =
       AddCounters(registry, "cached_tokens_total", "Those of them that were found in the cache.");
   Counters& generated = AddCounters(registry, "generated_tokens_total", "Tokens of replies.");
-  Counters& drafted = AddCounters(registry, "drafted_tokens_total", "Tokens that were guessed ahead.");
-  Counters& accepted = AddCounters(registry, "accepted_draft_tokens_total", "Those of them that were right.");
+  Counters& drafted =
+      AddCounters(registry, "drafted_tokens_total", "Tokens that were guessed ahead.");
+  Counters& accepted =
+      AddCounters(registry, "accepted_draft_tokens_total", "Those of them that were right.");
   Counters& resumes =
       AddCounters(registry, "resumes_total", "Times that a request lost its worker and went on.");
   Histograms& duration = AddHistograms(registry, "request_duration_seconds",
@@ -137,7 +139,8 @@ std::string Metrics::Scrape(const std::vector<ModelStatus>& models,
   // A counter that starts at 0 shows its first increase to rate().
   for (const ModelStatus& model : models) {
     const std::string& name = model.settings->name;
-    for (Counters* family : {&impl_->prompt, &impl_->cached, &impl_->generated, &impl_->drafted, &impl_->accepted, &impl_->resumes})
+    for (Counters* family : {&impl_->prompt, &impl_->cached, &impl_->generated, &impl_->drafted,
+                             &impl_->accepted, &impl_->resumes})
       family->Add({{"model", name}});
     for (const char* outcome : {"ok", "internal", "poison_request", "queue_full"})
       impl_->requests.Add({{"model", name}, {"outcome", outcome}});

@@ -59,7 +59,8 @@ ReplyWriter::ReplyWriter(Shape shape)
       created_(absl::ToUnixSeconds(absl::Now())),
       started_(shape_.echoes.size() * shape_.choices_per_prompt),
       held_(started_.size()),
-      offsets_(started_.size()), around_text_(started_.size()) {}
+      offsets_(started_.size()),
+      around_text_(started_.size()) {}
 
 OrderedJson ReplyWriter::Envelope(OrderedJson choices) const {
   OrderedJson out = {{"id", (shape_.chat ? "chatcmpl-" : "cmpl-") + shape_.id},

@@ -3,16 +3,22 @@
 #include <fcntl.h>
 #include <openssl/evp.h>
 
+#include <sys/file.h>
 #include <array>
 #include <cstring>
+#include <fstream>
 #include <memory>
 #include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "process/fd.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "process/proc.h"
 #include "status/failure.h"
 #include "status/macros.h"
+#include "text/display.h"
 
 namespace drover {
 namespace {
@@ -47,6 +53,31 @@ absl::Status MakeFolder(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   return error ? DiskError("make the folder", folder, error.value()) : absl::OkStatus();
+}
+
+absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchControl& control) {
+  RETURN_IF_ERROR(MakeFolder(folder));
+  Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  for (absl::Duration waited; flock(lock.get(), LOCK_EX | LOCK_NB) != 0;
+       waited += absl::Milliseconds(100)) {
+    if (errno != EWOULDBLOCK || waited > absl::Hours(6)) return DiskError("lock", folder, errno);
+    if (control.cancelled()) return Failure(Reason::kCancelled, "cancelled");
+    control.progress("Waiting for another download", 0, 0);
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+  return lock;
+}
+
+absl::Status CheckFormat(const std::filesystem::path& root, bool mark) {
+  constexpr std::string_view kFormat = "1";
+  const std::filesystem::path file = root / "format";
+  const std::string found(absl::StripAsciiWhitespace(ReadSmallFile(file)));
+  if (found.empty() && mark && !(std::ofstream(file) << kFormat << '\n' << std::flush))
+    return DiskError("write", file, errno);
+  if (found.empty() || found == kFormat) return absl::OkStatus();
+  return Failure(Reason::kStoreFailed, "the store ", root.string(), " has format ", Quoted(found),
+                 ", and this release reads format ", kFormat,
+                 "; upgrade Drover, or name another store");
 }
 
 std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder) {

@@ -7,12 +7,19 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/store/control.h"
+#include "process/fd.h"
 
 namespace drover {
 
 absl::Status DiskError(std::string_view verb, const std::filesystem::path& path, int error);
 
 absl::Status MakeFolder(const std::filesystem::path& folder);
+
+// Makes the folder, and waits until no other thread or process holds it.
+absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchControl& control);
+
+// Refuses the store of a later release. With `mark`, gives a new store its version.
+absl::Status CheckFormat(const std::filesystem::path& root, bool mark);
 
 // The first .gguf file in the folder, by name: the one to open of a split model.
 std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder);

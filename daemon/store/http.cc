@@ -31,6 +31,11 @@ struct Transfer {
 size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* user) {
   Transfer& transfer = *static_cast<Transfer*>(user);
   const int code = transfer.ResponseCode();
+  if (curl_off_t length = 0;
+      transfer.get.body_size != nullptr &&
+      curl_easy_getinfo(transfer.curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length) == CURLE_OK &&
+      length > 0)
+    *transfer.get.body_size = length;
   if (code / 100 == 2) transfer.status = transfer.get.on_body(code, {bytes, size});
   return transfer.status.ok() ? size : 0;
 }

@@ -16,6 +16,7 @@ struct HttpGet {
   // Gets the body of a 2xx response, whose code is `status`. An error ends the transfer.
   std::function<absl::Status(int status, std::string_view bytes)> on_body;
   std::function<bool()> cancelled;
+  uint64_t* body_size = nullptr;  // Set before the body comes, if the server says.
 };
 
 struct HttpResult {

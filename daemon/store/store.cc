@@ -6,9 +6,6 @@
 #include <set>
 #include <sstream>
 
-#include <fstream>
-#include "absl/strings/ascii.h"
-#include "absl/time/clock.h"
 #include "daemon/store/files.h"
 #include "daemon/store/selection.h"
 #include "process/proc.h"
@@ -23,7 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kDefaultLink = "default";
-constexpr std::string_view kFormat = "1";
 constexpr absl::Duration kLongestStep = absl::Hours(6);
 
 bool IsPlainFile(const ModelReference& reference) {
@@ -52,19 +48,6 @@ absl::Status CheckImportable(const fs::path& folder) {
   return Failure(Reason::kModelInvalid, "the folder ", folder.string(),
                  " has no config.json, so it is not a safetensors model",
                  gguf ? "; name the GGUF file itself: " + gguf->string() : "");
-}
-
-absl::StatusOr<Fd> LockFolder(const fs::path& folder, const FetchControl& control) {
-  RETURN_IF_ERROR(MakeFolder(folder));
-  Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  for (absl::Duration waited; flock(lock.get(), LOCK_EX | LOCK_NB) != 0;
-       waited += absl::Milliseconds(100)) {
-    if (errno != EWOULDBLOCK || waited > kLongestStep) return DiskError("lock", folder, errno);
-    if (control.cancelled()) return Failure(Reason::kCancelled, "cancelled");
-    control.progress("Waiting for another download of this model", 0, 0);
-    absl::SleepFor(absl::Milliseconds(100));
-  }
-  return lock;
 }
 
 absl::Status LinkDefault(const fs::path& home, const std::string& quant) {
@@ -103,12 +86,12 @@ bool Store::NeedsFetch(const ModelReference& reference) const { return !Find(ref
 
 absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
                                         const FetchControl& control, Footprint* footprint) const {
-  if (!IsPlainFile(reference)) RETURN_IF_ERROR(CheckFormat(/*mark=*/false));
+  if (!IsPlainFile(reference)) RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/false));
   if (NeedsFetch(reference)) {
     if (reference.repo.empty()) RETURN_IF_ERROR(CheckImportable(reference.path));
     const fs::path home = HomeOf(reference);
     ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
-    RETURN_IF_ERROR(CheckFormat(/*mark=*/true));
+    RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/true));
     if (NeedsFetch(reference)) {
       ASSIGN_OR_RETURN(const std::string quant, reference.repo.empty()
                                                     ? ImportFolder(reference, control)
@@ -131,20 +114,9 @@ absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
   return *file;
 }
 
-absl::Status Store::CheckFormat(bool mark) const {
-  const fs::path file = root_ / "format";
-  const std::string found(absl::StripAsciiWhitespace(ReadSmallFile(file)));
-  if (found.empty() && mark && !(std::ofstream(file) << kFormat << '\n' << std::flush))
-    return DiskError("write", file, errno);
-  if (found.empty() || found == kFormat) return absl::OkStatus();
-  return Failure(Reason::kStoreFailed, "the store ", root_.string(), " has format ", Quoted(found),
-                 ", and this release reads format ", kFormat,
-                 "; upgrade Drover, or name another store");
-}
-
 absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
                                        const std::vector<ModelReference>& in_use) const {
-  RETURN_IF_ERROR(CheckFormat(/*mark=*/false));
+  RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/false));
   const fs::path home = HomeOf(reference);
   std::error_code error;
   if (!fs::is_directory(home / reference.quant, error))
@@ -174,6 +146,7 @@ absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
     bytes += entry.is_regular_file() ? entry.file_size() : 0;
   fs::remove_all(bin);
   fs::remove(home, error);
+  fs::remove(home.parent_path(), error);
   return bytes;
 }
 

@@ -37,8 +37,6 @@ class Store {
   bool NeedsFetch(const ModelReference& reference) const;
 
  private:
-  // Refuses the store of a later release. With `mark`, gives a new store its version.
-  absl::Status CheckFormat(bool mark) const;
   std::filesystem::path HomeOf(const ModelReference& reference) const;
   std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
   // Both return the quantization that they chose.

@@ -110,6 +110,7 @@ void Supervisor::OnProcessReport(Run& run, const wire::Report& report) {
   } else if (report.has_opened() && state_ == lifecycle::State::kStarting) {
     description_ = Printable(report.opened(), 200);
     device_memory_ = report.device_memory();
+    instruction_sets_.assign(report.instruction_sets().begin(), report.instruction_sets().end());
     // With no model to run, opening is all that it can show.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) {
       quarantine_ = Quarantine::kNone;

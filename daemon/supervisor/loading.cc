@@ -1,7 +1,6 @@
 // Which models a Supervisor's worker holds.
 #include "daemon/supervisor/residency.h"
 #include "daemon/supervisor/supervisor.h"
-#include "absl/strings/match.h"
 
 namespace drover {
 
@@ -14,7 +13,7 @@ void Supervisor::Place(const ModelSettings& settings, bool reload) {
   PlacedModel* model = models_.Find(settings.name);
   if (model == nullptr) model = &models_.all().emplace_back();
   model->settings = settings;
-  model->on_cpu = absl::EqualsIgnoreCase(device_.backend, "CPU");
+  model->on_cpu = device_.OnCpu();
   // One that was on its way out may have been loaded by any settings.
   if (reload || model->removed) {
     Unload(settings.name);
@@ -101,7 +100,11 @@ void Supervisor::MoveModels(Run& run, Agenda& agenda) {
   load.set_slots(settings.slots);
   load.set_context(settings.context);
   load.set_draft(settings.draft);
-  load.set_parked_bytes(next->ParkedBytes());
+  // The default is not counted, so that no model is refused for it. It fits in what the budget
+  // leaves.
+  const uint64_t most = 256 << 20;
+  load.set_parked_bytes(
+      settings.parked_memory.value_or(Budget() > 0 ? std::min(most, Budget() / 16) : most));
   load.set_pooling(settings.pooling);
   load.set_decide_only(settings.decide_only);
   if (settings.engine != "llama") *load.mutable_profile() = settings.profile;

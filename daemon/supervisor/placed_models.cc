@@ -22,20 +22,13 @@ void ClearFailures(PlacedModel& model) {
 
 }  // namespace
 
-uint64_t PlacedModel::CacheBytes() const {
+uint64_t PlacedModel::Bytes() const {
+  if (settings.memory > 0) return settings.memory;
   const uint64_t context = settings.context > 0
                                ? settings.context
                                : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
-  return file.token_bytes * context * settings.slots;
-}
-
-uint64_t PlacedModel::ParkedBytes() const {
-  return settings.parked_memory.value_or(std::min<uint64_t>(CacheBytes(), 256 << 20));
-}
-
-uint64_t PlacedModel::Bytes() const {
-  if (settings.memory > 0) return settings.memory;
-  return file.weight_bytes + CacheBytes() + (on_cpu ? ParkedBytes() : 0);
+  return file.weight_bytes + file.token_bytes * context * settings.slots +
+         (on_cpu ? settings.parked_memory.value_or(0) : 0);
 }
 
 PlacedModels::PlacedModels(const Supervision& rules, const std::vector<ModelSettings>& models)

@@ -26,13 +26,12 @@ struct PlacedModel {
 
   // One that failed gets no requests, so only another try can show that it works.
   bool wanted() const { return !removed && (pinned || in_demand || !error.empty()); }
-  uint64_t CacheBytes() const;
-  uint64_t ParkedBytes() const;
+
   // What it takes of the device's memory.
   uint64_t Bytes() const;
 
   ModelSettings settings;
-  ModelFile file;  // Its path is empty until the store has it.
+  ModelFile file;       // Its path is empty until the store has it.
   bool on_cpu = false;  // Its parked conversations are then in the device's memory too.
   bool fetch_failed = false;
   Stage stage = kAbsent;

@@ -24,7 +24,7 @@ void FindMisfits(std::span<PlacedModel> models, uint64_t budget) {
       model.misfit = absl::StrCat(
           "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
           FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
-          "; lower its `slots`, `context` or `parked_memory`, or raise the budget");
+          "; lower its `slots` or `context`, or raise the budget");
     }
   }
 }

@@ -37,6 +37,23 @@ TEST_F(Cli, ChatWritesOnlyTheReplyToStdout) {
   EXPECT_EQ(Run("drover chat count --stop 'e, t'").out, "on\n");
 }
 
+TEST_F(Cli, BenchHasARowForEachNumberOfStreams) {
+  Serve(Babbler());
+  const Result result =
+      Run("drover bench --streams 1,6 --prompt-tokens 10 --max-tokens 30 --runs 2 --json");
+  ASSERT_EQ(result.code, 0) << result.err;
+  const Json rows = Json::parse(result.out)["rows"];
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_EQ(rows[1]["streams"], 6);
+  EXPECT_EQ(rows[1]["reply_tokens"]["median"], 30);
+  EXPECT_LE(rows[1]["tokens_per_second"]["min"], rows[1]["tokens_per_second"]["max"]);
+  EXPECT_THAT(Http().Get("/metrics").body,
+              HasSubstr(R"(drover_generated_tokens_total{model="m"} 422)"));
+  EXPECT_THAT(Run("drover bench --runs 1").out, HasSubstr("FIRST TOKEN MS"));
+  EXPECT_EQ(Run("drover bench --streams 0").code, 2);
+  EXPECT_THAT(Run("drover bench --prompt-tokens 5000").err, HasSubstr("the model's context holds"));
+}
+
 TEST_F(Cli, ThePromptIsItsWordsAndWhatIsPiped) {
   ServeFaulty();
   const auto prompt_of = [&](const std::string& command) {

@@ -28,6 +28,29 @@ TEST_F(Api, ChatGivesTheSameReplyWholeAndStreamed) {
   EXPECT_EQ(streamed.finish.usage().cached_tokens(), 20);
 }
 
+TEST_F(Api, WhatADraftHasPastAStopOrTheLimitIsNotSentOrCounted) {
+  Launch(DeviceConfig() +
+         ModelConfig(
+             TestModel{.script = {{"", "ab"}, {"ab", "cd"}, {"cd", "ab"}}}.Write(dir / "m.gguf")) +
+         ModelConfig(dir / "m.gguf", "name = 'plain'\ndraft = false\nparked_memory = '0B'"));
+  std::string repeated;
+  for (int i = 0; i < 50; ++i) repeated += "abcd";
+  for (const char* model : {"m", "plain"}) {
+    v1::StreamChatRequest request = Ask("hi", 100);
+    request.set_model(model);
+    const Streamed whole = Stream(client(), request);
+    EXPECT_EQ(whole.text, repeated);
+    request.mutable_sampling()->add_stop(repeated.substr(2, 120));
+    const Streamed stopped = Stream(client(), request);
+    EXPECT_EQ(stopped.text, "ab");
+    EXPECT_EQ(stopped.finish.usage().completion_tokens(), 61);
+  }
+  const std::string metrics = Http().Get("/metrics").body;
+  EXPECT_THAT(metrics,
+              testing::ContainsRegex(R"(accepted_draft_tokens_total\{model="m"\} 1[0-9][0-9])"));
+  EXPECT_THAT(metrics, HasSubstr(R"(drover_drafted_tokens_total{model="plain"} 0)"));
+}
+
 TEST_F(Api, CompletionFollowsStopsAndMaxTokens) {
   Serve(Says({"one", " two", " three", " four"}));
   v1::CompleteRequest request;

@@ -179,6 +179,15 @@ TEST_F(HttpDoor, HealthFollowsTheModelsAndNoEngineSpeaksToAClient) {
   EXPECT_THAT(worker["models"][1]["error"].dump(), HasSubstr("abacus"));
 }
 
+TEST_F(HttpDoor, EveryChunkEscapesItsText) {
+  Serve(Says({"one", "\"?\"", "\\\n", "é\t"}), "", R"(name = '"?"')");
+  const HttpReply reply = Http().Post("/v1/chat/completions", ChatBody("hi", {{"stream", true}}));
+  for (const char* piece : {R"("\"?\"")", R"("\\\n")", R"("é\t")"})
+    EXPECT_THAT(reply.body, HasSubstr(absl::StrCat(
+                                R"("model":"\"?\"","choices":[{"index":0,"delta":{"content":)",
+                                piece, R"(},"logprobs":null,"finish_reason":null}]})")));
+}
+
 TEST_F(HttpDoor, AShutdownLetsAStreamFinish) {
   ServeFaulty();
   dir.Write("hold", "");

@@ -11,7 +11,8 @@
 namespace drover::test {
 
 // A Hugging Face hub on loopback with one repository, "acme/tiny". It lists two files a page, and
-// serves files through a redirect, with ranges.
+// serves files through a redirect, with ranges. Under /acme/tiny/resolve/main it is a plain file
+// server.
 class FakeHub {
  public:
   struct Behaviour {

@@ -10,7 +10,8 @@ namespace drover::test {
 // A model in the real engine, in this process.
 class Loaded {
  public:
-  explicit Loaded(const std::string& path, int slots = 3) {
+  explicit Loaded(const std::string& path, int slots = 3, uint64_t parked_bytes = 1 << 24,
+                  bool draft = true) {
     wire::Setup setup;
     setup.set_backend("cpu");
     setup.set_threads(1);
@@ -18,6 +19,8 @@ class Loaded {
     wire::Load load;
     load.set_path(path);
     load.set_slots(slots);
+    load.set_parked_bytes(parked_bytes);
+    load.set_draft(draft);
     model_ = Must(Must(OpenLlamaEngine(setup))->Load(load));
   }
 
@@ -37,8 +40,12 @@ class Loaded {
     Must(model_->Step(false, reports));
     for (const wire::Report& report : reports) {
       cached[report.id()] = report.progress().cached();
-      for (const wire::Token& token : report.progress().tokens())
+      for (const wire::Token& token : report.progress().tokens()) {
         replies[report.id()].push_back(token.id());
+        logprobs[report.id()].push_back(token.logprob());
+      }
+      drafted += report.progress().drafted();
+      accepted += std::max(report.progress().tokens_size() - 1, 0);
     }
     return reports;
   }
@@ -49,6 +56,9 @@ class Loaded {
 
   std::map<uint64_t, std::vector<int32_t>> replies;
   std::map<uint64_t, int> cached;
+  std::map<uint64_t, std::vector<float>> logprobs;
+  int drafted = 0;
+  int accepted = 0;
 
  private:
   std::unique_ptr<EngineModel> model_;

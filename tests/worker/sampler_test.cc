@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <random>
 
 #include "tests/support/expect.h"
 
@@ -51,6 +52,35 @@ TEST(Sampler, EachCutKeepsTheRightTokens) {
   ExpectShares(plan, {0, 4 / 7.0, 0, 3 / 7.0});
   plan.set_top_p(0);
   ExpectShares(plan, {0, 1, 0, 0});
+}
+
+TEST(Sampler, ItsShortCutsLoseNoTokenOfALargeVocabulary) {
+  std::mt19937 random(1);
+  std::vector<float> logits(1001);
+  for (float& logit : logits) logit = std::normal_distribution<float>(0, 3)(random);
+  std::vector<float> sorted = logits;
+  std::ranges::sort(sorted, std::greater());
+  for (const double share : {0.5, 0.9, 0.999, 1.0}) {
+    // Top-p by sorting everything, and then a draw from just those.
+    wire::Plan plan = PlainPlan(1.5);
+    double rest = 0;
+    for (const float logit : sorted) rest += share * std::exp(logit / 1.5);
+    size_t kept = 0;
+    while (kept < sorted.size() && (rest > 0 || share == 1)) rest -= std::exp(sorted[kept++] / 1.5);
+    std::vector<float> nucleus = logits;
+    std::ranges::replace_if(
+        nucleus, [&](float logit) { return logit < sorted[kept - 1]; }, -INFINITY);
+    for (int seed = 0; seed < 100; ++seed) {
+      plan.set_seed(seed);
+      plan.set_top_p(1);
+      const int32_t expected = Must(Sampler().Choose(nucleus, plan, {}, 0)).id;
+      plan.set_top_k(static_cast<int>(kept));
+      EXPECT_EQ(Must(Sampler().Choose(logits, plan, {}, 0)).id, expected);
+      plan.set_top_k(0);
+      plan.set_top_p(static_cast<float>(share));
+      EXPECT_EQ(Must(Sampler().Choose(logits, plan, {}, 0)).id, expected);
+    }
+  }
 }
 
 TEST(Sampler, PenaltiesSeeTheRightTokens) {

@@ -7,9 +7,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <vector>
-#include <numeric>
 
 namespace drover {
 

@@ -22,7 +22,8 @@ namespace {
 
 using wire::kDefaultContext;
 
-// Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious guess.
+// Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious
+// guess.
 constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22};
 constexpr StepCost kPlainCpuStep{.base = 1, .each = 0.5};
 constexpr StepCost kGpuStep{.base = 1.2, .each = 0.15};
@@ -72,7 +73,8 @@ class LlamaEngine final : public Engine {
 
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {
     RETURN_IF_ERROR(CheckGgufFile(call.path()));
-    LoadedModel::Parts parts{.threads = pool_, .fingerprint = FileFingerprint(call.path()),
+    LoadedModel::Parts parts{.threads = pool_,
+                             .fingerprint = FileFingerprint(call.path()),
                              .slots = call.slots(),
                              .step_budget = step_budget_};
     ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
@@ -137,7 +139,8 @@ class LlamaEngine final : public Engine {
     return model;
   }
 
-  absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts, const wire::Load& call) const {
+  absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts,
+                                                             const wire::Load& call) const {
     llama_context_params params = llama_context_default_params();
     // One cache for all slots, so that they can share a prefix, and large enough that they never
     // compete for it. The last sequence is the probe's.
@@ -151,7 +154,8 @@ class LlamaEngine final : public Engine {
           call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
     LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes(), .tidy = OnCpu()};
-    if (call.draft()) tuning.draft_cost = !OnCpu() ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
+    if (call.draft())
+      tuning.draft_cost = !OnCpu() ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
     return std::make_unique<LlamaModel>(std::move(parts), tuning);
   }
 
@@ -179,7 +183,7 @@ class LlamaEngine final : public Engine {
 
 absl::StatusOr<std::unique_ptr<Engine>> OpenLlamaEngine(const wire::Setup& setup) {
   CaptureLlamaLog(/*to_stderr=*/true);
-  ASSIGN_OR_RETURN(ggml_backend_dev_t device, OpenBackend(setup.backend(), setup.llama_dir()));
+  ASSIGN_OR_RETURN(ggml_backend_dev_t device, OpenBackend(setup.backend()));
   return std::make_unique<LlamaEngine>(device, setup);
 }
 

@@ -3,25 +3,25 @@
 #include <dlfcn.h>
 #include <llama.h>
 
+#include <ggml-cpu.h>
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
 #include <vector>
-#include <algorithm>
-#include <array>
-#include <ggml-cpu.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "proto/wire.h"
+#include "status/macros.h"
 #include "text/display.h"
 #include "text/utf8.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
-#include "status/macros.h"
-#include "proto/wire.h"
 
 namespace drover {
 namespace {
@@ -45,28 +45,39 @@ std::filesystem::path LibraryWith(const char* symbol) {
   return library.dli_fname != nullptr ? library.dli_fname : "";
 }
 
-std::filesystem::path FolderOfGgml() { return LibraryWith("ggml_backend_load_all_from_path").parent_path(); }
+std::filesystem::path FolderOfGgml() {
+  return LibraryWith("ggml_backend_load_all_from_path").parent_path();
+}
 
 // Structures change from one version to the next, so another would crash, or worse.
-absl::Status CheckLibraries(const std::string& llama_dir) {
+absl::Status CheckLibraries() {
+  const char* named = std::getenv(wire::kLlamaDirVariable);
+  const std::string llama_dir = named != nullptr ? named : "";
   if (llama_dir.empty()) return absl::OkStatus();
+  if (llama_dir.find_first_of(":;") != std::string::npos)
+    return absl::FailedPreconditionError(
+        llama_dir + " has a colon or a semicolon, so no library can be loaded from it");
   std::error_code error;
   if (!std::filesystem::equivalent(FolderOfGgml(), llama_dir, error)) {
     return absl::FailedPreconditionError(absl::StrCat(
         llama_dir, " has no libggml.so.0 for this machine; name the folder of a llama.cpp build"));
   }
-  // libllama has its number only in its file's name, and there only if it was built from a full clone.
+  // libllama has its number only in its file's name, and there only if it was built from a full
+  // clone.
   const std::filesystem::path llama = LibraryWith("llama_decode");
   const std::string name = std::filesystem::canonical(llama, error).filename();
   int build = 0;
   const bool numbered = std::filesystem::equivalent(llama.parent_path(), llama_dir, error) &&
-                        absl::SimpleAtoi(absl::StripPrefix(name, "libllama.so.0.0."), &build) && build > 1;
+                        absl::SimpleAtoi(absl::StripPrefix(name, "libllama.so.0.0."), &build) &&
+                        build > 1;
   const std::string_view ggml = ggml_version();
-  if ((!numbered || build == wire::kLlamaBuild) && ggml.substr(0, ggml.find('-')) == DROVER_GGML_VERSION)
+  if ((!numbered || build == wire::kLlamaBuild) &&
+      ggml.substr(0, ggml.find('-')) == DROVER_GGML_VERSION)
     return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(
-      llama_dir, " has ", numbered ? absl::StrCat("llama.cpp b", build, " with ") : "", "ggml ", ggml,
-      ", but Drover needs llama.cpp b", wire::kLlamaBuild, " with ggml " DROVER_GGML_VERSION));
+  return absl::FailedPreconditionError(
+      absl::StrCat(llama_dir, " has ", numbered ? absl::StrCat("llama.cpp b", build, " with ") : "",
+                   "ggml ", ggml, ", but Drover needs llama.cpp b", wire::kLlamaBuild,
+                   " with ggml " DROVER_GGML_VERSION));
 }
 
 // ggml skips a backend that does not load, and does not say why.
@@ -89,8 +100,8 @@ Function CpuFunction(const char* name) {
       ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), name));
 }
 
-absl::StatusOr<std::vector<ggml_backend_dev_t>> LoadDevices(const std::string& llama_dir) {
-  RETURN_IF_ERROR(CheckLibraries(llama_dir));
+absl::StatusOr<std::vector<ggml_backend_dev_t>> LoadDevices() {
+  RETURN_IF_ERROR(CheckLibraries());
   // Builds that link their backends have them already. The form without a path would also load
   // libraries from the current folder.
   if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(FolderOfGgml().c_str());
@@ -127,7 +138,8 @@ std::vector<std::string> BuiltInstructionSets() {
       "LLAMAFILE", "OPENMP", "REPACK", "KLEIDIAI", "ACCELERATE", "CPU_HBM", "SVE_CNT"};
   std::vector<std::string> names;
   if (const auto features = CpuFunction<ggml_backend_get_features_t>("ggml_backend_get_features")) {
-    for (const ggml_backend_feature* one = features(ggml_backend_reg_by_name("CPU")); one->name != nullptr; ++one) {
+    for (const ggml_backend_feature* one = features(ggml_backend_reg_by_name("CPU"));
+         one->name != nullptr; ++one) {
       if (std::ranges::count(kOtherFeatures, one->name) == 0) names.emplace_back(one->name);
     }
   }
@@ -143,8 +155,8 @@ std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads) {
   return {make(&params), free};
 }
 
-absl::StatusOr<std::string> DescribeBackends(const std::string& llama_dir) {
-  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices(llama_dir));
+absl::StatusOr<std::string> DescribeBackends() {
+  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
   std::string lines;
   for (ggml_backend_dev_t device : devices) {
     size_t free = 0;
@@ -157,16 +169,17 @@ absl::StatusOr<std::string> DescribeBackends(const std::string& llama_dir) {
         : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
                                                : "igpu",
         "\t", total, "\t",
-        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t", type == GGML_BACKEND_DEVICE_TYPE_CPU ? absl::StrJoin(BuiltInstructionSets(), " ") : "", "\n");
+        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t",
+        type == GGML_BACKEND_DEVICE_TYPE_CPU ? absl::StrJoin(BuiltInstructionSets(), " ") : "",
+        "\n");
   }
   return lines;
 }
 
-absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
-                                               const std::string& llama_dir) {
+absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend) {
   // A GPU's broken driver must not take the CPU's worker with it.
   if (absl::EqualsIgnoreCase(backend, "CPU")) setenv("GGML_DISABLE_VULKAN", "1", 0);
-  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices(llama_dir));
+  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
   std::vector<std::string> names;
   for (ggml_backend_dev_t device : devices) {
     names.emplace_back(ggml_backend_dev_name(device));

@@ -4,8 +4,8 @@
 #include <ggml-backend.h>
 #include <llama.h>
 
-#include <string>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,10 +26,9 @@ std::string Metadata(const llama_model* model, const std::string& key);
 inline constexpr const char* kLowerCaseKey = "tokenizer.ggml.normalizer.lowercase";
 inline constexpr const char* kStripAccentsKey = "tokenizer.ggml.normalizer.strip_accents";
 
-// Loads the backends and finds the device that llama.cpp calls `backend`. If `llama_dir` is set,
-// checks that the libraries in use are the ones in it, and of the version that we were built for.
-absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend,
-                                               const std::string& llama_dir);
+// Loads the backends and finds the device that llama.cpp calls `backend`. If the daemon has named a
+// folder of libraries, checks that those are in use, and of the version that we were built for.
+absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend);
 
 // These two need loaded backends.
 //
@@ -40,7 +39,7 @@ std::vector<std::string> BuiltInstructionSets();
 std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads);
 
 // A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory, its
-// description and its instruction sets, with tabs between. `llama_dir` is as above.
-absl::StatusOr<std::string> DescribeBackends(const std::string& llama_dir);
+// description and its instruction sets, with tabs between. It checks as OpenBackend() does.
+absl::StatusOr<std::string> DescribeBackends();
 
 }  // namespace drover

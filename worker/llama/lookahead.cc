@@ -45,7 +45,8 @@ std::string Lookahead::Next(llama_sampler* grammar, const TokenTree& tree, size_
     if (choice.size() > kNarrowChoice) break;
     if (const auto habit = SpaceAfter(last); choice.size() > 1 && habit) {
       const char usual = habit->size() > space.size() ? (*habit)[space.size()] : '\0';
-      std::erase_if(choice, [&](char c) { return usual != 0 ? c != usual : absl::ascii_isspace(c); });
+      std::erase_if(choice,
+                    [&](char c) { return usual != 0 ? c != usual : absl::ascii_isspace(c); });
     }
     if (choice.size() != 1) break;
     if (!ahead) ahead.reset(llama_sampler_clone(grammar));

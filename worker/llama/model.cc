@@ -11,7 +11,9 @@
 namespace drover {
 
 LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
-    : LoadedModel(std::move(parts)), tuning_(tuning), cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes) {}
+    : LoadedModel(std::move(parts)),
+      tuning_(tuning),
+      cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes) {}
 
 wire::ModelDescription LlamaModel::Describe() const {
   wire::ModelDescription description = LoadedModel::Describe();

@@ -6,11 +6,11 @@
 
 #include "absl/time/time.h"
 #include "worker/llama/batch.h"
+#include "worker/llama/echo.h"
 #include "worker/llama/loaded_model.h"
 #include "worker/llama/reply_guide.h"
 #include "worker/llama/sampler.h"
 #include "worker/llama/slots.h"
-#include "worker/llama/echo.h"
 
 namespace drover {
 
@@ -56,7 +56,7 @@ class LlamaModel final : public LoadedModel {
   };
 
   size_t Unread(const Call& call) const { return call.ids.size() - cache_.Size(call.slot); }
-  
+
   // schedule.cc: what a step holds.
   size_t ChunkSize(bool hurry) const;
   bool ReadsAhead(const Call& leader, const Call& call) const;

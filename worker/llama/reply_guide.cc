@@ -23,7 +23,8 @@ ReplyGuide::ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan)
       visible_ids_(plan.visible_ids().begin(), plan.visible_ids().end()),
       splitter_(reasoning_.open(), reasoning_.close(), reasoning_.opened()),
       names_tokens_(NamesTokens(plan.grammar())),
-      looks_ahead_(!plan.grammar().empty() && plan.grammar().size() <= kLargestCopiedGrammar && !names_tokens_) {
+      looks_ahead_(!plan.grammar().empty() && plan.grammar().size() <= kLargestCopiedGrammar &&
+                   !names_tokens_) {
   if (reasoning_.has_budget()) close_ids_ = vocabulary.Spell(reasoning_.close());
   for (const int32_t id : end_ids_) {
     if (llama_vocab_is_eog(vocabulary.get(), id)) library_end_ = id;

@@ -5,10 +5,10 @@
 #include <memory>
 
 #include "text/reasoning.h"
-#include "worker/llama/sampler.h"
-#include "worker/llama/vocabulary.h"
 #include "worker/llama/draft.h"
 #include "worker/llama/lookahead.h"
+#include "worker/llama/sampler.h"
+#include "worker/llama/vocabulary.h"
 
 namespace drover {
 

@@ -1,11 +1,11 @@
 #include "worker/llama/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
-#include <unordered_set>
-#include <bit>
 #include <numbers>
+#include <unordered_set>
 
 #include "status/macros.h"
 
@@ -15,7 +15,9 @@ namespace {
 constexpr float kBanned = -std::numeric_limits<float>::infinity();
 constexpr float kLeastLogprob = -9999;
 
-constexpr auto kBetter = [](const ScoredToken& a, const ScoredToken& b) { return a.score != b.score ? a.score > b.score : a.id < b.id; };
+constexpr auto kBetter = [](const ScoredToken& a, const ScoredToken& b) {
+  return a.score != b.score ? a.score > b.score : a.id < b.id;
+};
 
 // The finalizer of SplitMix64.
 uint64_t Mix(uint64_t x) {

@@ -45,7 +45,8 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
       reading.push_back(&call);
     }
   }
-  if (reading.empty() && tuning_.draft_cost && cache_.can_rewind()) AddDrafts(shares, *tuning_.draft_cost);
+  if (reading.empty() && tuning_.draft_cost && cache_.can_rewind())
+    AddDrafts(shares, *tuning_.draft_cost);
   // In order of arrival, but on every other step short prompts go first: neither kind can starve.
   short_first_ = !short_first_;
   std::ranges::stable_partition(
@@ -53,7 +54,8 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   size_t room = ChunkSize(hurry || !shares.empty());
   for (Call* call : reading) {
     if (room == 0) break;
-    if (std::ranges::any_of(shares, [&](const Share& share) { return ReadsAhead(*share.call, *call); }))
+    if (std::ranges::any_of(shares,
+                            [&](const Share& share) { return ReadsAhead(*share.call, *call); }))
       continue;
     // The last token has a step of its own, as it has when the rest is cached: the same logits.
     shares.push_back({call, std::min(room, Unread(*call) - 1)});

@@ -100,7 +100,8 @@ void SlotCache::Unpark(int slot, std::span<const llama_token> ids) {
   if (Size(slot) > 0) Truncate(slot, longest);
   // A system prompt is held once, however many conversations come back with it.
   if (donor != slot && Size(slot) > 0 && can_rewind_ &&
-      llama_memory_seq_pos_min(memory_, donor) == 0 && llama_memory_seq_pos_min(memory_, slot) == 0 &&
+      llama_memory_seq_pos_min(memory_, donor) == 0 &&
+      llama_memory_seq_pos_min(memory_, slot) == 0 &&
       llama_memory_seq_rm(memory_, slot, 0, static_cast<llama_pos>(cached))) {
     llama_memory_seq_cp(memory_, donor, slot, 0, static_cast<llama_pos>(cached));
   }
@@ -113,7 +114,8 @@ void SlotCache::Restore(const Parking::Copy& copy, int slot) {
 }
 
 void SlotCache::Tidy() {
-  // No more than its share each, so that at least as many conversations are kept as there are slots.
+  // No more than its share each, so that at least as many conversations are kept as there are
+  // slots.
   const auto park = [&](int slot) { return parking_.Keep(slot, slots_[slot].ids, slots_.size()); };
   std::vector<int> idle;
   std::vector<int> taken;
@@ -126,7 +128,8 @@ void SlotCache::Tidy() {
   for (const int slot : idle) {
     if (park(slot)) Truncate(slot, 0);
   }
-  // What is left may lie far back, where it was put in a full cache. A copy comes back at the front.
+  // What is left may lie far back, where it was put in a full cache. A copy comes back at the
+  // front.
   if (taken.size() == 1 && TotalSize() == Size(taken[0]) && reach_ > TotalSize() + kCellsRounding) {
     if (Size(taken[0]) > 0 && park(taken[0])) Restore(parking_.copies().front(), taken[0]);
     reach_ = TotalSize();

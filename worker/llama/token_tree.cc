@@ -42,7 +42,8 @@ TokenTree::TokenTree(std::span<const std::string> texts)
 std::vector<llama_token> TokenTree::Allowed(llama_sampler* grammar, bool prune) const {
   std::vector<llama_token> allowed;
   std::vector<llama_token_data> level(roots_.size());
-  std::ranges::transform(roots_, level.begin(), [](llama_token id) { return llama_token_data{id}; });
+  std::ranges::transform(roots_, level.begin(),
+                         [](llama_token id) { return llama_token_data{id}; });
   while (!level.empty()) {
     AskGrammar(grammar, level);
     std::vector<llama_token_data> below;

@@ -2,17 +2,17 @@
 
 #include <llama.h>
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <mutex>
-#include <memory>
 
 #include "absl/status/statusor.h"
 #include "proto/wire.h"
-#include "worker/llama/word_piece.h"
 #include "worker/llama/token_tree.h"
+#include "worker/llama/word_piece.h"
 
 namespace drover {
 

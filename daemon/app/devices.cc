@@ -1,0 +1,48 @@
+#include "daemon/app/devices.h"
+
+#include <spdlog/spdlog.h>
+
+#include "hardware/backends.h"
+#include "hardware/npus.h"
+#include "hardware/runtime.h"
+#include "text/display.h"
+
+namespace drover {
+
+void ChooseDevice(Settings& settings, const std::filesystem::path& worker) {
+  const absl::StatusOr<std::vector<Backend>> backends = ListUsableBackends(worker, settings.store);
+  if (!backends.ok()) spdlog::error("{}", backends.status().message());
+  const std::optional<Backend> gpu = BestGpu(backends.value_or(std::vector<Backend>()));
+  if (gpu) UseBestDevice(settings, "gpu0", gpu->name);
+  spdlog::info("no device is configured; the best that llama.cpp can drive is {}",
+               gpu ? absl::StrCat(gpu->name, " (", gpu->description, ")") : "the CPU");
+  for (const Npu& npu : FindNpus())
+    spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
+}
+
+void NoteRuntimes(Settings& settings) {
+  for (DeviceSettings& device : settings.devices) {
+    if (device.engine != "llama" || !device.llama_dir.empty()) continue;
+    device.store = settings.store;
+    const std::filesystem::path folder = FindRuntime(settings.store, !device.OnCpu());
+    if (folder.empty()) continue;
+    device.runtime = folder.string() + ReadSmallFile(folder / kRuntimeStamp);
+    spdlog::info("{}: runs on the llama.cpp in {}", device.name, Printable(folder.string()));
+  }
+}
+
+void BuildAdviser::Look(const v1::ListWorkersResponse& workers, const Settings& settings) {
+  for (const v1::Worker& worker : workers.workers()) {
+    const std::vector<std::string> built(worker.instruction_sets().begin(),
+                                         worker.instruction_sets().end());
+    if (std::exchange(seen_[worker.device()], built) == built) continue;
+    const std::string advice = AdviceOnBuild(built, settings.store);
+    if (advice.empty()) continue;
+    const auto device = std::ranges::find(settings.devices, worker.device(), &DeviceSettings::name);
+    const bool named = device != settings.devices.end() && !device->llama_dir.empty();
+    spdlog::warn("{}: {}, {}and reload", worker.device(), Printable(advice),
+                 named ? "take out its `llama_dir`, " : "");
+  }
+}
+
+}  // namespace drover

@@ -1,0 +1,20 @@
+// Whether a build of llama.cpp makes use of this CPU. Instruction sets go by ggml's names.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace drover {
+
+// Of those that make a large difference, the ones that this CPU has.
+std::vector<std::string> CpuInstructionSets();
+
+// Those of `cpu` that a build leaves unused, such as "AVX2 and AVX512"; or "".
+std::string UnusedInstructionSets(std::span<const std::string> built,
+                                  std::span<const std::string> cpu);
+// Those that would crash it.
+std::string MissingInstructionSets(std::span<const std::string> built,
+                                   std::span<const std::string> cpu);
+
+}  // namespace drover

@@ -1,0 +1,148 @@
+#include "hardware/runtime.h"
+
+#include "absl/strings/str_replace.h"
+#include "hardware/instructions.h"
+#include "tests/e2e/fixtures.h"
+#include "tests/support/fake_hub.h"
+
+namespace drover::test {
+namespace {
+
+class Runtimes : public Served {
+ protected:
+  // A folder as in the makers' archives. It has copies of the libraries that tell the version, and
+  // links to the others.
+  std::string Build(const std::string& name, const std::string& number = "9222") {
+    const std::filesystem::path folder = dir / name;
+    std::filesystem::create_directories(folder);
+    for (const auto& entry : std::filesystem::directory_iterator(LLAMA_LIB_DIR)) {
+      const std::string file = entry.path().filename();
+      if (absl::StrContains(file, ".so") && !file.starts_with("libllama") &&
+          !file.starts_with("libggml-base"))
+        std::filesystem::create_symlink(entry.path(), folder / file);
+    }
+    std::filesystem::copy(LLAMA_LIB_DIR "/libggml-base.so.0", folder / "libggml-base.so.0");
+    std::filesystem::copy(LLAMA_LIB_DIR "/libllama.so.0", folder / ("libllama.so.0.0." + number));
+    std::filesystem::create_symlink("libllama.so.0.0." + number, folder / "libllama.so.0");
+    return name;
+  }
+
+  std::string Pack(const std::string& name) {
+    std::string archive = dir / (name + ".tar.gz");
+    EXPECT_TRUE(Program({"tar", "-czf", archive, "-C", dir.path(), name}).Wait().ok());
+    return archive;
+  }
+
+  // The exit code, and all that it said.
+  std::string Drover(std::vector<std::string> words,
+                     const std::vector<std::string>& environment = {}) {
+    words.insert(words.begin(), kDrover);
+    words.insert(words.end(), {"--store", dir / "store"});
+    Program program(words, environment);
+    const int code = program.Wait().code;
+    return absl::StrCat("exit ", code, ": ", program.out(), program.err());
+  }
+
+  bool RunsOnTheStores() {
+    return absl::StrContains(ReadFile(absl::StrCat("/proc/", daemon().Worker().pid(), "/maps")),
+                             dir / "store/runtime/llama-b9222/libllama.so.0.0.9222");
+  }
+
+  void ReloadAndWait() {
+    const int before = daemon().Worker().restarts();
+    Must(client().Reload());
+    WaitUntil("the worker is replaced", [&] { return daemon().Worker().restarts() > before; });
+    daemon().WaitUntilHealthy();
+  }
+};
+
+TEST_F(Runtimes, TheMakersBuildIsDownloadedAndUsedUntilItIsRemoved) {
+  const std::string archive = ReadFile(Pack(Build("llama-b9222")));
+  FakeHub releases({{"b9222/llama-b9222-bin-ubuntu-x64.tar.gz", archive},
+                    {"b9222/llama-b9222-bin-ubuntu-arm64.tar.gz", archive}});
+  const std::string mirror =
+      "DROVER_LLAMA_RELEASES=" + releases.endpoint() + "/acme/tiny/resolve/main/";
+  Serve(Says({"one"}));
+  EXPECT_THAT(
+      Drover({"runtime", "install", "--vulkan"}, {mirror}),
+      testing::ContainsRegex(
+          "exit 1: .*HTTP 404 for .*/b9222/llama-b9222-bin-ubuntu-vulkan-(x|arm)64.tar.gz"));
+  for (int time = 0; time < 2; ++time)
+    EXPECT_THAT(Drover({"runtime", "install", "--cpu"}, {mirror}), HasSubstr("exit 0: Installed"));
+  EXPECT_FALSE(RunsOnTheStores());
+  ReloadAndWait();
+  EXPECT_TRUE(RunsOnTheStores());
+  EXPECT_EQ(Stream(client(), Ask("hi")).text, "one");
+  EXPECT_THAT(Drover({"doctor"}),
+              HasSubstr("llama.cpp is that in " + dir / "store/runtime/llama-b9222"));
+
+  EXPECT_THAT(Drover({"runtime", "remove"}), HasSubstr("exit 0: Removed"));
+  kill(daemon().Worker().pid(), SIGKILL);
+  EXPECT_EQ(Stream(client(), Ask("hi")).text, "one");
+  EXPECT_FALSE(RunsOnTheStores());
+  EXPECT_THAT(Drover({"runtime", "remove"}), testing::ContainsRegex("exit 1: .* has no runtime"));
+}
+
+TEST_F(Runtimes, ABadArchiveIsRefusedWithItsCauseAndTheOldRuntimeStays) {
+  const std::string good = Pack(Build("any name"));
+  ASSERT_THAT(Drover({"runtime", "install", good}), HasSubstr("exit 0"));
+  const std::string base = Build("old-ggml") + "/libggml-base.so.0";
+  dir.Write(base, absl::StrReplaceAll(ReadFile(dir / base), {{"0.12.0", "0.11.1"}}));
+  dir.Write(Build("broken") + "/libllama.so.0.0.9222", "not a library");
+  dir.Write("sources/README.md", "");
+  for (const auto& [archive, cause] : std::vector<std::pair<std::string, std::string>>{
+           {Pack(Build("llama-b9000", "9000")), "has llama.cpp b9000, but Drover needs b9222"},
+           {Pack(Build("renamed", "9300")),
+            "the archive has llama.cpp b9300 with ggml 0.12.0, but"},
+           {Pack("old-ggml"), "ggml 0.11.1, but Drover needs llama.cpp b9222 with ggml 0.12.0"},
+           {Pack("broken"), "does not load"},
+           {Pack("sources"), "has no libggml.so.0"},
+           {dir.Write("cut.tar.gz", ReadFile(good).substr(0, 100'000)), "must be a whole .tar.gz"},
+           {dir / "absent.tar.gz", "cannot read"}}) {
+    EXPECT_THAT(Drover({"runtime", "install", archive}),
+                testing::AllOf(HasSubstr("exit 1"), HasSubstr(cause)));
+  }
+  EXPECT_THAT(Drover({"runtime", "install", good, "--sha256", "00"}), HasSubstr("SHA-256 is "));
+  EXPECT_FALSE(std::filesystem::exists(dir / "store/runtime/.partial"));
+  Serve(Says({"one"}));
+  EXPECT_TRUE(RunsOnTheStores());
+}
+
+TEST_F(Runtimes, AGpuIsNotGivenOneThatHasOnlyCpuBackends) {
+  const std::string home = "store/runtime/llama-b9222";
+  for (const char* name : {"/libggml-base.so.0", "/libggml-cpu-haswell.so", "/libggml-rpc.so"})
+    dir.Write(home + name, "");
+  EXPECT_EQ(FindRuntime(dir / "store", /*for_gpu=*/false), dir / home);
+  EXPECT_EQ(FindRuntime(dir / "store", /*for_gpu=*/true), "");
+  dir.Write(home + "/libggml-vulkan.so", "");
+  EXPECT_EQ(FindRuntime(dir / "store", /*for_gpu=*/true), dir / home);
+}
+
+TEST_F(Runtimes, TheStartAndTheDoctorSayWhatTheBuildLeavesUnused) {
+  Serve(Says({"one"}));
+  const v1::Worker worker = daemon().Worker();
+  const std::vector<std::string> built(worker.instruction_sets().begin(),
+                                       worker.instruction_sets().end());
+  ASSERT_THAT(built, testing::Not(testing::IsEmpty()));
+  const std::string unused = UnusedInstructionSets(built, CpuInstructionSets());
+  for (const std::string& said : {daemon().program().err(), Drover({"doctor"})}) {
+    EXPECT_EQ(absl::StrContains(said, "this CPU has " + unused + ", which"), !unused.empty())
+        << said;
+    EXPECT_EQ(absl::StrContains(said, "`drover runtime install --store " + dir / "store`"),
+              !unused.empty());
+  }
+}
+
+TEST(InstructionSets, OnlyThoseThatMatterAreNamed) {
+  const std::vector<std::string> cpu = {"AVX", "AVX2", "AVX512"};
+  const std::vector<std::string> haswell = {"SSE3", "AVX", "AVX2", "FMA"};
+  EXPECT_EQ(UnusedInstructionSets(std::vector<std::string>{"SSE3"}, cpu), "AVX, AVX2 and AVX512");
+  EXPECT_EQ(UnusedInstructionSets(haswell, cpu), "AVX512");
+  EXPECT_EQ(UnusedInstructionSets(haswell, std::span(cpu).first(2)), "");
+  EXPECT_EQ(UnusedInstructionSets({}, cpu), "");
+  EXPECT_EQ(MissingInstructionSets(haswell, cpu), "");
+  EXPECT_EQ(MissingInstructionSets(haswell, std::span(cpu).first(1)), "AVX2");
+}
+
+}  // namespace
+}  // namespace drover::test

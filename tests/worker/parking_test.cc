@@ -1,0 +1,75 @@
+#include <numeric>
+
+#include "tests/worker/real_attention.h"
+
+namespace drover::test {
+namespace {
+
+// Two layers of 64 keys and 64 values, and a little for each token's place.
+constexpr uint64_t kTokenBytes = 530;
+
+class Parked : public RealAttention {
+ protected:
+  // Runs the conversations 1 to `count`, and returns what is cached when they come back in `order`.
+  std::vector<int> ComeBack(Loaded& loaded, int count, const std::vector<int>& order) {
+    std::vector<int> all(count);
+    std::iota(all.begin(), all.end(), 1);
+    all.insert(all.end(), order.begin(), order.end());
+    std::vector<int> cached;
+    for (int id = 0; id < std::ssize(all); ++id) {
+      const wire::Generate call = Generation(0, 200, all[id]);
+      Must(loaded->Start(id, call));
+      loaded.Finish();
+      if (id < count) continue;
+      EXPECT_EQ(loaded.replies[id], loaded.replies[all[id] - 1]) << id;
+      cached.push_back(loaded.cached[id]);
+    }
+    return cached;
+  }
+};
+
+TEST_F(Parked, MoreConversationsThanSlotsAreNotReadAgain) {
+  EXPECT_THAT(ComeBack(model, 8, {1, 2, 3, 4, 5, 6, 7, 8}), testing::Each(199));
+}
+
+TEST_F(Parked, TheOldestGoesWhenTheMemoryIsFull) {
+  Loaded tight(path, 1, kTokenBytes * 211 * 7 / 2);
+  EXPECT_THAT(ComeBack(tight, 5, {4, 3, 1}), testing::ElementsAre(199, 199, 0));
+}
+
+TEST_F(Parked, WithNoRoomTheSlotsStillKeepTheirs) {
+  for (const uint64_t bytes : {uint64_t{0}, kTokenBytes * 100}) {
+    Loaded none(path, 2, bytes);
+    EXPECT_THAT(ComeBack(none, 3, {3, 2, 1}), testing::ElementsAre(199, 199, 0));
+  }
+}
+
+TEST_F(Parked, NoMixOfTurnsAndCancelsChangesAReply) {
+  std::minstd_rand random(7);
+  Loaded small(TestModel{.context = 512}.Write(dir / "small.gguf"), 3, kTokenBytes * 1500);
+  std::vector<wire::Generate> talks(6);
+  std::map<uint64_t, wire::Generate> asked;
+  for (uint64_t id = 0; id < 45;) {
+    for (int together = 1 + static_cast<int>(random() % 3); together > 0; --together, ++id) {
+      const int who = static_cast<int>(random() % talks.size());
+      wire::Generate& talk = talks[who];
+      if (talk.prompt().empty() || talk.prompt_size() > 400)
+        talk = Generation(who % 2 * 150, 40, who);
+      if (random() % 4 == 0) talk.mutable_prompt()->Truncate(talk.prompt_size() * 3 / 4);
+      for (size_t more = random() % 80; more > 0; --more)
+        talk.add_prompt(kFirstByte + static_cast<int>(random() % 256));
+      talk.mutable_plan()->set_temperature(0);
+      talk.mutable_plan()->set_max_tokens(4);
+      Must(small->Start(id, asked[id] = talk));
+      if (random() % 2 == 0) small.Step();
+      if (random() % 8 != 0) continue;
+      small->Cancel(id);
+      asked.erase(id);
+    }
+    small.Finish();
+  }
+  for (const auto& [id, call] : asked) EXPECT_EQ(small.replies[id], Cold(call)) << id;
+}
+
+}  // namespace
+}  // namespace drover::test
