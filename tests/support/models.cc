@@ -4,6 +4,7 @@
 #include <llama.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 #include <span>
 
@@ -42,14 +43,25 @@ struct TestVocabulary {
 
 void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
                        gguf_context* file) {
+  const auto key = [&](const char* name) { return absl::StrCat(model.architecture, ".", name); };
   gguf_set_val_str(file, "general.architecture", model.architecture.c_str());
-  gguf_set_val_u32(file, "llama.context_length", model.context);
-  gguf_set_val_u32(file, "llama.embedding_length", kWidth);
-  gguf_set_val_u32(file, "llama.feed_forward_length", kWidth);
-  gguf_set_val_u32(file, "llama.block_count", model.script.empty() ? 2 : 1);
-  gguf_set_val_u32(file, "llama.attention.head_count", 2);
-  if (!model.causal) gguf_set_val_bool(file, "llama.attention.causal", false);
-  gguf_set_val_f32(file, "llama.attention.layer_norm_rms_epsilon", 1e-6F);
+  gguf_set_val_u32(file, key("context_length").c_str(), model.context);
+  gguf_set_val_u32(file, key("embedding_length").c_str(), kWidth);
+  gguf_set_val_u32(file, key("feed_forward_length").c_str(), kWidth);
+  gguf_set_val_u32(file, key("block_count").c_str(), model.script.empty() ? 2 : 1);
+  gguf_set_val_u32(file, key("attention.head_count").c_str(), 2);
+  if (!model.causal) gguf_set_val_bool(file, key("attention.causal").c_str(), false);
+  gguf_set_val_f32(file, key("attention.layer_norm_rms_epsilon").c_str(), 1e-6F);
+  if (model.architecture == "gemma3") {
+    gguf_set_val_u32(file, "gemma3.attention.sliding_window", 24);
+    gguf_set_val_u32(file, "gemma3.attention.sliding_window_pattern", 2);
+  }
+  if (model.architecture == "lfm2") {
+    const std::array<int32_t, 2> heads = {0, 2};
+    gguf_set_arr_data(file, "lfm2.attention.head_count_kv", GGUF_TYPE_INT32, heads.data(),
+                      heads.size());
+    gguf_set_val_u32(file, "lfm2.shortconv.l_cache", 3);
+  }
   gguf_set_val_str(file, "tokenizer.ggml.model", "llama");
   std::vector<const char*> texts;
   texts.reserve(vocabulary.texts.size());
@@ -79,9 +91,9 @@ std::string TestModel::Write(const std::string& path) const {
 
   const ggml_context_ptr memory(ggml_init({.mem_size = 4 << 20}));
   std::mt19937 random(seed);
-  const auto add = [&](const std::string& name, int64_t rows) {
-    ggml_tensor* tensor = ggml_new_tensor_2d(memory.get(), GGML_TYPE_F32, kWidth, rows);
-    const std::span<float> values(static_cast<float*>(tensor->data), kWidth * rows);
+  const auto add = [&](const std::string& name, int64_t rows, int64_t width = kWidth) {
+    ggml_tensor* tensor = ggml_new_tensor_2d(memory.get(), GGML_TYPE_F32, width, rows);
+    const std::span<float> values(static_cast<float*>(tensor->data), width * rows);
     for (float& value : values) {
       value = rows == 1 ? 1 : script.empty() ? std::normal_distribution<float>(0, 0.2F)(random) : 0;
     }
@@ -90,14 +102,23 @@ std::string TestModel::Write(const std::string& path) const {
   };
   const std::span<float> embeddings = add("token_embd", size);
   const std::span<float> output = add("output", size);
-  add("output_norm", 1);
+  add(architecture == "lfm2" ? "token_embd_norm" : "output_norm", 1);
   for (int layer = 0; layer < (script.empty() ? 2 : 1); ++layer) {
-    for (const char* name : {"attn_norm", "ffn_norm"})
-      add(absl::StrCat("blk.", layer, ".", name), 1);
-    for (const char* name :
-         {"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"}) {
-      add(absl::StrCat("blk.", layer, ".", name), kWidth);
+    const auto add_all = [&](std::initializer_list<const char*> names, int64_t rows,
+                             int64_t width) {
+      for (const char* name : names) add(absl::StrCat("blk.", layer, ".", name), rows, width);
+    };
+    add_all({"attn_norm", "ffn_norm"}, 1, kWidth);
+    if (architecture == "lfm2" && layer == 0) {
+      add_all({"shortconv.conv"}, kWidth, 3);
+      add_all({"shortconv.in_proj"}, int64_t{3} * kWidth, kWidth);
+      add_all({"shortconv.out_proj"}, kWidth, kWidth);
+    } else {
+      add_all({"attn_q", "attn_k", "attn_v", "attn_output"}, kWidth, kWidth);
+      if (architecture != "llama") add_all({"attn_q_norm", "attn_k_norm"}, 1, kWidth / 2);
     }
+    add_all({"ffn_gate", "ffn_up", "ffn_down"}, kWidth, kWidth);
+    if (architecture == "gemma3") add_all({"post_attention_norm", "post_ffw_norm"}, 1, kWidth);
   }
 
   // A token's embedding is the one-hot of its state, which the layer of zeros passes through.

@@ -26,6 +26,7 @@ struct TestModel {
   std::vector<std::string> controls;  // Pieces that are control tokens.
   bool add_bos = false;
   bool add_space_prefix = false;
+  // Or "gemma3", with a sliding window; or "lfm2", with a recurrent layer.
   std::string architecture = "llama";
   bool causal = true;
 

@@ -95,6 +95,17 @@ TEST_F(Drafting, ChangesNoTokenOfRepliesThatShareAStep) {
   ExpectAsWithoutDrafts({Monotonous(1, 150), Monotonous(2, 101), Monotonous(3, 150)});
 }
 
+TEST_F(Drafting, ChangesNoTokenUnderASlidingWindow) {
+  Become({.architecture = "gemma3"});
+  ExpectAsWithoutDrafts({Monotonous(1, 150), Monotonous(2, 150)});
+}
+
+TEST_F(Drafting, IsLeftOutWhereTheStateCannotBeWoundBack) {
+  Become({.architecture = "lfm2"});
+  Run(1, Monotonous(1, 100));
+  EXPECT_EQ(model.drafted, 0);
+}
+
 TEST_F(Drafting, TakesWhatAGrammarForces) {
   wire::Generate call = Generation(0, 20, 1);
   call.mutable_plan()->set_max_tokens(80);

@@ -44,9 +44,23 @@ TEST_F(Parked, WithNoRoomTheSlotsStillKeepTheirs) {
   }
 }
 
-TEST_F(Parked, NoMixOfTurnsAndCancelsChangesAReply) {
+class ParkedAs : public RealAttention, public testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Each, ParkedAs, testing::Values("llama", "gemma3", "lfm2"),
+                         [](const auto& kind) { return kind.param; });
+
+TEST_P(ParkedAs, AConversationGoesOnAfterOthersHadItsSlot) {
+  Become({.architecture = GetParam()});
+  for (int id = 1; id <= 5; ++id) Run(id, Generation(0, 100, id));
+  wire::Generate next = Generation(0, 100, 1);
+  next.mutable_prompt()->Add(model.replies[1].begin(), model.replies[1].end());
+  next.add_prompt(kTurnEnd);
+  Run(6, next);
+  EXPECT_EQ(model.cached[6], 111);
+}
+
+TEST_P(ParkedAs, NoMixOfTurnsAndCancelsChangesAReply) {
   std::minstd_rand random(7);
-  Loaded small(TestModel{.context = 512}.Write(dir / "small.gguf"), 3, kTokenBytes * 1500);
+  Become({.context = 512, .architecture = GetParam()}, kTokenBytes * 1500);
   std::vector<wire::Generate> talks(6);
   std::map<uint64_t, wire::Generate> asked;
   for (uint64_t id = 0; id < 45;) {
@@ -60,15 +74,15 @@ TEST_F(Parked, NoMixOfTurnsAndCancelsChangesAReply) {
         talk.add_prompt(kFirstByte + static_cast<int>(random() % 256));
       talk.mutable_plan()->set_temperature(0);
       talk.mutable_plan()->set_max_tokens(4);
-      Must(small->Start(id, asked[id] = talk));
-      if (random() % 2 == 0) small.Step();
+      Must(model->Start(id, asked[id] = talk));
+      if (random() % 2 == 0) model.Step();
       if (random() % 8 != 0) continue;
-      small->Cancel(id);
+      model->Cancel(id);
       asked.erase(id);
     }
-    small.Finish();
+    model.Finish();
   }
-  for (const auto& [id, call] : asked) EXPECT_EQ(small.replies[id], Cold(call)) << id;
+  for (const auto& [id, call] : asked) EXPECT_EQ(model.replies[id], Cold(call)) << id;
 }
 
 }  // namespace

@@ -39,6 +39,11 @@ class RealAttention : public testing::Test {
     return fresh.replies[1];
   }
 
+  void Become(const TestModel& other, uint64_t parked_bytes = 1 << 24) {
+    path = other.Write(dir / "other.gguf");
+    model = Loaded(path, 3, parked_bytes);
+  }
+
   void Run(uint64_t id, const wire::Generate& call) {
     Must(model->Start(id, call));
     model.Finish();
