@@ -9,6 +9,8 @@ from workloads import REPLY_TOKENS, SCRIPTED_TOKENS, Workload
 # About as many as each of the streams' prompts has, and has of its own.
 WHOLE_PROMPT_TOKENS = 40
 PROMPT_TOKENS = 24
+# As Drover's workers have.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def limit_command(setup: Setup, work: Workload) -> list[str]:
@@ -24,9 +26,10 @@ def limit_command(setup: Setup, work: Workload) -> list[str]:
 def engine_limit(setup: Setup, model: str, work: Workload) -> float:
     """Tokens a second, over the same span as the servers' figure."""
     program, *flags = limit_command(setup, work)
+    environment = setup.llama_environment() | HUGE_PAGES
     # llama-batched-bench often ends before its logger has printed a quick result.
     for _ in range(20):
-        out = run([setup.llama_programs / program, "-m", model, *flags], setup.llama_environment())
+        out = run([setup.llama_programs / program, "-m", model, *flags], environment)
         if work.limit_streams == 1:
             return float(json.loads(out)[0]["avg_ts"])
         if out.strip():

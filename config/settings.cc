@@ -131,8 +131,6 @@ void AddDefaultDevices(Settings& settings) {
 
 }  // namespace
 
-bool DeviceSettings::OnCpu() const { return absl::EqualsIgnoreCase(backend, "CPU"); }
-
 absl::StatusOr<std::filesystem::path> DefaultStore() {
   if (const char* data = std::getenv("XDG_DATA_HOME"); data != nullptr && *data == '/') {
     return std::filesystem::path(data) / "drover";

@@ -38,8 +38,6 @@ struct DeviceSettings {
   // For llama.cpp with no `llama_dir`: where a runtime may be, and what tells one from the next.
   std::filesystem::path store;
   std::string runtime;
-
-  bool OnCpu() const;
 };
 
 struct ModelSettings {

@@ -32,14 +32,16 @@ absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& w
 
 absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::path& worker_program,
                                                         const std::filesystem::path& store) {
-  const std::filesystem::path for_cpu = FindRuntime(store, /*for_gpu=*/false);
-  const std::filesystem::path for_gpu = FindRuntime(store, /*for_gpu=*/true);
-  ASSIGN_OR_RETURN(std::vector<Backend> backends, ListBackends(worker_program, for_cpu));
-  if (for_cpu == for_gpu) return backends;
-  ASSIGN_OR_RETURN(const std::vector<Backend> others, ListBackends(worker_program, for_gpu));
-  std::ranges::copy_if(others, std::back_inserter(backends),
-                       [](const Backend& backend) { return backend.kind != "cpu"; });
-  return backends;
+  std::vector<std::filesystem::path> folders = Runtimes(store);
+  folders.emplace_back();
+  std::vector<Backend> usable;
+  for (const std::filesystem::path& folder : folders) {
+    ASSIGN_OR_RETURN(const std::vector<Backend> backends, ListBackends(worker_program, folder));
+    std::ranges::copy_if(backends, std::back_inserter(usable), [&](const Backend& backend) {
+      return FindRuntime(store, backend.name) == folder;
+    });
+  }
+  return usable;
 }
 
 std::optional<Backend> BestGpu(std::vector<Backend> backends) {

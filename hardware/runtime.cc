@@ -1,5 +1,7 @@
 #include "hardware/runtime.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -12,16 +14,15 @@
 namespace drover {
 namespace {
 
-bool HasGpuBackend(const std::filesystem::path& folder) {
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    const auto is = [&](const char* kind) {
-      return name.starts_with(absl::StrCat("libggml-", kind));
-    };
-    if (is("") && !is("base") && !is("cpu") && !is("blas") && !is("rpc")) return true;
-  }
-  return false;
+bool HasBackend(const std::filesystem::path& folder, std::string_view device) {
+  const std::string kind = absl::StrReplaceAll(
+      absl::AsciiStrToLower(device.substr(0, device.find_first_of("0123456789"))),
+      {{"rocm", "hip"}, {"htp", "hexagon"}, {"gpuopencl", "opencl"}});
+  const auto has = [&](const char* ending) {
+    std::error_code error;
+    return std::filesystem::exists(folder / absl::StrCat("libggml-", kind, ending), error);
+  };
+  return kind == "cpu" || has(".so") || has(".so.0");
 }
 
 std::string ForShell(const std::string& word) {
@@ -38,13 +39,34 @@ std::filesystem::path RuntimeHome(const std::filesystem::path& store) {
   return store / "runtime" / RuntimeName();
 }
 
-std::filesystem::path FindRuntime(const std::filesystem::path& store, bool for_gpu) {
-  if (store.empty()) return "";
-  for (const std::filesystem::path& folder :
-       {RuntimeHome(store), RuntimeHome(BesideThisProgram("../lib/drover").lexically_normal())}) {
-    if (std::error_code error;
-        std::filesystem::is_directory(folder, error) && (!for_gpu || HasGpuBackend(folder)))
-      return folder;
+std::string RuntimeOutOfReach(const std::filesystem::path& store) {
+  const std::filesystem::path home = RuntimeHome(store);
+  for (const std::filesystem::path& folder : {home, home.parent_path(), store}) {
+    struct stat info{};
+    if (stat(folder.c_str(), &info) != 0)
+      return errno == EACCES ? absl::StrCat("this user cannot look into ", store.string()) : "";
+    if (info.st_uid != 0 && info.st_uid != geteuid())
+      return absl::StrCat("the runtime in ", store.string(),
+                          " is another user's, and is not loaded");
+  }
+  return "";
+}
+
+std::vector<std::filesystem::path> Runtimes(const std::filesystem::path& store) {
+  std::vector<std::filesystem::path> folders;
+  if (store.empty()) return folders;
+  if (RuntimeOutOfReach(store).empty()) folders.push_back(RuntimeHome(store));
+  folders.push_back(RuntimeHome(BesideThisProgram("../lib/drover").lexically_normal()));
+  std::erase_if(folders, [](const std::filesystem::path& folder) {
+    std::error_code error;
+    return !std::filesystem::is_directory(folder, error);
+  });
+  return folders;
+}
+
+std::filesystem::path FindRuntime(const std::filesystem::path& store, std::string_view backend) {
+  for (const std::filesystem::path& folder : Runtimes(store)) {
+    if (HasBackend(folder, backend)) return folder;
   }
   return "";
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "process/child.h"
 
@@ -16,9 +17,13 @@ std::filesystem::path RuntimeHome(const std::filesystem::path& store);
 // A file in it, with its archive's SHA-256.
 inline constexpr const char* kRuntimeStamp = ".sha256";
 
-// The store's, or else one that came with the programs, or else "". A GPU needs one that has a
-// backend for GPUs.
-std::filesystem::path FindRuntime(const std::filesystem::path& store, bool for_gpu);
+// The store's, and then one that came with the programs, as far as they are there and may be used.
+std::vector<std::filesystem::path> Runtimes(const std::filesystem::path& store);
+// The first of them that has the backend of a device such as "CPU" or "Vulkan0", or "".
+std::filesystem::path FindRuntime(const std::filesystem::path& store, std::string_view backend);
+// Why the store's is not among them although it may be there, or "". Whoever owns its folders could
+// run code as us, so that must be root or this user.
+std::string RuntimeOutOfReach(const std::filesystem::path& store);
 
 // Makes a worker load the libraries in `folder`, and check that it did. "" changes nothing.
 void UseLibraries(const std::filesystem::path& folder, ChildSpec& worker);

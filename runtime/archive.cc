@@ -112,8 +112,7 @@ absl::StatusOr<fs::path> UnpackArchive(const fs::path& file, const fs::path& fol
   if (!result->status.ok()) {
     return Failure(Reason::kInvalidArgument,
                    "tar cannot unpack the archive; it must be a whole .tar.gz, .tar.xz or .tar, "
-                   "and the disk must have room (",
-                   Printable(result->last_error_line), ")");
+                   "and the disk must have room");
   }
   for (const fs::path& path : AllUnder(folder)) {
     if (path.filename() != "libggml.so.0") continue;

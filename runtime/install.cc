@@ -65,6 +65,10 @@ absl::Status Replace(const std::filesystem::path& folder, const std::filesystem:
 absl::StatusOr<std::vector<Backend>> InstallRuntime(const RuntimeOrder& order,
                                                     const FetchControl& control) {
   const std::filesystem::path home = RuntimeHome(order.store);
+  if (home.string().find_first_of(":;") != std::string::npos)
+    return Failure(Reason::kInvalidArgument,
+                   "no library can be loaded from a path with a colon or a semicolon, as ",
+                   order.store.string(), " has");
   RETURN_IF_ERROR(CheckFormat(order.store, /*mark=*/false));
   ASSIGN_OR_RETURN(const Fd lock, LockFolder(home.parent_path(), control));
   RETURN_IF_ERROR(CheckFormat(order.store, /*mark=*/true));

@@ -33,7 +33,7 @@ struct Survey {
 };
 
 void AddBackends(const std::filesystem::path& store, Survey& survey) {
-  const std::filesystem::path runtime = FindRuntime(store, /*for_gpu=*/false);
+  const std::filesystem::path runtime = FindRuntime(store, "CPU");
   const absl::StatusOr<std::vector<Backend>> backends =
       ListUsableBackends(BesideThisProgram("drover-worker"), store);
   if (!backends.ok()) absl::StrAppend(&survey.problems, backends.status().message(), "\n");
@@ -47,7 +47,11 @@ void AddBackends(const std::filesystem::path& store, Survey& survey) {
   int gpus = 0;
   for (const Backend& backend : list) {
     if (backend.kind == "cpu") {
-      const std::string advice = AdviceOnBuild(backend.instruction_sets, store);
+      const std::string hidden = RuntimeOutOfReach(store);
+      const std::string advice =
+          hidden.empty()
+              ? AdviceOnBuild(backend.instruction_sets, store)
+              : hidden + "; for what the service runs on, try `sudo -u drover drover doctor`";
       survey.build = absl::StrCat(
           "\nllama.cpp is ",
           runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(),

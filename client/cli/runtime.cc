@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <pwd.h>
 #include <fstream>
 #include <iostream>
 
@@ -38,8 +39,11 @@ absl::Status BecomeOwnerOf(const std::filesystem::path& store) {
   struct stat info{};
   if (geteuid() != 0 || stat(store.c_str(), &info) != 0 || info.st_uid == 0)
     return absl::OkStatus();
-  if (setgroups(0, nullptr) == 0 && setgid(info.st_gid) == 0 && setuid(info.st_uid) == 0)
-    return absl::OkStatus();
+  // Its groups open the GPU.
+  const passwd* user = getpwuid(info.st_uid);
+  const int grouped =
+      user != nullptr ? initgroups(user->pw_name, info.st_gid) : setgroups(0, nullptr);
+  if (grouped == 0 && setgid(info.st_gid) == 0 && setuid(info.st_uid) == 0) return absl::OkStatus();
   return absl::ErrnoToStatus(errno, "cannot act as the owner of " + store.string());
 }
 
@@ -66,7 +70,7 @@ absl::Status InstallIn(const std::filesystem::path& store, const RuntimeFlags& f
     order.archive = &file;
   }
   RETURN_IF_ERROR(BecomeOwnerOf(store));
-  umask(022);  // So that `drover doctor` sees it, whoever runs that.
+  umask(022);  // The daemon may run as another user.
   auto meter = std::make_unique<ProgressMeter>();
   ASSIGN_OR_RETURN(
       const std::vector<Backend> backends,
@@ -76,7 +80,9 @@ absl::Status InstallIn(const std::filesystem::path& store, const RuntimeFlags& f
   meter.reset();
   std::cout << "Installed " << RuntimeHome(store).string() << ", which drives:\n";
   PrintBackends(backends);
-  std::cout << kTakingItUp;
+  std::cout << "The archive's SHA-256"
+            << (flags.sha256.empty() ? ", which only --sha256 checks," : "") << " is "
+            << ReadSmallFile(RuntimeHome(store) / kRuntimeStamp) << kTakingItUp;
   return absl::OkStatus();
 }
 

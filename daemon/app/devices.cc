@@ -21,10 +21,12 @@ void ChooseDevice(Settings& settings, const std::filesystem::path& worker) {
 }
 
 void NoteRuntimes(Settings& settings) {
+  if (const std::string why = RuntimeOutOfReach(settings.store); !why.empty())
+    spdlog::warn("{}", Printable(why));
   for (DeviceSettings& device : settings.devices) {
     if (device.engine != "llama" || !device.llama_dir.empty()) continue;
     device.store = settings.store;
-    const std::filesystem::path folder = FindRuntime(settings.store, !device.OnCpu());
+    const std::filesystem::path folder = FindRuntime(settings.store, device.backend);
     if (folder.empty()) continue;
     device.runtime = folder.string() + ReadSmallFile(folder / kRuntimeStamp);
     spdlog::info("{}: runs on the llama.cpp in {}", device.name, Printable(folder.string()));

@@ -108,7 +108,7 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
   if (device.engine == "llama" && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   UseLibraries(
-      device.llama_dir.empty() ? FindRuntime(device.store, !device.OnCpu()) : device.llama_dir,
+      device.llama_dir.empty() ? FindRuntime(device.store, device.backend) : device.llama_dir,
       spec);
   return StartHostProcess(spec, impl_->Context(device, listener));
 }

@@ -1,4 +1,5 @@
 // Which models a Supervisor's worker holds.
+#include "absl/strings/match.h"
 #include "daemon/supervisor/residency.h"
 #include "daemon/supervisor/supervisor.h"
 
@@ -13,7 +14,7 @@ void Supervisor::Place(const ModelSettings& settings, bool reload) {
   PlacedModel* model = models_.Find(settings.name);
   if (model == nullptr) model = &models_.all().emplace_back();
   model->settings = settings;
-  model->on_cpu = device_.OnCpu();
+  model->on_cpu = absl::EqualsIgnoreCase(device_.backend, "CPU");
   // One that was on its way out may have been loaded by any settings.
   if (reload || model->removed) {
     Unload(settings.name);

@@ -8,7 +8,7 @@
 namespace drover::test {
 namespace {
 
-class Runtimes : public Served {
+class Installing : public Served {
  protected:
   // A folder as in the makers' archives. It has copies of the libraries that tell the version, and
   // links to the others.
@@ -56,7 +56,7 @@ class Runtimes : public Served {
   }
 };
 
-TEST_F(Runtimes, TheMakersBuildIsDownloadedAndUsedUntilItIsRemoved) {
+TEST_F(Installing, TheMakersBuildIsDownloadedAndUsedUntilItIsRemoved) {
   const std::string archive = ReadFile(Pack(Build("llama-b9222")));
   FakeHub releases({{"b9222/llama-b9222-bin-ubuntu-x64.tar.gz", archive},
                     {"b9222/llama-b9222-bin-ubuntu-arm64.tar.gz", archive}});
@@ -83,7 +83,7 @@ TEST_F(Runtimes, TheMakersBuildIsDownloadedAndUsedUntilItIsRemoved) {
   EXPECT_THAT(Drover({"runtime", "remove"}), testing::ContainsRegex("exit 1: .* has no runtime"));
 }
 
-TEST_F(Runtimes, ABadArchiveIsRefusedWithItsCauseAndTheOldRuntimeStays) {
+TEST_F(Installing, ABadArchiveIsRefusedWithItsCauseAndTheOldRuntimeStays) {
   const std::string good = Pack(Build("any name"));
   ASSERT_THAT(Drover({"runtime", "install", good}), HasSubstr("exit 0"));
   const std::string base = Build("old-ggml") + "/libggml-base.so.0";
@@ -108,17 +108,28 @@ TEST_F(Runtimes, ABadArchiveIsRefusedWithItsCauseAndTheOldRuntimeStays) {
   EXPECT_TRUE(RunsOnTheStores());
 }
 
-TEST_F(Runtimes, AGpuIsNotGivenOneThatHasOnlyCpuBackends) {
+TEST_F(Installing, ADeviceIsNotGivenOneThatLacksItsBackend) {
   const std::string home = "store/runtime/llama-b9222";
   for (const char* name : {"/libggml-base.so.0", "/libggml-cpu-haswell.so", "/libggml-rpc.so"})
     dir.Write(home + name, "");
-  EXPECT_EQ(FindRuntime(dir / "store", /*for_gpu=*/false), dir / home);
-  EXPECT_EQ(FindRuntime(dir / "store", /*for_gpu=*/true), "");
+  EXPECT_EQ(FindRuntime(dir / "store", "CPU"), dir / home);
+  EXPECT_EQ(FindRuntime(dir / "store", "Vulkan0"), "");
   dir.Write(home + "/libggml-vulkan.so", "");
-  EXPECT_EQ(FindRuntime(dir / "store", /*for_gpu=*/true), dir / home);
+  EXPECT_EQ(FindRuntime(dir / "store", "Vulkan0"), dir / home);
+  EXPECT_EQ(FindRuntime(dir / "store", "CUDA0"), "");
 }
 
-TEST_F(Runtimes, TheStartAndTheDoctorSayWhatTheBuildLeavesUnused) {
+TEST_F(Installing, RootDoesNotLoadWhatAnotherUserCouldHavePutThere) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can give a folder away";
+  dir.Write("store/runtime/llama-b9222/libggml.so.0", "not a library");
+  ASSERT_EQ(chown((dir / "store").c_str(), 65534, 65534), 0);
+  EXPECT_THAT(Drover({"doctor"}),
+              testing::AllOf(HasSubstr("exit 0"), HasSubstr("is another user's")));
+  Serve(Says({"one"}));
+  EXPECT_THAT(daemon().program().err(), HasSubstr("is another user's, and is not loaded"));
+}
+
+TEST_F(Installing, TheStartAndTheDoctorSayWhatTheBuildLeavesUnused) {
   Serve(Says({"one"}));
   const v1::Worker worker = daemon().Worker();
   const std::vector<std::string> built(worker.instruction_sets().begin(),

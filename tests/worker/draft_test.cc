@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "tests/worker/real_attention.h"
@@ -113,6 +114,15 @@ TEST_F(Drafting, TakesWhatAGrammarForces) {
   call.mutable_plan()->set_grammar(
       R"(root ::= ("first_name:" [0-9] ",second:" [a-z] ";lastone:" [é-ü])+)");
   ExpectAsWithoutDrafts({call});
+}
+
+TEST_F(Drafting, LosesNoTokenWhenTheGrammarThenAllowsNone) {
+  wire::Generate call = Monotonous(1, 40);
+  call.mutable_plan()->set_grammar(R"(root ::= "bcdefghijklma")");
+  call.mutable_plan()->mutable_biases(0)->set_bias(-INFINITY);
+  Run(1, call);
+  EXPECT_EQ(model.replies[1].size(), 12);
+  EXPECT_GT(model.accepted, 0);
 }
 
 TEST_F(Drafting, AReplyGoesOnFromInsideADraft) {

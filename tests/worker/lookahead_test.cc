@@ -94,9 +94,24 @@ TEST_F(Grammars, LookingAheadFindsKeysAndKeepsToTheRepliesSpacing) {
   EXPECT_EQ(NextAfter("{\n  \"a\": \"x\""), ",\n  \"b");
 }
 
+TEST_F(Grammars, NoneThatIsSlowToCopyIsLookedInto) {
+  const auto guessed = [&](const std::string& rest) {
+    wire::Plan plan;
+    plan.set_grammar("root ::= \"key=\" rest\nrest ::= [a-z]" + rest);
+    return Must(ReplyGuide::Make(vocabulary, plan))->Guess(15).ids.size();
+  };
+  std::string wide;
+  std::string long_repeats = " | [0-9] | [A-Z]";
+  for (int i = 0; i < 1000; ++i) absl::StrAppend(&wide, " | \"", i, "\"");
+  for (int i = 0; i < 50; ++i) absl::StrAppend(&long_repeats, " \"a\"{0,1900}");
+  EXPECT_EQ(guessed(""), 4);
+  EXPECT_EQ(guessed(wide), 0);
+  EXPECT_EQ(guessed(long_repeats), 0);
+}
+
 TEST(GrammarText, NamesTokensOnlyOutsideLiteralsClassesAndComments) {
-  EXPECT_FALSE(NamesTokens(R"(root ::= "<a\"<" [<\]<] # <b>)"));
-  EXPECT_TRUE(NamesTokens("# \"\nroot ::= \"\\\\\" [\"] <think>"));
+  EXPECT_FALSE(ShapeOf(R"(root ::= "<a\"<" [<\]<] # <b>)").names_tokens);
+  EXPECT_TRUE(ShapeOf("# \"\nroot ::= \"\\\\\" [\"] <think>").names_tokens);
 }
 
 }  // namespace

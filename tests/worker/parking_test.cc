@@ -37,6 +37,20 @@ TEST_F(Parked, TheOldestGoesWhenTheMemoryIsFull) {
   EXPECT_THAT(ComeBack(tight, 5, {4, 3, 1}), testing::ElementsAre(199, 199, 0));
 }
 
+TEST_F(Parked, OneIsNotPushedOutJustAsItIsWanted) {
+  Loaded tight(path, 1, kTokenBytes * 211 * 3 / 2);
+  EXPECT_THAT(ComeBack(tight, 2, {1}), testing::ElementsAre(199));
+}
+
+TEST_F(Parked, AShortPromptWithALongReplyComesBackWhole) {
+  wire::Generate call = Generation(20, 3, 1);
+  call.mutable_plan()->set_max_tokens(300);
+  Run(1, call);
+  Run(2, Generation(20, 3, 2));
+  Run(3, call);
+  EXPECT_EQ(model.cached[3], 22);
+}
+
 TEST_F(Parked, WithNoRoomTheSlotsStillKeepTheirs) {
   for (const uint64_t bytes : {uint64_t{0}, kTokenBytes * 100}) {
     Loaded none(path, 2, bytes);

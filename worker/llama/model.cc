@@ -7,6 +7,7 @@
 #include "status/macros.h"
 
 #include "worker/llama/library.h"
+#include "worker/loop/outbox.h"
 
 namespace drover {
 
@@ -87,11 +88,12 @@ absl::Status LlamaModel::AddToken(Call& call, int logits_index, wire::Report& re
     token.set_text(call.guide->TextOf(id));
     token.set_logprob(logprob);
   };
-  wire::Token& token = *report.mutable_progress()->add_tokens();
+  wire::Token token;
   fill(token, sample.id, sample.logprob);
   for (const ScoredToken& other : sample.top) fill(*token.add_top(), other.id, other.score);
   call.ids.push_back(sample.id);
   RETURN_IF_ERROR(call.guide->Accept(sample.id));
+  *report.mutable_progress()->add_tokens() = std::move(token);
   report.set_last(
       std::ranges::count(call.plan.end_ids(), sample.id) > 0 ||
       std::cmp_greater_equal(call.ids.size() - call.prompt_size, call.plan.max_tokens()));
@@ -142,12 +144,12 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
     report.mutable_progress()->set_cached(static_cast<int>(call.cached.value_or(0)));
     const absl::Status status = Unread(call) == 0 ? AddTokens(share, report) : absl::OkStatus();
     if (absl::IsFailedPrecondition(status)) {
-      report.set_error(status.message());
-      report.set_last(true);
+      // In a report of its own: the tokens before it may yet end the reply, by a stop string.
+      reports.push_back(ErrorReport(call.id, status));
     } else {
       RETURN_IF_ERROR(status);
     }
-    if (report.last()) ended.push_back(call.id);
+    if (reports.back().last()) ended.push_back(call.id);
   }
   for (const uint64_t id : ended) Cancel(id);
   return absl::OkStatus();

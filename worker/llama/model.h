@@ -58,7 +58,7 @@ class LlamaModel final : public LoadedModel {
   size_t Unread(const Call& call) const { return call.ids.size() - cache_.Size(call.slot); }
 
   // schedule.cc: what a step holds.
-  size_t ChunkSize(bool hurry) const;
+  size_t ChunkSize(size_t held_up, size_t prompts) const;
   bool ReadsAhead(const Call& leader, const Call& call) const;
   std::vector<Share> PlanStep(bool hurry);
   void AddDrafts(std::vector<Share>& shares, const StepCost& cost);

@@ -22,20 +22,26 @@ class Parking {
     std::vector<llama_token> ids;
     std::unique_ptr<uint8_t[]> state;  // NOLINT(*-avoid-c-arrays): it is not zeroed.
     size_t size = 0;
+    bool rewinds = false;  // Any start of it can be used, and not only the whole.
   };
 
-  Parking(llama_context* context, uint64_t budget) : context_(context), budget_(budget) {}
+  Parking(llama_context* context, uint64_t budget, bool can_rewind)
+      : context_(context), budget_(budget), can_rewind_(can_rewind) {}
 
   // Keeps a copy of the sequence, which holds `ids`, unless that would take more than a
-  // `shares`-th of the budget. True if it now has one.
-  bool Keep(llama_seq_id sequence, std::span<const llama_token> ids, size_t shares);
+  // `shares`-th of the budget, or the place of `needed`. True if it is now the first of copies().
+  bool Keep(llama_seq_id sequence, std::span<const llama_token> ids, size_t shares,
+            const Copy* needed = nullptr);
   const std::list<Copy>& copies() const { return copies_; }
   // Replaces the sequence by one of copies(). If that fails, the sequence is empty.
   bool Restore(const Copy& copy, llama_seq_id sequence);
 
  private:
+  void MoveToFront(const Copy& copy);
+
   llama_context* context_;
   uint64_t budget_;
+  bool can_rewind_;
   uint64_t used_ = 0;
   std::list<Copy> copies_;  // The latest first.
 };

@@ -11,7 +11,7 @@ namespace {
 // White space that may come before the opener, and after the closer.
 constexpr size_t kMaxGap = 4;
 // Looking ahead copies the grammar.
-constexpr size_t kLargestCopiedGrammar = 64 << 10;
+constexpr uint64_t kMaxCopyCost = 2'000'000;
 constexpr size_t kLookaheadBytes = 96;
 
 }  // namespace
@@ -22,9 +22,9 @@ ReplyGuide::ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan)
       end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
       visible_ids_(plan.visible_ids().begin(), plan.visible_ids().end()),
       splitter_(reasoning_.open(), reasoning_.close(), reasoning_.opened()),
-      names_tokens_(NamesTokens(plan.grammar())),
-      looks_ahead_(!plan.grammar().empty() && plan.grammar().size() <= kLargestCopiedGrammar &&
-                   !names_tokens_) {
+      shape_(ShapeOf(plan.grammar())),
+      looks_ahead_(!plan.grammar().empty() && !shape_.names_tokens &&
+                   shape_.copy_cost <= kMaxCopyCost) {
   if (reasoning_.has_budget()) close_ids_ = vocabulary.Spell(reasoning_.close());
   for (const int32_t id : end_ids_) {
     if (llama_vocab_is_eog(vocabulary.get(), id)) library_end_ = id;
@@ -98,7 +98,7 @@ void ReplyGuide::Mask(std::span<float> scores) {
   std::vector<float> kept(scores.size(), -INFINITY);
   const auto keep = [&](int32_t id, bool allowed) { kept[id] = allowed ? scores[id] : -INFINITY; };
   const bool answering = splitter_.phase() == ReasoningSplitter::kAnswer;
-  for (const llama_token id : vocabulary_.Tree().Allowed(grammar_.get(), !names_tokens_))
+  for (const llama_token id : vocabulary_.Tree().Allowed(grammar_.get(), !shape_.names_tokens))
     keep(id, answering ? grammar_alive_ : Judge(id) == Verdict::kAskGrammar);
   for (int32_t id = 0; !answering && id < std::ssize(scores); ++id) {
     if (Judge(id) == Verdict::kYes) keep(id, true);

@@ -6,6 +6,7 @@
 
 #include "text/reasoning.h"
 #include "worker/llama/draft.h"
+#include "worker/llama/grammar_shape.h"
 #include "worker/llama/lookahead.h"
 #include "worker/llama/sampler.h"
 #include "worker/llama/vocabulary.h"
@@ -52,7 +53,7 @@ class ReplyGuide final : public Guide {
   llama_token library_end_ = LLAMA_TOKEN_NULL;  // What the grammar allows once it is complete.
   bool grammar_alive_ = true;  // False once the reply can only be opening its reasoning.
   size_t gap_ = 0;             // White space since the closer.
-  bool names_tokens_;
+  GrammarShape shape_;
   bool looks_ahead_;
   Lookahead lookahead_;
   // What is left of the last guess, so that it is scored even if it was not drafted.

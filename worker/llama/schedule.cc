@@ -8,9 +8,11 @@ namespace drover {
 namespace {
 
 constexpr int64_t kMaxChunk = 256;
-// How long a chunk of a prompt may hold up running replies, and the least worth reading even so.
+// How long a chunk may hold up running replies, times as much as waiting prompts outnumber them;
+// and the least that is worth reading even so, since a smaller batch takes much longer for each
+// token.
 constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
-constexpr int64_t kMinHurriedChunk = 8;
+constexpr int64_t kMinHurriedChunk = 32;
 // A request waits a step for another to read their common start, if that spares so many tokens.
 constexpr size_t kWorthAStep = 8;
 
@@ -18,12 +20,14 @@ constexpr size_t kWorthAStep = 8;
 
 // Logits vary slightly with the shape of a batch. So a prompt that is alone is cut by the clock
 // only on a device so slow that a full chunk would look like a hang.
-size_t LlamaModel::ChunkSize(bool hurry) const {
+size_t LlamaModel::ChunkSize(size_t held_up, size_t prompts) const {
   const auto fits = [&](absl::Duration time, int64_t least) {
     return std::bit_floor<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
   };
   const size_t chunk = fits(parts_.step_budget, 1);
-  return hurry ? std::min(chunk, fits(kHurriedStep, kMinHurriedChunk)) : chunk;
+  if (held_up == 0) return chunk;
+  return std::min(chunk,
+                  fits(kHurriedStep * std::max<size_t>(prompts / held_up, 1), kMinHurriedChunk));
 }
 
 bool LlamaModel::ReadsAhead(const Call& leader, const Call& call) const {
@@ -51,7 +55,7 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   short_first_ = !short_first_;
   std::ranges::stable_partition(
       reading, [&](const Call* call) { return short_first_ && Unread(*call) <= kMaxChunk; });
-  size_t room = ChunkSize(hurry || !shares.empty());
+  size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
   for (Call* call : reading) {
     if (room == 0) break;
     if (std::ranges::any_of(shares,
@@ -65,7 +69,7 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
 }
 
 void LlamaModel::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
-  const size_t room = std::min(kMaxDraftedStep, ChunkSize(/*hurry=*/false));
+  const size_t room = std::min(kMaxDraftedStep, ChunkSize(0, 0));
   if (shares.size() >= room) return;
   std::vector<Draft> drafts(shares.size());
   for (size_t i = 0; i < shares.size(); ++i) {

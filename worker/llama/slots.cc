@@ -13,6 +13,12 @@ constexpr size_t kCopiesPerRead = 32;
 // libllama rounds the cells that attention looks at up to a multiple of this.
 constexpr size_t kCellsRounding = 256;
 
+size_t UsableStart(std::span<const llama_token> held, bool rewinds,
+                   std::span<const llama_token> ids) {
+  const size_t shared = CommonStart(held, ids.first(ids.size() - 1));
+  return rewinds || shared == held.size() ? shared : 0;
+}
+
 }  // namespace
 
 SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
@@ -20,12 +26,15 @@ SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
       can_rewind_(!llama_model_is_recurrent(llama_get_model(context)) &&
                   !llama_model_is_hybrid(llama_get_model(context))),
       slots_(slots),
-      parking_(context, parked_bytes) {}
+      parking_(context, parked_bytes, can_rewind_) {}
 
-size_t SlotCache::Shared(std::span<const llama_token> cached,
-                         std::span<const llama_token> ids) const {
-  const size_t shared = CommonStart(cached, ids.first(ids.size() - 1));
-  return can_rewind_ || shared == cached.size() ? shared : 0;
+// A sliding window may already have dropped the start, which a shorter sequence needs again.
+bool SlotCache::Rewinds(int slot) const {
+  return can_rewind_ && llama_memory_seq_pos_min(memory_, slot) == 0;
+}
+
+size_t SlotCache::Shared(int slot, std::span<const llama_token> ids) const {
+  return UsableStart(slots_[slot].ids, Rewinds(slot), ids);
 }
 
 std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
@@ -46,9 +55,10 @@ std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
   const int slot = *best;
   slots_[slot].taken = true;
   const size_t shared = Shared(slot, ids);
-  if (Size(slot) - shared >= kFewTokens) parking_.Keep(slot, slots_[slot].ids, 1);
+  const Parking::Copy* copy = BestCopy(ids);
+  if (Size(slot) - shared >= kFewTokens) parking_.Keep(slot, slots_[slot].ids, 1, copy);
   Truncate(slot, shared);
-  Unpark(slot, ids);
+  if (copy != nullptr) Unpark(*copy, slot, ids);
   Reuse(slot, ids);
   return slot;
 }
@@ -74,36 +84,41 @@ int SlotCache::Donor(int slot, std::span<const llama_token> ids) const {
 void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
   const int donor = Donor(slot, ids);
   if (donor == slot) return;
-  // The slot would lose what it has, for nothing.
   const size_t shared = Shared(donor, ids);
-  if (shared < Size(donor) && llama_memory_seq_pos_min(memory_, donor) != 0) return;
   Truncate(slot, 0);
   llama_memory_seq_cp(memory_, donor, slot, -1, -1);
   slots_[slot].ids = slots_[donor].ids;
   Truncate(slot, shared);
 }
 
-void SlotCache::Unpark(int slot, std::span<const llama_token> ids) {
-  const int donor = Donor(slot, ids);
-  const size_t cached = Shared(donor, ids);
+const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const {
+  size_t cached = 0;
+  for (int slot = 0; slot < std::ssize(slots_); ++slot)
+    cached = std::max(cached, Shared(slot, ids));
   const Parking::Copy* best = nullptr;
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
-    const size_t shared = Shared(copy.ids, ids);
-    if (shared > longest && (shared - cached) * kCopiesPerRead >= copy.ids.size()) {
+    const size_t shared = UsableStart(copy.ids, copy.rewinds, ids);
+    // A prompt that comes again gets the very same cache, and so the same reply.
+    if (shared > longest &&
+        (shared + 1 == ids.size() || (shared - cached) * kCopiesPerRead >= copy.ids.size())) {
       best = &copy;
       longest = shared;
     }
   }
-  if (best == nullptr) return;
-  Restore(*best, slot);
-  if (Size(slot) > 0) Truncate(slot, longest);
+  return best;
+}
+
+void SlotCache::Unpark(const Parking::Copy& copy, int slot, std::span<const llama_token> ids) {
+  Truncate(slot, 0);
+  const int donor = Donor(slot, ids);
+  const auto common = static_cast<llama_pos>(Shared(donor, ids));
+  Restore(copy, slot);
+  Truncate(slot, Shared(slot, ids));
   // A system prompt is held once, however many conversations come back with it.
-  if (donor != slot && Size(slot) > 0 && can_rewind_ &&
-      llama_memory_seq_pos_min(memory_, donor) == 0 &&
-      llama_memory_seq_pos_min(memory_, slot) == 0 &&
-      llama_memory_seq_rm(memory_, slot, 0, static_cast<llama_pos>(cached))) {
-    llama_memory_seq_cp(memory_, donor, slot, 0, static_cast<llama_pos>(cached));
+  if (common > 0 && Size(slot) + 1 < ids.size() && Rewinds(donor) && Rewinds(slot) &&
+      llama_memory_seq_rm(memory_, slot, 0, common)) {
+    llama_memory_seq_cp(memory_, donor, slot, 0, common);
   }
 }
 
@@ -114,6 +129,7 @@ void SlotCache::Restore(const Parking::Copy& copy, int slot) {
 }
 
 void SlotCache::Tidy() {
+  if (reach_ < 2 * kFewTokens) return;
   // No more than its share each, so that at least as many conversations are kept as there are
   // slots.
   const auto park = [&](int slot) { return parking_.Keep(slot, slots_[slot].ids, slots_.size()); };
@@ -123,7 +139,7 @@ void SlotCache::Tidy() {
     if (slots_[slot].taken) taken.push_back(slot);
     if (!slots_[slot].taken && Size(slot) > 0) idle.push_back(slot);
   }
-  if (reach_ < 2 * kFewTokens) return;
+
   std::ranges::sort(idle, {}, [&](int slot) { return slots_[slot].freed_at; });
   for (const int slot : idle) {
     if (park(slot)) Truncate(slot, 0);
@@ -146,8 +162,7 @@ bool SlotCache::DropUnnoted(int slot) {
 
 void SlotCache::Truncate(int slot, size_t size) {
   if (size == Size(slot)) return;
-  // A sliding window may already have dropped the start, which the shorter sequence needs again.
-  const bool kept = size > 0 && llama_memory_seq_pos_min(memory_, slot) == 0 &&
+  const bool kept = size > 0 && Rewinds(slot) &&
                     llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1);
   if (!kept) llama_memory_seq_rm(memory_, slot, -1, -1);
   slots_[slot].ids.resize(kept ? size : 0);

@@ -46,13 +46,13 @@ class SlotCache {
     uint64_t freed_at = 0;
   };
 
-  size_t Shared(std::span<const llama_token> cached, std::span<const llama_token> ids) const;
-  size_t Shared(int slot, std::span<const llama_token> ids) const {
-    return Shared(slots_[slot].ids, ids);
-  }
+  bool Rewinds(int slot) const;
+  size_t Shared(int slot, std::span<const llama_token> ids) const;
   // The slot with the longest start of `ids`; of equals, `slot`.
   int Donor(int slot, std::span<const llama_token> ids) const;
-  void Unpark(int slot, std::span<const llama_token> ids);
+  // The copy that is most worth having in place of what the slots hold of `ids`, or null.
+  const Parking::Copy* BestCopy(std::span<const llama_token> ids) const;
+  void Unpark(const Parking::Copy& copy, int slot, std::span<const llama_token> ids);
   void Restore(const Parking::Copy& copy, int slot);
   void Truncate(int slot, size_t size);
   size_t TotalSize() const;

@@ -72,22 +72,4 @@ std::string TokenTree::AllowedCharacters(llama_sampler* grammar) const {
   return allowed;
 }
 
-bool NamesTokens(std::string_view grammar) {
-  char closer = 0;  // Of the literal, class or comment that is open.
-  for (size_t i = 0; i < grammar.size(); ++i) {
-    const char c = grammar[i];
-    if (closer == 0) {
-      if (c == '<') return true;
-      closer = c == '"' ? '"' : c == '[' ? ']' : c == '#' ? '\n' : '\0';
-    } else if (closer == '\n') {
-      if (c == '\n' || c == '\r') closer = 0;
-    } else if (c == '\\') {
-      ++i;
-    } else if (c == closer) {
-      closer = 0;
-    }
-  }
-  return false;
-}
-
 }  // namespace drover

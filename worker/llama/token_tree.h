@@ -16,7 +16,8 @@ class TokenTree {
   // `texts` has each token's bytes, by id.
   explicit TokenTree(std::span<const std::string> texts);
 
-  // The tokens that `grammar` allows next. Without `prune` every one is tried.
+  // The tokens that `grammar` allows next. Without `prune` every one is tried, as a grammar that
+  // names whole tokens needs.
   std::vector<llama_token> Allowed(llama_sampler* grammar, bool prune) const;
 
   // The ASCII characters that it allows next, in order.
@@ -31,8 +32,5 @@ class TokenTree {
   std::vector<llama_token> next_sibling_;
   std::array<llama_token, 128> characters_;
 };
-
-// Whether a GBNF text names whole tokens, as <think> or <[42]> do. It then cannot be pruned.
-bool NamesTokens(std::string_view grammar);
 
 }  // namespace drover
