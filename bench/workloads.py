@@ -11,28 +11,56 @@ from servers import SAMPLING
 
 REPLY_TOKENS = 128
 SCRIPTED_TOKENS = 500
-PLACES = "harbour orchard mine glacier library bakery airfield monastery desert island".split()
-TRADES = "pilot baker nurse miner weaver sailor teacher farmer painter ranger".split()
-NAMES = "Ada Ben Cleo Dev Eli Fay Gus Hana Ivo June".split()
+PLACES = [
+    "harbour",
+    "orchard",
+    "mine",
+    "glacier",
+    "library",
+    "bakery",
+    "airfield",
+    "monastery",
+    "desert",
+    "island",
+]
+TRADES = [
+    "pilot",
+    "baker",
+    "nurse",
+    "miner",
+    "weaver",
+    "sailor",
+    "teacher",
+    "farmer",
+    "painter",
+    "ranger",
+]
+NAMES = ["Ada", "Ben", "Cleo", "Dev", "Eli", "Fay", "Gus", "Hana", "Ivo", "June"]
 TEXTS = [
-    "The ferry leaves the north pier at seven, and crosses the sound in forty minutes. In winter "
-    "the captain waits for the fog to lift, so the baker on the island has learnt to keep two days "
-    "of flour in his loft. Passengers with bicycles board first, through the gate beside the "
-    "ticket office. Dogs must stay on the lower deck. When the wind is from the west, the boat "
-    "takes the longer way behind the lighthouse, and nobody on board minds the delay, because "
-    "seals often lie on the rocks there. Tickets are valid for one month.",
-    "Before you start the pump, check that the blue valve is open and that the tank holds at least "
-    "twenty litres. Press the green button for three seconds, until the lamp stops blinking. If "
-    "the pressure does not rise within a minute, switch the motor off and clean the filter under "
-    "running water. Never use soap on the membrane. Once a year, replace both rubber seals, and "
-    "write the date on the label inside the lid. Store the unit in a dry room, away from frost, "
-    "and keep this page with it for the next owner.",
-    "Our garden club meets on the first Tuesday of each month, in the hall behind the old station. "
-    "This spring we will plant forty apple trees along the canal, and we need people who can dig, "
-    "carry water, or make tea for those who do. Please bring gloves and strong boots. Children are "
-    "welcome if an adult comes with them. The council has lent us a van for the weekend, but we "
-    "still lack a driver. Anyone who can help should leave a note at the post office before the "
-    "end of March, with a name and an address.",
+    (
+        "The ferry leaves the north pier at seven, and crosses the sound in forty minutes. In winter "
+        "the captain waits for the fog to lift, so the baker on the island has learnt to keep two days "
+        "of flour in his loft. Passengers with bicycles board first, through the gate beside the "
+        "ticket office. Dogs must stay on the lower deck. When the wind is from the west, the boat "
+        "takes the longer way behind the lighthouse, and nobody on board minds the delay, because "
+        "seals often lie on the rocks there. Tickets are valid for one month."
+    ),
+    (
+        "Before you start the pump, check that the blue valve is open and that the tank holds at least "
+        "twenty litres. Press the green button for three seconds, until the lamp stops blinking. If "
+        "the pressure does not rise within a minute, switch the motor off and clean the filter under "
+        "running water. Never use soap on the membrane. Once a year, replace both rubber seals, and "
+        "write the date on the label inside the lid. Store the unit in a dry room, away from frost, "
+        "and keep this page with it for the next owner."
+    ),
+    (
+        "Our garden club meets on the first Tuesday of each month, in the hall behind the old station. "
+        "This spring we will plant forty apple trees along the canal, and we need people who can dig, "
+        "carry water, or make tea for those who do. Please bring gloves and strong boots. Children are "
+        "welcome if an adult comes with them. The council has lent us a van for the weekend, but we "
+        "still lack a driver. Anyone who can help should leave a note at the post office before the "
+        "end of March, with a name and an address."
+    ),
 ]
 FIELDS: Json = {
     "customer_first_name": {"type": "string", "maxLength": 24},

@@ -37,6 +37,21 @@ TEST(Echoes, GoOnWithThePromptOrWithACycle) {
   EXPECT_THAT(Echo(1).Guess(std::vector{9, 1, 2, 1, 2, 1}, 5).ids, ElementsAre(2, 1, 2, 1, 2));
 }
 
+TEST(Echoes, GoOnAfterASmallEdit) {
+  std::vector<int32_t> ids(60);
+  std::iota(ids.begin(), ids.begin() + 40, 100);
+  std::iota(ids.begin() + 40, ids.end(), 100);
+  const auto after = [&](const std::vector<int32_t>& more) {
+    std::vector<int32_t> all = ids;
+    all.insert(all.end(), more.begin(), more.end());
+    return Echo(40).Guess(all, 2).ids;
+  };
+  EXPECT_THAT(after({7, 120}), ElementsAre(121, 122));
+  EXPECT_THAT(after({7, 121}), ElementsAre(122, 123));
+  EXPECT_THAT(after({122}), ElementsAre(123, 124));
+  EXPECT_THAT(after({7, 8, 9, 10, 120}), ElementsAre());
+}
+
 TEST(Echoes, StopBeingDraftedWhenTheyKeepMissingAndAreTheSameOnAResume) {
   // Runs of eight from the prompt, each of which then goes its own way.
   std::vector<int32_t> ids(400);

@@ -8,11 +8,24 @@ namespace drover {
 namespace {
 
 constexpr size_t kLongMatch = 16;
+// A copy that has changed, added or left out up to this many ids is likely to go on.
+constexpr size_t kSmallEdit = 3;
 
 }  // namespace
 
 HitRate& Echo::RateAt(size_t matched) {
   return rates_[std::bit_width(std::min(matched, kLongMatch)) - 2];
+}
+
+void Echo::Rejoin(std::span<const int32_t> ids) {
+  --patience_;
+  for (size_t at = lost_at_; at <= lost_at_ + kSmallEdit && at + 1 < ids.size(); ++at) {
+    if (ids[at] != ids.back()) continue;
+    source_ = at + 1;
+    matched_ = kLongMatch / 2;
+    patience_ = 0;
+    return;
+  }
 }
 
 // Takes in the last of `ids`.
@@ -21,8 +34,13 @@ void Echo::Read(std::span<const int32_t> ids) {
   if (matched_ > 0) {
     const bool hit = ids[source_++] == ids.back();
     RateAt(matched_).Count(hit);
+    if (!hit && matched_ >= kLongMatch * 3 / 4) {
+      lost_at_ = source_ - 1;
+      patience_ = kSmallEdit + 1;
+    }
     matched_ = hit ? matched_ + 1 : 0;
   }
+  if (matched_ == 0 && patience_ > 0) Rejoin(ids);
   if (size < 3) return;
   const size_t earlier = std::exchange(ends_[{ids[size - 3], ids[size - 2], ids[size - 1]}], size);
   if (matched_ > 0 || size < prompt_size_) return;

@@ -21,15 +21,19 @@ class Echo {
 
  private:
   void Read(std::span<const int32_t> ids);
+  void Rejoin(std::span<const int32_t> ids);
   HitRate& RateAt(size_t matched);
 
   size_t prompt_size_;
   size_t read_ = 0;
   // For each run of three ids, where it last ended.
   absl::flat_hash_map<std::array<int32_t, 3>, uint32_t> ends_;
-  // The last `matched_` ids also come just before `source_`.
+  // The last `matched_` ids also come just before `source_`, but for small edits.
   size_t source_ = 0;
   size_t matched_ = 0;
+  // Where a long match broke, and for how many more ids it may be taken up again.
+  size_t lost_at_ = 0;
+  size_t patience_ = 0;
   // For matches of 3, 4 to 7, 8 to 15, and more ids.
   std::array<HitRate, 4> rates_ = {HitRate(0.4), HitRate(0.7), HitRate(0.85), HitRate(0.93)};
 };

@@ -59,7 +59,7 @@ class LlamaModel final : public LoadedModel {
 
   // schedule.cc: what a step holds.
   size_t ChunkSize(size_t held_up, size_t prompts) const;
-  bool ReadsAhead(const Call& leader, const Call& call) const;
+  bool Follow(Share& leader, const Call& call) const;
   std::vector<Share> PlanStep(bool hurry);
   void AddDrafts(std::vector<Share>& shares, const StepCost& cost);
 

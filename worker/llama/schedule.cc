@@ -30,10 +30,18 @@ size_t LlamaModel::ChunkSize(size_t held_up, size_t prompts) const {
                   fits(kHurriedStep * std::max<size_t>(prompts / held_up, 1), kMinHurriedChunk));
 }
 
-bool LlamaModel::ReadsAhead(const Call& leader, const Call& call) const {
-  return cache_.can_rewind() && Unread(leader) > 1 && Unread(call) > kWorthAStep &&
-         cache_.Size(leader.slot) <= cache_.Size(call.slot) &&
-         CommonStart(leader.ids, call.ids) >= cache_.Size(call.slot) + kWorthAStep;
+// If `leader` is about to read a start that it has in common with `call`, that waits for it.
+bool LlamaModel::Follow(Share& leader, const Call& call) const {
+  const size_t read = cache_.Size(leader.call->slot);
+  if (!cache_.can_rewind() || Unread(*leader.call) == 1 || Unread(call) <= kWorthAStep ||
+      read > cache_.Size(call.slot))
+    return false;
+  const size_t common = CommonStart(leader.call->ids, call.ids);
+  if (common < cache_.Size(call.slot) + kWorthAStep) return false;
+  // Their own ends then go in one batch, before any reply makes the chunks small.
+  if (leader.tokens + 1 == Unread(*leader.call))
+    leader.tokens = std::min(leader.tokens, common - read);
+  return true;
 }
 
 std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
@@ -58,11 +66,11 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
   for (Call* call : reading) {
     if (room == 0) break;
-    if (std::ranges::any_of(shares,
-                            [&](const Share& share) { return ReadsAhead(*share.call, *call); }))
-      continue;
+    if (std::ranges::any_of(shares, [&](Share& share) { return Follow(share, *call); })) continue;
     // The last token has a step of its own, as it has when the rest is cached: the same logits.
-    shares.push_back({call, std::min(room, Unread(*call) - 1)});
+    const size_t rest = Unread(*call) - 1;
+    // The last two chunks are alike, since a small one would be slow for its size.
+    shares.push_back({call, rest <= room ? rest : std::min(room, (rest + 1) / 2)});
     room -= shares.back().tokens;
   }
   return shares;
