@@ -17,9 +17,11 @@ def limit_command(setup: Setup, work: Workload) -> list[str]:
     streams, tokens = work.limit_streams, SCRIPTED_TOKENS if work.scripted else REPLY_TOKENS
     common = ["-t", str(setup.threads), "-dev", "none"]
     if streams == 1:
-        flags = f"-fa 1 -p 0 -d {WHOLE_PROMPT_TOKENS} -n {tokens} -r 1 -o json"
+        flags = f"-mmp 0 -fa 1 -p 0 -d {WHOLE_PROMPT_TOKENS} -n {tokens} -r 1 -o json"
         return ["llama-bench", *common, *flags.split()]
-    flags = f"-c 4096 -npp {PROMPT_TOKENS} -ntg {tokens} -npl {streams} --output-format jsonl"
+    flags = (
+        f"--no-mmap -c 4096 -npp {PROMPT_TOKENS} -ntg {tokens} -npl {streams} --output-format jsonl"
+    )
     return ["llama-batched-bench", *common, *flags.split()]
 
 

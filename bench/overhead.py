@@ -73,7 +73,9 @@ def kill(setup: Setup, model: str, turns: int) -> str:
             pauses.append(max(gaps) * 1000)
 
             order("unload", "model")
-            time.sleep(1)
+            # No longer than it takes: a virtual machine is slow to get back pages that lay free.
+            while worker_of(setup, server)["models"][0]["ready"]:
+                time.sleep(0.01)
             asked["messages"][-1]["content"] += " the" * (gaps.index(max(gaps)) + 1)
             cold = chat(server.port, [asked | {"max_tokens": 8}])[0]
             loads.append((cold.times[0] - cold.sent) * 1000)

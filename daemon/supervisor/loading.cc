@@ -101,6 +101,8 @@ void Supervisor::MoveModels(Run& run, Agenda& agenda) {
   load.set_slots(settings.slots);
   load.set_context(settings.context);
   load.set_draft(settings.draft);
+  // The limit keeps a restart quick.
+  load.set_may_copy(next->file.weight_bytes <= std::min(Budget() / 8, uint64_t{2} << 30));
   // The default is not counted, so that no model is refused for it. It fits in what the budget
   // leaves.
   const uint64_t most = 256 << 20;

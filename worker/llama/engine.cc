@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "process/cpus.h"
@@ -32,6 +33,11 @@ bool HasWideVectors() {
   return std::ranges::any_of(BuiltInstructionSets(), [](const std::string& name) {
     return name == "AVX2" || name == "DOTPROD";
   });
+}
+
+bool HasHugePages() {
+  const std::string mode = ReadSmallFile("/sys/kernel/mm/transparent_hugepage/enabled");
+  return !mode.empty() && !absl::StrContains(mode, "[never]");
 }
 
 enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_file) {
@@ -77,7 +83,7 @@ class LlamaEngine final : public Engine {
                              .fingerprint = FileFingerprint(call.path()),
                              .slots = call.slots(),
                              .step_budget = step_budget_};
-    ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
+    ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path(), call.may_copy()));
     const int trained = llama_model_n_ctx_train(parts.model.get());
     if (trained > 0 && call.context() > trained) {
       return absl::InvalidArgumentError(absl::StrCat("a context of ", call.context(),
@@ -121,13 +127,15 @@ class LlamaEngine final : public Engine {
  private:
   bool OnCpu() const { return ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU; }
 
-  absl::StatusOr<llama_model_ptr> LoadWeights(const std::string& path) const {
+  absl::StatusOr<llama_model_ptr> LoadWeights(const std::string& path, bool may_copy) const {
     const bool cpu = OnCpu();
     std::array<ggml_backend_dev_t, 2> devices = {cpu ? nullptr : device_, nullptr};
     llama_model_params params = llama_model_default_params();
     params.devices = devices.data();
     params.split_mode = cpu ? LLAMA_SPLIT_MODE_LAYER : LLAMA_SPLIT_MODE_NONE;
     params.n_gpu_layers = cpu ? 0 : -1;
+    // Each token reads all the weights, which is quicker in huge pages than in a mapped file.
+    params.use_mmap = !(cpu && may_copy && HasHugePages());
     TakeLlamaError();
     llama_model_ptr model(llama_model_load_from_file(path.c_str(), params));
     if (!model) {

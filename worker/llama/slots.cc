@@ -139,7 +139,6 @@ void SlotCache::Tidy() {
     if (slots_[slot].taken) taken.push_back(slot);
     if (!slots_[slot].taken && Size(slot) > 0) idle.push_back(slot);
   }
-
   std::ranges::sort(idle, {}, [&](int slot) { return slots_[slot].freed_at; });
   for (const int slot : idle) {
     if (park(slot)) Truncate(slot, 0);
