@@ -56,7 +56,7 @@ def chart(rows: list[Row], title: str) -> str:
     parts = []
 
     def x(ratio: float) -> float:
-        return round(330 + 90 * math.log2(min(max(ratio, 0.5), 16)), 1)
+        return round(400 + 80 * math.log2(min(max(ratio, 0.25), 16)), 1)
 
     def text(left: float, y: float, words: str, more: str = "") -> None:
         parts.append(f'<text x="{left}" y="{y}" {more}>{escape(words)}</text>')
@@ -71,7 +71,7 @@ def chart(rows: list[Row], title: str) -> str:
     for index, (name, colour) in enumerate(COLOURS.items()):
         bar(240 + 165 * index, 39, 12, colour)
         text(258 + 165 * index, 50, name)
-    for tick in (0.5, 1, 2, 4, 8, 16):
+    for tick in (0.25, 0.5, 1, 2, 4, 8, 16):
         line(x(tick), top - 8, x(tick), bottom, "#333" if tick == 1 else "#ddd")
         text(x(tick), bottom + 16, f"{tick}×", 'text-anchor="middle"')
     for index, row in enumerate(rows):
