@@ -87,7 +87,7 @@ install -D -m 644 "$tree/share/drover/drover.toml" "$stage/etc/drover/drover.tom
 install "$here"/debian/* "$stage/DEBIAN"
 echo /etc/drover/drover.toml >"$stage/DEBIAN/conffiles"
 glibc=$(find "$tree/bin" "$private" -type f \( -name '*.so*' -o -path "$tree/bin/*" \) -exec readelf -V {} + |
- grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1)
+  grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1)
 cat >"$stage/DEBIAN/control" <<EOF
 Package: drover
 Version: $version
