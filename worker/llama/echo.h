@@ -2,8 +2,8 @@
 
 #include <array>
 #include <span>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "worker/llama/draft.h"
 
 namespace drover {
@@ -20,6 +20,13 @@ class Echo {
   Draft Guess(std::span<const int32_t> ids, size_t most);
 
  private:
+  using Run = std::array<int32_t, 3>;
+  struct RunHash {
+    size_t operator()(const Run& run) const noexcept {
+      return (run[0] * size_t{1'000'003} + run[1]) * 1'000'003 + run[2];
+    }
+  };
+
   void Read(std::span<const int32_t> ids);
   void Rejoin(std::span<const int32_t> ids);
   HitRate& RateAt(size_t matched);
@@ -27,7 +34,7 @@ class Echo {
   size_t prompt_size_;
   size_t read_ = 0;
   // For each run of three ids, where it last ended.
-  absl::flat_hash_map<std::array<int32_t, 3>, uint32_t> ends_;
+  std::unordered_map<Run, uint32_t, RunHash> ends_;
   // The last `matched_` ids also come just before `source_`, but for small edits.
   size_t source_ = 0;
   size_t matched_ = 0;
