@@ -10,7 +10,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/output.h"
 #include "config/toml_file.h"
 #include "hardware/runtime.h"
 #include "progress/meter.h"
@@ -117,6 +116,7 @@ void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)
       run = [flags, action](const Client& /*client*/) {
         const absl::StatusOr<std::filesystem::path> store = FindStore(flags->where);
         const absl::Status status = store.ok() ? action(*store, *flags) : store.status();
+        // Not Report(), which would take a failed download for a daemon that does not answer.
         if (!status.ok()) std::cerr << "drover: " << Printable(status.message()) << '\n';
         return status.ok() ? kOk : kFailed;
       };

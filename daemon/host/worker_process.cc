@@ -189,7 +189,6 @@ class WorkerProcess final : public HostProcess {
   boost::asio::steady_timer timer_{context_.io};
   std::array<char, 65536> buffer_{};
   FrameDecoder decoder_;
-
   bool killed_ = false;
   std::chrono::steady_clock::time_point kill_at_;
   std::deque<std::string> tail_;
