@@ -1,2 +1,2 @@
-drover_library(drover_pool SOURCES changes.cc dispatch.cc oversight.cc placement.cc pool.cc recovery.cc
-               PUBLIC drover_supervisor PRIVATE drover_text)
+drover_library(drover_pool SOURCES changes.cc dispatch.cc oversight.cc placement.cc pool.cc queue.cc
+               recovery.cc PUBLIC drover_supervisor PRIVATE drover_text)

@@ -8,6 +8,9 @@
 namespace drover {
 namespace {
 
+// A guess at how many conversations a worker has, in a slot or parked.
+constexpr size_t kPromptsPerSlot = 4;
+
 std::span<const int32_t> PromptOf(const wire::Command& command) {
   return {command.generate().prompt().data(),
           static_cast<size_t>(command.generate().prompt_size())};
@@ -18,23 +21,32 @@ std::span<const int32_t> PromptOf(const wire::Command& command) {
 void Pool::Dispatch() {
   needs_dispatch_ = false;
   next_timeout_ = absl::InfiniteFuture();
-  // A copy, because callers open and close tickets meanwhile. Suspects go first: each takes a
-  // whole worker, and would only throw out what was placed before it.
-  std::vector<Ticket> tickets(waiting_.begin(), waiting_.end());
-  std::ranges::stable_partition(tickets,
-                                [&](Ticket ticket) { return jobs_.at(ticket).blame.suspect(); });
-  for (const Ticket ticket : tickets) {
-    if (waiting_.contains(ticket)) Consider(ticket, jobs_.at(ticket));
-    // The next pass starts from the oldest again, so that a freed slot goes to it.
+  for (const Ticket ticket : waiting_.Heads()) {
+    Consider(ticket, jobs_.at(ticket));
+    // Callers open and close tickets meanwhile. So the next pass starts from the oldest again, and
+    // a freed slot goes to it.
+    if (!waiting_.Contains(ticket)) needs_dispatch_ = true;
     if (needs_dispatch_) return;
   }
+  ExpireWait();
 }
 
+void Pool::ExpireWait() {
+  const std::optional<Queue::Wait> longest = waiting_.LongestWait();
+  if (!longest) return;
+  const absl::Duration limit = settings_.limits.queue_timeout;
+  next_timeout_ = std::min(next_timeout_, longest->since + limit);
+  if (host_.Now() < longest->since + limit) return;
+  Fail(longest->ticket, Failure(Reason::kQueueTimeout, "no worker could take the request within ",
+                                FormatSpan(limit), " (queue_timeout)"));
+}
+
+// A model's held tickets are its latest, so they are in no other's way.
 void Pool::Consider(Ticket ticket, Job& job) {
   const DescriptionPtr description = job.model->description;
   if (job.command.body_case() == wire::Command::BODY_NOT_SET) {
     if (description && !job.held) {
-      waiting_.erase(ticket);
+      waiting_.Remove(ticket);
       return std::shared_ptr(job.caller)->OnDescribed(description);
     }
   } else if (description->fingerprint() != job.fingerprint) {
@@ -45,14 +57,7 @@ void Pool::Consider(Ticket ticket, Job& job) {
     return Place(ticket, job, *replica);
   }
 
-  if (const absl::Status prospect = Prospect(*job.model); !prospect.ok())
-    return Fail(ticket, prospect);
-  const absl::Time deadline = job.waiting_since + settings_.limits.queue_timeout;
-  if (host_.Now() >= deadline) {
-    return Fail(ticket, Failure(Reason::kQueueTimeout, "no worker could take the request within ",
-                                FormatSpan(settings_.limits.queue_timeout), " (queue_timeout)"));
-  }
-  next_timeout_ = std::min(next_timeout_, deadline);
+  if (const absl::Status prospect = Prospect(*job.model); !prospect.ok()) Fail(ticket, prospect);
 }
 
 // OK if some worker serves the model or soon may; otherwise the refusal that ends soonest.
@@ -113,16 +118,19 @@ void Pool::Place(Ticket ticket, Job& job, Replica& replica) {
   if (job.blame.suspect()) {
     // The others pause, or move. Waiting for them to finish could take as long as their replies.
     for (const Ticket other : device.calls().Tickets()) Requeue(other);
-    if (!waiting_.contains(ticket)) return;
+    if (!waiting_.Contains(ticket)) return;
     isolated_[&device] = ticket;
     device.SendBarrier(job.command);
   }
-  waiting_.erase(ticket);
+  waiting_.Remove(ticket);
   job.device = &device;
   job.last_token.reset();
   device.Call(ticket, job.command);
-  if (job.command.has_generate())
-    replica.recent.Add(PromptOf(job.command), job.model->settings->slots);
+  if (job.command.has_generate()) {
+    const ModelSettings& model = *job.model->settings;
+    const bool parks = model.engine == "llama" && model.parked_memory != 0;
+    replica.recent.Add(PromptOf(job.command), model.slots * (parks ? kPromptsPerSlot : 1));
+  }
   const bool resumed = std::exchange(job.lost_worker, false);
   if (resumed) {
     EmitFor(job, device, v1::EVENT_KIND_REQUEST_RESUMED,

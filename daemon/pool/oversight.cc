@@ -83,8 +83,6 @@ std::vector<ModelStatus> Pool::Models() const {
 }
 
 v1::ListWorkersResponse Pool::Workers() const {
-  std::map<std::string, int> queued;
-  for (const Ticket ticket : waiting_) ++queued[jobs_.at(ticket).model->settings->name];
   v1::ListWorkersResponse list;
   list.set_version(DROVER_VERSION);
   bool healthy = !stopping();
@@ -92,7 +90,7 @@ v1::ListWorkersResponse Pool::Workers() const {
     v1::Worker& worker = *list.add_workers() = device->Status();
     healthy = healthy && worker.state() == v1::WORKER_STATE_READY;
     for (v1::WorkerModel& model : *worker.mutable_models()) {
-      worker.set_queued_requests(worker.queued_requests() + queued[model.name()]);
+      worker.set_queued_requests(worker.queued_requests() + waiting_.Count(model.name()));
       const absl::Status& problem = models_.at(model.name()).file_problem;
       if (!problem.ok()) model.set_error(Printable(problem.message()));
       healthy = healthy && (model.ready() || (model.on_demand() && model.error().empty()));

@@ -15,11 +15,11 @@ size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b) {
 
 }  // namespace
 
-void RecentPrompts::Add(std::span<const int32_t> prompt, size_t slots) {
+void RecentPrompts::Add(std::span<const int32_t> prompt, size_t most) {
   // A conversation's next turn takes over its slot.
   std::erase_if(prompts_, [&](const auto& old) { return CommonPrefix(old, prompt) == old.size(); });
   prompts_.emplace_back(prompt.begin(), prompt.end());
-  if (prompts_.size() > slots) prompts_.pop_front();
+  if (prompts_.size() > most) prompts_.pop_front();
 }
 
 size_t RecentPrompts::LongestPrefix(std::span<const int32_t> prompt) const {

@@ -8,11 +8,11 @@
 
 namespace drover {
 
-// An estimate of what a worker has cached for a model: the last prompts that it was given, one for
-// each slot. A wrong estimate costs only time.
+// An estimate of what a worker has cached for a model: the last prompts that it was given. A wrong
+// estimate costs only time.
 class RecentPrompts {
  public:
-  void Add(std::span<const int32_t> prompt, size_t slots);
+  void Add(std::span<const int32_t> prompt, size_t most);
   size_t LongestPrefix(std::span<const int32_t> prompt) const;
   void Clear() { prompts_.clear(); }
 

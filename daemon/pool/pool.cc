@@ -75,14 +75,16 @@ void Pool::Run(Ticket ticket, wire::Command command, std::string fingerprint) {
 }
 
 void Pool::Enqueue(Ticket ticket, Job& job) {
-  job.waiting_since = host_.Now();
-  waiting_.insert(ticket);
+  waiting_.Add(
+      ticket,
+      {job.model->settings->name, job.fingerprint, job.command.body_case(), job.blame.suspect()},
+      host_.Now());
   needs_dispatch_ = true;
 }
 
 // Takes the job out of the queue, or off its worker.
 void Pool::Withdraw(Ticket ticket, Job& job) {
-  waiting_.erase(ticket);
+  waiting_.Remove(ticket);
   if (Supervisor* device = std::exchange(job.device, nullptr)) {
     if (device->calls().open().contains(job.command.id())) device->Cancel(job.command.id());
     isolated_.erase(device);

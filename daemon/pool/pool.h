@@ -3,12 +3,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "daemon/pool/blame.h"
 #include "daemon/pool/placement.h"
+#include "daemon/pool/queue.h"
 #include "daemon/supervisor/supervisor.h"
 #include "drover/v1/inference.pb.h"
 
@@ -135,7 +135,6 @@ class Pool final : private Supervisor::Listener {
     // Has no body while the job waits for a description. A Generate holds the reply so far.
     wire::Command command;
     std::string fingerprint;
-    absl::Time waiting_since;
     Supervisor* device = nullptr;  // Set while it runs.
     bool lost_worker = false;
     std::optional<absl::Time> last_token;  // From this worker.
@@ -157,6 +156,7 @@ class Pool final : private Supervisor::Listener {
   // dispatch.cc: from the queue to a worker.
   void Dispatch();
   void Consider(Ticket ticket, Job& job);
+  void ExpireWait();
   absl::Status Prospect(const Model& model) const;
   static bool FallsBack(const Model& model);
   Replica* ChooseReplica(Job& job);
@@ -183,7 +183,7 @@ class Pool final : private Supervisor::Listener {
 
   std::map<Ticket, Job> jobs_;
   Ticket last_ticket_ = 0;
-  std::set<Ticket> waiting_;  // In order of arrival, so a resumed request comes first.
+  Queue waiting_;
   std::map<const Supervisor*, Ticket> isolated_;  // Workers that run one suspect, and nothing else.
   bool needs_dispatch_ = false;
   bool changed_ = true;

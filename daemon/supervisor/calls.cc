@@ -29,13 +29,22 @@ bool Answers(const wire::Report& report, wire::Command::BodyCase kind) {
 }  // namespace
 
 uint64_t CallLedger::Open(Call call) {
+  ++counts_[{call.model, call.kind}];
   open_.emplace(next_id_, std::move(call));
   return next_id_++;
+}
+
+void CallLedger::Close(uint64_t id) {
+  const auto node = open_.extract(id);
+  if (!node) return;
+  const auto count = counts_.find({node.mapped().model, node.mapped().kind});
+  if (--count->second == 0) counts_.erase(count);
 }
 
 std::vector<Ticket> CallLedger::Reset() {
   std::vector<Ticket> tickets = Tickets();
   open_.clear();
+  counts_.clear();
   first_id_ = next_id_;
   return tickets;
 }
@@ -58,18 +67,26 @@ absl::StatusOr<const CallLedger::Call*> CallLedger::Check(const wire::Report& re
 }
 
 int CallLedger::Count(wire::Command::BodyCase kind) const {
-  return static_cast<int>(
-      std::ranges::count_if(open_, [&](const auto& entry) { return entry.second.kind == kind; }));
+  int total = 0;
+  for (const auto& [key, count] : counts_) total += key.second == kind ? count : 0;
+  return total;
 }
 
 int CallLedger::Running(const std::string* model) const {
-  return static_cast<int>(std::ranges::count_if(open_, [&](const auto& entry) {
-    return wire::TakesSlot(entry.second.kind) && (model == nullptr || entry.second.model == *model);
-  }));
+  int total = 0;
+  for (const auto& [key, count] : counts_) {
+    if (wire::TakesSlot(key.second) && (model == nullptr || key.first == *model)) total += count;
+  }
+  return total;
 }
 
 bool CallLedger::Uses(const std::string& model) const {
-  return std::ranges::any_of(open_, [&](const auto& entry) { return entry.second.model == model; });
+  return std::ranges::any_of(counts_,
+                             [&](const auto& entry) { return entry.first.first == model; });
+}
+
+bool CallLedger::HasTickets() const {
+  return std::ranges::any_of(open_, [](const auto& entry) { return entry.second.ticket != 0; });
 }
 
 std::vector<Ticket> CallLedger::Tickets() const {

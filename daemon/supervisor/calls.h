@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -25,7 +26,7 @@ class CallLedger {
 
   // Returns the call's id, which no other call to this device ever has.
   uint64_t Open(Call call);
-  void Close(uint64_t id) { open_.erase(id); }
+  void Close(uint64_t id);
   // Closes all calls, for a new process that was given none of them. Returns their tickets.
   std::vector<Ticket> Reset();
 
@@ -39,9 +40,12 @@ class CallLedger {
   int Running(const std::string* model = nullptr) const;
   bool Uses(const std::string& model) const;
   std::vector<Ticket> Tickets() const;
+  bool HasTickets() const;
 
  private:
   std::map<uint64_t, Call> open_;
+  // By model and kind. These are asked for at every frame, and a whole queue may be tokenizing.
+  std::map<std::pair<std::string, wire::Command::BodyCase>, int> counts_;
   uint64_t first_id_ = 1;  // The current process was given the ids from here to next_id_.
   uint64_t next_id_ = 1;
 };

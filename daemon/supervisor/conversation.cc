@@ -36,7 +36,7 @@ void Supervisor::AdvanceWorker(Run& run, Agenda& agenda) {
   if (const std::optional<std::string> hang = run.watchdog.Check(work, agenda)) {
     Fault(*hang);
   } else if (state_ == lifecycle::State::kDraining &&
-             (calls_.Tickets().empty() || agenda.Due(entered_ + rules_.drain_timeout))) {
+             (!calls_.HasTickets() || agenda.Due(entered_ + rules_.drain_timeout))) {
     Apply(lifecycle::Event::kStop);
   }
 }

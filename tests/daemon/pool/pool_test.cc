@@ -74,6 +74,37 @@ TEST(Pool, WeighsACachedPrefixAgainstLoad) {
   EXPECT_NE(shares_little->device, first->device);
 }
 
+TEST(Pool, AConversationGoesBackToTheWorkerThatHasParkedIt) {
+  World world(World::SettingsFor(2));
+  world.RunFor(Seconds(1));
+  const auto busy = world.Send(Job(9, 1000));
+  world.RunFor(Seconds(1));
+  const auto first = world.Send(Job(1, 6, 300));
+  Finish(world, first);
+  for (int other = 2; other <= 5; ++other) Finish(world, world.Send(Job(other)));
+  busy->Cancel();
+  const auto again = world.Send(Job(1, 6, 320));
+  Finish(world, again);
+  EXPECT_EQ(first->device, "d1");
+  EXPECT_EQ(again->device, "d1");
+}
+
+TEST(Pool, ALongQueueIsServedInOrderAndHoldsUpNoOtherModel) {
+  Settings settings = World::SettingsFor(1);
+  settings.models.emplace_back(ModelSettings(settings.models[0])).name = "other";
+  World world(settings);
+  std::vector<std::shared_ptr<SimRequest>> queued(200);
+  std::ranges::generate(queued, [&, id = 0]() mutable { return world.Send(Job(++id)); });
+  SimRequest other = Job(999);
+  other.model = "other";
+  ExpectWhole(world, world.Send(other));
+  EXPECT_GT(world.Worker().queued_requests(), 190);
+  for (size_t i = 0; i + 4 < queued.size(); ++i) {
+    ExpectWhole(world, queued[i]);
+    EXPECT_EQ(queued[i + 4]->device, "") << i;
+  }
+}
+
 TEST(Pool, ALongReplySurvivesAnyNumberOfCrashes) {
   Settings settings = World::SettingsFor(1);
   settings.supervision.quarantine_crashes = 0;

@@ -1,0 +1,45 @@
+#include "daemon/pool/queue.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace drover {
+
+void Queue::Add(Ticket ticket, Lane lane, absl::Time now) {
+  Remove(ticket);
+  const auto entry = lanes_.try_emplace(std::move(lane)).first;
+  entry->second.insert(ticket);
+  places_.emplace(ticket, Place{entry, now});
+  waits_.insert({now, ticket});
+}
+
+void Queue::Remove(Ticket ticket) {
+  const auto node = places_.extract(ticket);
+  if (!node) return;
+  const auto [lane, since] = node.mapped();
+  waits_.erase({since, ticket});
+  lane->second.erase(ticket);
+  if (lane->second.empty()) lanes_.erase(lane);
+}
+
+std::vector<Ticket> Queue::Heads() const {
+  std::vector<Ticket> heads;
+  heads.reserve(lanes_.size());
+  for (const auto& [lane, tickets] : lanes_) heads.push_back(*tickets.begin());
+  std::ranges::sort(heads, {}, [&](Ticket ticket) {
+    return std::pair(!places_.at(ticket).lane->first.suspect, ticket);
+  });
+  return heads;
+}
+
+std::optional<Queue::Wait> Queue::LongestWait() const {
+  return waits_.empty() ? std::nullopt : std::optional(*waits_.begin());
+}
+
+int Queue::Count(const std::string& model) const {
+  size_t count = 0;
+  for (const auto& [lane, tickets] : lanes_) count += lane.model == model ? tickets.size() : 0;
+  return static_cast<int>(count);
+}
+
+}  // namespace drover

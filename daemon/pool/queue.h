@@ -1,0 +1,57 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "daemon/supervisor/calls.h"
+
+namespace drover {
+
+// The tickets that wait for a worker. Those that need the same of it share a lane, so that only the
+// first of each lane has to be tried, however long the queue is.
+class Queue {
+ public:
+  struct Lane {
+    std::string model;
+    std::string fingerprint;
+    wire::Command::BodyCase kind = wire::Command::BODY_NOT_SET;
+    bool suspect = false;
+
+    auto operator<=>(const Lane&) const = default;
+  };
+  struct Wait {
+    absl::Time since;
+    Ticket ticket;
+
+    auto operator<=>(const Wait&) const = default;
+  };
+
+  // A ticket has its place by its number, so one that comes back is ahead of later arrivals.
+  void Add(Ticket ticket, Lane lane, absl::Time now);
+  void Remove(Ticket ticket);
+  bool Contains(Ticket ticket) const { return places_.contains(ticket); }
+
+  // The first of each lane, in order of arrival. Suspects go first: each takes a whole worker, and
+  // would only throw out what was placed before it.
+  std::vector<Ticket> Heads() const;
+  std::optional<Wait> LongestWait() const;
+  int Count(const std::string& model) const;
+
+ private:
+  using Lanes = std::map<Lane, std::set<Ticket>>;
+  struct Place {
+    Lanes::iterator lane;
+    absl::Time since;
+  };
+
+  Lanes lanes_;  // None is empty.
+  std::map<Ticket, Place> places_;
+  std::set<Wait> waits_;
+};
+
+}  // namespace drover
