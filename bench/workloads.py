@@ -128,6 +128,12 @@ def shared_prompt(port: int, turn: int) -> float:
     return statistics.mean(reply.times[0] - reply.sent for reply in replies)
 
 
+def own_prompts(port: int, turn: int) -> float:
+    systems = [rules(32, 1000 + turn * 8 + user) for user in range(8)]
+    asked = "Write a long story about this office."
+    return span(chat(port, [request(asked, 32, turn, system) for system in systems]))
+
+
 def repeats_prompt(port: int, turn: int) -> float:
     text = TEXTS[turn % len(TEXTS)]
     user = f"Repeat the following text exactly.\n\n{text}"
@@ -186,6 +192,7 @@ WORKLOADS = [
     Workload("four", "4 streams", "tokens/s", streams(4), limit_streams=4),
     Workload("eight", "8 streams", "tokens/s", streams(8), limit_streams=8),
     Workload("shared", "8 users, one new system prompt", "s", shared_prompt, "-np 1"),
+    Workload("own", "8 users, each with a long prompt", "s", own_prompts),
     Workload("repeat", "A reply that repeats its prompt", "tokens/s", repeats_prompt, NGRAM),
     Workload("schema", "A five-field JSON schema", "objects/s", schema, "-kvu"),
     Workload(

@@ -40,7 +40,7 @@ drover_test(pool
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/draft_test.cc worker/import_test.cc
             worker/lookahead_test.cc worker/model_test.cc worker/parking_test.cc worker/sampler_test.cc
-            PRIVATE drover_import drover_llama drover_tools)
+            worker/seating_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
           e2e/supervision_test.cc e2e/turns_test.cc

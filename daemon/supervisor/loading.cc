@@ -103,10 +103,7 @@ void Supervisor::MoveModels(Run& run, Agenda& agenda) {
   load.set_draft(settings.draft);
   // The limit keeps a restart quick.
   load.set_may_copy(next->file.weight_bytes <= std::min(Budget() / 8, uint64_t{2} << 30));
-  // The default is not counted against the budget, so that no model is refused for it.
-  const uint64_t most = 256 << 20;
-  load.set_parked_bytes(
-      settings.parked_memory.value_or(Budget() > 0 ? std::min(most, Budget() / 16) : most));
+  load.set_parked_bytes(ParkedBytes(models_.all(), *next, Budget()));
   load.set_pooling(settings.pooling);
   load.set_decide_only(settings.decide_only);
   if (settings.engine != "llama") *load.mutable_profile() = settings.profile;

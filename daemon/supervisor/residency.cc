@@ -24,9 +24,24 @@ void FindMisfits(std::span<PlacedModel> models, uint64_t budget) {
       model.misfit = absl::StrCat(
           "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
           FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
-          "; lower its `slots` or `context`, or raise the budget");
+          "; lower its ",
+          model.on_cpu && model.settings.parked_memory > 0 ? "`parked_memory`, " : "",
+          "`slots` or `context`, or raise the budget");
     }
   }
+}
+
+uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
+                     uint64_t budget) {
+  constexpr uint64_t kMost = 256 << 20;
+  if (model.settings.parked_memory || budget == 0)
+    return model.settings.parked_memory.value_or(kMost);
+  uint64_t all = 0;
+  for (const PlacedModel& other : models) all += other.Bytes();
+  const double share =
+      all == 0 ? 1
+               : static_cast<double>(model.Bytes()) / static_cast<double>(std::min(all, budget));
+  return std::min(kMost, static_cast<uint64_t>(share * static_cast<double>(budget) / 16));
 }
 
 void ExpireIdle(std::span<PlacedModel> models, Agenda& agenda) {

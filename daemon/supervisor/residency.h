@@ -10,6 +10,11 @@ namespace drover {
 // limit.
 void FindMisfits(std::span<PlacedModel> models, uint64_t budget);
 
+// The model's `parked_memory`. The default is not counted against the budget, so that no model is
+// refused for it; but for all that can be loaded together it is at most a sixteenth of that.
+uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
+                     uint64_t budget);
+
 // Marks the models that have been idle for their `idle_unload` as leaving.
 void ExpireIdle(std::span<PlacedModel> models, Agenda& agenda);
 

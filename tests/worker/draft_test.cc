@@ -26,7 +26,8 @@ TEST(Drafts, AreAsLongAsPays) {
   EXPECT_THAT(KeptOf({0.98}), ElementsAre(15));
   EXPECT_THAT(KeptOf({0.85}), ElementsAre(7));
   EXPECT_THAT(KeptOf({0.6}), ElementsAre(0));
-  EXPECT_THAT(KeptOf({0.98, 0.3}), ElementsAre(14, 0));
+  EXPECT_THAT(KeptOf({0.98, 0.05}), ElementsAre(12, 0));
+  EXPECT_THAT(KeptOf({0.98, 0.97, 0.98, 0.97}), testing::Each(3));
   EXPECT_THAT(KeptOf(std::vector<double>(16, 0.98)), testing::Each(0));
 }
 

@@ -98,7 +98,7 @@ TEST_F(Grammars, NoneThatIsSlowToCopyIsLookedInto) {
   const auto guessed = [&](const std::string& rest) {
     wire::Plan plan;
     plan.set_grammar("root ::= \"key=\" rest\nrest ::= [a-z]" + rest);
-    return Must(ReplyGuide::Make(vocabulary, plan))->Guess(15).ids.size();
+    return Must(ReplyGuide::Make(vocabulary, plan))->Guess(15, 100).ids.size();
   };
   std::string wide;
   std::string long_repeats = " | [0-9] | [A-Z]";
@@ -107,6 +107,16 @@ TEST_F(Grammars, NoneThatIsSlowToCopyIsLookedInto) {
   EXPECT_EQ(guessed(""), 4);
   EXPECT_EQ(guessed(wide), 0);
   EXPECT_EQ(guessed(long_repeats), 0);
+}
+
+TEST_F(Grammars, OneWhoseParsesKeepDoublingIsLookedIntoOnlySoFar) {
+  wire::Plan plan;
+  plan.set_grammar(R"(root ::= "x" root "a" | "x" root "b")");
+  EXPECT_EQ(Must(ReplyGuide::Make(vocabulary, plan))->Guess(15, 3).ids.size(), 3);
+  const llama_sampler_ptr grammar = Parse(plan.grammar().c_str());
+  Lookahead lookahead;
+  EXPECT_LT(lookahead.Next(grammar.get(), vocabulary.Tree(), 100).size(), 30);
+  EXPECT_EQ(lookahead.Next(grammar.get(), vocabulary.Tree(), 1), "");
 }
 
 TEST(GrammarText, NamesTokensOnlyOutsideLiteralsClassesAndComments) {

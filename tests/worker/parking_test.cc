@@ -58,6 +58,15 @@ TEST_F(Parked, WithNoRoomTheSlotsStillKeepTheirs) {
   }
 }
 
+TEST_F(Parked, AChatThatKeepsDroppingItsEndPushesNoOtherOut) {
+  Loaded tight(path, 4, kTokenBytes * 200);
+  for (int id = 0; id < 8; ++id) {
+    Must(tight->Start(id, id % 7 == 0 ? Generation(0, 40, 0) : Generation(100, 40, id)));
+    tight.Finish();
+  }
+  EXPECT_EQ(tight.cached[7], 39);
+}
+
 class ParkedAs : public RealAttention, public testing::WithParamInterface<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Each, ParkedAs, testing::Values("llama", "gemma3", "lfm2"),
                          [](const auto& kind) { return kind.param; });
@@ -72,31 +81,35 @@ TEST_P(ParkedAs, AConversationGoesOnAfterOthersHadItsSlot) {
   EXPECT_EQ(model.cached[6], 111);
 }
 
-TEST_P(ParkedAs, NoMixOfTurnsAndCancelsChangesAReply) {
-  std::minstd_rand random(7);
-  Become({.context = 512, .architecture = GetParam()}, kTokenBytes * 1500);
-  std::vector<wire::Generate> talks(6);
-  std::map<uint64_t, wire::Generate> asked;
-  for (uint64_t id = 0; id < 45;) {
-    for (int together = 1 + static_cast<int>(random() % 3); together > 0; --together, ++id) {
-      const int who = static_cast<int>(random() % talks.size());
-      wire::Generate& talk = talks[who];
-      if (talk.prompt().empty() || talk.prompt_size() > 400)
-        talk = Generation(who % 2 * 150, 40, who);
-      if (random() % 4 == 0) talk.mutable_prompt()->Truncate(talk.prompt_size() * 3 / 4);
-      for (size_t more = random() % 80; more > 0; --more)
-        talk.add_prompt(kFirstByte + static_cast<int>(random() % 256));
-      talk.mutable_plan()->set_temperature(0);
-      talk.mutable_plan()->set_max_tokens(4);
-      Must(model->Start(id, asked[id] = talk));
-      if (random() % 2 == 0) model.Step();
-      if (random() % 8 != 0) continue;
-      model->Cancel(id);
-      asked.erase(id);
+TEST_P(ParkedAs, NoMixOfTurnsProbesAndCancelsChangesAReply) {
+  for (const uint64_t tokens : {1500, 150, 0}) {
+    SCOPED_TRACE(tokens);
+    std::minstd_rand random(7 + tokens);
+    Become({.context = 512, .architecture = GetParam()}, kTokenBytes * tokens);
+    std::vector<wire::Generate> talks(6);
+    std::map<uint64_t, wire::Generate> asked;
+    for (uint64_t id = 0; id < 45;) {
+      for (int together = 1 + static_cast<int>(random() % 3); together > 0; --together, ++id) {
+        const int who = static_cast<int>(random() % talks.size());
+        wire::Generate& talk = talks[who];
+        if (talk.prompt().empty() || talk.prompt_size() > 400)
+          talk = Generation(who % 2 * 150, 40, who);
+        if (random() % 4 == 0) talk.mutable_prompt()->Truncate(talk.prompt_size() * 3 / 4);
+        for (size_t more = random() % 80; more > 0; --more)
+          talk.add_prompt(kFirstByte + static_cast<int>(random() % 256));
+        talk.mutable_plan()->set_temperature(0);
+        talk.mutable_plan()->set_max_tokens(2 + static_cast<int>(random() % 6));
+        Must(model->Start(id, asked[id] = talk));
+        if (random() % 2 == 0) model.Step();
+        if (random() % 8 == 0) Must(model->Probe());
+        if (random() % 8 != 0) continue;
+        model->Cancel(id);
+        asked.erase(id);
+      }
+      model.Finish();
     }
-    model.Finish();
+    for (const auto& [id, call] : asked) EXPECT_EQ(model.replies[id], Cold(call)) << id;
   }
-  for (const auto& [id, call] : asked) EXPECT_EQ(model.replies[id], Cold(call)) << id;
 }
 
 }  // namespace

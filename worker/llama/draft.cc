@@ -10,6 +10,34 @@ namespace {
 constexpr double kLeastGain = 1.1;
 constexpr double kLeastChance = 0.1;
 
+// libllama takes as many tokens from each of some neighbouring slots in one pass, and comes back
+// for the rest.
+double CostOfStep(std::vector<size_t> tokens, const StepCost& cost) {
+  double total = 0;
+  for (auto first = tokens.begin(); first != tokens.end();) {
+    const std::span pass(first, std::find(first, tokens.end(), 0));
+    if (pass.empty()) {
+      ++first;
+      continue;
+    }
+    const size_t each = std::ranges::min(pass);
+    for (size_t& left : pass) left -= each;
+    total += cost.Of(each * pass.size());
+  }
+  return total;
+}
+
+// The tokens to expect for the time, of a step with so many for each reply.
+double RateOf(const std::vector<size_t>& tokens, std::span<const Draft> drafts,
+              const StepCost& cost) {
+  double expected = 0;
+  for (size_t i = 0; i < drafts.size(); ++i) {
+    const std::span chances = std::span(drafts[i].chances).first(tokens[i] - 1);
+    expected += std::accumulate(chances.begin(), chances.end(), 1.0);
+  }
+  return expected / CostOfStep(tokens, cost);
+}
+
 }  // namespace
 
 void CutDrafts(std::span<Draft> drafts, const StepCost& cost) {
@@ -20,21 +48,29 @@ void CutDrafts(std::span<Draft> drafts, const StepCost& cost) {
     }
   }
   std::ranges::sort(tokens, std::greater());
-  auto expected = static_cast<double>(drafts.size());
-  double best_rate = kLeastGain * expected / cost.Of(drafts.size());
-  size_t best = 0;
-  for (size_t n = 1; n <= tokens.size() && drafts.size() + n <= kMaxDraftedStep; ++n) {
-    expected += tokens[n - 1].first;
-    if (const double rate = expected / cost.Of(drafts.size() + n); rate > best_rate) {
+  std::vector<size_t> best(drafts.size(), 1);
+  double best_rate = kLeastGain * RateOf(best, drafts, cost);
+  const auto consider = [&](const std::vector<size_t>& step) {
+    if (std::reduce(step.begin(), step.end()) > kMaxDraftedStep) return;
+    if (const double rate = RateOf(step, drafts, cost); rate > best_rate) {
       best_rate = rate;
-      best = n;
+      best = step;
     }
+  };
+  // The likeliest tokens first; and drafts of one length, which take a single pass.
+  std::vector<size_t> likeliest = best;
+  for (const auto& [chance, i] : tokens) {
+    ++likeliest[i];
+    consider(likeliest);
   }
-  std::vector<size_t> kept(drafts.size());
-  for (size_t n = 0; n < best; ++n) ++kept[tokens[n].second];
+  for (size_t length = 2; length <= kMaxDraftedStep; ++length) {
+    std::vector<size_t> even = likeliest;
+    for (size_t& count : even) count = std::min(count, length);
+    consider(even);
+  }
   for (size_t i = 0; i < drafts.size(); ++i) {
-    drafts[i].ids.resize(kept[i]);
-    drafts[i].chances.resize(kept[i]);
+    drafts[i].ids.resize(best[i] - 1);
+    drafts[i].chances.resize(best[i] - 1);
   }
 }
 

@@ -41,7 +41,7 @@ class HitRate {
   double rate_;
 };
 
-// The time of a step with several tokens, where that of a single token is 1.
+// The time of a pass with several tokens, where that of a single token is 1.
 struct StepCost {
   // Kernels work on four tokens at a time.
   double Of(size_t tokens) const {
@@ -52,8 +52,8 @@ struct StepCost {
   double each = 1;
 };
 
-// Given a draft, perhaps empty, for each reply in a step, cuts them to the lengths that promise
-// most tokens for the time. That is to nothing unless the gain is clear.
+// Given a draft, perhaps empty, for each reply in a step, in the order of their slots, cuts them to
+// the lengths that promise most tokens for the time. That is to nothing unless the gain is clear.
 void CutDrafts(std::span<Draft> drafts, const StepCost& cost);
 
 }  // namespace drover

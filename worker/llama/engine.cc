@@ -1,9 +1,12 @@
 #include "worker/llama/engine.h"
 
+#include <gnu/libc-version.h>
 #include <llama-cpp.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -23,6 +26,9 @@ namespace {
 
 using wire::kDefaultContext;
 
+// libllama gives a slot a multiple of this many cells.
+constexpr int kCellsRounding = 256;
+
 // Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious
 // guess.
 constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22};
@@ -35,9 +41,13 @@ bool HasWideVectors() {
   });
 }
 
+// Whether a large block from malloc gets them.
 bool HasHugePages() {
   const std::string mode = ReadSmallFile("/sys/kernel/mm/transparent_hugepage/enabled");
-  return !mode.empty() && !absl::StrContains(mode, "[never]");
+  if (!absl::StrContains(mode, "[madvise]")) return absl::StrContains(mode, "[always]");
+  const char* tunables = std::getenv("GLIBC_TUNABLES");
+  return tunables != nullptr && absl::StrContains(tunables, "glibc.malloc.hugetlb=1") &&
+         strverscmp(gnu_get_libc_version(), "2.35") >= 0;
 }
 
 enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_file) {
@@ -116,6 +126,7 @@ class LlamaEngine final : public Engine {
     }
     llama_context_params params = llama_context_default_params();
     params.embeddings = true;
+    params.kv_unified = true;
     params.pooling_type = head ? LLAMA_POOLING_TYPE_CLS : pooling;
     params.n_seq_max = Encoder::kMaxSequences;
     params.n_ctx = params.n_batch = params.n_ubatch =
@@ -150,25 +161,23 @@ class LlamaEngine final : public Engine {
   absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts,
                                                              const wire::Load& call) const {
     llama_context_params params = llama_context_default_params();
-    // One cache for all slots, so that they can share a prefix, and large enough that they never
-    // compete for it. The last sequence is the probe's.
-    params.n_seq_max = parts.slots + 1;
-    params.n_ctx = std::max(parts.slots * parts.context_size + LlamaModel::kProbeTokens,
-                            LlamaModel::kMaxBatch);
+    // Each slot has cells of its own. In a common cache, attention would pass over the others' too.
+    params.kv_unified = false;
+    params.n_seq_max = parts.slots;
+    params.n_ctx = parts.slots * GGML_PAD(parts.context_size, kCellsRounding);
     params.n_batch = params.n_ubatch = LlamaModel::kMaxBatch;
     RETURN_IF_ERROR(MakeContext(params, parts));
     if (llama_get_memory(parts.context.get()) == nullptr) {
       return absl::InvalidArgumentError(
           call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
-    LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes(), .tidy = OnCpu()};
+    LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes()};
     if (call.draft())
       tuning.draft_cost = !OnCpu() ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
     return std::make_unique<LlamaModel>(std::move(parts), tuning);
   }
 
   absl::Status MakeContext(llama_context_params params, LoadedModel::Parts& parts) const {
-    params.kv_unified = true;
     params.n_threads = params.n_threads_batch = threads_;
     parts.context.reset(llama_init_from_model(parts.model.get(), params));
     if (parts.context) {

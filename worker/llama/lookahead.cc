@@ -3,6 +3,7 @@
 #include <llama-cpp.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/ascii.h"
 
@@ -12,6 +13,8 @@ namespace {
 // More than can start a JSON value. A wider choice is free text.
 constexpr size_t kNarrowChoice = 24;
 constexpr size_t kLongestSpace = 32;
+// An ambiguous grammar's parses can double with each byte. Any other takes a few milliseconds.
+constexpr std::chrono::milliseconds kSlow{250};
 
 }  // namespace
 
@@ -35,12 +38,15 @@ std::optional<std::string> Lookahead::SpaceAfter(char mark) const {
   return indent.empty() ? SpaceAfter(':') : indent;
 }
 
-std::string Lookahead::Next(llama_sampler* grammar, const TokenTree& tree, size_t most) const {
+std::string Lookahead::Next(llama_sampler* grammar, const TokenTree& tree, size_t most) {
+  const auto deadline = std::chrono::steady_clock::now() + kSlow;
   std::string text;
   llama_sampler_ptr ahead;
   char last = last_;
   std::string space = space_;
   while (text.size() < most) {
+    slow_ = slow_ || std::chrono::steady_clock::now() > deadline;
+    if (slow_) break;
     std::string choice = tree.AllowedCharacters(ahead ? ahead.get() : grammar);
     if (choice.size() > kNarrowChoice) break;
     if (const auto habit = SpaceAfter(last); choice.size() > 1 && habit) {

@@ -16,8 +16,9 @@ class Lookahead {
   // Follows the text that the grammar has taken.
   void Read(std::string_view text);
 
-  // About `most` bytes at most. Leaves `grammar` as it is.
-  std::string Next(llama_sampler* grammar, const TokenTree& tree, size_t most) const;
+  // At most `most` bytes. Leaves `grammar` as it is. Once that has been slow, it finds nothing
+  // more.
+  std::string Next(llama_sampler* grammar, const TokenTree& tree, size_t most);
 
  private:
   std::optional<std::string> SpaceAfter(char mark) const;
@@ -25,6 +26,7 @@ class Lookahead {
   std::map<char, std::string> spaces_;  // What last followed each mark of punctuation.
   char last_ = 0;                       // That is not white space.
   std::string space_;                   // Since then.
+  bool slow_ = false;
 };
 
 }  // namespace drover

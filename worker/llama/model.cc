@@ -25,13 +25,13 @@ wire::ModelDescription LlamaModel::Describe() const {
 }
 
 absl::Status LlamaModel::Probe() {
-  const std::array<llama_token, kProbeTokens> ids = {vocabulary_.size() / 2,
-                                                     vocabulary_.size() / 3};
+  const std::array<llama_token, 2> ids = {vocabulary_.size() / 2, vocabulary_.size() / 3};
+  const int slot = cache_.Borrow(ids.size());
   batch_.Clear();
-  const int last = batch_.Add(parts_.slots, 0, ids, true);
-  const absl::Status status = Decode(/*measure=*/token_time_ == absl::ZeroDuration());
-  llama_memory_seq_rm(llama_get_memory(parts_.context.get()), parts_.slots, -1, -1);
-  RETURN_IF_ERROR(status);
+  const int last = batch_.Add(slot, cache_.Size(slot), ids, true);
+  RETURN_IF_ERROR(Decode(/*measure=*/token_time_ == absl::ZeroDuration()));
+  if (!cache_.DropUnnoted(slot)) return absl::InternalError("the cache cannot drop a probe");
+  cache_.Settle();
   Call greedy{};
   greedy.plan.set_repeat_penalty(1);
   return SampleAt(last, greedy).status();
@@ -53,7 +53,6 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
   calls_.push_back({id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size()),
                     std::move(guide), Echo(call.prompt_size())});
-  has_newcomer_ = true;
   return absl::OkStatus();
 }
 
@@ -133,6 +132,7 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
     reads_prompt = reads_prompt || Unread(call) > 1;
   }
   RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt));
+  cache_.Settle();
 
   std::vector<uint64_t> ended;
   for (const Share& share : shares) {

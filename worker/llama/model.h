@@ -19,12 +19,10 @@ namespace drover {
 class LlamaModel final : public LoadedModel {
  public:
   static constexpr int kMaxBatch = 512;
-  static constexpr int kProbeTokens = 2;
 
   struct Tuning {
     std::optional<StepCost> draft_cost;  // Nothing for no drafts.
     uint64_t parked_bytes = 0;
-    bool tidy = false;  // Parks conversations before their slots are needed.
   };
 
   LlamaModel(Parts parts, const Tuning& tuning);
@@ -46,6 +44,7 @@ class LlamaModel final : public LoadedModel {
     std::unique_ptr<ReplyGuide> guide;
     Echo echo{0};
     std::optional<size_t> cached;  // Set when it first reads.
+    bool waits = false;            // For another that is reading their common start.
   };
   // A call's share of one step.
   struct Share {
@@ -59,7 +58,9 @@ class LlamaModel final : public LoadedModel {
 
   // schedule.cc: what a step holds.
   size_t ChunkSize(size_t held_up, size_t prompts) const;
+  size_t SoonShared(const Call& leader, const Call& call) const;
   bool Follow(Share& leader, const Call& call) const;
+  void CloseGap();
   std::vector<Share> PlanStep(bool hurry);
   void AddDrafts(std::vector<Share>& shares, const StepCost& cost);
 
@@ -75,7 +76,6 @@ class LlamaModel final : public LoadedModel {
   Batch batch_{kMaxBatch};
   std::vector<Call> calls_;  // In order of arrival.
   bool short_first_ = false;
-  bool has_newcomer_ = false;
   absl::Duration token_time_;  // For each token of the last prompt chunk.
 };
 

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <list>
-#include <memory>
 #include <span>
 #include <vector>
+
+#include "worker/llama/snapshot.h"
 
 namespace drover {
 
@@ -20,18 +21,16 @@ class Parking {
  public:
   struct Copy {
     std::vector<llama_token> ids;
-    std::unique_ptr<uint8_t[]> state;  // NOLINT(*-avoid-c-arrays): it is not zeroed.
-    size_t size = 0;
+    Snapshot state;
     bool rewinds = false;  // Any start of it can be used, and not only the whole.
   };
 
   Parking(llama_context* context, uint64_t budget, bool can_rewind)
       : context_(context), budget_(budget), can_rewind_(can_rewind) {}
 
-  // Keeps a copy of the sequence, which holds `ids`, unless that would take more than a
-  // `shares`-th of the budget, or the place of `needed`. True if it is now the first of copies().
-  bool Keep(llama_seq_id sequence, std::span<const llama_token> ids, size_t shares,
-            const Copy* needed = nullptr);
+  // Keeps a copy of the sequence, which holds `ids`, unless that would take more than the
+  // budget, or the place of `needed`, which may be null.
+  void Keep(llama_seq_id sequence, std::span<const llama_token> ids, const Copy* needed);
   const std::list<Copy>& copies() const { return copies_; }
   // Replaces the sequence by one of copies(). If that fails, the sequence is empty.
   bool Restore(const Copy& copy, llama_seq_id sequence);

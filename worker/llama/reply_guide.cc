@@ -109,12 +109,14 @@ void ReplyGuide::Mask(std::span<float> scores) {
   std::ranges::copy(kept, scores.begin());
 }
 
-Draft ReplyGuide::Guess(size_t most) {
+Draft ReplyGuide::Guess(size_t most, size_t left) {
   Draft draft;
   if (!looks_ahead_ || !grammar_alive_ || splitter_.phase() != ReasoningSplitter::kAnswer)
     return draft;
   if (guessed_.empty()) {
-    const std::string text = lookahead_.Next(grammar_.get(), vocabulary_.Tree(), kLookaheadBytes);
+    // No further than the reply is sure to be able to go.
+    const std::string text =
+        lookahead_.Next(grammar_.get(), vocabulary_.Tree(), std::min(left, kLookaheadBytes));
     try {
       if (!text.empty()) guessed_ = vocabulary_.SpellText(text);
     } catch (const std::exception&) {

@@ -28,8 +28,9 @@ class ReplyGuide final : public Guide {
   // FAILED_PRECONDITION if the grammar cannot take the token.
   absl::Status Accept(int32_t id);
 
-  // The tokens that the grammar seems about to force, up to `most`.
-  Draft Guess(size_t most);
+  // The tokens that the grammar seems about to force, up to `most` of the `left` that the reply may
+  // have.
+  Draft Guess(size_t most, size_t left);
 
   // What the token adds to the reply.
   std::string TextOf(int32_t id) const;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "worker/llama/model.h"
+#include "worker/llama/seating.h"
 
 namespace drover {
 namespace {
@@ -30,35 +31,55 @@ size_t LlamaModel::ChunkSize(size_t held_up, size_t prompts) const {
                   fits(kHurriedStep * std::max<size_t>(prompts / held_up, 1), kMinHurriedChunk));
 }
 
-// If `leader` is about to read a start that it has in common with `call`, that waits for it.
-bool LlamaModel::Follow(Share& leader, const Call& call) const {
-  const size_t read = cache_.Size(leader.call->slot);
-  if (!cache_.can_rewind() || Unread(*leader.call) == 1 || Unread(call) <= kWorthAStep ||
-      read > cache_.Size(call.slot))
-    return false;
-  const size_t common = CommonStart(leader.call->ids, call.ids);
-  if (common < cache_.Size(call.slot) + kWorthAStep) return false;
-  // Their own ends then go in one batch, before any reply makes the chunks small.
-  if (leader.tokens + 1 == Unread(*leader.call))
-    leader.tokens = std::min(leader.tokens, common - read);
-  return true;
+// The start that `leader` has in common with `call`, if enough of that is still to be read; or 0.
+size_t LlamaModel::SoonShared(const Call& leader, const Call& call) const {
+  if (!cache_.can_rewind() || Unread(leader) <= kWorthAStep || Unread(call) <= kWorthAStep)
+    return 0;
+  const size_t common = CommonStart(leader.ids, call.ids);
+  return common >= std::max(cache_.Size(leader.slot), cache_.Size(call.slot)) + kWorthAStep ? common
+                                                                                            : 0;
 }
 
+// Whether `call` waits for what `leader` reads in this step.
+bool LlamaModel::Follow(Share& leader, const Call& call) const {
+  const size_t common = SoonShared(*leader.call, call);
+  // Their own ends then go in one batch, before any reply makes the chunks small.
+  if (common > 0 && leader.tokens + 1 == Unread(*leader.call))
+    leader.tokens = std::min(leader.tokens, common - cache_.Size(leader.call->slot));
+  return common > 0;
+}
+
+void LlamaModel::CloseGap() {
+  std::vector<Seat> seats(parts_.slots, Seat::kFree);
+  // No first token waits for a move.
+  for (const Call& call : calls_) {
+    const bool replying = Unread(call) == 1 && call.cached && call.ids.size() > call.prompt_size;
+    seats[call.slot] = replying ? Seat::kReplying : Seat::kReading;
+  }
+  const std::optional<SeatChange> change = NextSeatChange(seats);
+  if (change && cache_.Swap(change->from, change->to))
+    std::ranges::find(calls_, change->from, &Call::slot)->slot = change->to;
+}
+
+// The shares are in the order of their slots.
 std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
-  if (std::exchange(has_newcomer_, false) && tuning_.tidy) cache_.Tidy();
+  // Each looks again at every step: another may have read its prefix by now. It copies that once.
+  for (Call& call : calls_) {
+    call.waits = std::ranges::any_of(calls_, [&](const Call& other) {
+      return cache_.Size(other.slot) > cache_.Size(call.slot) && SoonShared(other, call) > 0;
+    });
+    if (Unread(call) > 1 && !call.waits) cache_.Reuse(call.slot, call.ids);
+  }
+  CloseGap();
   std::vector<Share> shares;
   std::vector<Call*> reading;
   for (Call& call : calls_) {
-    // It looks again at each step: another may have read its prefix by now.
-    if (Unread(call) > 1) cache_.Reuse(call.slot, call.ids);
     if (Unread(call) == 1) {
       shares.push_back({&call, 1});
     } else {
       reading.push_back(&call);
     }
   }
-  if (reading.empty() && tuning_.draft_cost && cache_.can_rewind())
-    AddDrafts(shares, *tuning_.draft_cost);
   // In order of arrival, but on every other step short prompts go first: neither kind can starve.
   short_first_ = !short_first_;
   std::ranges::stable_partition(
@@ -66,13 +87,18 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
   for (Call* call : reading) {
     if (room == 0) break;
-    if (std::ranges::any_of(shares, [&](Share& share) { return Follow(share, *call); })) continue;
+    if (std::ranges::any_of(shares, [&](Share& share) { return Follow(share, *call); }) ||
+        call->waits)
+      continue;
     // The last token has a step of its own, as it has when the rest is cached: the same logits.
     const size_t rest = Unread(*call) - 1;
     // The last two chunks are alike, since a small one would be slow for its size.
     shares.push_back({call, rest <= room ? rest : std::min(room, (rest + 1) / 2)});
     room -= shares.back().tokens;
   }
+  std::ranges::sort(shares, {}, [](const Share& share) { return share.call->slot; });
+  if (reading.empty() && tuning_.draft_cost && cache_.can_rewind())
+    AddDrafts(shares, *tuning_.draft_cost);
   return shares;
 }
 
@@ -83,10 +109,11 @@ void LlamaModel::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
   for (size_t i = 0; i < shares.size(); ++i) {
     Call& call = *shares[i].call;
     const size_t written = call.ids.size() - call.prompt_size;
-    const size_t most = std::min(room - shares.size(), call.plan.max_tokens() - written - 1);
+    const size_t left = call.plan.max_tokens() - written - 1;
+    const size_t most = std::min(room - shares.size(), left);
     // The first token is not kept waiting.
     if (written == 0 || most == 0) continue;
-    drafts[i] = std::max(call.guide->Guess(most), call.echo.Guess(call.ids, most),
+    drafts[i] = std::max(call.guide->Guess(most, left), call.echo.Guess(call.ids, most),
                          [](const Draft& a, const Draft& b) { return a.Worth() < b.Worth(); });
   }
   CutDrafts(drafts, cost);

@@ -6,12 +6,11 @@
 namespace drover {
 namespace {
 
-// Fewer tokens than this are not worth a copy of their conversation, nor in anyone's way.
+// Fewer tokens than this are not worth parking their conversation for.
 constexpr size_t kFewTokens = 32;
 // Reading a token takes longer than copying this many.
-constexpr size_t kCopiesPerRead = 32;
-// libllama rounds the cells that attention looks at up to a multiple of this.
-constexpr size_t kCellsRounding = 256;
+constexpr size_t kCopiesPerRead = 128;
+constexpr size_t kAnyCost = SIZE_MAX;
 
 size_t UsableStart(std::span<const llama_token> held, bool rewinds,
                    std::span<const llama_token> ids) {
@@ -19,10 +18,18 @@ size_t UsableStart(std::span<const llama_token> held, bool rewinds,
   return rewinds || shared == held.size() ? shared : 0;
 }
 
+// How many tokens it is worth to have `shared` of `ids` in place of `held`. A prompt that comes
+// again gets the very same cache at any cost, and so the same reply.
+size_t Spared(size_t held, size_t shared, std::span<const llama_token> ids) {
+  return shared + 1 == ids.size() ? kAnyCost : shared - held;
+}
+
 }  // namespace
 
 SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
-    : memory_(llama_get_memory(context)),
+    : context_(context),
+      memory_(llama_get_memory(context)),
+      spare_bytes_(parked_bytes),
       can_rewind_(!llama_model_is_recurrent(llama_get_model(context)) &&
                   !llama_model_is_hybrid(llama_get_model(context))),
       slots_(slots),
@@ -56,39 +63,88 @@ std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
   slots_[slot].taken = true;
   const size_t shared = Shared(slot, ids);
   const Parking::Copy* copy = BestCopy(ids);
-  if (Size(slot) - shared >= kFewTokens) parking_.Keep(slot, slots_[slot].ids, 1, copy);
-  Truncate(slot, shared);
-  if (copy != nullptr) Unpark(*copy, slot, ids);
-  Reuse(slot, ids);
+  if (Size(slot) - shared >= kFewTokens) parking_.Keep(slot, slots_[slot].ids, copy);
+  if (copy != nullptr)
+    slots_[slot].ids = parking_.Restore(*copy, slot) ? copy->ids : std::vector<llama_token>();
+  Truncate(slot, Shared(slot, ids));
   return slot;
 }
 
 void SlotCache::Free(int slot) {
-  reach_ = std::max(reach_, TotalSize());
   slots_[slot].taken = false;
   slots_[slot].freed_at = ++clock_;
 }
 
-int SlotCache::Donor(int slot, std::span<const llama_token> ids) const {
+void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
+  int donor = slot;
   size_t longest = Size(slot);
   for (int other = 0; other < std::ssize(slots_); ++other) {
-    if (Size(other) <= longest) continue;
-    if (const size_t shared = Shared(other, ids); shared > longest) {
-      slot = other;
+    if (Size(other) <= Size(slot)) continue;
+    // Of equals, the one with least to copy.
+    const size_t shared = Shared(other, ids);
+    if (shared > longest || (shared == longest && Size(other) < Size(donor))) {
+      donor = other;
       longest = shared;
     }
+  }
+  if (donor != slot && Copy(donor, slot, Spared(Size(slot), longest, ids)))
+    Truncate(slot, std::min(longest, Size(slot)));
+}
+
+bool SlotCache::Copy(int from, int to, size_t spared) {
+  if (spared < Size(from) / kCopiesPerRead) return false;
+  const uint64_t room = spare_bytes_ - (aside_ ? aside_->state.size() : 0);
+  if (const std::optional<Snapshot> state =
+          copies_wait_ ? std::nullopt : Snapshot::Of(context_, from, room)) {
+    slots_[to].ids = state->Restore(context_, to) ? slots_[from].ids : std::vector<llama_token>();
+    return true;
+  }
+  // libllama's own copy needs no memory. But it takes all of a slot's cells, used or not, and is
+  // made by the next decode, so any later copy must queue behind it.
+  if (spared < llama_n_ctx_seq(context_) / kCopiesPerRead) return false;
+  Truncate(to, 0);
+  llama_memory_seq_cp(memory_, from, to, -1, -1);
+  slots_[to].ids = slots_[from].ids;
+  copies_wait_ = true;
+  return true;
+}
+
+bool SlotCache::Swap(int taken, int free) {
+  if (!SetAside(free, taken)) return false;
+  Copy(taken, free, kAnyCost);
+  Truncate(taken, 0);
+  std::swap(slots_[taken].taken, slots_[free].taken);
+  std::swap(slots_[taken].freed_at, slots_[free].freed_at);
+  return true;
+}
+
+int SlotCache::Borrow(size_t tokens) {
+  const auto size = [](const Slot& slot) { return slot.ids.size(); };
+  const auto slot = static_cast<int>(std::ranges::min_element(slots_, {}, size) - slots_.begin());
+  if (Rewinds(slot)) {
+    Truncate(slot, std::min(Size(slot), llama_n_ctx_seq(context_) - tokens));
+  } else if (!can_rewind_ || Size(slot) + tokens > llama_n_ctx_seq(context_)) {
+    SetAside(slot, slot);
+    Truncate(slot, 0);
   }
   return slot;
 }
 
-void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
-  const int donor = Donor(slot, ids);
-  if (donor == slot) return;
-  const size_t shared = Shared(donor, ids);
+// Empties `slot`, whose tokens Settle() puts in the slot `later`.
+bool SlotCache::SetAside(int slot, int later) {
+  if (Size(slot) == 0) return true;
+  std::optional<Snapshot> state = Snapshot::Of(context_, slot, spare_bytes_);
+  if (!state) return false;
+  aside_ = {later, slots_[slot].ids, *std::move(state)};
   Truncate(slot, 0);
-  llama_memory_seq_cp(memory_, donor, slot, -1, -1);
-  slots_[slot].ids = slots_[donor].ids;
-  Truncate(slot, shared);
+  return true;
+}
+
+void SlotCache::Settle() {
+  copies_wait_ = false;
+  if (aside_ && aside_->state.Restore(context_, aside_->slot))
+    slots_[aside_->slot].ids = std::move(aside_->ids);
+  aside_.reset();
 }
 
 const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const {
@@ -99,56 +155,12 @@ const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
     const size_t shared = UsableStart(copy.ids, copy.rewinds, ids);
-    // A prompt that comes again gets the very same cache, and so the same reply.
-    if (shared > longest &&
-        (shared + 1 == ids.size() || (shared - cached) * kCopiesPerRead >= copy.ids.size())) {
+    if (shared > longest && Spared(cached, shared, ids) >= copy.ids.size() / kCopiesPerRead) {
       best = &copy;
       longest = shared;
     }
   }
   return best;
-}
-
-void SlotCache::Unpark(const Parking::Copy& copy, int slot, std::span<const llama_token> ids) {
-  Truncate(slot, 0);
-  const int donor = Donor(slot, ids);
-  const auto common = static_cast<llama_pos>(Shared(donor, ids));
-  Restore(copy, slot);
-  Truncate(slot, Shared(slot, ids));
-  // A system prompt is held once, however many conversations come back with it.
-  if (common > 0 && Size(slot) + 1 < ids.size() && Rewinds(donor) && Rewinds(slot) &&
-      llama_memory_seq_rm(memory_, slot, 0, common)) {
-    llama_memory_seq_cp(memory_, donor, slot, 0, common);
-  }
-}
-
-void SlotCache::Restore(const Parking::Copy& copy, int slot) {
-  Truncate(slot, 0);
-  if (parking_.Restore(copy, slot)) slots_[slot].ids = copy.ids;
-  reach_ = std::max(reach_, TotalSize());
-}
-
-void SlotCache::Tidy() {
-  if (reach_ < 2 * kFewTokens) return;
-  // No more than its share each, so that at least as many conversations are kept as there are
-  // slots.
-  const auto park = [&](int slot) { return parking_.Keep(slot, slots_[slot].ids, slots_.size()); };
-  std::vector<int> idle;
-  std::vector<int> taken;
-  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
-    if (slots_[slot].taken) taken.push_back(slot);
-    if (!slots_[slot].taken && Size(slot) > 0) idle.push_back(slot);
-  }
-  std::ranges::sort(idle, {}, [&](int slot) { return slots_[slot].freed_at; });
-  for (const int slot : idle) {
-    if (park(slot)) Truncate(slot, 0);
-  }
-  // What is left may lie far back, where it was put in a full cache. A copy comes back at the
-  // front.
-  if (taken.size() == 1 && TotalSize() == Size(taken[0]) && reach_ > TotalSize() + kCellsRounding) {
-    if (Size(taken[0]) > 0 && park(taken[0])) Restore(parking_.copies().front(), taken[0]);
-    reach_ = TotalSize();
-  }
 }
 
 void SlotCache::Append(int slot, std::span<const llama_token> ids) {
@@ -165,12 +177,6 @@ void SlotCache::Truncate(int slot, size_t size) {
                     llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1);
   if (!kept) llama_memory_seq_rm(memory_, slot, -1, -1);
   slots_[slot].ids.resize(kept ? size : 0);
-}
-
-size_t SlotCache::TotalSize() const {
-  size_t total = 0;
-  for (const Slot& slot : slots_) total += slot.ids.size();
-  return total;
 }
 
 }  // namespace drover

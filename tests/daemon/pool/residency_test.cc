@@ -1,3 +1,5 @@
+#include "daemon/supervisor/residency.h"
+
 #include <gmock/gmock.h>
 #include "tests/daemon/pool/world.h"
 
@@ -41,6 +43,21 @@ TEST(Residency, TheLeastRecentlyUsedIdleModelMakesRoom) {
   EXPECT_EQ(Moves(world), "+a+b-b+c");
   world.RunFor(absl::Minutes(11));
   EXPECT_EQ(Moves(world), "+a+b-b+c-a-c");
+}
+
+TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn) {
+  std::vector<PlacedModel> models = {{.file = {.weight_bytes = 200}},
+                                     {.file = {.weight_bytes = 600}}};
+  EXPECT_EQ(ParkedBytes(models, models[0], 1600), 25);
+  EXPECT_EQ(ParkedBytes(models, models[1], 1600), 75);
+  // Now only one fits at a time.
+  EXPECT_EQ(ParkedBytes(models, models[1], 600), 37);
+  EXPECT_EQ(ParkedBytes(models, models[1], uint64_t{1} << 40), 256 << 20);
+  models[0].on_cpu = true;
+  models[0].settings.parked_memory = 2000;
+  EXPECT_EQ(ParkedBytes(models, models[0], 1600), 2000);
+  FindMisfits(models, 1600);
+  EXPECT_THAT(models[0].misfit, testing::HasSubstr("lower its `parked_memory`"));
 }
 
 TEST(Residency, BusyModelsTakeTurnsAndNeitherThrashNorStarve) {

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <llama.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+namespace drover {
+
+// What a sequence has in the model's cache, copied to RAM.
+class Snapshot {
+ public:
+  static size_t SizeOf(llama_context* context, llama_seq_id sequence) {
+    return llama_state_seq_get_size(context, sequence);
+  }
+  // Nothing if it would take more than `most` bytes, or there is no memory for it.
+  static std::optional<Snapshot> Of(llama_context* context, llama_seq_id sequence, uint64_t most);
+
+  // Replaces the sequence. If that fails, the sequence is empty.
+  bool Restore(llama_context* context, llama_seq_id sequence) const;
+  size_t size() const { return size_; }
+
+ private:
+  std::unique_ptr<uint8_t[]> bytes_;  // NOLINT(*-avoid-c-arrays): it is not zeroed.
+  size_t size_ = 0;
+};
+
+}  // namespace drover
