@@ -44,6 +44,17 @@ absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::p
   return usable;
 }
 
+std::optional<Backend> LostTo(const std::filesystem::path& folder,
+                              const std::vector<Backend>& offered,
+                              const std::vector<Backend>& usable) {
+  for (const Backend& backend : usable) {
+    if (HasBackend(folder, backend.name) &&
+        std::ranges::count(offered, backend.name, &Backend::name) == 0)
+      return backend;
+  }
+  return std::nullopt;
+}
+
 std::optional<Backend> BestGpu(std::vector<Backend> backends) {
   std::erase_if(backends, [](const Backend& backend) {
     return backend.kind == "cpu" || absl::StrContainsIgnoreCase(backend.description, "llvmpipe") ||

@@ -25,6 +25,12 @@ absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& w
 absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::path& worker_program,
                                                         const std::filesystem::path& store);
 
+// One of the `usable` devices that would be given the build in `folder`, which drives only
+// `offered`.
+std::optional<Backend> LostTo(const std::filesystem::path& folder,
+                              const std::vector<Backend>& offered,
+                              const std::vector<Backend>& usable);
+
 // The GPU with memory of its own that has most, or else one that shares it. Nothing means the CPU,
 // which also beats a GPU that is only software.
 std::optional<Backend> BestGpu(std::vector<Backend> backends);

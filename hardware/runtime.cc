@@ -14,17 +14,6 @@
 namespace drover {
 namespace {
 
-bool HasBackend(const std::filesystem::path& folder, std::string_view device) {
-  const std::string kind = absl::StrReplaceAll(
-      absl::AsciiStrToLower(device.substr(0, device.find_first_of("0123456789"))),
-      {{"rocm", "hip"}, {"htp", "hexagon"}, {"gpuopencl", "opencl"}});
-  const auto has = [&](const char* ending) {
-    std::error_code error;
-    return std::filesystem::exists(folder / absl::StrCat("libggml-", kind, ending), error);
-  };
-  return kind == "cpu" || has(".so") || has(".so.0");
-}
-
 std::string ForShell(const std::string& word) {
   const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("/._-", c); };
   if (std::ranges::all_of(word, plain)) return word;
@@ -47,7 +36,8 @@ std::string RuntimeOutOfReach(const std::filesystem::path& store) {
       return errno == EACCES ? absl::StrCat("this user cannot look into ", store.string()) : "";
     if (info.st_uid != 0 && info.st_uid != geteuid())
       return absl::StrCat("the runtime in ", store.string(),
-                          " is another user's, and is not loaded");
+                          " is another user's, and is not loaded; run as that user, or give the "
+                          "store to this one with chown -R");
   }
   return "";
 }
@@ -62,6 +52,17 @@ std::vector<std::filesystem::path> Runtimes(const std::filesystem::path& store) 
     return !std::filesystem::is_directory(folder, error);
   });
   return folders;
+}
+
+bool HasBackend(const std::filesystem::path& folder, std::string_view device) {
+  const std::string kind = absl::StrReplaceAll(
+      absl::AsciiStrToLower(device.substr(0, device.find_first_of("0123456789"))),
+      {{"rocm", "hip"}, {"htp", "hexagon"}, {"gpuopencl", "opencl"}});
+  const auto has = [&](const char* ending) {
+    std::error_code error;
+    return std::filesystem::exists(folder / absl::StrCat("libggml-", kind, ending), error);
+  };
+  return kind == "cpu" || has(".so") || has(".so.0");
 }
 
 std::filesystem::path FindRuntime(const std::filesystem::path& store, std::string_view backend) {

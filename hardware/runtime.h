@@ -19,7 +19,9 @@ inline constexpr const char* kRuntimeStamp = ".sha256";
 
 // The store's, and then one that came with the programs, as far as they are there and may be used.
 std::vector<std::filesystem::path> Runtimes(const std::filesystem::path& store);
-// The first of them that has the backend of a device such as "CPU" or "Vulkan0", or "".
+// Whether a build has a library for a device such as "CPU" or "Vulkan0". That may yet fail to load.
+bool HasBackend(const std::filesystem::path& folder, std::string_view device);
+// The first of them that has one, or "".
 std::filesystem::path FindRuntime(const std::filesystem::path& store, std::string_view backend);
 // Why the store's is not among them although it may be there, or "". Whoever owns its folders could
 // run code as us, so that must be root or this user.

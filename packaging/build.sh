@@ -63,10 +63,13 @@ patchelf --set-rpath "\$ORIGIN/../lib/drover" "$tree"/bin/*
 patchelf --set-rpath "\$ORIGIN" "$private"/*
 copy_licences
 
+runtime_needs=
 if [[ $# -gt 0 ]]; then
   "${run[@]}" "$tree/bin/drover" runtime install --store "$private" "$@" >/dev/null
   rm "$private/format"
   find "$private/runtime" -mindepth 2 -maxdepth 2 ! -name '*.so*' ! -name 'LICENSE*' ! -name .sha256 -exec rm -r {} +
+  runtime_needs=", libgomp1"
+  if compgen -G "$private/runtime/*/libggml-vulkan.so*" >/dev/null; then runtime_needs+=", libvulkan1"; fi
 fi
 
 version=$("${run[@]}" "$tree/bin/droverd" --version | cut -d ' ' -f 2)
@@ -96,7 +99,7 @@ Maintainer: The Drover project
 Section: net
 Priority: optional
 Installed-Size: $(du -sk "$tree" | cut -f 1)
-Depends: libc6 (>= ${glibc#GLIBC_}), passwd$([[ $# -eq 0 ]] || echo ", libgomp1")
+Depends: libc6 (>= ${glibc#GLIBC_}), passwd$runtime_needs
 Recommends: ca-certificates, libgomp1
 Description: language model server for unattended boxes
  Serves language models over gRPC and OpenAI's HTTP API, through supervised

@@ -45,6 +45,14 @@ absl::StatusOr<std::vector<Backend>> TryRuntime(const std::filesystem::path& wor
       return Failure(Reason::kInvalidArgument, "the build needs ", missing,
                      ", which this CPU lacks");
   }
+  const std::vector<Backend> own =
+      ListBackends(worker_program, "").value_or(std::vector<Backend>());
+  if (const std::optional<Backend> lost = LostTo(folder, *backends, own)) {
+    return Failure(Reason::kInvalidArgument, "the build's backend cannot drive ", lost->name, " (",
+                   lost->description,
+                   "), which works now; install what it needs, such as libvulkan1, or take a build "
+                   "for CPUs only (--cpu)");
+  }
   return backends;
 }
 
@@ -84,7 +92,12 @@ absl::StatusOr<std::vector<Backend>> InstallRuntime(const RuntimeOrder& order,
   if (!order.sha256.empty() && !absl::EqualsIgnoreCase(sum, order.sha256))
     return Failure(Reason::kInvalidArgument, "the archive's SHA-256 is ", sum, ", not ",
                    order.sha256);
-  ASSIGN_OR_RETURN(const std::filesystem::path folder, UnpackArchive(archive, staging / "files"));
+  ASSIGN_OR_RETURN(const std::filesystem::path found, UnpackArchive(archive, staging / "files"));
+  // It is tried as it will be kept: without the rest of the archive, to which its links may lead.
+  const std::filesystem::path folder = staging / "kept";
+  if (rename(found.c_str(), folder.c_str()) != 0)
+    return DiskError("make the folder", folder, errno);
+  Discard(staging / "files");
   ASSIGN_OR_RETURN(std::vector<Backend> backends, TryRuntime(order.worker_program, folder));
   Discard(folder / kRuntimeStamp);
   if (!(std::ofstream(folder / kRuntimeStamp) << sum << '\n' << std::flush))

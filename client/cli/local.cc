@@ -4,12 +4,15 @@
 #include <unistd.h>
 #include <cstring>
 #include <iostream>
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/output.h"
 #include "client/cli/runtime.h"
+#include "config/toml_file.h"
 #include "hardware/backends.h"
+#include "hardware/instructions.h"
 #include "hardware/npus.h"
 #include "hardware/runtime.h"
 #include "process/proc.h"
@@ -30,6 +33,7 @@ struct Survey {
   std::string build;  // What llama.cpp is, and could be.
   std::string problems;
   std::string config;
+  bool bad_build = false;  // Of a device that the config file has.
 };
 
 void AddBackends(const std::filesystem::path& store, Survey& survey) {
@@ -65,6 +69,34 @@ void AddBackends(const std::filesystem::path& store, Survey& survey) {
                           backend.description,
                           backend.kind == "cpu" ? "cpu0" : absl::StrCat("gpu", gpus++),
                           backend.name);
+  }
+}
+
+// The builds that the config's devices name for themselves.
+void AddOwnBuilds(const Settings& settings, Survey& survey) {
+  for (const DeviceSettings& device : settings.devices) {
+    if (device.engine != "llama" || device.llama_dir.empty()) continue;
+    const std::string subject = absl::StrCat("The llama_dir of ", device.name);
+    const absl::StatusOr<std::vector<Backend>> backends =
+        ListBackends(BesideThisProgram("drover-worker"), device.llama_dir);
+    if (!backends.ok()) {
+      absl::StrAppend(&survey.problems, subject, " does not load: ", backends.status().message(),
+                      "\n");
+      continue;
+    }
+    const std::string wanted = device.backend.empty() ? "CPU" : device.backend;
+    const auto found = std::ranges::find_if(*backends, [&](const Backend& backend) {
+      return absl::EqualsIgnoreCase(backend.name, wanted);
+    });
+    if (found == backends->end()) {
+      absl::StrAppend(&survey.problems, subject, " cannot drive ", Quoted(wanted), "\n");
+      continue;
+    }
+    const std::string unused = UnusedInstructionSets(found->instruction_sets, CpuInstructionSets());
+    absl::StrAppend(&survey.build, subject, " takes its place there, and drives ", found->name,
+                    found->instruction_sets.empty() ? "" : " with: ",
+                    absl::StrJoin(found->instruction_sets, " "),
+                    unused.empty() ? "" : ", but not " + unused, "\n");
   }
 }
 
@@ -107,6 +139,10 @@ StoreFlags StoreAmong(const std::vector<std::string>& flags) {
 Survey SurveyMachine(const StoreFlags& where) {
   Survey survey;
   AddBackends(FindStore(where).value_or(""), survey);
+  const size_t before = survey.problems.size();
+  if (!where.config.empty())
+    AddOwnBuilds(ReadConfigFile(where.config).value_or(Settings()), survey);
+  survey.bad_build = survey.problems.size() > before;
   AddNpus(survey);
   std::cout << Table(survey.rows) << survey.problems << survey.build;
   return survey;
@@ -126,9 +162,10 @@ ExitCode Doctor(const std::vector<std::string>& flags) {
     return kOk;
   }
   const StoreFlags where = StoreAmong(flags);
-  const bool sound = SurveyMachine(where).problems.empty();
+  const Survey survey = SurveyMachine(where);
+  if (survey.bad_build) return kFailed;
   const bool only_store = !where.store.empty() && flags.size() == (flags[0] == "--store" ? 2U : 1U);
-  if (flags.empty() || only_store) return sound ? kOk : kFailed;
+  if (flags.empty() || only_store) return survey.problems.empty() ? kOk : kFailed;
   std::cout << '\n' << std::flush;
   const std::string worker = BesideThisProgram("drover-worker");
   std::vector<const char*> argv = {worker.c_str(), "doctor"};

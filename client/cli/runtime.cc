@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <pwd.h>
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "config/toml_file.h"
@@ -44,6 +46,15 @@ absl::Status BecomeOwnerOf(const std::filesystem::path& store) {
       user != nullptr ? initgroups(user->pw_name, info.st_gid) : setgroups(0, nullptr);
   if (grouped == 0 && setgid(info.st_gid) == 0 && setuid(info.st_uid) == 0) return absl::OkStatus();
   return absl::ErrnoToStatus(errno, "cannot act as the owner of " + store.string());
+}
+
+// A script's unset variable must not pass for a flag that was left out.
+std::string NotEmpty(const std::string& value) { return value.empty() ? "it is empty" : ""; }
+
+std::string IsSha256(const std::string& value) {
+  return value.size() == 64 && std::ranges::all_of(value, absl::ascii_isxdigit)
+             ? ""
+             : absl::StrCat(Quoted(value), " is not 64 hexadecimal digits");
 }
 
 void PrintBackends(const std::vector<Backend>& backends) {
@@ -121,16 +132,21 @@ void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)
         return status.ok() ? kOk : kFailed;
       };
     });
-    command->add_option("--store", flags->where.store, "The daemon's store")->type_name("DIR");
+    command->add_option("--store", flags->where.store, "The daemon's store")
+        ->type_name("DIR")
+        ->check(NotEmpty);
     command->add_option("--config", flags->where.config, "Its config file, if that names the store")
-        ->type_name("FILE");
+        ->type_name("FILE")
+        ->check(NotEmpty);
     return command;
   };
   runtime.require_subcommand(1);
   CLI::App* install =
       add("install", "Put a build of llama.cpp in the store: by default its makers'", InstallIn);
-  CLI::Option* archive = install->add_option(
-      "archive", flags->archive, "A tar file or its URL, with a build of " + RuntimeName());
+  CLI::Option* archive = install
+                             ->add_option("archive", flags->archive,
+                                          "A tar file or its URL, with a build of " + RuntimeName())
+                             ->check(NotEmpty);
   CLI::Option* cpu =
       install->add_flag("--cpu", flags->cpu, "The makers' build for CPUs")->excludes(archive);
   install
@@ -139,7 +155,8 @@ void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)
       ->excludes(archive)
       ->excludes(cpu);
   install->add_option("--sha256", flags->sha256, "Refuse an archive with another checksum")
-      ->type_name("HEX");
+      ->type_name("HEX")
+      ->check(IsSha256);
   add("remove", "Go back to the build that Drover came with", RemoveFrom);
 }
 

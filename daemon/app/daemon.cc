@@ -36,9 +36,10 @@ std::string ClientCommand(const std::string& address) {
 class Daemon {
  public:
   Daemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again,
-         const std::filesystem::path& worker_program)
+         const std::filesystem::path& worker_program, DeviceChooser chooser)
       : settings_(std::move(setup.settings)),
         read_again_(std::move(read_again)),
+        chooser_(std::move(chooser)),
         loop_(settings_.supervision, worker_program),
         pool_(settings_, loop_,
               {[this](const v1::Event& event) { events_.Add(event); }, [this] { OnChange(); }}),
@@ -110,8 +111,7 @@ class Daemon {
     ASSIGN_OR_RETURN(Setup next, read_again_());
     ASSIGN_OR_RETURN(const std::vector<std::string> kept,
                      KeepWhatNeedsRestart(settings_, next.settings));
-    if (next.settings.best_device && settings_.best_device)
-      UseBestDevice(next.settings, settings_.devices[0].name, settings_.devices[0].backend);
+    chooser_.Choose(next.settings);
     NoteRuntimes(next.settings);
     bool stopping = false;
     loop_.Call([&] {
@@ -216,6 +216,7 @@ class Daemon {
 
   const Settings settings_;  // Those that it started with.
   const std::function<absl::StatusOr<Setup>()> read_again_;
+  DeviceChooser chooser_;
   std::mutex reloading_;
   Signals signals_;
   SystemdNotifier systemd_;
@@ -248,9 +249,10 @@ ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_agai
   const std::filesystem::path worker = settings.worker_program.empty()
                                            ? BesideThisProgram("drover-worker")
                                            : settings.worker_program;
-  if (settings.best_device) ChooseDevice(settings, worker);
+  DeviceChooser chooser(worker);
+  chooser.Choose(settings);
   NoteRuntimes(settings);
-  return Daemon(std::move(setup), std::move(read_again), worker).Run();
+  return Daemon(std::move(setup), std::move(read_again), worker, std::move(chooser)).Run();
 }
 
 }  // namespace drover

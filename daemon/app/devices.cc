@@ -9,15 +9,33 @@
 
 namespace drover {
 
-void ChooseDevice(Settings& settings, const std::filesystem::path& worker) {
-  const absl::StatusOr<std::vector<Backend>> backends = ListUsableBackends(worker, settings.store);
+namespace {
+
+std::string IdentityOf(const std::filesystem::path& runtime) {
+  return runtime.string() + ReadSmallFile(runtime / kRuntimeStamp);
+}
+
+// The name of its backend, or "" for the CPU.
+std::string FindBestGpu(const std::filesystem::path& worker, const std::filesystem::path& store) {
+  const absl::StatusOr<std::vector<Backend>> backends = ListUsableBackends(worker, store);
   if (!backends.ok()) spdlog::error("{}", backends.status().message());
   const std::optional<Backend> gpu = BestGpu(backends.value_or(std::vector<Backend>()));
-  if (gpu) UseBestDevice(settings, "gpu0", gpu->name);
   spdlog::info("no device is configured; the best that llama.cpp can drive is {}",
                gpu ? absl::StrCat(gpu->name, " (", gpu->description, ")") : "the CPU");
   for (const Npu& npu : FindNpus())
     spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
+  return gpu ? gpu->name : "";
+}
+
+}  // namespace
+
+void DeviceChooser::Choose(Settings& settings) {
+  if (!settings.best_device) return;
+  std::string runtimes;
+  for (const std::filesystem::path& folder : Runtimes(settings.store))
+    runtimes += IdentityOf(folder);
+  if (std::exchange(runtimes_, runtimes) != runtimes) gpu_ = FindBestGpu(worker_, settings.store);
+  if (!gpu_.empty()) UseBestDevice(settings, "gpu0", gpu_);
 }
 
 void NoteRuntimes(Settings& settings) {
@@ -28,7 +46,7 @@ void NoteRuntimes(Settings& settings) {
     device.store = settings.store;
     const std::filesystem::path folder = FindRuntime(settings.store, device.backend);
     if (folder.empty()) continue;
-    device.runtime = folder.string() + ReadSmallFile(folder / kRuntimeStamp);
+    device.runtime = IdentityOf(folder);
     spdlog::info("{}: runs on the llama.cpp in {}", device.name, Printable(folder.string()));
   }
 }

@@ -2,14 +2,26 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "config/settings.h"
 #include "drover/v1/admin.pb.h"
 
 namespace drover {
 
-// Needs `best_device`.
-void ChooseDevice(Settings& settings, const std::filesystem::path& worker);
+// Puts the best device in settings that have `best_device`. It keeps its choice for as long as the
+// runtimes are the same, so that a reload does not move a model for a driver's passing fault.
+class DeviceChooser {
+ public:
+  explicit DeviceChooser(std::filesystem::path worker) : worker_(std::move(worker)) {}
+
+  void Choose(Settings& settings);
+
+ private:
+  std::filesystem::path worker_;
+  std::optional<std::string> runtimes_;  // Those that it chose with.
+  std::string gpu_;
+};
 
 // Notes each device's runtime, so that a reload replaces its worker if that has changed.
 void NoteRuntimes(Settings& settings);

@@ -1,6 +1,7 @@
 #include "hardware/runtime.h"
 
 #include "absl/strings/str_replace.h"
+#include "hardware/backends.h"
 #include "hardware/instructions.h"
 #include "tests/e2e/fixtures.h"
 #include "tests/support/fake_hub.h"
@@ -90,6 +91,12 @@ TEST_F(Installing, ABadArchiveIsRefusedWithItsCauseAndTheOldRuntimeStays) {
   dir.Write(base, absl::StrReplaceAll(ReadFile(dir / base), {{"0.12.0", "0.11.1"}}));
   dir.Write(Build("broken") + "/libllama.so.0.0.9222", "not a library");
   dir.Write("sources/README.md", "");
+  std::filesystem::create_directories(dir / "linked/lib");
+  std::filesystem::copy(LLAMA_LIB_DIR "/libggml.so.0", dir / "linked/libggml.so.0.12.0");
+  for (const char* name : {"libggml-cpu.so.0", "libggml-blas.so.0", "libggml-vulkan.so.0"})
+    std::filesystem::create_symlink(absl::StrCat(LLAMA_LIB_DIR "/", name),
+                                    dir / "linked/lib/" + name);
+  std::filesystem::create_symlink("../libggml.so.0.12.0", dir / "linked/lib/libggml.so.0");
   for (const auto& [archive, cause] : std::vector<std::pair<std::string, std::string>>{
            {Pack(Build("llama-b9000", "9000")), "has llama.cpp b9000, but Drover needs b9222"},
            {Pack(Build("renamed", "9300")),
@@ -97,12 +104,17 @@ TEST_F(Installing, ABadArchiveIsRefusedWithItsCauseAndTheOldRuntimeStays) {
            {Pack("old-ggml"), "ggml 0.11.1, but Drover needs llama.cpp b9222 with ggml 0.12.0"},
            {Pack("broken"), "does not load"},
            {Pack("sources"), "has no libggml.so.0"},
+           {Pack("linked"), "has no libggml.so.0"},
            {dir.Write("cut.tar.gz", ReadFile(good).substr(0, 100'000)), "must be a whole .tar.gz"},
            {dir / "absent.tar.gz", "cannot read"}}) {
     EXPECT_THAT(Drover({"runtime", "install", archive}),
                 testing::AllOf(HasSubstr("exit 1"), HasSubstr(cause)));
   }
-  EXPECT_THAT(Drover({"runtime", "install", good, "--sha256", "00"}), HasSubstr("SHA-256 is "));
+  EXPECT_THAT(Drover({"runtime", "install", good, "--sha256", std::string(64, 'A')}),
+              HasSubstr("SHA-256 is "));
+  for (const char* sum : {"", "00"})
+    EXPECT_THAT(Drover({"runtime", "install", good, "--sha256", sum}),
+                testing::ContainsRegex("exit 2: .*not 64 hexadecimal"));
   EXPECT_FALSE(std::filesystem::exists(dir / "store/runtime/.partial"));
   Serve(Says({"one"}));
   EXPECT_TRUE(RunsOnTheStores());
@@ -117,6 +129,22 @@ TEST_F(Installing, ADeviceIsNotGivenOneThatLacksItsBackend) {
   dir.Write(home + "/libggml-vulkan.so", "");
   EXPECT_EQ(FindRuntime(dir / "store", "Vulkan0"), dir / home);
   EXPECT_EQ(FindRuntime(dir / "store", "CUDA0"), "");
+  const std::vector<Backend> usable = {{"CUDA0"}, {"Vulkan0"}, {"CPU"}};
+  EXPECT_EQ(LostTo(dir / home, {{"CPU"}}, usable).value_or(Backend()).name, "Vulkan0");
+  EXPECT_FALSE(LostTo(dir / home, {{"CPU"}, {"Vulkan0"}}, usable));
+}
+
+TEST_F(Installing, TheDoctorTriesADevicesOwnBuild) {
+  const auto doctor = [&](const std::string& folder) {
+    return Drover({"doctor", "--config",
+                   dir.Write("drover.toml",
+                             absl::StrCat("[[device]]\nname = 'mine'\nllama_dir = '", dir / folder,
+                                          "'\n[[model]]\nsource = 'm.gguf'\n"))});
+  };
+  EXPECT_THAT(doctor(Build("good")),
+              testing::ContainsRegex("exit 0: .*llama_dir of mine .* drives CPU"));
+  EXPECT_THAT(doctor(Build("other", "9300")),
+              testing::ContainsRegex("exit 1: .*llama_dir of mine does not load: .*b9300"));
 }
 
 TEST_F(Installing, RootDoesNotLoadWhatAnotherUserCouldHavePutThere) {
