@@ -9,12 +9,13 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr StepCost kSomeCpu{.base = 1.4, .each = 0.22};
+constexpr StepCost kSomeCpu{.base = 1.4, .each = 0.22, .attending = 0.0006};
 
-std::vector<size_t> KeptOf(const std::vector<double>& chances) {
+std::vector<size_t> KeptOf(const std::vector<double>& chances, size_t depth = 0) {
   std::vector<Draft> drafts(chances.size());
   for (size_t i = 0; i < chances.size(); ++i) {
     for (int id = 0; id < 15; ++id) drafts[i].Add(id, chances[i]);
+    drafts[i].depth = depth;
   }
   CutDrafts(drafts, kSomeCpu);
   std::vector<size_t> kept(drafts.size());
@@ -29,6 +30,11 @@ TEST(Drafts, AreAsLongAsPays) {
   EXPECT_THAT(KeptOf({0.98, 0.05}), ElementsAre(12, 0));
   EXPECT_THAT(KeptOf({0.98, 0.97, 0.98, 0.97}), testing::Each(3));
   EXPECT_THAT(KeptOf(std::vector<double>(16, 0.98)), testing::Each(0));
+}
+
+TEST(Drafts, MustBeSurerAfterALongPrompt) {
+  EXPECT_THAT(KeptOf({0.85}, 4000), ElementsAre(0));
+  EXPECT_THAT(KeptOf({0.99}, 4000), ElementsAre(testing::Ge(7)));
 }
 
 TEST(Echoes, GoOnWithThePromptOrWithACycle) {

@@ -52,6 +52,15 @@ TEST_F(RealAttention, ALongPromptDoesNotStallARunningReply) {
   EXPECT_THAT(model.replies[2], testing::IsEmpty());
 }
 
+TEST_F(RealAttention, ALongPromptIsNotReadInTheCrumbsOfAChunk) {
+  Must(model->Start(1, Generation(0, 230, 1)));
+  Must(model->Start(2, Generation(0, 600, 2)));
+  std::vector<wire::Report> reports;
+  Must(model->Step(/*hurry=*/false, reports));
+  ASSERT_EQ(reports.size(), 1);
+  EXPECT_EQ(reports[0].progress().read(), 229);
+}
+
 TEST_F(RealAttention, ShortPromptsCannotStarveALongOne) {
   Must(model->Start(1, Generation(0, 600, 1)));
   for (int id = 2; id < 10; ++id) {

@@ -31,11 +31,13 @@ double CostOfStep(std::vector<size_t> tokens, const StepCost& cost) {
 double RateOf(const std::vector<size_t>& tokens, std::span<const Draft> drafts,
               const StepCost& cost) {
   double expected = 0;
+  double time = CostOfStep(tokens, cost);
   for (size_t i = 0; i < drafts.size(); ++i) {
     const std::span chances = std::span(drafts[i].chances).first(tokens[i] - 1);
     expected += std::accumulate(chances.begin(), chances.end(), 1.0);
+    time += cost.attending * static_cast<double>(tokens[i] * drafts[i].depth);
   }
-  return expected / CostOfStep(tokens, cost);
+  return expected / time;
 }
 
 }  // namespace

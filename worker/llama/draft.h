@@ -27,6 +27,7 @@ struct Draft {
 
   std::vector<int32_t> ids;
   std::vector<double> chances;  // That each is right, and all before it too.
+  size_t depth = 0;             // The tokens that come before it.
 };
 
 // How often a kind of guess has been right of late, in one reply.
@@ -41,7 +42,7 @@ class HitRate {
   double rate_;
 };
 
-// The time of a pass with several tokens, where that of a single token is 1.
+// The time of a pass with several tokens, where that of a single token at the start is 1.
 struct StepCost {
   // Kernels work on four tokens at a time.
   double Of(size_t tokens) const {
@@ -50,6 +51,7 @@ struct StepCost {
 
   double base = 0;
   double each = 1;
+  double attending = 0;  // What each token adds for each before it. No batch makes that cheaper.
 };
 
 // Given a draft, perhaps empty, for each reply in a step, in the order of their slots, cuts them to

@@ -30,15 +30,25 @@ using wire::kDefaultContext;
 constexpr int kCellsRounding = 256;
 
 // Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious
-// guess.
-constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22};
-constexpr StepCost kPlainCpuStep{.base = 1, .each = 0.5};
+// guess. `attending` is for as many multiplications as the model has weights.
+constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22, .attending = 2.4};
+constexpr StepCost kPlainCpuStep{.base = 1, .each = 0.5, .attending = 11};
 constexpr StepCost kGpuStep{.base = 1.2, .each = 0.15};
 
 bool HasWideVectors() {
   return std::ranges::any_of(BuiltInstructionSets(), [](const std::string& name) {
     return name == "AVX2" || name == "DOTPROD";
   });
+}
+
+StepCost CostOf(const llama_model* model, bool on_cpu) {
+  StepCost cost = !on_cpu ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
+  // No step is quicker than one over this many weights.
+  const uint64_t weights = std::max<uint64_t>(llama_model_n_params(model), 2'000'000);
+  // Each layer multiplies by a key and by a value.
+  cost.attending *=
+      2.0 * llama_model_n_layer(model) * llama_model_n_embd(model) / static_cast<double>(weights);
+  return cost;
 }
 
 // Whether a large block from malloc gets them.
@@ -172,8 +182,7 @@ class LlamaEngine final : public Engine {
           call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
     LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes()};
-    if (call.draft())
-      tuning.draft_cost = !OnCpu() ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
+    if (call.draft()) tuning.draft_cost = CostOf(parts.model.get(), OnCpu());
     return std::make_unique<LlamaModel>(std::move(parts), tuning);
   }
 

@@ -10,10 +10,10 @@ namespace {
 
 constexpr int64_t kMaxChunk = 256;
 // How long a chunk may hold up running replies, times as much as waiting prompts outnumber them;
-// and the least that is worth reading even so, since a smaller batch takes much longer for each
-// token.
+// and the least that is worth reading even so. On a CPU, attention for fewer than 64 tokens of one
+// slot takes two to ten times as long for each, and the last two chunks are halved.
 constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
-constexpr int64_t kMinHurriedChunk = 32;
+constexpr int64_t kMinHurriedChunk = 128;
 // A request waits a step for another to read their common start, if that spares so many tokens.
 constexpr size_t kWorthAStep = 8;
 
@@ -84,7 +84,8 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   short_first_ = !short_first_;
   std::ranges::stable_partition(
       reading, [&](const Call* call) { return short_first_ && Unread(*call) <= kMaxChunk; });
-  size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
+  const size_t chunk = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
+  size_t room = chunk;
   for (Call* call : reading) {
     if (room == 0) break;
     if (std::ranges::any_of(shares, [&](Share& share) { return Follow(share, *call); }) ||
@@ -92,6 +93,8 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
       continue;
     // The last token has a step of its own, as it has when the rest is cached: the same logits.
     const size_t rest = Unread(*call) - 1;
+    // What others have left may be too little to be worth reading.
+    if (rest > room && room < std::min<size_t>(chunk, kMinHurriedChunk)) continue;
     // The last two chunks are alike, since a small one would be slow for its size.
     shares.push_back({call, rest <= room ? rest : std::min(room, (rest + 1) / 2)});
     room -= shares.back().tokens;
@@ -112,9 +115,11 @@ void LlamaModel::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
     const size_t left = call.plan.max_tokens() - written - 1;
     const size_t most = std::min(room - shares.size(), left);
     // The first token is not kept waiting.
-    if (written == 0 || most == 0) continue;
-    drafts[i] = std::max(call.guide->Guess(most, left), call.echo.Guess(call.ids, most),
-                         [](const Draft& a, const Draft& b) { return a.Worth() < b.Worth(); });
+    if (written > 0 && most > 0) {
+      drafts[i] = std::max(call.guide->Guess(most, left), call.echo.Guess(call.ids, most),
+                           [](const Draft& a, const Draft& b) { return a.Worth() < b.Worth(); });
+    }
+    drafts[i].depth = call.ids.size();
   }
   CutDrafts(drafts, cost);
   for (size_t i = 0; i < shares.size(); ++i) shares[i].draft = std::move(drafts[i].ids);
