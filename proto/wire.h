@@ -22,6 +22,8 @@ inline constexpr int kChannelFd = 3;
 
 // The most tokens that a slot has, unless the settings say.
 inline constexpr int kDefaultContext = 4096;
+// The cells that libllama gives a slot for so many tokens.
+constexpr uint64_t CellsFor(uint64_t context) { return (context + 255) / 256 * 256; }
 
 // An engine without ids gives these in their place: for a piece of text, for the end of the turn,
 // and for an end that a limit caused.

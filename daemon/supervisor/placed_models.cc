@@ -27,7 +27,7 @@ uint64_t PlacedModel::Bytes() const {
   const uint64_t context = settings.context > 0
                                ? settings.context
                                : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
-  return file.weight_bytes + file.token_bytes * context * settings.slots +
+  return file.weight_bytes + file.token_bytes * wire::CellsFor(context) * settings.slots +
          (on_cpu ? settings.parked_memory.value_or(0) : 0);
 }
 

@@ -122,12 +122,14 @@ class FaultyModel final : public EngineModel {
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
         return absl::OkStatus();
       }
-      if (call.tokens == kFaultAt) Strike(id, call.prompt);
+      if (call.tokens == kFaultAt || call.leapt) Strike(id, call.prompt);
     }
     if (++steps_ == kFaultAt && std::filesystem::remove(FaultFile("crash-at-step"))) Crash();
     RETURN_IF_ERROR(real_->Step(hurry, reports));
     for (const wire::Report& report : reports) {
-      calls_[report.id()].tokens += report.progress().tokens_size();
+      Call& call = calls_[report.id()];
+      const int before = std::exchange(call.tokens, call.tokens + report.progress().tokens_size());
+      call.leapt = before < kFaultAt && call.tokens > kFaultAt;
       if (report.last()) calls_.erase(last_ended_ = report.id());
     }
     return absl::OkStatus();
@@ -137,6 +139,7 @@ class FaultyModel final : public EngineModel {
   struct Call {
     std::string prompt;
     int tokens = 0;
+    bool leapt = false;  // A draft has just taken it past kFaultAt.
   };
 
   void Strike(uint64_t id, const std::string& prompt) {

@@ -67,6 +67,19 @@ TEST_F(Parked, AChatThatKeepsDroppingItsEndPushesNoOtherOut) {
   EXPECT_EQ(tight.cached[7], 39);
 }
 
+TEST_F(Parked, AFollowerKeepsWhatItsLeaderReadWhenAnotherTakesThatSlot) {
+  Loaded two(path, 2);
+  Must(two->Start(1, Generation(900, 10, 1)));
+  Must(two->Start(2, Generation(900, 10, 2)));
+  two.Step();
+  two.Step();
+  two->Cancel(1);
+  Must(two->Start(3, Generation(0, 10, 3)));
+  two.Finish();
+  EXPECT_EQ(two.cached[2], 512);
+  EXPECT_EQ(two.replies[2], Cold(Generation(900, 10, 2)));
+}
+
 class ParkedAs : public RealAttention, public testing::WithParamInterface<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Each, ParkedAs, testing::Values("llama", "gemma3", "lfm2"),
                          [](const auto& kind) { return kind.param; });
@@ -79,6 +92,19 @@ TEST_P(ParkedAs, AConversationGoesOnAfterOthersHadItsSlot) {
   next.add_prompt(kTurnEnd);
   Run(6, next);
   EXPECT_EQ(model.cached[6], 111);
+}
+
+TEST_P(ParkedAs, AProbeWipesNoConversationThoughNoneMayBeParked) {
+  Loaded one(TestModel{.architecture = GetParam()}.Write(dir / "one.gguf"), 1, 0);
+  wire::Generate talk = Generation(0, 100, 1);
+  Must(one->Start(1, talk));
+  one.Finish();
+  Must(one->Probe());
+  talk.mutable_prompt()->Add(one.replies[1].begin(), one.replies[1].end());
+  talk.add_prompt(kTurnEnd);
+  Must(one->Start(2, talk));
+  one.Finish();
+  EXPECT_EQ(one.cached[2], 111);
 }
 
 TEST_P(ParkedAs, NoMixOfTurnsProbesAndCancelsChangesAReply) {

@@ -26,9 +26,6 @@ namespace {
 
 using wire::kDefaultContext;
 
-// libllama gives a slot a multiple of this many cells.
-constexpr int kCellsRounding = 256;
-
 // Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious
 // guess. `attending` is for as many multiplications as the model has weights.
 constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22, .attending = 2.4};
@@ -174,7 +171,7 @@ class LlamaEngine final : public Engine {
     // Each slot has cells of its own. In a common cache, attention would pass over the others' too.
     params.kv_unified = false;
     params.n_seq_max = parts.slots;
-    params.n_ctx = parts.slots * GGML_PAD(parts.context_size, kCellsRounding);
+    params.n_ctx = parts.slots * wire::CellsFor(parts.context_size);
     params.n_batch = params.n_ubatch = LlamaModel::kMaxBatch;
     RETURN_IF_ERROR(MakeContext(params, parts));
     if (llama_get_memory(parts.context.get()) == nullptr) {

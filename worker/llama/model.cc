@@ -131,7 +131,7 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
       batch_.Add(call.slot, call.ids.size() + i, {&share.draft[i], 1}, /*want_logits=*/true);
     reads_prompt = reads_prompt || Unread(call) > 1;
   }
-  RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt));
+  RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
   cache_.Settle();
 
   std::vector<uint64_t> ended;

@@ -63,6 +63,9 @@ void LlamaModel::CloseGap() {
 
 // The shares are in the order of their slots.
 std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
+  for (const Call& call : calls_) {
+    if (Unread(call) > 1) cache_.Recall(call.slot, call.ids);
+  }
   // Each looks again at every step: another may have read its prefix by now. It copies that once.
   for (Call& call : calls_) {
     call.waits = std::ranges::any_of(calls_, [&](const Call& other) {

@@ -63,11 +63,24 @@ std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
   slots_[slot].taken = true;
   const size_t shared = Shared(slot, ids);
   const Parking::Copy* copy = BestCopy(ids);
-  if (Size(slot) - shared >= kFewTokens) parking_.Keep(slot, slots_[slot].ids, copy);
-  if (copy != nullptr)
-    slots_[slot].ids = parking_.Restore(*copy, slot) ? copy->ids : std::vector<llama_token>();
+  if (Size(slot) - shared >= kFewTokens) {
+    parking_.Keep(slot, slots_[slot].ids, copy);
+    just_parked_ = true;
+  }
+  if (copy != nullptr) Unpark(*copy, slot);
   Truncate(slot, Shared(slot, ids));
   return slot;
+}
+
+void SlotCache::Recall(int slot, std::span<const llama_token> ids) {
+  if (const Parking::Copy* copy = just_parked_ ? BestCopy(ids) : nullptr) {
+    Unpark(*copy, slot);
+    Truncate(slot, Shared(slot, ids));
+  }
+}
+
+void SlotCache::Unpark(const Parking::Copy& copy, int slot) {
+  slots_[slot].ids = parking_.Restore(copy, slot) ? copy.ids : std::vector<llama_token>();
 }
 
 void SlotCache::Free(int slot) {
@@ -110,7 +123,7 @@ bool SlotCache::Copy(int from, int to, size_t spared) {
 }
 
 bool SlotCache::Swap(int taken, int free) {
-  if (!SetAside(free, taken)) return false;
+  if (!SetAside(free, taken, spare_bytes_)) return false;
   Copy(taken, free, kAnyCost);
   Truncate(taken, 0);
   std::swap(slots_[taken].taken, slots_[free].taken);
@@ -124,16 +137,16 @@ int SlotCache::Borrow(size_t tokens) {
   if (Rewinds(slot)) {
     Truncate(slot, std::min(Size(slot), llama_n_ctx_seq(context_) - tokens));
   } else if (!can_rewind_ || Size(slot) + tokens > llama_n_ctx_seq(context_)) {
-    SetAside(slot, slot);
+    SetAside(slot, slot, /*most_bytes=*/UINT64_MAX);
     Truncate(slot, 0);
   }
   return slot;
 }
 
 // Empties `slot`, whose tokens Settle() puts in the slot `later`.
-bool SlotCache::SetAside(int slot, int later) {
+bool SlotCache::SetAside(int slot, int later, uint64_t most_bytes) {
   if (Size(slot) == 0) return true;
-  std::optional<Snapshot> state = Snapshot::Of(context_, slot, spare_bytes_);
+  std::optional<Snapshot> state = Snapshot::Of(context_, slot, most_bytes);
   if (!state) return false;
   aside_ = {later, slots_[slot].ids, *std::move(state)};
   Truncate(slot, 0);
@@ -141,7 +154,7 @@ bool SlotCache::SetAside(int slot, int later) {
 }
 
 void SlotCache::Settle() {
-  copies_wait_ = false;
+  copies_wait_ = just_parked_ = false;
   if (aside_ && aside_->state.Restore(context_, aside_->slot))
     slots_[aside_->slot].ids = std::move(aside_->ids);
   aside_.reset();

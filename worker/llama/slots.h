@@ -22,6 +22,9 @@ class SlotCache {
   // that slot has or is parked.
   std::optional<int> Take(std::span<const llama_token> ids);
   void Free(int slot);
+  // Gives `slot` a start of `ids` that was parked since the last step, when another request took
+  // the slot that had it.
+  void Recall(int slot, std::span<const llama_token> ids);
 
   // These two may leave their copying to the next decode. So until that, and the Settle() after it,
   // nothing else may change a slot.
@@ -31,6 +34,7 @@ class SlotCache {
   void Reuse(int slot, std::span<const llama_token> ids);
   // Lets a taken slot and a free one trade places, if there is memory for that. Once a step.
   bool Swap(int taken, int free);
+  bool copies_wait() const { return copies_wait_; }
   void Settle();
 
   // The slot that is cheapest to decode `tokens` more in, with room made for them. They must then
@@ -65,7 +69,8 @@ class SlotCache {
   const Parking::Copy* BestCopy(std::span<const llama_token> ids) const;
   // False if it is not worth sparing the reading of so many tokens.
   bool Copy(int from, int to, size_t spared);
-  bool SetAside(int slot, int later);
+  void Unpark(const Parking::Copy& copy, int slot);
+  bool SetAside(int slot, int later, uint64_t most_bytes);
   void Truncate(int slot, size_t size);
 
   llama_context* context_;
@@ -77,6 +82,7 @@ class SlotCache {
   uint64_t clock_ = 0;
   std::optional<Aside> aside_;
   bool copies_wait_ = false;  // For the next decode.
+  bool just_parked_ = false;
 };
 
 }  // namespace drover

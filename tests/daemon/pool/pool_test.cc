@@ -91,7 +91,8 @@ TEST(Pool, AConversationGoesBackToTheWorkerThatHasParkedIt) {
 
 TEST(Pool, ALongQueueIsServedInOrderAndHoldsUpNoOtherModel) {
   Settings settings = World::SettingsFor(1);
-  settings.models.emplace_back(ModelSettings(settings.models[0])).name = "other";
+  settings.models.resize(2, settings.models[0]);
+  settings.models[1].name = "other";
   World world(settings);
   std::vector<std::shared_ptr<SimRequest>> queued(200);
   std::ranges::generate(queued, [&, id = 0]() mutable { return world.Send(Job(++id)); });

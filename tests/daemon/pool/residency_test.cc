@@ -45,6 +45,13 @@ TEST(Residency, TheLeastRecentlyUsedIdleModelMakesRoom) {
   EXPECT_EQ(Moves(world), "+a+b-b+c-a-c");
 }
 
+TEST(Residency, ASlotCountsAsTheCellsThatItGets) {
+  PlacedModel model{.file = {.weight_bytes = 7, .token_bytes = 10}};
+  model.settings.slots = 2;
+  model.settings.context = 300;
+  EXPECT_EQ(model.Bytes(), 7 + 10 * 2 * 512);
+}
+
 TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn) {
   std::vector<PlacedModel> models = {{.file = {.weight_bytes = 200}},
                                      {.file = {.weight_bytes = 600}}};
