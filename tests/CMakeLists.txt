@@ -52,7 +52,7 @@ drover_test(vendor
   SOURCES vendor/devices_test.cc vendor/runner_test.cc vendor/scanner_test.cc vendor/server_test.cc
   PRIVATE drover_config drover_hardware drover_runner)
 drover_test(ops SOURCES ops/reload_test.cc ops/runtime_test.cc ops/security_test.cc ops/service_test.cc
-            PRIVATE drover_hardware)
+            PRIVATE drover_devices drover_hardware)
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
 foreach(test store_test e2e_test doors_test vendor_test ops_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
