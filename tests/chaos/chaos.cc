@@ -32,6 +32,9 @@ backoff_max = "20ms"
 quarantine_crashes = 0
 poison_crashes = 20
 )";
+// After this many, every stream must get further. On a slow machine each worker would otherwise be
+// hit before its first token, without end. Two such runs stay under `poison_crashes`.
+constexpr int kStrikesInARun = 8;
 constexpr int kDistinctRequests = 64;
 constexpr int kReplyTokens = 200;
 
@@ -93,13 +96,21 @@ class Chaos {
   }
 
   Footprint Attack(std::span<const int> signals) {
-    std::vector<std::jthread> clients(absl::GetFlag(FLAGS_streams));
-    for (std::jthread& client : clients) {
-      client = std::jthread([this](const std::stop_token& stop) {
-        while (!stop.stop_requested()) AskOnce();
+    std::vector<std::atomic<bool>> advanced(absl::GetFlag(FLAGS_streams));
+    std::vector<std::jthread> clients;
+    clients.reserve(advanced.size());
+    for (std::atomic<bool>& flag : advanced) {
+      clients.emplace_back([this, &flag](const std::stop_token& stop) {
+        while (!stop.stop_requested()) AskOnce(flag);
       });
     }
-    for (const int signal : signals) Strike(signal);
+    for (int strikes = 0; const int signal : signals) {
+      Strike(signal);
+      if (++strikes % kStrikesInARun != 0) continue;
+      WaitUntil("every stream has got further",
+                [&] { return std::ranges::all_of(advanced, std::identity()); });
+      for (std::atomic<bool>& flag : advanced) flag = false;
+    }
     for (std::jthread& client : clients) client.request_stop();
     clients.clear();
 
@@ -116,10 +127,14 @@ class Chaos {
             static_cast<double>(ResidentBytes(pid)) / 1e6};
   }
 
-  void AskOnce() {
+  void AskOnce(std::atomic<bool>& advanced) {
     const int index = next_++ % kDistinctRequests;
+    const auto on_part = [&](const Streamed& so_far) {
+      if (!so_far.parts.back().empty()) advanced = true;
+      return true;
+    };
     const Streamed reply =
-        Stream(daemon_.client(), ChaosRequest(index), nullptr, {.timeout = absl::Minutes(2)});
+        Stream(daemon_.client(), ChaosRequest(index), on_part, {.timeout = absl::Minutes(2)});
     ++replies_;
     resumes_ += reply.finish.resumes();
     if (!reply.status.ok()) {
