@@ -8,6 +8,7 @@ set(DROVER_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(status)

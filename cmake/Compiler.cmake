@@ -1,13 +1,9 @@
-# Language level, warnings, sanitizers and link settings for every target.
+# Language level, warnings and link settings for every target.
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-# NDEBUG changes the layout of types in the prebuilt libraries, so it stays on.
-set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -g1 -DNDEBUG")
-
-set(CMAKE_CXX_FLAGS_FUZZ "-g1 -DNDEBUG")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,13 +23,3 @@ add_compile_definitions(DROVER_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 
 # RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH, which is how `llama_dir` works.
 add_link_options(LINKER:--enable-new-dtags LINKER:--as-needed)
-
-if(DROVER_SANITIZE)
-  add_compile_options(-fsanitize=${DROVER_SANITIZE} -fno-sanitize-recover=all
-                      "SHELL:-include ${CMAKE_CURRENT_LIST_DIR}/prebuilt_abi.h")
-  add_link_options(-fsanitize=${DROVER_SANITIZE})
-endif()
-if(DROVER_SANITIZE MATCHES thread)
-  # TSan cannot follow Asio's fences. It still sees the mutex that orders the handlers.
-  add_compile_definitions(BOOST_ASIO_DISABLE_FENCED_BLOCK)
-endif()
