@@ -13,7 +13,9 @@ for file in etc/drover/drover.toml usr/share/man/man{1/drover.1,8/droverd.8}.gz 
   test -s "$work/deb/$file"
 done
 sed "s|/usr/bin/droverd|$work/deb&|; /^Documentation/d" "$work/deb/lib/systemd/system/drover.service" >"$work/drover.service"
-test -z "$(systemd-analyze verify "$work/drover.service" 2>&1 | tee /dev/stderr | grep drover.service)"
+findings=$(systemd-analyze verify "$work/drover.service" 2>&1) || true
+printf '%s\n' "$findings" >&2
+test -z "$(grep drover.service <<<"$findings")"
 
 mkdir "$work/any place"
 tar --extract --file "$1"/drover-*.tar.xz --directory "$work/any place" --strip-components 1
