@@ -94,10 +94,6 @@ absl::StatusOr<BertShape> ReadBertShape(const std::filesystem::path& folder,
   std::string_view task = architecture;
   shape.distilled = absl::ConsumePrefix(&task, "Distil");
   const bool classifies = task == "BertForSequenceClassification";
-  if (!classifies && task != "BertModel" && task != "BertForMaskedLM" &&
-      task != "BertForPreTraining") {
-    return CannotImport("the architecture " + Quoted(architecture));
-  }
   const auto key = [&](const char* bert, const char* distilled) {
     return shape.distilled ? distilled : bert;
   };

@@ -4,11 +4,26 @@
 
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include "status/failure.h"
 #include "status/macros.h"
 
 namespace drover {
+namespace {
+
+void QuantizeRows(const std::vector<float>& values, const ggml_tensor& shape, int threads,
+                  char* out) {
+  const int64_t rows = shape.ne[1];
+  const int64_t share = (rows + threads - 1) / threads;
+  std::vector<std::jthread> running;
+  for (int64_t first = 0; first < rows; first += share) {
+    running.emplace_back(ggml_quantize_chunk, shape.type, values.data(), out, first * shape.ne[0],
+                         std::min(share, rows - first), shape.ne[0], nullptr);
+  }
+}
+
+}  // namespace
 
 void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::string>& strings) {
   std::vector<const char*> pointers;
@@ -18,7 +33,7 @@ void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::
 }
 
 absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& tensors,
-                       ggml_type type, const std::filesystem::path& path,
+                       ggml_type type, const std::filesystem::path& path, int threads,
                        const ImportProgress& progress) {
   const ggml_context_ptr shapes(
       ggml_init({.mem_size = ggml_tensor_overhead() * (tensors.size() + 1), .no_alloc = true}));
@@ -43,8 +58,7 @@ absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& 
   for (size_t i = 0; file && i < tensors.size(); ++i) {
     ASSIGN_OR_RETURN(const std::vector<float> values, tensors[i].values());
     bytes.assign(GGML_PAD(ggml_nbytes(layout[i]), alignment), 0);
-    ggml_quantize_chunk(layout[i]->type, values.data(), bytes.data(), 0, tensors[i].rows,
-                        tensors[i].columns, nullptr);
+    QuantizeRows(values, *layout[i], threads, bytes.data());
     done += bytes.size();
     if (file.write(bytes.data(), std::ssize(bytes))) progress(done, total);
   }

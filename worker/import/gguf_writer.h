@@ -25,7 +25,7 @@ void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::
 // Adds `tensors` to `metadata` and writes the file. Matrices get `type`, or F16 if their rows do
 // not divide into its blocks; vectors stay F32.
 absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& tensors,
-                       ggml_type type, const std::filesystem::path& path,
+                       ggml_type type, const std::filesystem::path& path, int threads,
                        const ImportProgress& progress);
 
 }  // namespace drover

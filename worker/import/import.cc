@@ -5,18 +5,15 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <future>
 
 #include "absl/strings/str_join.h"
+#include "process/cpus.h"
 #include "status/failure.h"
 #include "status/macros.h"
 #include "text/display.h"
-#include "worker/import/bert_architecture.h"
-#include "worker/import/bert_tokenizer.h"
-#include "worker/import/gguf_writer.h"
-#include "worker/import/json_file.h"
-#include "worker/import/llama_architecture.h"
-#include "worker/import/safetensors.h"
-#include "worker/import/tokenizer.h"
+#include "worker/import/architectures.h"
 #include "worker/llama/library.h"
 
 namespace drover {
@@ -25,8 +22,8 @@ namespace {
 struct ImportType {
   std::string_view name;
   llama_ftype file_type;
-  // What is written first. The mixed types are then made from that by libllama.
-  ggml_type written;
+  ggml_type main_type;  // Of most matrices.
+  // The file is written as F16, and libllama then chooses each tensor's type and converts it.
   bool mixed = true;
 };
 
@@ -35,61 +32,33 @@ constexpr auto kImportTypes = std::to_array<ImportType>({
     {"F16", LLAMA_FTYPE_MOSTLY_F16, GGML_TYPE_F16, false},
     {"BF16", LLAMA_FTYPE_MOSTLY_BF16, GGML_TYPE_BF16, false},
     {"Q8_0", LLAMA_FTYPE_MOSTLY_Q8_0, GGML_TYPE_Q8_0, false},
-    {"Q6_K", LLAMA_FTYPE_MOSTLY_Q6_K, GGML_TYPE_F16},
-    {"Q5_K_M", LLAMA_FTYPE_MOSTLY_Q5_K_M, GGML_TYPE_F16},
-    {"Q5_K_S", LLAMA_FTYPE_MOSTLY_Q5_K_S, GGML_TYPE_F16},
-    {"Q5_1", LLAMA_FTYPE_MOSTLY_Q5_1, GGML_TYPE_F16},
-    {"Q5_0", LLAMA_FTYPE_MOSTLY_Q5_0, GGML_TYPE_F16},
-    {"Q4_K_M", LLAMA_FTYPE_MOSTLY_Q4_K_M, GGML_TYPE_F16},
-    {"Q4_K_S", LLAMA_FTYPE_MOSTLY_Q4_K_S, GGML_TYPE_F16},
-    {"Q4_1", LLAMA_FTYPE_MOSTLY_Q4_1, GGML_TYPE_F16},
-    {"Q4_0", LLAMA_FTYPE_MOSTLY_Q4_0, GGML_TYPE_F16},
-    {"Q3_K_M", LLAMA_FTYPE_MOSTLY_Q3_K_M, GGML_TYPE_F16},
-    {"Q2_K", LLAMA_FTYPE_MOSTLY_Q2_K, GGML_TYPE_F16},
+    {"Q6_K", LLAMA_FTYPE_MOSTLY_Q6_K, GGML_TYPE_Q6_K},
+    {"Q5_K_M", LLAMA_FTYPE_MOSTLY_Q5_K_M, GGML_TYPE_Q5_K},
+    {"Q5_K_S", LLAMA_FTYPE_MOSTLY_Q5_K_S, GGML_TYPE_Q5_K},
+    {"Q5_1", LLAMA_FTYPE_MOSTLY_Q5_1, GGML_TYPE_Q5_1},
+    {"Q5_0", LLAMA_FTYPE_MOSTLY_Q5_0, GGML_TYPE_Q5_0},
+    {"Q4_K_M", LLAMA_FTYPE_MOSTLY_Q4_K_M, GGML_TYPE_Q4_K},
+    {"Q4_K_S", LLAMA_FTYPE_MOSTLY_Q4_K_S, GGML_TYPE_Q4_K},
+    {"Q4_1", LLAMA_FTYPE_MOSTLY_Q4_1, GGML_TYPE_Q4_1},
+    {"Q4_0", LLAMA_FTYPE_MOSTLY_Q4_0, GGML_TYPE_Q4_0},
+    {"Q3_K_M", LLAMA_FTYPE_MOSTLY_Q3_K_M, GGML_TYPE_Q3_K},
+    {"Q2_K", LLAMA_FTYPE_MOSTLY_Q2_K, GGML_TYPE_Q2_K},
 });
 
 struct ImportPlan {
   ImportType type;
   gguf_context_ptr metadata;
-  std::string default_type = "Q8_0";
-  std::function<absl::StatusOr<std::vector<OutputTensor>>(const TensorIndex&)> map_tensors;
+  ArchitecturePlan architecture;
 };
-
-// Throws Json::exception for a value of the wrong type.
-absl::Status PlanArchitecture(const std::filesystem::path& folder, const Json& config,
-                              ImportPlan& plan) {
-  if (!Member(config, "quantization_config").is_null())
-    return CannotImport("a model that is already quantized");
-  const auto names = MemberOr(config, "architectures", std::vector<std::string>());
-  const std::string name =
-      names.empty() ? MemberOr<std::string>(config, "model_type", "unknown") : names[0];
-  gguf_context* metadata = plan.metadata.get();
-  if (name == "LlamaForCausalLM" || name == "LLaMAForCausalLM" || name == "llama") {
-    ASSIGN_OR_RETURN(const LlamaShape shape, ReadLlamaShape(config));
-    DescribeLlama(shape, metadata);
-    plan.map_tensors = [shape](const TensorIndex& stored) {
-      return MapLlamaTensors(shape, stored);
-    };
-    return WithJsonErrors("the tokenizer's files", [&] {
-      return DescribeTokenizer(folder, config, shape.vocabulary, metadata);
-    });
-  }
-  ASSIGN_OR_RETURN(const BertShape shape, ReadBertShape(folder, name, config));
-  DescribeBert(shape, metadata);
-  // These are small, and at Q8_0 a classifier's probabilities are off by hundredths.
-  plan.default_type = "F16";
-  plan.map_tensors = [shape](const TensorIndex& stored) { return MapBertTensors(shape, stored); };
-  return WithJsonErrors("the tokenizer's files",
-                        [&] { return DescribeBertTokenizer(folder, shape.vocabulary, metadata); });
-}
 
 absl::StatusOr<ImportPlan> MakePlan(const std::filesystem::path& folder, const std::string& name) {
   ImportPlan plan{.metadata = gguf_context_ptr(gguf_init_empty())};
   ASSIGN_OR_RETURN(const Json config, ReadJsonFile(folder / "config.json"));
-  RETURN_IF_ERROR(
-      WithJsonErrors("config.json", [&] { return PlanArchitecture(folder, config, plan); }));
-  const auto* type =
-      std::ranges::find(kImportTypes, name.empty() ? plan.default_type : name, &ImportType::name);
+  ASSIGN_OR_RETURN(plan.architecture, WithJsonErrors("config.json", [&] {
+                     return PlanArchitecture(folder, config, plan.metadata.get());
+                   }));
+  const auto* type = std::ranges::find(
+      kImportTypes, name.empty() ? plan.architecture.default_type : name, &ImportType::name);
   if (type == kImportTypes.end()) {
     return Failure(Reason::kModelInvalid, "cannot import as ", Quoted(name), "; the types are ",
                    absl::StrJoin(kImportTypes, ", ", [](std::string* out, const ImportType& known) {
@@ -102,13 +71,28 @@ absl::StatusOr<ImportPlan> MakePlan(const std::filesystem::path& folder, const s
   return plan;
 }
 
+// libllama reports no progress, so this watches the file grow. Some tensors get a larger type than
+// the main one, and a fifth is allowed for those.
 absl::Status Requantize(const std::filesystem::path& from, const std::filesystem::path& to,
-                        llama_ftype file_type) {
-  llama_model_quantize_params params = llama_model_quantize_default_params();
-  params.ftype = file_type;
-  TakeLlamaError();
-  if (llama_model_quantize(from.c_str(), to.c_str(), &params) == 0) return absl::OkStatus();
-  return Failure(Reason::kStoreFailed, "cannot write ", to.string(), ": ", TakeLlamaError());
+                        const ImportType& type, int threads, const ImportProgress& progress) {
+  std::future<absl::Status> result = std::async(std::launch::async, [&] {
+    llama_model_quantize_params params = llama_model_quantize_default_params();
+    params.ftype = type.file_type;
+    params.nthread = threads;
+    if (llama_model_quantize(from.c_str(), to.c_str(), &params) == 0) return absl::OkStatus();
+    return Failure(Reason::kStoreFailed, "cannot write ", to.string(), ": ", TakeLlamaError());
+  });
+  std::error_code error;
+  const uint64_t weights = std::filesystem::file_size(from, error) / sizeof(ggml_fp16_t);
+  const uint64_t expected =
+      weights * ggml_type_size(type.main_type) / ggml_blck_size(type.main_type) * 6 / 5;
+  while (result.wait_for(std::chrono::milliseconds(500)) == std::future_status::timeout) {
+    const uint64_t written = std::filesystem::file_size(to, error);
+    if (!error && written < expected) progress(written, expected);
+  }
+  absl::Status status = result.get();
+  if (status.ok()) progress(expected, expected);
+  return status;
 }
 
 }  // namespace
@@ -123,11 +107,14 @@ absl::Status Import(const std::filesystem::path& folder, const std::string& type
                     const std::filesystem::path& out, const ImportProgress& progress) {
   ASSIGN_OR_RETURN(const ImportPlan plan, MakePlan(folder, type));
   ASSIGN_OR_RETURN(const TensorIndex stored, ReadSafetensors(folder));
-  ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors, plan.map_tensors(stored));
+  ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors, plan.architecture.map_tensors(stored));
   const std::filesystem::path first = plan.type.mixed ? out.string() + ".f16" : out.string();
-  absl::Status status = WriteGguf(plan.metadata.get(), tensors, plan.type.written, first, progress);
+  const int threads = static_cast<int>(AllowedCpus().size());
+  absl::Status status =
+      WriteGguf(plan.metadata.get(), tensors,
+                plan.type.mixed ? GGML_TYPE_F16 : plan.type.main_type, first, threads, progress);
   if (plan.type.mixed) {
-    if (status.ok()) status = Requantize(first, out, plan.type.file_type);
+    if (status.ok()) status = Requantize(first, out, plan.type, threads, progress);
     std::error_code ignored;
     std::filesystem::remove(first, ignored);
   }

@@ -118,23 +118,24 @@ absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config) {
   return shape;
 }
 
-void DescribeLlama(const LlamaShape& shape, gguf_context* metadata) {
-  gguf_set_val_str(metadata, "general.architecture", "llama");
-  gguf_set_val_u32(metadata, "llama.vocab_size", shape.vocabulary);
-  gguf_set_val_u32(metadata, "llama.context_length", shape.context);
-  gguf_set_val_u32(metadata, "llama.block_count", shape.layers);
-  gguf_set_val_u32(metadata, "llama.embedding_length", shape.width);
-  gguf_set_val_u32(metadata, "llama.feed_forward_length", shape.feed_forward);
-  gguf_set_val_u32(metadata, "llama.attention.head_count", shape.heads);
-  gguf_set_val_u32(metadata, "llama.attention.head_count_kv", shape.kv_heads);
-  gguf_set_val_u32(metadata, "llama.attention.key_length", shape.head_size);
-  gguf_set_val_u32(metadata, "llama.attention.value_length", shape.head_size);
-  gguf_set_val_f32(metadata, "llama.attention.layer_norm_rms_epsilon", shape.norm_epsilon);
-  gguf_set_val_u32(metadata, "llama.rope.dimension_count", shape.head_size);
-  gguf_set_val_f32(metadata, "llama.rope.freq_base", shape.rope_base);
+void DescribeLlama(const std::string& architecture, const LlamaShape& shape, gguf_context* metadata) {
+  const auto key = [&](const char* name) { return absl::StrCat(architecture, ".", name); };
+  gguf_set_val_str(metadata, "general.architecture", architecture.c_str());
+  gguf_set_val_u32(metadata, key("vocab_size").c_str(), shape.vocabulary);
+  gguf_set_val_u32(metadata, key("context_length").c_str(), shape.context);
+  gguf_set_val_u32(metadata, key("block_count").c_str(), shape.layers);
+  gguf_set_val_u32(metadata, key("embedding_length").c_str(), shape.width);
+  gguf_set_val_u32(metadata, key("feed_forward_length").c_str(), shape.feed_forward);
+  gguf_set_val_u32(metadata, key("attention.head_count").c_str(), shape.heads);
+  gguf_set_val_u32(metadata, key("attention.head_count_kv").c_str(), shape.kv_heads);
+  gguf_set_val_u32(metadata, key("attention.key_length").c_str(), shape.head_size);
+  gguf_set_val_u32(metadata, key("attention.value_length").c_str(), shape.head_size);
+  gguf_set_val_f32(metadata, key("attention.layer_norm_rms_epsilon").c_str(), shape.norm_epsilon);
+  gguf_set_val_u32(metadata, key("rope.dimension_count").c_str(), shape.head_size);
+  gguf_set_val_f32(metadata, key("rope.freq_base").c_str(), shape.rope_base);
   if (shape.rope_linear_factor > 0) {
-    gguf_set_val_str(metadata, "llama.rope.scaling.type", "linear");
-    gguf_set_val_f32(metadata, "llama.rope.scaling.factor", shape.rope_linear_factor);
+    gguf_set_val_str(metadata, key("rope.scaling.type").c_str(), "linear");
+    gguf_set_val_f32(metadata, key("rope.scaling.factor").c_str(), shape.rope_linear_factor);
   }
 }
 
