@@ -16,6 +16,7 @@ dependencies:
   - libboost-devel=1.91
   - libcurl=8.23
   - libgrpc=1.83
+  - libhwy=1.4
   - libprotobuf=7.35
   - libutf8proc=2.11
   - llama.cpp=9222=cpu*

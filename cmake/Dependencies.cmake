@@ -13,6 +13,7 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 
 if(DROVER_LLAMA)
+  find_package(hwy CONFIG REQUIRED)
   find_package(llama CONFIG REQUIRED)
   find_package(utf8proc CONFIG REQUIRED)
   # The worker must run on other builds of llama.cpp, which have other backends: link none of them.

@@ -149,7 +149,7 @@ const std::vector<std::string>& LogLevels() {
 
 bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b) {
   const auto fields = [](const DeviceSettings& d) {
-    return std::tie(d.engine, d.backend, d.cpus, d.threads, d.llama_dir, d.runtime);
+    return std::tie(d.engine, d.backend, d.cpus, d.threads, d.kernels, d.llama_dir, d.runtime);
   };
   return fields(a) == fields(b);
 }

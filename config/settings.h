@@ -26,6 +26,7 @@ struct DeviceSettings {
   std::string backend;  // CompleteSettings() fills in the engine's default.
   std::vector<int> cpus;
   int threads = 0;
+  std::string kernels = "auto";
   std::filesystem::path llama_dir;
   uint64_t memory_limit = 0;
   uint64_t memory_budget = 0;  // 0 for nine tenths of what the device has.

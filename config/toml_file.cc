@@ -90,6 +90,8 @@ void ReadDevice(TableReader& in, DeviceSettings& device) {
   in.Text("backend", device.backend);
   in.CpuSet("cpus", device.cpus);
   in.Int("threads", device.threads, 0, 512);
+  in.Choice("kernels", device.kernels,
+            {"auto", "off", "avx512-vnni", "avx512", "avx2", "sse4", "sse2", "neon-dot", "neon"});
   in.Path("llama_dir", device.llama_dir);
   in.Size("memory_limit", device.memory_limit, 1'000'000, 100'000'000'000'000);
   in.Size("memory_budget", device.memory_budget, 100'000, 100'000'000'000'000);

@@ -19,9 +19,10 @@ absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& w
   const auto on_line = [&](std::string_view line) {
     const std::vector<std::string> fields = absl::StrSplit(line, '\t');
     uint64_t memory = 0;
-    if (fields.size() == 5 && absl::SimpleAtoi(fields[2], &memory))
+    if (fields.size() == 6 && absl::SimpleAtoi(fields[2], &memory))
       backends.push_back({fields[0], fields[1], memory, fields[3],
-                          absl::StrSplit(fields[4], ' ', absl::SkipEmpty())});
+                          absl::StrSplit(fields[4], ' ', absl::SkipEmpty()),
+ absl::StrSplit(fields[5], ' ', absl::SkipEmpty())});
   };
   ASSIGN_OR_RETURN(const RunResult result, RunToEnd(spec, {absl::Seconds(30), on_line}));
   if (result.status.ok()) return backends;

@@ -7,20 +7,6 @@
 #include "absl/strings/str_join.h"
 
 namespace drover {
-namespace {
-
-// Those that matter, and that `some` has but `others` lacks.
-std::string OnlyIn(std::span<const std::string> some, std::span<const std::string> others) {
-  std::vector<std::string_view> names;
-  for (const std::string_view name : {"AVX", "AVX2", "AVX512", "DOTPROD", "MATMUL_INT8"}) {
-    if (std::ranges::count(some, name) > 0 && std::ranges::count(others, name) == 0)
-      names.push_back(name);
-  }
-  if (names.size() < 2) return absl::StrJoin(names, "");
-  return absl::StrJoin(names.begin(), names.end() - 1, ", ") + " and " + std::string(names.back());
-}
-
-}  // namespace
 
 std::vector<std::string> CpuInstructionSets() {
   std::vector<std::string> names;
@@ -36,14 +22,15 @@ std::vector<std::string> CpuInstructionSets() {
   return names;
 }
 
-std::string UnusedInstructionSets(std::span<const std::string> built,
-                                  std::span<const std::string> cpu) {
-  return built.empty() ? "" : OnlyIn(cpu, built);
-}
-
 std::string MissingInstructionSets(std::span<const std::string> built,
                                    std::span<const std::string> cpu) {
-  return OnlyIn(built, cpu);
+  std::vector<std::string_view> names;
+  for (const std::string_view name : {"AVX", "AVX2", "AVX512", "DOTPROD", "MATMUL_INT8"}) {
+    if (std::ranges::count(built, name) > 0 && std::ranges::count(cpu, name) == 0)
+      names.push_back(name);
+  }
+  if (names.size() < 2) return absl::StrJoin(names, "");
+  return absl::StrJoin(names.begin(), names.end() - 1, ", ") + " and " + std::string(names.back());
 }
 
 }  // namespace drover

@@ -1,4 +1,4 @@
-// Whether a build of llama.cpp makes use of this CPU. Instruction sets go by ggml's names.
+// Whether a build of llama.cpp can run on this CPU. Instruction sets go by ggml's names.
 #pragma once
 
 #include <span>
@@ -10,10 +10,7 @@ namespace drover {
 // Of those that make a large difference, the ones that this CPU has.
 std::vector<std::string> CpuInstructionSets();
 
-// Those of `cpu` that a build leaves unused, such as "AVX2 and AVX512"; or "".
-std::string UnusedInstructionSets(std::span<const std::string> built,
-                                  std::span<const std::string> cpu);
-// Those that would crash it.
+// Those of a build that `cpu` lacks, and that would crash it, such as "AVX2 and AVX512"; or "".
 std::string MissingInstructionSets(std::span<const std::string> built,
                                    std::span<const std::string> cpu);
 

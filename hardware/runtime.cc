@@ -7,20 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "hardware/instructions.h"
 #include "proto/wire.h"
 
 namespace drover {
-namespace {
-
-std::string ForShell(const std::string& word) {
-  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("/._-", c); };
-  if (std::ranges::all_of(word, plain)) return word;
-  return absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}), "'");
-}
-
-}  // namespace
 
 std::string RuntimeName() { return absl::StrCat("llama-b", wire::kLlamaBuild); }
 
@@ -78,15 +67,6 @@ void UseLibraries(const std::filesystem::path& folder, ChildSpec& worker) {
   const char* ours = std::getenv("LD_LIBRARY_PATH");
   const std::string rest = ours != nullptr && *ours != 0 ? absl::StrCat(":", ours) : "";
   worker.environment.push_back(absl::StrCat("LD_LIBRARY_PATH=", folder.string(), rest));
-}
-
-std::string AdviceOnBuild(std::span<const std::string> built, const std::filesystem::path& store) {
-  const std::string unused = UnusedInstructionSets(built, CpuInstructionSets());
-  if (unused.empty()) return "";
-  return absl::StrCat("this CPU has ", unused,
-                      ", which the build of llama.cpp does not use; for a faster one, run `drover "
-                      "runtime install --store ",
-                      ForShell(store), "`");
 }
 
 }  // namespace drover

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -29,8 +28,5 @@ std::string RuntimeOutOfReach(const std::filesystem::path& store);
 
 // Makes a worker load the libraries in `folder`, and check that it did. "" changes nothing.
 void UseLibraries(const std::filesystem::path& folder, ChildSpec& worker);
-
-// What to tell an operator whose build has these instruction sets, or "" if it is good enough.
-std::string AdviceOnBuild(std::span<const std::string> built, const std::filesystem::path& store);
 
 }  // namespace drover

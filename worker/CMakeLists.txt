@@ -5,6 +5,7 @@ add_subdirectory(server)
 add_subdirectory(doctor)
 
 if(DROVER_LLAMA)
+  add_subdirectory(kernels)
   add_subdirectory(llama)
   add_subdirectory(import)
   set(llama_side with_llama.cc PRIVATE drover_import drover_llama)

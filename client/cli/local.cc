@@ -12,7 +12,6 @@
 #include "client/cli/runtime.h"
 #include "config/toml_file.h"
 #include "hardware/backends.h"
-#include "hardware/instructions.h"
 #include "hardware/npus.h"
 #include "hardware/runtime.h"
 #include "process/proc.h"
@@ -30,7 +29,8 @@ each vendor's program, sends it requests, and shows what it takes each part of t
 
 struct Survey {
   std::vector<std::vector<std::string>> rows = {{"DEVICE", "KIND", "MEMORY", "DESCRIPTION"}};
-  std::string build;  // What llama.cpp is, and could be.
+  std::string build;  // Which kernels and which llama.cpp are in use.
+  std::vector<std::string> kernels;  // The targets that this CPU can run.
   std::string problems;
   std::string config;
   bool bad_build = false;  // Of a device that the config file has.
@@ -51,16 +51,16 @@ void AddBackends(const std::filesystem::path& store, Survey& survey) {
   int gpus = 0;
   for (const Backend& backend : list) {
     if (backend.kind == "cpu") {
+      survey.kernels = backend.kernels;
       const std::string hidden = RuntimeOutOfReach(store);
-      const std::string advice =
-          hidden.empty()
-              ? AdviceOnBuild(backend.instruction_sets, store)
-              : hidden + "; for what the service runs on, try `sudo -u drover drover doctor`";
       survey.build = absl::StrCat(
-          "\nllama.cpp is ",
-          runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(),
-          ", and uses: ", absl::StrJoin(backend.instruction_sets, " "), "\n",
-          advice.empty() ? "" : "Note: " + advice + "\n");
+          "\nDrover's CPU kernels use ", backend.kernels.at(0),
+          " by default; this CPU can run: ", absl::StrJoin(backend.kernels, " "), "\nllama.cpp is ",
+          runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(), "\n");
+      if (!hidden.empty()) {
+        absl::StrAppend(&survey.build, "Note: ", hidden,
+                        "; for what the service runs on, try `sudo -u drover drover doctor`\n");
+      }
     }
     const bool chosen = best ? best->name == backend.name : backend.kind == "cpu";
     survey.rows.push_back({backend.name, backend.kind, FormatBytes(backend.memory),
@@ -72,10 +72,21 @@ void AddBackends(const std::filesystem::path& store, Survey& survey) {
   }
 }
 
-// The builds that the config's devices name for themselves.
+void AddKernelSetting(const DeviceSettings& device, Survey& survey) {
+  const std::string setting = absl::StrCat(device.name, " has kernels = \"", device.kernels, "\"");
+  if (device.kernels == "off" || std::ranges::count(survey.kernels, device.kernels) > 0) {
+    absl::StrAppend(&survey.build, setting, "\n");
+  } else {
+    absl::StrAppend(&survey.problems, setting, ", which this CPU cannot run\n");
+  }
+}
+
+// The builds and kernels that the config's devices name for themselves.
 void AddOwnBuilds(const Settings& settings, Survey& survey) {
   for (const DeviceSettings& device : settings.devices) {
-    if (device.engine != "llama" || device.llama_dir.empty()) continue;
+    if (device.engine != "llama") continue;
+    if (device.kernels != "auto") AddKernelSetting(device, survey);
+    if (device.llama_dir.empty()) continue;
     const std::string subject = absl::StrCat("The llama_dir of ", device.name);
     const absl::StatusOr<std::vector<Backend>> backends =
         ListBackends(BesideThisProgram("drover-worker"), device.llama_dir);
@@ -92,11 +103,7 @@ void AddOwnBuilds(const Settings& settings, Survey& survey) {
       absl::StrAppend(&survey.problems, subject, " cannot drive ", Quoted(wanted), "\n");
       continue;
     }
-    const std::string unused = UnusedInstructionSets(found->instruction_sets, CpuInstructionSets());
-    absl::StrAppend(&survey.build, subject, " takes its place there, and drives ", found->name,
-                    found->instruction_sets.empty() ? "" : " with: ",
-                    absl::StrJoin(found->instruction_sets, " "),
-                    unused.empty() ? "" : ", but not " + unused, "\n");
+    absl::StrAppend(&survey.build, subject, " takes its place there, and drives ", found->name, "\n");
   }
 }
 

@@ -35,6 +35,8 @@ std::string WorkerTable(const v1::ListWorkersResponse& list) {
                     if_alive(FormatSpan(SpanOf(worker.uptime()))), absl::StrCat(worker.restarts()),
                     absl::StrCat(worker.running_requests()), absl::StrCat(worker.queued_requests()),
                     if_alive(FormatBytes(worker.memory_bytes())), models});
+    if (!worker.kernels().empty())
+      absl::StrAppend(&notes, worker.device(), ": kernels: ", worker.kernels(), "\n");
     if (!worker.last_exit().empty())
       absl::StrAppend(&notes, worker.device(), ": last exit: ", worker.last_exit(), "\n");
     if (worker.has_next_start()) {

@@ -140,9 +140,7 @@ class Daemon {
   void OnChange() {
     const std::vector<ModelStatus> models = pool_.Models();
     server_.SetHealth(models, pool_.stopping());
-    const v1::ListWorkersResponse workers = pool_.Workers();
-    adviser_.Look(workers, *catalog_.settings());
-    if (systemd_.present()) return systemd_.OnChange(models, workers);
+    if (systemd_.present()) return systemd_.OnChange(models, pool_.Workers());
     if (served_ || pool_.shutting_down()) return;
     const auto ready = std::ranges::find_if(models, [](const ModelStatus& m) {
       return m.state == v1::MODEL_STATE_READY || m.state == v1::MODEL_STATE_UNLOADED;
@@ -220,7 +218,6 @@ class Daemon {
   std::mutex reloading_;
   Signals signals_;
   SystemdNotifier systemd_;
-  BuildAdviser adviser_;
   Gate gate_;
   Metrics metrics_;
   ProgressMeter meter_;

@@ -51,18 +51,4 @@ void NoteRuntimes(Settings& settings) {
   }
 }
 
-void BuildAdviser::Look(const v1::ListWorkersResponse& workers, const Settings& settings) {
-  for (const v1::Worker& worker : workers.workers()) {
-    const std::vector<std::string> built(worker.instruction_sets().begin(),
-                                         worker.instruction_sets().end());
-    if (std::exchange(seen_[worker.device()], built) == built) continue;
-    const std::string advice = AdviceOnBuild(built, settings.store);
-    if (advice.empty()) continue;
-    const auto device = std::ranges::find(settings.devices, worker.device(), &DeviceSettings::name);
-    const bool named = device != settings.devices.end() && !device->llama_dir.empty();
-    spdlog::warn("{}: {}, {}and reload", worker.device(), Printable(advice),
-                 named ? "take out its `llama_dir`, " : "");
-  }
-}
-
 }  // namespace drover

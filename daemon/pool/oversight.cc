@@ -55,6 +55,10 @@ std::vector<ModelStatus> Pool::Models() const {
                                                         .pinned = model.pinned});
     status.troubled = std::ranges::all_of(
         model.replicas, [&](const Replica& r) { return r.device->HasFailed(settings.name); });
+    const auto exact_on = [&](const Replica& r) { return r.device->model(settings.name).exact_on; };
+    status.exact = std::ranges::all_of(model.replicas, [&](const Replica& r) {
+      return !exact_on(r).empty() && exact_on(r) == exact_on(model.replicas.front());
+    });
     int64_t tokens = 0;
     for (const auto& [ticket, job] : jobs_) {
       if (job.model != &model || !job.generates) continue;

@@ -23,6 +23,7 @@ struct ModelStatus {
   DescriptionPtr description;  // Null until it has been loaded once.
   bool pinned = true;
   bool troubled = false;  // All of its devices have failed, and are being tried again.
+  bool exact = false;     // Its results are, and are the same on all of its devices.
   int running = 0;
   int waiting = 0;
   double cache_use = 0;  // The share of its slots' tokens that running requests hold.

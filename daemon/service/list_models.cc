@@ -15,6 +15,7 @@ v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
   const wire::ModelDescription& description = *status.description;
   model.set_context_size(description.context());
   model.set_vocabulary_size(description.vocabulary_size());
+  model.set_exact(status.exact);
   model.set_architecture(description.architecture());
   if (description.output() == wire::OUTPUT_EMBEDDING) model.set_dimensions(description.width());
   *model.mutable_labels() = description.labels();

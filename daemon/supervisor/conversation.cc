@@ -111,6 +111,7 @@ void Supervisor::OnProcessReport(Run& run, const wire::Report& report) {
     description_ = Printable(report.opened(), 200);
     device_memory_ = report.device_memory();
     instruction_sets_.assign(report.instruction_sets().begin(), report.instruction_sets().end());
+    kernels_ = Printable(report.kernels(), 40);
     // With no model to run, opening is all that it can show.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) {
       quarantine_ = Quarantine::kNone;
@@ -137,6 +138,7 @@ void Supervisor::OnOwnReport(Run& run, PlacedModel& model, const wire::Report& r
     model.description = std::make_shared<wire::ModelDescription>(report.loaded());
     SendProbe(model.settings.name);
   } else if (report.has_probed() && model.stage == PlacedModel::kProbing) {
+    model.exact_on = report.exact() ? kernels_ : "";
     models_.OnReady(model, host_.Now());
     recovering_ = false;
     run.ready_since = run.ready_since.value_or(host_.Now());

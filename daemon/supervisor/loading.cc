@@ -101,8 +101,6 @@ void Supervisor::MoveModels(Run& run, Agenda& agenda) {
   load.set_slots(settings.slots);
   load.set_context(settings.context);
   load.set_draft(settings.draft);
-  // The limit keeps a restart quick.
-  load.set_may_copy(next->file.weight_bytes <= std::min(Budget() / 8, uint64_t{2} << 30));
   load.set_parked_bytes(ParkedBytes(models_.all(), *next, Budget()));
   load.set_pooling(settings.pooling);
   load.set_decide_only(settings.decide_only);

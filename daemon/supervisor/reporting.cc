@@ -71,6 +71,7 @@ v1::Worker Supervisor::Status() const {
   worker.set_device(name());
   worker.set_description(description_);
   worker.mutable_instruction_sets()->Assign(instruction_sets_.begin(), instruction_sets_.end());
+  worker.set_kernels(kernels_);
   worker.set_state(State());
   worker.set_restarts(std::max(0, starts_ - 1));
   worker.set_last_exit(last_exit_);

@@ -92,6 +92,7 @@ void Supervisor::Start(bool reset) {
   setup.set_engine(device_.engine);
   setup.set_backend(device_.backend);
   setup.set_threads(device_.threads);
+  setup.set_kernels(device_.kernels);
   setup.set_heartbeat_ms(absl::ToInt64Milliseconds(HeartbeatInterval(rules_)));
   setup.set_step_budget_ms(absl::ToInt64Milliseconds(rules_.stall_timeout / 4));
   run_->process->Send(command);

@@ -145,6 +145,7 @@ class Supervisor final : private ProcessListener {
   v1::WorkerState published_ = v1::WORKER_STATE_UNSPECIFIED;
   std::string description_;
   std::vector<std::string> instruction_sets_;
+  std::string kernels_;
   uint64_t device_memory_ = 0;
   absl::Duration model_turn_ = Limits().model_turn;
   std::string last_exit_;

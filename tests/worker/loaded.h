@@ -14,6 +14,7 @@ class Loaded {
                   bool draft = true) {
     wire::Setup setup;
     setup.set_backend("cpu");
+    setup.set_kernels("auto");
     setup.set_threads(1);
     setup.set_step_budget_ms(3'600'000);
     wire::Load load;

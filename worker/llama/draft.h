@@ -1,8 +1,5 @@
 // A draft is a guess at a reply's next tokens, which one decode checks all together. The sampler
 // still chooses every token, so a wrong guess costs only time.
-//
-// Nothing here reads a clock. Logits vary slightly with the shape of a batch, and a request that
-// runs alone must get the same shapes every time.
 #pragma once
 
 #include <cstddef>

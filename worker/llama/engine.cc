@@ -1,21 +1,18 @@
 #include "worker/llama/engine.h"
 
-#include <gnu/libc-version.h>
 #include <llama-cpp.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "process/cpus.h"
 #include "process/proc.h"
 #include "status/macros.h"
 #include "text/utf8.h"
+#include "worker/kernels/target.h"
 #include "worker/llama/encoder.h"
 #include "worker/llama/gguf_file.h"
 #include "worker/llama/library.h"
@@ -48,15 +45,6 @@ StepCost CostOf(const llama_model* model, bool on_cpu) {
   return cost;
 }
 
-// Whether a large block from malloc gets them.
-bool HasHugePages() {
-  const std::string mode = ReadSmallFile("/sys/kernel/mm/transparent_hugepage/enabled");
-  if (!absl::StrContains(mode, "[madvise]")) return absl::StrContains(mode, "[always]");
-  const char* tunables = std::getenv("GLIBC_TUNABLES");
-  return tunables != nullptr && absl::StrContains(tunables, "glibc.malloc.hugetlb=1") &&
-         strverscmp(gnu_get_libc_version(), "2.35") >= 0;
-}
-
 enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_file) {
   if (setting == "mean") return LLAMA_POOLING_TYPE_MEAN;
   if (setting == "cls") return LLAMA_POOLING_TYPE_CLS;
@@ -69,8 +57,9 @@ enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_
 
 class LlamaEngine final : public Engine {
  public:
-  LlamaEngine(ggml_backend_dev_t device, const wire::Setup& setup)
+  LlamaEngine(ggml_backend_dev_t device, std::string kernels, const wire::Setup& setup)
       : device_(device),
+        kernels_(std::move(kernels)),
         threads_(setup.threads() > 0 ? setup.threads() : ComputeThreads(AllowedCpus())),
         pool_(MakeThreadPool(threads_)),
         step_budget_(absl::Milliseconds(setup.step_budget_ms())) {}
@@ -86,6 +75,8 @@ class LlamaEngine final : public Engine {
     return OnCpu() ? BuiltInstructionSets() : std::vector<std::string>();
   }
 
+  std::string Kernels() const override { return kernels_; }
+
   uint64_t DeviceMemory() const override {
     size_t free = 0;
     size_t total = 0;
@@ -100,7 +91,7 @@ class LlamaEngine final : public Engine {
                              .fingerprint = FileFingerprint(call.path()),
                              .slots = call.slots(),
                              .step_budget = step_budget_};
-    ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path(), call.may_copy()));
+    ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
     const int trained = llama_model_n_ctx_train(parts.model.get());
     if (trained > 0 && call.context() > trained) {
       return absl::InvalidArgumentError(absl::StrCat("a context of ", call.context(),
@@ -144,16 +135,17 @@ class LlamaEngine final : public Engine {
 
  private:
   bool OnCpu() const { return ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU; }
+  bool UsesKernels() const { return OnCpu() && kernels_ != "off"; }
 
-  absl::StatusOr<llama_model_ptr> LoadWeights(const std::string& path, bool may_copy) const {
+  absl::StatusOr<llama_model_ptr> LoadWeights(const std::string& path) const {
     const bool cpu = OnCpu();
     std::array<ggml_backend_dev_t, 2> devices = {cpu ? nullptr : device_, nullptr};
     llama_model_params params = llama_model_default_params();
     params.devices = devices.data();
     params.split_mode = cpu ? LLAMA_SPLIT_MODE_LAYER : LLAMA_SPLIT_MODE_NONE;
     params.n_gpu_layers = cpu ? 0 : -1;
-    // Each token reads all the weights, which is quicker in huge pages than in a mapped file.
-    params.use_mmap = !(cpu && may_copy && HasHugePages());
+    // Our kernels read the weights as they are in the mapped file, so ggml must not repack them.
+    params.use_extra_bufts = !UsesKernels();
     TakeLlamaError();
     llama_model_ptr model(llama_model_load_from_file(path.c_str(), params));
     if (!model) {
@@ -185,6 +177,11 @@ class LlamaEngine final : public Engine {
 
   absl::Status MakeContext(llama_context_params params, LoadedModel::Parts& parts) const {
     params.n_threads = params.n_threads_batch = threads_;
+    if (UsesKernels()) {
+      parts.hook = std::make_unique<kernels::GraphHook>(threads_);
+      params.cb_eval = kernels::GraphHook::OnNode;
+      params.cb_eval_user_data = parts.hook.get();
+    }
     parts.context.reset(llama_init_from_model(parts.model.get(), params));
     if (parts.context) {
       llama_attach_threadpool(parts.context.get(), pool_.get(), nullptr);
@@ -196,6 +193,7 @@ class LlamaEngine final : public Engine {
   }
 
   ggml_backend_dev_t device_;
+  std::string kernels_;
   int threads_;
   // One for all models, since they take turns.
   std::shared_ptr<ggml_threadpool> pool_;
@@ -207,7 +205,12 @@ class LlamaEngine final : public Engine {
 absl::StatusOr<std::unique_ptr<Engine>> OpenLlamaEngine(const wire::Setup& setup) {
   CaptureLlamaLog(/*to_stderr=*/true);
   ASSIGN_OR_RETURN(ggml_backend_dev_t device, OpenBackend(setup.backend()));
-  return std::make_unique<LlamaEngine>(device, setup);
+  std::string target = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU ? "off" : "";
+  if (!target.empty() && setup.kernels() != "off") {
+    ASSIGN_OR_RETURN(target, kernels::UseTarget(setup.kernels()));
+    UnloadAccelerators();
+  }
+  return std::make_unique<LlamaEngine>(device, std::move(target), setup);
 }
 
 }  // namespace drover

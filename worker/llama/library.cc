@@ -22,6 +22,7 @@
 #include "status/macros.h"
 #include "text/display.h"
 #include "text/utf8.h"
+#include "worker/kernels/target.h"
 
 namespace drover {
 namespace {
@@ -155,6 +156,11 @@ std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads) {
   return {make(&params), free};
 }
 
+void UnloadAccelerators() {
+  while (ggml_backend_dev_t device = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL))
+    ggml_backend_unload(ggml_backend_dev_backend_reg(device));
+}
+
 absl::StatusOr<std::string> DescribeBackends() {
   ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
   std::string lines;
@@ -163,14 +169,16 @@ absl::StatusOr<std::string> DescribeBackends() {
     size_t total = 0;
     ggml_backend_dev_memory(device, &free, &total);
     const enum ggml_backend_dev_type type = ggml_backend_dev_type(device);
+    const bool cpu = type == GGML_BACKEND_DEVICE_TYPE_CPU;
     absl::StrAppend(
         &lines, ggml_backend_dev_name(device), "\t",
-        type == GGML_BACKEND_DEVICE_TYPE_CPU   ? "cpu"
+        cpu ? "cpu"
         : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
                                                : "igpu",
         "\t", total, "\t",
         Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t",
-        type == GGML_BACKEND_DEVICE_TYPE_CPU ? absl::StrJoin(BuiltInstructionSets(), " ") : "",
+        cpu ? absl::StrJoin(BuiltInstructionSets(), " ") : "", "\t",
+        cpu ? absl::StrJoin(kernels::SupportedTargets(), " ") : "",
         "\n");
   }
   return lines;

@@ -30,16 +30,18 @@ inline constexpr const char* kStripAccentsKey = "tokenizer.ggml.normalizer.strip
 // folder of libraries, checks that those are in use, and of the version that we were built for.
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend);
 
-// These two need loaded backends.
+// These three need loaded backends.
 //
 // Those of the CPU backend, by ggml's names. It is never empty: a build with none has "NONE".
 std::vector<std::string> BuiltInstructionSets();
 // Threads that last, and sleep when there is no work. A build without OpenMP would otherwise start
 // new ones for each decode.
 std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads);
+// Removes backends such as BLAS, which libllama would give some of the CPU's products to.
+void UnloadAccelerators();
 
 // A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory, its
-// description and its instruction sets, with tabs between. It checks as OpenBackend() does.
+// description, its instruction sets and the targets of our kernels, with tabs between. It checks as OpenBackend() does.
 absl::StatusOr<std::string> DescribeBackends();
 
 }  // namespace drover

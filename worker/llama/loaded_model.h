@@ -3,6 +3,7 @@
 #include <llama-cpp.h>
 #include <string>
 #include "absl/time/time.h"
+#include "worker/kernels/graph_hook.h"
 #include "worker/llama/batch.h"
 #include "worker/llama/vocabulary.h"
 #include "worker/loop/engine.h"
@@ -14,6 +15,7 @@ class LoadedModel : public EngineModel {
  public:
   struct Parts {
     std::shared_ptr<ggml_threadpool> threads;  // Outlives the context.
+    std::unique_ptr<kernels::GraphHook> hook;  // So does this. Null if our kernels are not in use.
     llama_model_ptr model;
     llama_context_ptr context;
     std::string fingerprint;
@@ -29,6 +31,7 @@ class LoadedModel : public EngineModel {
   absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const final {
     return vocabulary_.Detokenize(call);
   }
+  bool IsExact() final { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
 
  protected:
   explicit LoadedModel(Parts parts) : parts_(std::move(parts)), vocabulary_(parts_.model.get()) {}

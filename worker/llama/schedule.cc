@@ -1,6 +1,5 @@
 // Which tokens go into a step of a LlamaModel.
 #include <algorithm>
-#include <bit>
 
 #include "worker/llama/model.h"
 #include "worker/llama/seating.h"
@@ -9,21 +8,20 @@ namespace drover {
 namespace {
 
 constexpr int64_t kMaxChunk = 256;
-// How long a chunk may hold up running replies, times as much as waiting prompts outnumber them;
-// and the least that is worth reading even so. On a CPU, attention for fewer than 64 tokens of one
-// slot takes two to ten times as long for each, and the last two chunks are halved.
+// How long a chunk may hold up running replies, times as much as waiting prompts outnumber them.
 constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
-constexpr int64_t kMinHurriedChunk = 128;
+// Each step reads all the weights, so prefill in smaller chunks than this would be slow. It would
+// also measure a longer time for each token, and shrink the next chunk further.
+constexpr int64_t kMinHurriedChunk = 64;
 // A request waits a step for another to read their common start, if that spares so many tokens.
 constexpr size_t kWorthAStep = 8;
 
 }  // namespace
 
-// Logits vary slightly with the shape of a batch. So a prompt that is alone is cut by the clock
-// only on a device so slow that a full chunk would look like a hang.
+// The most prompt tokens for one step. No step may take so long that it looks like a hang.
 size_t LlamaModel::ChunkSize(size_t held_up, size_t prompts) const {
   const auto fits = [&](absl::Duration time, int64_t least) {
-    return std::bit_floor<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
+    return static_cast<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
   };
   const size_t chunk = fits(parts_.step_budget, 1);
   if (held_up == 0) return chunk;
@@ -44,7 +42,7 @@ size_t LlamaModel::SoonShared(const Call& leader, const Call& call) const {
 bool LlamaModel::Follow(Share& leader, const Call& call) const {
   const size_t common = SoonShared(*leader.call, call);
   // Their own ends then go in one batch, before any reply makes the chunks small.
-  if (common > 0 && leader.tokens + 1 == Unread(*leader.call))
+  if (common > 0 && leader.tokens == Unread(*leader.call))
     leader.tokens = std::min(leader.tokens, common - cache_.Size(leader.call->slot));
   return common > 0;
 }
@@ -87,19 +85,13 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
   short_first_ = !short_first_;
   std::ranges::stable_partition(
       reading, [&](const Call* call) { return short_first_ && Unread(*call) <= kMaxChunk; });
-  const size_t chunk = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
-  size_t room = chunk;
+  size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
   for (Call* call : reading) {
     if (room == 0) break;
     if (std::ranges::any_of(shares, [&](Share& share) { return Follow(share, *call); }) ||
         call->waits)
       continue;
-    // The last token has a step of its own, as it has when the rest is cached: the same logits.
-    const size_t rest = Unread(*call) - 1;
-    // What others have left may be too little to be worth reading.
-    if (rest > room && room < std::min<size_t>(chunk, kMinHurriedChunk)) continue;
-    // The last two chunks are alike, since a small one would be slow for its size.
-    shares.push_back({call, rest <= room ? rest : std::min(room, (rest + 1) / 2)});
+    shares.push_back({call, std::min(room, Unread(*call))});
     room -= shares.back().tokens;
   }
   std::ranges::sort(shares, {}, [](const Share& share) { return share.call->slot; });

@@ -18,12 +18,6 @@ size_t UsableStart(std::span<const llama_token> held, bool rewinds,
   return rewinds || shared == held.size() ? shared : 0;
 }
 
-// How many tokens it is worth to have `shared` of `ids` in place of `held`. A prompt that comes
-// again gets the very same cache at any cost, and so the same reply.
-size_t Spared(size_t held, size_t shared, std::span<const llama_token> ids) {
-  return shared + 1 == ids.size() ? kAnyCost : shared - held;
-}
-
 }  // namespace
 
 SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
@@ -100,7 +94,7 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
       longest = shared;
     }
   }
-  if (donor != slot && Copy(donor, slot, Spared(Size(slot), longest, ids)))
+  if (donor != slot && Copy(donor, slot, longest - Size(slot)))
     Truncate(slot, std::min(longest, Size(slot)));
 }
 
@@ -168,7 +162,7 @@ const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
     const size_t shared = UsableStart(copy.ids, copy.rewinds, ids);
-    if (shared > longest && Spared(cached, shared, ids) >= copy.ids.size() / kCopiesPerRead) {
+    if (shared > longest && shared - cached >= copy.ids.size() / kCopiesPerRead) {
       best = &copy;
       longest = shared;
     }

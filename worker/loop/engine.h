@@ -24,6 +24,9 @@ class EngineModel {
   // Really runs the model, and leaves the slots and their caches alone. An error ends the worker.
   virtual absl::Status Probe() = 0;
 
+  // After a probe: whether results do not depend on the batch, the cache or the threads.
+  virtual bool IsExact() { return false; }
+
   // Takes a slot. The daemon never starts more calls than there are slots.
   virtual absl::Status Start(uint64_t id, const wire::Generate& call) = 0;
   // The same, for a model whose output is not tokens.
@@ -47,6 +50,8 @@ class Engine {
   virtual std::string DescribeDevice() const = 0;
   // For a CPU, those that the engine was built to use, such as "AVX2".
   virtual std::vector<std::string> InstructionSets() const { return {}; }
+  // For a CPU, the target of our kernels, or "off".
+  virtual std::string Kernels() const { return ""; }
   // In bytes, or 0 if it is not known.
   virtual uint64_t DeviceMemory() const { return 0; }
 

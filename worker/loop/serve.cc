@@ -37,6 +37,7 @@ class Worker {
     report.set_opened(engine_->DescribeDevice());
     report.set_device_memory(engine_->DeviceMemory());
     for (const std::string& name : engine_->InstructionSets()) report.add_instruction_sets(name);
+    report.set_kernels(engine_->Kernels());
     outbox_.Send(report);
     std::thread([this] { stepper_.Run(); }).detach();
     std::thread([this] { AnswerAll(loads_, loading_); }).detach();

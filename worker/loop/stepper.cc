@@ -25,6 +25,7 @@ void Stepper::Apply(const Task& task) {
     ++pulse_.done;
     wire::Report report = LastReport(id);
     report.mutable_probed();
+    report.set_exact(task.model->IsExact());
     outbox_.Send(report);
   } else if (const absl::Status status = task.command.has_encode()
                                              ? task.model->StartEncode(id, task.command.encode())

@@ -1,0 +1,75 @@
+// Quantizes activations to 8 bits, in blocks that match those of the weights.
+#if defined(DROVER_KERNELS_ACTIVATIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DROVER_KERNELS_ACTIVATIONS_INL_H_
+#undef DROVER_KERNELS_ACTIVATIONS_INL_H_
+#else
+#define DROVER_KERNELS_ACTIVATIONS_INL_H_
+#endif
+
+#include <bit>
+
+#include "worker/kernels/integer_dot-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace drover::kernels::HWY_NAMESPACE {
+
+template <typename Shape>
+struct ActivationBlock {
+  using Dot = IntegerDot<Shape::kWide>;
+  // The calls of Dot::Add() for a group. Each 16 codes take four for each part.
+  static constexpr size_t kSteps = Shape::kGroupSize / 4 * Dot::kParts;
+
+  // Quantizes Shape::kBlockSize values, for weights whose code for 0 is `zero`.
+  HWY_INLINE void Quantize(const float* values, int zero) {
+    // Compared as integers, so that a NaN wins and reaches the output.
+    Ints magnitudes = hn::Zero(kI32);
+    for (size_t i = 0; i < Shape::kBlockSize; i += kLanes)
+      magnitudes = hn::Max(magnitudes, hn::BitCast(kI32, hn::Abs(hn::LoadU(kF32, values + i))));
+    const auto largest = std::bit_cast<float>(hn::ReduceMax(kI32, magnitudes));
+    scale = largest / 127;
+    const Floats factor = hn::Set(kF32, largest > 1e-30F ? 127 / largest : 0);
+    std::array<int8_t, Shape::kBlockSize> codes;
+    for (size_t i = 0; i < Shape::kBlockSize; i += kLanes) {
+      const Ints rounded = hn::NearestInt(hn::Mul(hn::LoadU(kF32, values + i), factor));
+      hn::StoreU(hn::DemoteTo(kNarrowI8, rounded), kNarrowI8, &codes[i]);
+    }
+    for (size_t group = 0; group < Shape::kGroups; ++group)
+      SetGroup(group, &codes[group * Shape::kGroupSize], zero + Dot::kCodeOffset);
+  }
+
+  HWY_INLINE void SetGroup(size_t group, const int8_t* codes, int zero) {
+    const hn::Full128<int8_t> bytes;
+    const hn::Full128<int16_t> shorts;
+    const hn::Full128<int32_t> ints;
+    auto pair_sums = hn::Zero(shorts);
+    for (size_t run = 0; run < Shape::kGroupSize / 16; ++run) {
+      const auto pairs = hn::BitCast(shorts, hn::LoadU(bytes, codes + 16 * run));
+      const auto even = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
+      const auto odd = hn::ShiftRight<8>(pairs);
+      int32_t* to = &steps[group][4 * Dot::kParts * run];
+      hn::StoreU(hn::BitCast(ints, Dot::kParts == 1 ? pairs : even), ints, to);
+      if constexpr (Dot::kParts == 2) hn::StoreU(hn::BitCast(ints, odd), ints, to + 4);
+      pair_sums = hn::Add(pair_sums, hn::Add(even, odd));
+    }
+    pair_sums = hn::Add(pair_sums, hn::ShiftRightLanes<4>(shorts, pair_sums));
+    pair_sums = hn::Add(pair_sums, hn::ShiftRightLanes<2>(shorts, pair_sums));
+    const int32_t both = hn::GetLane(hn::BitCast(ints, pair_sums));
+    const int32_t first = static_cast<int16_t>(both);
+    const int32_t last = both >> 16;
+    starts[group] = Dot::Start(-zero * first, -zero * last);
+    sums[group] = static_cast<int16_t>(first + last);
+  }
+
+  // What each call of Dot::Add() broadcasts.
+  int32_t steps[Shape::kGroups][kSteps];
+  // What each group's dot product starts from. It cancels the offset of the weights' codes.
+  int32_t starts[Shape::kGroups];
+  // Of each group's codes, for the weights' mins.
+  int16_t sums[Shape::kGroups];
+  float scale;
+};
+
+}  // namespace drover::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

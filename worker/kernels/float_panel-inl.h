@@ -1,0 +1,112 @@
+// Products of F32 matrices, for attention and for weights that have no integer kernel.
+//
+// Each output has a lane to itself and adds its terms in order. So it does not depend on the shape
+// of the product, or on terms that are zero.
+#if defined(DROVER_KERNELS_FLOAT_PANEL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DROVER_KERNELS_FLOAT_PANEL_INL_H_
+#undef DROVER_KERNELS_FLOAT_PANEL_INL_H_
+#else
+#define DROVER_KERNELS_FLOAT_PANEL_INL_H_
+#endif
+
+#include <algorithm>
+
+#include "worker/kernels/tensor.h"
+#include "worker/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace drover::kernels::HWY_NAMESPACE {
+
+// Rows of any type, or the same part of each.
+struct TypedRows {
+  ggml_type type;
+  const uint8_t* first;
+  size_t stride;  // In bytes.
+  size_t count;
+  size_t length;  // In values.
+};
+
+template <typename T>
+struct Matrix {
+  T* Row(size_t row) const { return first + row * stride; }
+  Matrix From(size_t row, size_t column) const { return {Row(row) + column, stride}; }
+
+  T* first;
+  size_t stride;  // In values.
+};
+
+// The numbers of floats that FillPanel() needs, for rows of `length` values.
+constexpr size_t PanelSize(size_t length) { return RoundUp(length, kLanes) * kPanelWidth; }
+constexpr size_t StagingSize(size_t length) { return RoundUp(length, kLanes) * kLanes; }
+
+// Sets panel[i * kPanelWidth + r] to value i of row r, for up to kPanelWidth rows, and to zero for
+// rows that are missing. It prefetches what lies `ahead` bytes further on in each row.
+inline void FillPanel(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT staging,
+                      float* HWY_RESTRICT panel) {
+  const size_t stride = RoundUp(rows.length, kLanes);
+  const size_t bytes = ggml_row_size(rows.type, static_cast<int64_t>(rows.length));
+  for (size_t half = 0; half < kPanelWidth; half += kLanes) {
+    for (size_t r = 0; r < kLanes; ++r) {
+      if (half + r >= rows.count) {
+        std::fill_n(staging + r * stride, stride, 0.0F);
+        continue;
+      }
+      const uint8_t* row = rows.first + (half + r) * rows.stride;
+      for (size_t i = 0; i < bytes; i += kCacheLine) PrefetchLine(row, ahead + i);
+      ToFloats(rows.type, row, rows.length, staging + r * stride);
+    }
+    for (size_t i = 0; i < rows.length; i += 4) {
+      const std::array<Words, 4> columns =
+          LoadTransposed(reinterpret_cast<const uint8_t*>(staging + i), stride * sizeof(float));
+      DROVER_UNROLL
+      for (size_t j = 0; j < 4; ++j)
+        hn::Store(hn::BitCast(kF32, columns[j]), kF32, panel + (i + j) * kPanelWidth + half);
+    }
+  }
+}
+
+template <size_t kRows>
+HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const float> panel, size_t depth,
+                             bool add, Matrix<float> out) {
+  Floats sums[kRows][2];
+  DROVER_UNROLL
+  for (size_t r = 0; r < kRows; ++r) {
+    sums[r][0] = add ? hn::LoadU(kF32, out.Row(r)) : hn::Zero(kF32);
+    sums[r][1] = add ? hn::LoadU(kF32, out.Row(r) + kLanes) : hn::Zero(kF32);
+  }
+  HWY_UNROLL(2)
+  for (size_t i = 0; i < depth; ++i) {
+    const Floats low = hn::LoadU(kF32, panel.Row(i));
+    const Floats high = hn::LoadU(kF32, panel.Row(i) + kLanes);
+    DROVER_UNROLL
+    for (size_t r = 0; r < kRows; ++r) {
+      const Floats factor = hn::Set(kF32, left.Row(r)[i]);
+      sums[r][0] = hn::MulAdd(factor, low, sums[r][0]);
+      sums[r][1] = hn::MulAdd(factor, high, sums[r][1]);
+    }
+  }
+  DROVER_UNROLL
+  for (size_t r = 0; r < kRows; ++r) {
+    hn::StoreU(sums[r][0], kF32, out.Row(r));
+    hn::StoreU(sums[r][1], kF32, out.Row(r) + kLanes);
+  }
+}
+
+// Multiplies `left` (rows by depth) by `panel` (depth by kPanelWidth). Adds the product to `out`,
+// or replaces `out` with it.
+template <size_t kTileRows = 6>
+inline void MultiplyByPanel(Matrix<const float> left, size_t rows, Matrix<const float> panel,
+                            size_t depth, bool add, Matrix<float> out) {
+  size_t r = 0;
+  for (; r + kTileRows <= rows; r += kTileRows)
+    MultiplyTile<kTileRows>(left.From(r, 0), panel, depth, add, out.From(r, 0));
+  if constexpr (kTileRows > 1) {
+    if (r < rows)
+      MultiplyByPanel<kTileRows - 1>(left.From(r, 0), rows - r, panel, depth, add, out.From(r, 0));
+  }
+}
+
+}  // namespace drover::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,127 @@
+// Exact dot products of 8-bit integers, in the way that is fastest on each target.
+//
+// A lane holds four weight codes of one row, and the same four activations go to every lane. Codes
+// are narrow (0 to 63) or wide (-128 to 127), and activations are -127 to 127.
+#if defined(DROVER_KERNELS_INTEGER_DOT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DROVER_KERNELS_INTEGER_DOT_INL_H_
+#undef DROVER_KERNELS_INTEGER_DOT_INL_H_
+#else
+#define DROVER_KERNELS_INTEGER_DOT_INL_H_
+#endif
+
+#include <type_traits>
+
+#include "worker/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace drover::kernels::HWY_NAMESPACE {
+
+HWY_INLINE Ints MultiplyPairs(Ints a, Ints b) {
+  return hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b));
+}
+
+// What the ways have in common, unless they say otherwise.
+struct DotDefaults {
+  // The calls of Add() that four codes take.
+  static constexpr size_t kParts = 1;
+  // What Codes() adds to each code.
+  static constexpr int kCodeOffset = 0;
+
+  // The form in which Add() takes codes, and ScaledTotal() takes a scale.
+  static HWY_INLINE Ints Codes(Words codes, size_t /*part*/) { return hn::BitCast(kI32, codes); }
+  static HWY_INLINE Ints Scale(Ints scale) { return scale; }
+  // The start of a sum, from what the first two and the last two codes of each lane need added.
+  static HWY_INLINE int32_t Start(int32_t first, int32_t last) { return first + last; }
+
+  static HWY_INLINE Ints Total(Ints sum) { return sum; }
+  static HWY_INLINE Ints ScaledTotal(Ints sum, Ints scale) { return hn::Mul(sum, scale); }
+};
+
+#if HWY_ARCH_ARM_A64
+
+// Highway uses SDOT only on CPUs that also have BF16, which a Cortex-A76 does not. Without SDOT,
+// its product takes over three times as many instructions as this.
+struct SignedDot : DotDefaults {
+  static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
+    const int8x16_t a = hn::BitCast(kI8, codes).raw;
+    const int8x16_t b = hn::BitCast(kI8, activations).raw;
+#if HWY_TARGET == HWY_NEON
+    asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(a), "w"(b));
+    return sum;
+#else
+    const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+    return Ints(vpadalq_s16(sum.raw, vpaddq_s16(low, vmull_high_s8(a, b))));
+#endif
+  }
+};
+
+template <bool kWide>
+using IntegerDot = SignedDot;
+
+#elif HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4
+
+// Keeps the compiler from regrouping a chain of additions, which makes it run out of registers.
+HWY_INLINE Ints InOrder(Ints sum) {
+  asm("" : "+v"(sum.raw));
+  return sum;
+}
+
+// Sums in two 16-bit halves of each lane, and widens them once for a group of codes. The halves may
+// wrap around on the way, but the formats' groups are short enough that their totals fit.
+struct NarrowDot : DotDefaults {
+  static HWY_INLINE Ints Scale(Ints scale) {
+    return hn::BitCast(kI32, hn::DupEven(hn::BitCast(kI16, scale)));
+  }
+  static HWY_INLINE int32_t Start(int32_t first, int32_t last) {
+    return (first & 0xFFFF) | last << 16;
+  }
+  static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
+    const Shorts products =
+        hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, codes), hn::BitCast(kI8, activations));
+    return InOrder(hn::BitCast(kI32, hn::Add(hn::BitCast(kI16, sum), products)));
+  }
+  static HWY_INLINE Ints Total(Ints sum) { return MultiplyPairs(sum, hn::Set(kI32, 0x10001)); }
+  static HWY_INLINE Ints ScaledTotal(Ints sum, Ints scale) { return MultiplyPairs(sum, scale); }
+};
+
+// Wide codes would saturate the 8-bit multiplication. So both sides are widened to 16 bits: the
+// even bytes in part 0, and the odd ones in part 1.
+struct WideDot : DotDefaults {
+  static constexpr size_t kParts = 2;
+
+  static HWY_INLINE Ints Codes(Words codes, size_t part) {
+    const Shorts pairs = hn::BitCast(kI16, codes);
+    return hn::BitCast(kI32, hn::ShiftRight<8>(part == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
+  }
+  static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
+    return InOrder(hn::Add(sum, MultiplyPairs(codes, activations)));
+  }
+};
+
+template <bool kWide>
+using IntegerDot = std::conditional_t<kWide, WideDot, NarrowDot>;
+
+#else
+
+// One instruction with VNNI, which needs the codes unsigned. The baseline emulates it.
+template <bool kWide>
+struct IntegerDot : DotDefaults {
+  static constexpr int kCodeOffset = kWide ? 128 : 0;
+
+  static HWY_INLINE Ints Codes(Words codes, size_t /*part*/) {
+    return hn::BitCast(kI32, kWide ? hn::Xor(codes, hn::Set(kU32, 0x80808080)) : codes);
+  }
+  static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
+    return hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, codes), hn::BitCast(kI8, activations),
+                                      sum);
+  }
+};
+
+#endif
+
+}  // namespace drover::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
