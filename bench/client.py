@@ -61,7 +61,8 @@ class Capture:
                 reply.tokens = usage["completion_tokens"]
                 reply.prompt_tokens = usage["prompt_tokens"]
             for choice in event["choices"]:
-                if text := choice["delta"].get("content"):
+                delta = choice["delta"]
+                if text := delta.get("content") or delta.get("reasoning"):
                     reply.text += text
                     reply.times.append(when)
         if not reply.times or not reply.tokens:

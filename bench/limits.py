@@ -9,8 +9,6 @@ from workloads import REPLY_TOKENS, SCRIPTED_TOKENS, Workload
 # About as many as each of the streams' prompts has, and has of its own.
 WHOLE_PROMPT_TOKENS = 40
 PROMPT_TOKENS = 24
-# As Drover's workers have.
-HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def limit_command(setup: Setup, work: Workload) -> list[str]:
@@ -28,7 +26,7 @@ def limit_command(setup: Setup, work: Workload) -> list[str]:
 def engine_limit(setup: Setup, model: str, work: Workload) -> float:
     """Tokens a second, over the same span as the servers' figure."""
     program, *flags = limit_command(setup, work)
-    environment = setup.llama_environment() | HUGE_PAGES
+    environment = setup.llama_environment()
     # llama-batched-bench often ends before its logger has printed a quick result.
     for _ in range(20):
         out = run([setup.llama_programs / program, "-m", model, *flags], environment)

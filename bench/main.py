@@ -29,7 +29,8 @@ def read_flags() -> argparse.Namespace:
     add("--model", required=True, help="a GGUF file, or hf:OWNER/REPO[:QUANT]")
     add("--turns", type=positive, default=9, help="of each workload on each server (9)")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="(all CPUs)")
-    add("--llama-dir", type=Path, help="another build of llama.cpp, with its llama-server")
+    add("--llama-dir", type=Path, help="the peer: a build of llama.cpp for this CPU")
+    add("--kernels", default="auto", help="Drover's device setting, such as avx2 (auto)")
     add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
     add("--no-ollama", action="store_true", help="leave Ollama out")
     add("--chart", type=Path, help="write an SVG of the ratios")
@@ -54,13 +55,16 @@ def measure(flags: argparse.Namespace, scratch: Path) -> None:
     llama_dir = flags.llama_dir.resolve() if flags.llama_dir else None
     ollama = None if flags.no_ollama else flags.ollama
     programs = llama_dir or flags.llama_programs
-    setup = Setup(flags.build / "bin", programs, llama_dir, ollama, flags.threads, scratch)
+    setup = Setup(flags.build / "bin", programs, llama_dir, ollama, flags.threads, flags.kernels, scratch)
     model = gguf_of(setup, flags.model)
     scripted = str(scratch / "scripted.gguf")
     run([flags.build / "tests/write-babbler", scripted])
     with drover(setup, scripted) as server:
-        device = overhead.worker_of(setup, server)["description"]
+        worker = overhead.worker_of(setup, server)
+    device = f"{worker['description']}, kernels {worker['kernels']}"
     print(f"{Path(model).name} on {device}; {flags.turns} turns.\n", flush=True)
+    if not llama_dir:
+        print("This llama-server is not built for this CPU. For a fair peer, use --llama-dir.\n")
 
     chosen = [work for work in WORKLOADS if work.name in flags.only]
     rows = race(setup, model, [work for work in chosen if not work.scripted], flags.turns)

@@ -51,8 +51,8 @@ def idle(setup: Setup, model: str) -> str:
 
 
 def kill(setup: Setup, model: str, turns: int) -> str:
-    """Sets the pause after a SIGKILL against a like request to a live worker without the model."""
-    pauses, loads = [], []
+    """Sets the pause after a SIGKILL against the prefill of as many tokens on a live worker."""
+    pauses, prefills = [], []
     with drover(setup, model) as server:
 
         def order(*words: str) -> None:
@@ -61,7 +61,6 @@ def kill(setup: Setup, model: str, turns: int) -> str:
         for turn in range(turns):
             # Each kill is then a first one, with no backoff.
             order("enable", "cpu0")
-            order("load", "model")
             asked = stories(1, turn)[0]
             calm = chat(server.port, [asked])[0]
             delay = calm.times[len(calm.times) // 4] - calm.times[0]
@@ -72,16 +71,17 @@ def kill(setup: Setup, model: str, turns: int) -> str:
             gaps = [after - before for before, after in pairwise(times)]
             pauses.append(max(gaps) * 1000)
 
+            # Loading the model again empties its KV cache.
             order("unload", "model")
-            # No longer than it takes: a virtual machine is slow to get back pages that lay free.
             while worker_of(setup, server)["models"][0]["ready"]:
                 time.sleep(0.01)
+            order("load", "model")
             asked["messages"][-1]["content"] += " the" * (gaps.index(max(gaps)) + 1)
             cold = chat(server.port, [asked | {"max_tokens": 8}])[0]
-            loads.append((cold.times[0] - cold.sent) * 1000)
-    more = median(pause - load for pause, load in zip(pauses, loads, strict=True))
-    head = ["Pause after a kill, ms", "Load and reread, ms", "Difference, ms"]
-    return markdown([head, [summary(pauses), summary(loads), f"{more:+.0f}"]])
+            prefills.append((cold.times[0] - cold.sent) * 1000)
+    more = median(pause - prefill for pause, prefill in zip(pauses, prefills, strict=True))
+    head = ["Pause after a kill, ms", "Prefill alone, ms", "Difference, ms"]
+    return markdown([head, [summary(pauses), summary(prefills), f"{more:+.0f}"]])
 
 
 def growth(setup: Setup, scripted: str) -> str:

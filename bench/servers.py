@@ -19,6 +19,7 @@ SLOTS = 8
 CONTEXT = 4096
 SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "repeat_penalty": 1.0}
 START_LIMIT = 600
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -26,13 +27,14 @@ LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Setup:
     programs: Path  # Drover's.
     llama_programs: Path
-    llama_dir: Path | None  # Libraries in place of those that the programs were built with.
+    llama_dir: Path | None  # Libraries for those programs, in place of their own.
     ollama: Path | None
     threads: int
+    kernels: str
     scratch: Path
 
     def llama_environment(self) -> dict[str, str]:
-        return {"LD_LIBRARY_PATH": str(self.llama_dir)} if self.llama_dir else {}
+        return HUGE_PAGES | ({"LD_LIBRARY_PATH": str(self.llama_dir)} if self.llama_dir else {})
 
 
 @dataclass
@@ -94,12 +96,11 @@ def started(
 def drover(setup: Setup, model: str, store: Path | None = None) -> Iterator[Server]:
     """By default with an empty store, so that no installed runtime replaces the one to measure."""
     port, grpc = free_port(), f"127.0.0.1:{free_port()}"
-    libraries = f"llama_dir = {json.dumps(str(setup.llama_dir))}\n" if setup.llama_dir else ""
     config = setup.scratch / f"{port}.toml"
     config.write_text(
         f'grpc = "{grpc}"\nhttp = "127.0.0.1:{port}"\n'
         f"store = {json.dumps(str(store or setup.scratch / 'store'))}\n"
-        f'[[device]]\nname = "cpu0"\nthreads = {setup.threads}\n{libraries}'
+        f'[[device]]\nname = "cpu0"\nthreads = {setup.threads}\nkernels = "{setup.kernels}"\n'
         f'[[model]]\nname = "model"\nsource = {json.dumps(model)}\n'
         f"slots = {SLOTS}\ncontext = {CONTEXT}\n"
     )
@@ -113,7 +114,7 @@ def drover(setup: Setup, model: str, store: Path | None = None) -> Iterator[Serv
 def llama_server(setup: Setup, model: str, retuning: str = "") -> Iterator[Server]:
     port = free_port()
     slots = 1 if "-np 1" in retuning else SLOTS
-    flags = f"-t {setup.threads} -dev none -c {slots * CONTEXT} "
+    flags = f"-t {setup.threads} -dev none --no-mmap -c {slots * CONTEXT} "
     flags += retuning if slots == 1 else f"-np {SLOTS} {retuning}"
     command: list[str | Path] = [setup.llama_programs / "llama-server", "-m", model]
     command += ["--host", "127.0.0.1", "--port", str(port), *shlex.split(flags)]

@@ -11,6 +11,7 @@ from servers import SAMPLING
 
 REPLY_TOKENS = 128
 SCRIPTED_TOKENS = 500
+NO_THINKING: Json = {"chat_template_kwargs": {"enable_thinking": False}}
 PLACES = [
     "harbour",
     "orchard",
@@ -73,7 +74,7 @@ FIELDS: Json = {
 
 def request(user: str, max_tokens: int, seed: int, system: str = "You are helpful.") -> Json:
     messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-    return {"messages": messages, "max_tokens": max_tokens, "seed": seed} | SAMPLING
+    return {"messages": messages, "max_tokens": max_tokens, "seed": seed} | SAMPLING | NO_THINKING
 
 
 def stories(count: int, turn: int, max_tokens: int = REPLY_TOKENS) -> list[Json]:
@@ -111,6 +112,18 @@ def span(replies: list[Reply]) -> float:
 
 def one_stream(port: int, turn: int) -> float:
     return writing_speed(chat(port, stories(1, turn))[0])
+
+
+def prefill(port: int, turn: int) -> float:
+    reply = chat(port, [request("Who can help me?", 4, turn, rules(35, 2000 + turn))])[0]
+    return reply.prompt_tokens / (reply.times[0] - reply.sent)
+
+
+def deep_stream(port: int, turn: int) -> float:
+    # Every turn has the same system prompt, so only the first waits for it.
+    asked = stories(1, turn)[0]
+    asked["messages"][0]["content"] = " ".join(TEXTS * 6)
+    return writing_speed(chat(port, [asked])[0])
 
 
 def streams(count: int) -> Callable[[int, int], float]:
@@ -188,7 +201,9 @@ class Workload:
 
 NGRAM = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 16"
 WORKLOADS = [
+    Workload("prefill", "Prefill of 600 tokens", "tokens/s", prefill),
     Workload("one", "One sampled stream", "tokens/s", one_stream, limit_streams=1),
+    Workload("deep", "One stream after 2,000 tokens", "tokens/s", deep_stream),
     Workload("four", "4 streams", "tokens/s", streams(4), limit_streams=4),
     Workload("eight", "8 streams", "tokens/s", streams(8), limit_streams=8),
     Workload("shared", "8 users, one new system prompt", "s", shared_prompt, "-np 1"),

@@ -38,9 +38,13 @@ drover_test(pool
   SOURCES daemon/pool/pool_test.cc daemon/pool/residency_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
-drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/draft_test.cc worker/import_test.cc
+drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/draft_test.cc
+            worker/exactness_test.cc worker/import_test.cc
             worker/lookahead_test.cc worker/model_test.cc worker/parking_test.cc worker/sampler_test.cc
             worker/seating_test.cc PRIVATE drover_import drover_llama drover_tools)
+drover_test(kernels
+  SOURCES kernels/attention_test.cc kernels/matmul_test.cc kernels/rows_test.cc kernels/team_test.cc
+  PRIVATE drover_kernels)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
           e2e/supervision_test.cc e2e/turns_test.cc
@@ -52,7 +56,7 @@ drover_test(vendor
   SOURCES vendor/devices_test.cc vendor/runner_test.cc vendor/scanner_test.cc vendor/server_test.cc
   PRIVATE drover_config drover_hardware drover_runner)
 drover_test(ops SOURCES ops/reload_test.cc ops/runtime_test.cc ops/security_test.cc ops/service_test.cc
-            PRIVATE drover_devices drover_hardware)
+            ops/kernels_test.cc PRIVATE drover_devices drover_hardware drover_kernels)
 drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
 foreach(test store_test e2e_test doors_test vendor_test ops_test real_model_test)
   add_dependencies(${test} programs faulty-worker)

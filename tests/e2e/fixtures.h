@@ -59,6 +59,7 @@ class Served : public testing::Test {
     return absl::StrCat("worker_program = '", kFaultyWorker, "'\n");
   }
   void Launch(const std::string& config) {
+    daemon_.reset();
     daemon_ = std::make_unique<Daemon>(dir, config, std::vector{"FAULT_DIR=" + dir.path()});
   }
   // The config of a model of that name, imported from a folder.

@@ -26,5 +26,4 @@ HOME=$work "$bin/droverd" --check --config "$work/deb/etc/drover/drover.toml"
   --model hf:HuggingFaceTB/SmolLM2-135M-Instruct >/dev/null 2>"$work/log" &
 daemon=$!
 until grep -q 'is listening' "$work/log"; do kill -0 "$daemon"; sleep 0.1; done
-# Long enough a prompt that ggml would hand it to BLAS.
 "$bin/drover" --server "unix:$work/socket" chat --temperature 0 --max-tokens 20 "What is the capital of France?" </dev/null | grep Paris

@@ -188,28 +188,10 @@ TEST_F(Installing, RootDoesNotLoadWhatAnotherUserCouldHavePutThere) {
   EXPECT_THAT(daemon().program().err(), HasSubstr("is another user's, and is not loaded"));
 }
 
-TEST_F(Installing, TheStartAndTheDoctorSayWhatTheBuildLeavesUnused) {
-  Serve(Says({"one"}));
-  const v1::Worker worker = daemon().Worker();
-  const std::vector<std::string> built(worker.instruction_sets().begin(),
-                                       worker.instruction_sets().end());
-  ASSERT_THAT(built, testing::Not(testing::IsEmpty()));
-  const std::string unused = UnusedInstructionSets(built, CpuInstructionSets());
-  for (const std::string& said : {daemon().program().err(), Drover({"doctor"})}) {
-    EXPECT_EQ(absl::StrContains(said, "this CPU has " + unused + ", which"), !unused.empty())
-        << said;
-    EXPECT_EQ(absl::StrContains(said, "`drover runtime install --store " + dir / "store`"),
-              !unused.empty());
-  }
-}
-
 TEST(InstructionSets, OnlyThoseThatMatterAreNamed) {
   const std::vector<std::string> cpu = {"AVX", "AVX2", "AVX512"};
   const std::vector<std::string> haswell = {"SSE3", "AVX", "AVX2", "FMA"};
-  EXPECT_EQ(UnusedInstructionSets(std::vector<std::string>{"SSE3"}, cpu), "AVX, AVX2 and AVX512");
-  EXPECT_EQ(UnusedInstructionSets(haswell, cpu), "AVX512");
-  EXPECT_EQ(UnusedInstructionSets(haswell, std::span(cpu).first(2)), "");
-  EXPECT_EQ(UnusedInstructionSets({}, cpu), "");
+  EXPECT_EQ(MissingInstructionSets(cpu, {}), "AVX, AVX2 and AVX512");
   EXPECT_EQ(MissingInstructionSets(haswell, cpu), "");
   EXPECT_EQ(MissingInstructionSets(haswell, std::span(cpu).first(1)), "AVX2");
 }

@@ -61,6 +61,47 @@ TEST_F(RealModel, MatchesTransformersAtF16EvenThroughAKill) {
   EXPECT_EQ(reply.finish.resumes(), 1);
 }
 
+TEST_F(RealModel, LogprobsAreTheSameColdPartlyCachedBatchedAndKilled) {
+  const auto story = [](const std::string& hero, uint64_t seed) {
+    v1::StreamChatRequest request = Ask("Write a long story about a " + hero + ".", 100, seed);
+    request.mutable_sampling()->set_logprobs(true);
+    return request;
+  };
+  const auto logprobs_of = [](const Streamed& reply) {
+    std::vector<float> values(reply.logprobs.size());
+    std::ranges::transform(reply.logprobs, values.begin(), &v1::TokenLogprob::logprob);
+    return std::pair(reply.text, values);
+  };
+  const v1::StreamChatRequest request = story("lighthouse keeper", 5);
+  ServeReal("");
+  EXPECT_TRUE(Must(client().ListModels()).models(0).exact());
+  const Streamed cold = Stream(client(), request);
+  EXPECT_EQ(cold.finish.usage().cached_tokens(), 0);
+  ASSERT_GT(cold.logprobs.size(), 60);
+
+  ServeReal("");
+  Stream(client(), story("cat", 1));
+  const Streamed cached = Stream(client(), request);
+  EXPECT_THAT(cached.finish.usage().cached_tokens(),
+              testing::AllOf(testing::Gt(10), testing::Lt(cold.finish.usage().prompt_tokens() - 1)));
+  EXPECT_EQ(logprobs_of(cached), logprobs_of(cold));
+
+  std::vector<std::future<Streamed>> batch;
+  for (const auto& one : {story("dog", 2), request, story("very old ship", 3), request})
+    batch.push_back(std::async(std::launch::async, [=, this] { return Stream(client(), one); }));
+  for (const int index : {1, 3}) EXPECT_EQ(logprobs_of(batch[index].get()), logprobs_of(cold));
+  batch.clear();
+
+  const int worker = daemon().Worker().pid();
+  bool killed = false;
+  const Streamed resumed = Stream(client(), request, [&](const Streamed& so_far) {
+    if (so_far.logprobs.size() > 5 && !std::exchange(killed, true)) kill(worker, SIGKILL);
+    return true;
+  });
+  EXPECT_EQ(resumed.finish.resumes(), 1);
+  EXPECT_EQ(logprobs_of(resumed), logprobs_of(cold));
+}
+
 TEST_F(RealModel, TenBridgedTurnsReadOnlyWhatIsNew) {
   ServeReal("");
   v1::PreviousTurn previous;

@@ -78,6 +78,8 @@ class FaultyModel final : public EngineModel {
     return description;
   }
 
+  bool IsExact() override { return real_->IsExact(); }
+
   absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const override {
     if (absl::StrContains(call.SerializeAsString(), "BAD_TEXT")) Crash();
     return real_->Tokenize(call);
@@ -171,6 +173,8 @@ class FaultyEngine final : public Engine {
   explicit FaultyEngine(std::unique_ptr<Engine> real) : real_(std::move(real)) {}
 
   std::string DescribeDevice() const override { return real_->DescribeDevice(); }
+
+  std::string Kernels() const override { return real_->Kernels(); }
 
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {
     if (absl::StrContains(call.path(), "crashes-on-load")) Crash();

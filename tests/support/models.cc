@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <random>
 #include <span>
 
@@ -14,8 +15,6 @@
 
 namespace drover::test {
 namespace {
-
-constexpr int kWidth = 64;
 
 struct TestVocabulary {
   std::vector<std::string> texts = {"<unk>",        "<s>",        "</s>",
@@ -46,10 +45,15 @@ void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
   const auto key = [&](const char* name) { return absl::StrCat(model.architecture, ".", name); };
   gguf_set_val_str(file, "general.architecture", model.architecture.c_str());
   gguf_set_val_u32(file, key("context_length").c_str(), model.context);
-  gguf_set_val_u32(file, key("embedding_length").c_str(), kWidth);
-  gguf_set_val_u32(file, key("feed_forward_length").c_str(), kWidth);
+  gguf_set_val_u32(file, key("embedding_length").c_str(), model.width);
+  gguf_set_val_u32(file, key("feed_forward_length").c_str(), model.width);
   gguf_set_val_u32(file, key("block_count").c_str(), model.script.empty() ? 2 : 1);
-  gguf_set_val_u32(file, key("attention.head_count").c_str(), 2);
+  gguf_set_val_u32(file, key("attention.head_count").c_str(), model.heads);
+  gguf_set_val_u32(file, key("attention.head_count_kv").c_str(), 2);
+  if (model.experts > 0) {
+    gguf_set_val_u32(file, key("expert_count").c_str(), model.experts);
+    gguf_set_val_u32(file, key("expert_used_count").c_str(), 2);
+  }
   if (!model.causal) gguf_set_val_bool(file, key("attention.causal").c_str(), false);
   gguf_set_val_f32(file, key("attention.layer_norm_rms_epsilon").c_str(), 1e-6F);
   if (model.architecture == "gemma3") {
@@ -75,6 +79,15 @@ void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
     gguf_set_val_str(file, "tokenizer.chat_template", model.chat_template.c_str());
 }
 
+// Norms, routers and convolutions stay in F32, as in real files.
+const ggml_tensor* Stored(const ggml_tensor* tensor, ggml_type type, ggml_context* memory) {
+  if (type == GGML_TYPE_F32 || std::min(tensor->ne[0], tensor->ne[1]) < 32) return tensor;
+  ggml_tensor* stored = ggml_new_tensor(memory, type, GGML_MAX_DIMS, tensor->ne);
+  ggml_quantize_chunk(type, static_cast<const float*>(tensor->data), stored->data, 0,
+                      ggml_nrows(tensor), tensor->ne[0], nullptr);
+  return ggml_set_name(stored, tensor->name);
+}
+
 }  // namespace
 
 std::string TestModel::Write(const std::string& path) const {
@@ -89,15 +102,18 @@ std::string TestModel::Write(const std::string& path) const {
   const gguf_context_ptr file(gguf_init_empty());
   DescribeTestModel(*this, vocabulary, file.get());
 
-  const ggml_context_ptr memory(ggml_init({.mem_size = 4 << 20}));
+  const ggml_context_ptr memory(ggml_init({.mem_size = 16 << 20}));
   std::mt19937 random(seed);
-  const auto add = [&](const std::string& name, int64_t rows, int64_t width = kWidth) {
-    ggml_tensor* tensor = ggml_new_tensor_2d(memory.get(), GGML_TYPE_F32, width, rows);
-    const std::span<float> values(static_cast<float*>(tensor->data), width * rows);
+  // Wider models get smaller weights, so that their activations are as large.
+  const float spread = 1.6F / std::sqrt(static_cast<float>(width));
+  std::vector<ggml_tensor*> tensors;
+  const auto add = [&](const std::string& name, int64_t rows, int64_t length = 0, int64_t planes = 1) {
+    ggml_tensor* tensor = ggml_new_tensor_3d(memory.get(), GGML_TYPE_F32, length > 0 ? length : width, rows, planes);
+    const std::span<float> values(static_cast<float*>(tensor->data), ggml_nelements(tensor));
     for (float& value : values) {
-      value = rows == 1 ? 1 : script.empty() ? std::normal_distribution<float>(0, 0.2F)(random) : 0;
+      value = rows == 1 ? 1 : script.empty() ? std::normal_distribution<float>(0, spread)(random) : 0;
     }
-    gguf_add_tensor(file.get(), ggml_set_name(tensor, (name + ".weight").c_str()));
+    tensors.push_back(ggml_set_name(tensor, (name + ".weight").c_str()));
     return values;
   };
   const std::span<float> embeddings = add("token_embd", size);
@@ -105,20 +121,27 @@ std::string TestModel::Write(const std::string& path) const {
   add(architecture == "lfm2" ? "token_embd_norm" : "output_norm", 1);
   for (int layer = 0; layer < (script.empty() ? 2 : 1); ++layer) {
     const auto add_all = [&](std::initializer_list<const char*> names, int64_t rows,
-                             int64_t width) {
-      for (const char* name : names) add(absl::StrCat("blk.", layer, ".", name), rows, width);
+                             int64_t length, int64_t planes = 1) {
+      for (const char* name : names) add(absl::StrCat("blk.", layer, ".", name), rows, length, planes);
     };
-    add_all({"attn_norm", "ffn_norm"}, 1, kWidth);
+    add_all({"attn_norm", "ffn_norm"}, 1, width);
     if (architecture == "lfm2" && layer == 0) {
-      add_all({"shortconv.conv"}, kWidth, 3);
-      add_all({"shortconv.in_proj"}, int64_t{3} * kWidth, kWidth);
-      add_all({"shortconv.out_proj"}, kWidth, kWidth);
+      add_all({"shortconv.conv"}, width, 3);
+      add_all({"shortconv.in_proj"}, int64_t{3} * width, width);
+      add_all({"shortconv.out_proj"}, width, width);
     } else {
-      add_all({"attn_q", "attn_k", "attn_v", "attn_output"}, kWidth, kWidth);
-      if (architecture != "llama") add_all({"attn_q_norm", "attn_k_norm"}, 1, kWidth / 2);
+      add_all({"attn_q"}, width, width);
+      add_all({"attn_k", "attn_v"}, 2 * width / heads, width);
+      add_all({"attn_output"}, width, width);
+      if (architecture != "llama") add_all({"attn_q_norm", "attn_k_norm"}, 1, width / heads);
     }
-    add_all({"ffn_gate", "ffn_up", "ffn_down"}, kWidth, kWidth);
-    if (architecture == "gemma3") add_all({"post_attention_norm", "post_ffw_norm"}, 1, kWidth);
+    if (experts > 0) {
+      add_all({"ffn_gate_inp"}, experts, width);
+      add_all({"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"}, width, width, experts);
+    } else {
+      add_all({"ffn_gate", "ffn_up", "ffn_down"}, width, width);
+    }
+    if (architecture == "gemma3") add_all({"post_attention_norm", "post_ffw_norm"}, 1, width);
   }
 
   // A token's embedding is the one-hot of its state, which the layer of zeros passes through.
@@ -126,11 +149,12 @@ std::string TestModel::Write(const std::string& path) const {
     std::vector<size_t> state_of(size);
     for (size_t state = 1; state < states.size(); ++state)
       state_of[vocabulary.Id(states[state])] = state;
-    for (size_t id = 0; id < state_of.size(); ++id) embeddings[id * kWidth + state_of[id]] = 1;
+    for (size_t id = 0; id < state_of.size(); ++id) embeddings[id * width + state_of[id]] = 1;
   }
   for (const auto& [from, to] : script) {
-    output[vocabulary.Id(to) * kWidth + (std::ranges::find(states, from) - states.begin())] = 8;
+    output[vocabulary.Id(to) * width + (std::ranges::find(states, from) - states.begin())] = 8;
   }
+  for (const ggml_tensor* tensor : tensors) gguf_add_tensor(file.get(), Stored(tensor, type, memory.get()));
   if (!gguf_write_to_file(file.get(), path.c_str(), false))
     throw std::runtime_error("cannot write " + path);
   return path;

@@ -1,6 +1,8 @@
 // Tiny models that the tests write, and that run in the real worker on the real libllama.
 #pragma once
 
+#include <ggml.h>
+
 #include <map>
 #include <string>
 #include <utility>
@@ -29,6 +31,10 @@ struct TestModel {
   // Or "gemma3", with a sliding window; or "lfm2", with a recurrent layer.
   std::string architecture = "llama";
   bool causal = true;
+  ggml_type type = GGML_TYPE_F32;  // Of its matrices.
+  int width = 64;
+  int heads = 2;    // They share two KV heads.
+  int experts = 0;  // Of which a token uses two.
 
   // Returns `path`.
   std::string Write(const std::string& path) const;

@@ -103,8 +103,7 @@ class Drafting : public RealAttention {
       Must(plain->Start(id, calls[id]));
       plain.Finish();
       EXPECT_EQ(model.replies[id], plain.replies[id]);
-      EXPECT_THAT(model.logprobs[id],
-                  testing::Pointwise(testing::FloatNear(0.03), plain.logprobs[id]));
+      EXPECT_EQ(model.logprobs[id], plain.logprobs[id]);
     }
     EXPECT_EQ(plain.drafted, 0);
     EXPECT_GT(model.accepted, 20);

@@ -7,16 +7,22 @@
 
 namespace drover::test {
 
+struct EngineOptions {
+  int threads = 1;
+  int step_budget_ms = 3'600'000;
+  std::string kernels = "auto";
+};
+
 // A model in the real engine, in this process.
 class Loaded {
  public:
   explicit Loaded(const std::string& path, int slots = 3, uint64_t parked_bytes = 1 << 24,
-                  bool draft = true) {
+                  bool draft = true, const EngineOptions& options = {}) {
     wire::Setup setup;
     setup.set_backend("cpu");
-    setup.set_kernels("auto");
-    setup.set_threads(1);
-    setup.set_step_budget_ms(3'600'000);
+    setup.set_kernels(options.kernels);
+    setup.set_threads(options.threads);
+    setup.set_step_budget_ms(options.step_budget_ms);
     wire::Load load;
     load.set_path(path);
     load.set_slots(slots);

@@ -52,13 +52,13 @@ TEST_F(RealAttention, ALongPromptDoesNotStallARunningReply) {
   EXPECT_THAT(model.replies[2], testing::IsEmpty());
 }
 
-TEST_F(RealAttention, ALongPromptIsNotReadInTheCrumbsOfAChunk) {
+TEST_F(RealAttention, APromptsOnlyStepGivesItsFirstTokenAndTheNextPromptGetsTheRest) {
   Must(model->Start(1, Generation(0, 230, 1)));
   Must(model->Start(2, Generation(0, 600, 2)));
-  std::vector<wire::Report> reports;
-  Must(model->Step(/*hurry=*/false, reports));
-  ASSERT_EQ(reports.size(), 1);
-  EXPECT_EQ(reports[0].progress().read(), 229);
+  const std::vector<wire::Report> reports = model.Step();
+  ASSERT_EQ(reports.size(), 2);
+  EXPECT_EQ(reports[0].progress().tokens_size(), 1);
+  EXPECT_EQ(reports[1].progress().read(), 26);
 }
 
 TEST_F(RealAttention, ShortPromptsCannotStarveALongOne) {
