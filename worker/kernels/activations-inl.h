@@ -16,8 +16,8 @@ namespace drover::kernels::HWY_NAMESPACE {
 template <typename Shape>
 struct ActivationBlock {
   using Dot = IntegerDot<Shape::kWide>;
-  // The calls of Dot::Add() for a group. Each 16 codes take four for each part.
-  static constexpr size_t kSteps = Shape::kGroupSize / 4 * Dot::kParts;
+  // The calls of Dot::Add() for a group.
+  static constexpr size_t kSteps = Shape::kGroupSize / 4;
 
   // Quantizes Shape::kBlockSize values, for weights whose code for 0 is `zero`.
   HWY_INLINE void Quantize(const float* values, int zero) {
@@ -46,9 +46,7 @@ struct ActivationBlock {
       const auto pairs = hn::BitCast(shorts, hn::LoadU(bytes, codes + 16 * run));
       const auto even = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
       const auto odd = hn::ShiftRight<8>(pairs);
-      int32_t* to = &steps[group][4 * Dot::kParts * run];
-      hn::StoreU(hn::BitCast(ints, Dot::kParts == 1 ? pairs : even), ints, to);
-      if constexpr (Dot::kParts == 2) hn::StoreU(hn::BitCast(ints, odd), ints, to + 4);
+      hn::StoreU(hn::BitCast(ints, pairs), ints, &steps[group][4 * run]);
       pair_sums = hn::Add(pair_sums, hn::Add(even, odd));
     }
     pair_sums = hn::Add(pair_sums, hn::ShiftRightLanes<4>(shorts, pair_sums));

@@ -31,6 +31,8 @@ constexpr size_t kMinTileQueries = 24;
 constexpr size_t kMaxTileQueries = 96;
 constexpr size_t kTileScores = 96 * 1024;
 constexpr size_t kValuesPerPanel = 32;
+// Up to so many queries, it is quicker to read F16 values in place than to convert them first.
+constexpr size_t kFewQueries = 12;
 // With fewer tiles than this for each thread, the threads share each pass of each tile.
 constexpr size_t kTilesPerThread = 2;
 constexpr size_t kKeysPerTask = 128;
@@ -102,7 +104,10 @@ class Attention {
       Prepare(tile, scratch + ScratchSize());
       Score(tile, tile.keys, scratch);
       for (size_t query = 0; query < tile.size; ++query) Softmax(tile, query);
-      SumValues(tile, {0, Extent(v_, 0)}, scratch);
+      const Range columns{0, Extent(v_, 0)};
+      for (size_t key = 0; key < tile.keys.size(); key += kValuesPerPanel)
+        AddValues(tile, key, columns, scratch);
+      WriteOutputs(tile, columns);
     });
   }
 
@@ -135,10 +140,20 @@ class Attention {
     });
     const size_t width = RoundUp(kValueColumnsPerTask, ggml_blck_size(v_.type));
     const size_t parts = DivideUp(Extent(v_, 0), width);
-    team.ParallelFor(tiles.size() * parts, [&](size_t task, int thread) {
-      const size_t begin = task % parts * width;
-      SumValues(tiles[task / parts], {begin, std::min(begin + width, Extent(v_, 0))},
-                scratch(thread));
+    const auto columns = [&](size_t part) {
+      return Range{part % parts * width, std::min((part % parts + 1) * width, Extent(v_, 0))};
+    };
+    // The heads of a key are adjacent in the cache, so a task goes through its parts together.
+    const size_t all = tiles.size() * parts;
+    const size_t tasks = std::min<size_t>(all, team.size());
+    team.ParallelFor(tasks, [&](size_t task, int thread) {
+      const Range own{all * task / tasks, all * (task + 1) / tasks};
+      for (size_t key = 0; key < most_keys; key += kValuesPerPanel) {
+        for (size_t part = own.begin; part < own.end; ++part)
+          AddValues(tiles[part / parts], key, columns(part), scratch(thread));
+      }
+      for (size_t part = own.begin; part < own.end; ++part)
+        WriteOutputs(tiles[part / parts], columns(part));
     });
   }
 
@@ -294,27 +309,35 @@ class Attention {
     tile.normalizers[query] = total == 0 ? 0 : 1 / total;
   }
 
-  // Computes some columns of the tile's outputs, and writes them to the node.
-  void SumValues(const Tile& tile, Range columns, float* scratch) const {
-    const Matrix<float> panel{scratch, RoundUp(columns.size(), kPanelWidth)};
-    if (panel.stride > columns.size()) std::fill(scratch, panel.Row(kValuesPerPanel), 0.0F);
-    const size_t offset = ggml_row_size(v_.type, static_cast<int64_t>(columns.begin));
-    const size_t bytes = ggml_row_size(v_.type, static_cast<int64_t>(columns.size()));
-    for (size_t key = tile.keys.begin; key < tile.keys.end; key += kValuesPerPanel) {
-      const size_t count = std::min(kValuesPerPanel, tile.keys.end - key);
-      const uint8_t* first = CacheRow(v_, tile, key) + offset;
-      for (size_t i = 0; i < count; ++i) {
-        const uint8_t* values = first + i * v_.nb[1];
-        for (size_t line = 0; line < bytes; line += kCacheLine)
-          PrefetchLine(values, kValuesPerPanel * v_.nb[1] + line);
-        ToFloats(v_.type, values, columns.size(), panel.Row(i));
-      }
+  // Adds the values of a panel of keys, from the tile's key number `key` on, to some columns of
+  // its outputs.
+  void AddValues(const Tile& tile, size_t key, Range columns, float* scratch) const {
+    if (key >= tile.keys.size()) return;
+    const size_t count = std::min(kValuesPerPanel, tile.keys.size() - key);
+    const auto add = [&]<typename T>(Matrix<const T> values) {
       for (size_t column = 0; column < columns.size(); column += kPanelWidth) {
-        MultiplyByPanel({tile.scores.first + (key - tile.keys.begin), tile.scores.stride},
-                        tile.size, {scratch + column, panel.stride}, count, /*add=*/true,
+        MultiplyByPanel({tile.scores.first + key, tile.scores.stride}, tile.size,
+                        values.From(0, column), count, /*add=*/true,
                         tile.outputs.From(0, columns.begin + column));
       }
+    };
+    const uint8_t* first = CacheRow(v_, tile, tile.keys.begin + key) +
+                           ggml_row_size(v_.type, static_cast<int64_t>(columns.begin));
+    if (v_.type == GGML_TYPE_F16 && tile.size <= kFewQueries && columns.size() % kPanelWidth == 0)
+      return add(Matrix<const uint16_t>{reinterpret_cast<const uint16_t*>(first), v_.nb[1] / 2});
+    const Matrix<float> panel{scratch, RoundUp(columns.size(), kPanelWidth)};
+    if (panel.stride > columns.size()) std::fill(scratch, panel.Row(count), 0.0F);
+    const size_t bytes = ggml_row_size(v_.type, static_cast<int64_t>(columns.size()));
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t* values = first + i * v_.nb[1];
+      for (size_t line = 0; line < bytes; line += kCacheLine)
+        PrefetchLine(values, kValuesPerPanel * v_.nb[1] + line);
+      ToFloats(v_.type, values, columns.size(), panel.Row(i));
     }
+    add(Matrix<const float>{scratch, panel.stride});
+  }
+
+  void WriteOutputs(const Tile& tile, Range columns) const {
     for (size_t query = 0; query < tile.size; ++query) {
       const RowIndex at = IndexOf(tile, query);
       MapRow(

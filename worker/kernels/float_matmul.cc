@@ -35,6 +35,32 @@ void MultiplyRows(const TypedRows& rows, const float* columns, size_t count, siz
   }
 }
 
+// For one column and a full panel of 16-bit weights: multiplies them while they are in registers.
+template <bool kBf16>
+void MultiplyColumn(const TypedRows& rows, const float* column, float* sums) {
+  std::array<Floats, 2> out = {hn::Zero(kF32), hn::Zero(kF32)};
+  for (size_t i = 0; i < rows.length; i += 8) {
+    DROVER_UNROLL
+    for (size_t half = 0; half < 2; ++half) {
+      DROVER_UNROLL
+      for (size_t line = 0; line < 16 * kLanes; line += kCacheLine)
+        PrefetchLine(rows.first, kPrefetchMargin + kPanelWidth * (rows.stride + 2 * i) + 16 * kLanes * half + line);
+      const std::array<Words, 4> pairs =
+          LoadTransposed(rows.first + half * kLanes * rows.stride + 2 * i, rows.stride);
+      DROVER_UNROLL
+      for (size_t j = 0; j < 4; ++j) {
+        const Floats even = kBf16 ? hn::BitCast(kF32, hn::ShiftLeft<16>(pairs[j])) : LowHalf(pairs[j]);
+        const Floats odd = kBf16 ? hn::BitCast(kF32, hn::And(pairs[j], hn::Set(kU32, 0xFFFF0000)))
+                                 : HighHalf(pairs[j]);
+        out[half] = hn::MulAdd(hn::Set(kF32, column[i + 2 * j]), even, out[half]);
+        out[half] = hn::MulAdd(hn::Set(kF32, column[i + 2 * j + 1]), odd, out[half]);
+      }
+    }
+  }
+  hn::Store(out[0], kF32, sums);
+  hn::Store(out[1], kF32, sums + kLanes);
+}
+
 void MatMul(const ggml_tensor& node, Workspace& workspace) {
   Product product(node, workspace);
   const ggml_type type = node.src[0]->type;
@@ -49,8 +75,12 @@ void MatMul(const ggml_tensor& node, Workspace& workspace) {
   });
   product.Multiply(kPanelWidth, [&](const Product::Batch& batch, const uint8_t* rows, size_t count,
                                     float* sums) {
-    MultiplyRows({type, rows, product.row_stride(), count, depth},
-                 activations + batch.first * padded, batch.size, step, sums);
+    const TypedRows weights{type, rows, product.row_stride(), count, depth};
+    const float* columns = activations + batch.first * padded;
+    const bool fused = batch.size == 1 && count == kPanelWidth && depth % 8 == 0;
+    if (fused && type == GGML_TYPE_F16) return MultiplyColumn<false>(weights, columns, sums);
+    if (fused && type == GGML_TYPE_BF16) return MultiplyColumn<true>(weights, columns, sums);
+    MultiplyRows(weights, columns, batch.size, step, sums);
   });
 }
 

@@ -39,10 +39,32 @@ struct Matrix {
 constexpr size_t PanelSize(size_t length) { return RoundUp(length, kLanes) * kPanelWidth; }
 constexpr size_t StagingSize(size_t length) { return RoundUp(length, kLanes) * kLanes; }
 
+// FillPanel() for a full panel of F16 rows, whose length is a multiple of 8.
+inline void FillPanelFromHalves(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT panel) {
+  for (size_t half = 0; half < kPanelWidth; half += kLanes) {
+    const uint8_t* first = rows.first + half * rows.stride;
+    for (size_t step = 0; step < rows.length / 8; ++step) {
+      // Four steps read one cache line of each row, and prefetch as many.
+      DROVER_UNROLL
+      for (size_t r = 0; r < kLanes; r += 4)
+        PrefetchLine(first, ahead + (r + step % 4) * rows.stride + step / 4 * kCacheLine);
+      const std::array<Words, 4> pairs = LoadTransposed(first + 16 * step, rows.stride);
+      DROVER_UNROLL
+      for (size_t j = 0; j < 4; ++j) {
+        float* to = panel + (8 * step + 2 * j) * kPanelWidth + half;
+        hn::Store(LowHalf(pairs[j]), kF32, to);
+        hn::Store(HighHalf(pairs[j]), kF32, to + kPanelWidth);
+      }
+    }
+  }
+}
+
 // Sets panel[i * kPanelWidth + r] to value i of row r, for up to kPanelWidth rows, and to zero for
 // rows that are missing. It prefetches what lies `ahead` bytes further on in each row.
 inline void FillPanel(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT staging,
                       float* HWY_RESTRICT panel) {
+  if (rows.type == GGML_TYPE_F16 && rows.count == kPanelWidth && rows.length % 8 == 0)
+    return FillPanelFromHalves(rows, ahead, panel);
   const size_t stride = RoundUp(rows.length, kLanes);
   const size_t bytes = ggml_row_size(rows.type, static_cast<int64_t>(rows.length));
   for (size_t half = 0; half < kPanelWidth; half += kLanes) {
@@ -65,8 +87,12 @@ inline void FillPanel(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT s
   }
 }
 
-template <size_t kRows>
-HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const float> panel, size_t depth,
+// A panel is F32 that has just been copied, or F16 that is read in place.
+HWY_INLINE Floats LoadPanel(const float* values) { return hn::LoadU(kF32, values); }
+HWY_INLINE Floats LoadPanel(const uint16_t* bits) { return FromHalves(hn::LoadU(kNarrowU16, bits)); }
+
+template <size_t kRows, typename T>
+HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const T> panel, size_t depth,
                              bool add, Matrix<float> out) {
   Floats sums[kRows][2];
   DROVER_UNROLL
@@ -76,8 +102,9 @@ HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const float> panel
   }
   HWY_UNROLL(2)
   for (size_t i = 0; i < depth; ++i) {
-    const Floats low = hn::LoadU(kF32, panel.Row(i));
-    const Floats high = hn::LoadU(kF32, panel.Row(i) + kLanes);
+    if constexpr (sizeof(T) == 2) PrefetchLine(reinterpret_cast<const uint8_t*>(panel.Row(i + depth)), 0);
+    const Floats low = LoadPanel(panel.Row(i));
+    const Floats high = LoadPanel(panel.Row(i) + kLanes);
     DROVER_UNROLL
     for (size_t r = 0; r < kRows; ++r) {
       const Floats factor = hn::Set(kF32, left.Row(r)[i]);
@@ -94,15 +121,15 @@ HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const float> panel
 
 // Multiplies `left` (rows by depth) by `panel` (depth by kPanelWidth). Adds the product to `out`,
 // or replaces `out` with it.
-template <size_t kTileRows = 6>
-inline void MultiplyByPanel(Matrix<const float> left, size_t rows, Matrix<const float> panel,
+template <typename T = float, size_t kTileRows = 6>
+inline void MultiplyByPanel(Matrix<const float> left, size_t rows, Matrix<const T> panel,
                             size_t depth, bool add, Matrix<float> out) {
   size_t r = 0;
   for (; r + kTileRows <= rows; r += kTileRows)
     MultiplyTile<kTileRows>(left.From(r, 0), panel, depth, add, out.From(r, 0));
   if constexpr (kTileRows > 1) {
     if (r < rows)
-      MultiplyByPanel<kTileRows - 1>(left.From(r, 0), rows - r, panel, depth, add, out.From(r, 0));
+      MultiplyByPanel<T, kTileRows - 1>(left.From(r, 0), rows - r, panel, depth, add, out.From(r, 0));
   }
 }
 

@@ -5,7 +5,7 @@
 //   weight = scale * group_scale * (code - kZero) + min_scale * group_min
 //
 // A format's Unpack() reads one block of kLanes rows. It passes each group's codes and scale to
-// `sink`, and returns the rest.
+// `sink`, group 0 first, and returns the rest.
 #if defined(DROVER_KERNELS_FORMATS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DROVER_KERNELS_FORMATS_INL_H_
 #undef DROVER_KERNELS_FORMATS_INL_H_
@@ -49,18 +49,10 @@ using Bytes16 = std::array<Words, 4>;
 
 // One block of kLanes rows.
 struct BlockRows {
-  // Each load also prefetches as many bytes as it reads, so that memory is read in order, at an
-  // even pace, and while the arithmetic runs.
-  HWY_INLINE Bytes16 Load(size_t offset) const {
-    DROVER_UNROLL
-    for (size_t line = 0; line < 16 * kLanes; line += kCacheLine)
-      PrefetchLine(first, prefetch + offset * kLanes + line);
-    return LoadTransposed(first + offset, stride);
-  }
+  HWY_INLINE Bytes16 Load(size_t offset) const { return LoadTransposed(first + offset, stride); }
 
   const uint8_t* first;
   size_t stride;
-  size_t prefetch;  // From `first` to the bytes to prefetch.
 };
 
 // The `count` bits of each byte that start at bit `from`, moved to start at bit `to`.
@@ -98,8 +90,6 @@ HWY_INLINE Ints SignedByte(Words words, int index) {
 }
 
 HWY_INLINE Ints Pair(Ints low, Ints high) { return hn::Or(low, hn::ShiftLeft<16>(high)); }
-HWY_INLINE Floats LowHalf(Words words) { return FromHalves(hn::TruncateTo(kNarrowU16, words)); }
-HWY_INLINE Floats HighHalf(Words words) { return LowHalf(hn::ShiftRight<16>(words)); }
 
 // Bit `first` + i of each lane's word, as bit 4 of byte i.
 HWY_INLINE Bytes16 FifthBits(Words bits, int first) {

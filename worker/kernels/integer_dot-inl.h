@@ -22,13 +22,11 @@ HWY_INLINE Ints MultiplyPairs(Ints a, Ints b) {
 
 // What the ways have in common, unless they say otherwise.
 struct DotDefaults {
-  // The calls of Add() that four codes take.
-  static constexpr size_t kParts = 1;
   // What Codes() adds to each code.
   static constexpr int kCodeOffset = 0;
 
   // The form in which Add() takes codes, and ScaledTotal() takes a scale.
-  static HWY_INLINE Ints Codes(Words codes, size_t /*part*/) { return hn::BitCast(kI32, codes); }
+  static HWY_INLINE Ints Codes(Words codes) { return hn::BitCast(kI32, codes); }
   static HWY_INLINE Ints Scale(Ints scale) { return scale; }
   // The start of a sum, from what the first two and the last two codes of each lane need added.
   static HWY_INLINE int32_t Start(int32_t first, int32_t last) { return first + last; }
@@ -86,17 +84,15 @@ struct NarrowDot : DotDefaults {
   static HWY_INLINE Ints ScaledTotal(Ints sum, Ints scale) { return MultiplyPairs(sum, scale); }
 };
 
-// Wide codes would saturate the 8-bit multiplication. So both sides are widened to 16 bits: the
-// even bytes in part 0, and the odd ones in part 1.
+// The multiplication wants one side unsigned, and would saturate if wide codes were offset. So the
+// sign of each code moves to its activation.
 struct WideDot : DotDefaults {
-  static constexpr size_t kParts = 2;
-
-  static HWY_INLINE Ints Codes(Words codes, size_t part) {
-    const Shorts pairs = hn::BitCast(kI16, codes);
-    return hn::BitCast(kI32, hn::ShiftRight<8>(part == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
-  }
   static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
-    return InOrder(hn::Add(sum, MultiplyPairs(codes, activations)));
+    const auto bytes = hn::BitCast(kI8, codes);
+    const Shorts products = hn::SatWidenMulPairwiseAdd(
+        kI16, hn::BitCast(kU8, hn::Abs(bytes)),
+        hn::IfNegativeThenNegOrUndefIfZero(bytes, hn::BitCast(kI8, activations)));
+    return InOrder(hn::Add(sum, NarrowDot::Total(hn::BitCast(kI32, products))));
   }
 };
 
@@ -110,7 +106,7 @@ template <bool kWide>
 struct IntegerDot : DotDefaults {
   static constexpr int kCodeOffset = kWide ? 128 : 0;
 
-  static HWY_INLINE Ints Codes(Words codes, size_t /*part*/) {
+  static HWY_INLINE Ints Codes(Words codes) {
     return hn::BitCast(kI32, kWide ? hn::Xor(codes, hn::Set(kU32, 0x80808080)) : codes);
   }
   static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {

@@ -8,13 +8,24 @@
 #include "worker/kernels/tensor.h"
 
 namespace drover::kernels {
+namespace {
+
+// The columns of a batch share the unpacking of each panel of weights. They should stay in the L2
+// cache together, and their sums in L1.
+size_t MaxBatchSize(const ggml_tensor& weights) {
+  constexpr size_t kBytes = 512 << 10;
+  const size_t column = Extent(weights, 0) * (ggml_is_quantized(weights.type) ? 1 : sizeof(float));
+  return 128 * column <= kBytes ? 128 : 64;
+}
+
+}  // namespace
 
 bool Product::Supports(const ggml_tensor& node) {
   return HasReadableRows(*node.src[0]) && HasFloatRows(*node.src[1]) && HasFloatRows(node);
 }
 
 Product::Product(const ggml_tensor& node, Workspace& workspace)
-    : node_(node), workspace_(workspace) {
+    : node_(node), workspace_(workspace), max_batch_size_(MaxBatchSize(*node.src[0])) {
   columns_.reserve(RowCount(node));
   if (node.op == GGML_OP_MUL_MAT_ID) {
     ListColumnsByExpert();
@@ -53,7 +64,7 @@ void Product::ListColumnsByExpert() {
 }
 
 void Product::Add(const uint8_t* matrix, const float* in, float* out) {
-  if (batches_.empty() || batches_.back().matrix != matrix || batches_.back().size == kMaxBatchSize)
+  if (batches_.empty() || batches_.back().matrix != matrix || batches_.back().size == max_batch_size_)
     batches_.push_back({matrix, columns_.size(), 0});
   ++batches_.back().size;
   columns_.push_back({in, out, batches_.size() - 1});

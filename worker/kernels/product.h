@@ -15,9 +15,6 @@ namespace drover::kernels {
 // column is one token's activations. This class shares out the work; kernels do the arithmetic.
 class Product {
  public:
-  // So many columns reuse each panel of weights, and stay in the L2 cache together.
-  static constexpr size_t kMaxBatchSize = 64;
-
   // Consecutive columns that have the same matrix.
   struct Batch {
     const uint8_t* matrix;
@@ -58,6 +55,7 @@ class Product {
 
   const ggml_tensor& node_;
   Workspace& workspace_;
+  size_t max_batch_size_;
   absl::InlinedVector<Column, 16> columns_;
   absl::InlinedVector<Batch, 8> batches_;
 };

@@ -1,8 +1,9 @@
 // Multiplies quantized weights by 8-bit activations.
 //
 // The dot product of a block is an exact integer, and each output adds its blocks in order. So the
-// path for one column and the path for several give the same bits.
+// path for a few columns and the path for many give the same bits.
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "worker/kernels/kernels.h"
@@ -20,7 +21,10 @@ HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
 namespace {
 
+// Up to so many columns, it is quicker not to unpack the weights into a panel first.
+constexpr size_t kFewColumns = 8;
 constexpr size_t kPanelDepth = 256;
+constexpr size_t kMaxTileColumns = 4;
 
 template <typename Shape>
 using GroupCodes = std::array<Bytes16, Shape::kGroupSize / 16>;
@@ -28,8 +32,7 @@ using GroupCodes = std::array<Bytes16, Shape::kGroupSize / 16>;
 // The operand of a group's call number `step` of Dot::Add().
 template <typename Shape>
 HWY_INLINE Ints CodesOfStep(const GroupCodes<Shape>& codes, size_t step) {
-  using Dot = IntegerDot<Shape::kWide>;
-  return Dot::Codes(codes[step / 4 / Dot::kParts][step % 4], step / 4 % Dot::kParts);
+  return IntegerDot<Shape::kWide>::Codes(codes[step / 4][step % 4]);
 }
 
 // Adds a group's dot product to that of its block.
@@ -56,36 +59,57 @@ HWY_INLINE Floats AddBlock(Floats out, Ints total, const typename Shape::Scales&
   return hn::MulAdd(hn::ConvertTo(kF32, mins), hn::Mul(scales.min_scale, column_scale), out);
 }
 
-// For one column: multiplies the codes while they are in registers.
-template <typename Shape>
+// For up to kColumns columns: multiplies the codes while they are in registers.
+template <typename Shape, size_t kColumns, size_t kPrefetches>
 struct DotSink {
   using Dot = IntegerDot<Shape::kWide>;
 
   HWY_INLINE void Group(size_t group, const GroupCodes<Shape>& codes, Ints scale = hn::Zero(kI32)) {
-    Ints sum = hn::Set(kI32, column.starts[group]);
-    DROVER_UNROLL
-    for (size_t step = 0; step < ActivationBlock<Shape>::kSteps; ++step)
-      sum = Dot::Add(sum, CodesOfStep<Shape>(codes, step), hn::Set(kI32, column.steps[group][step]));
-    total = AddGroup<Shape>(total, sum, Dot::Scale(scale));
+    HWY_UNROLL(1)
+    for (size_t c = 0; c < (kColumns == 1 ? 1 : count); ++c) {
+      const ActivationBlock<Shape>& column = columns[c];
+      Ints sum = hn::Set(kI32, column.starts[group]);
+      DROVER_UNROLL
+      for (size_t step = 0; step < ActivationBlock<Shape>::kSteps; ++step)
+        sum = Dot::Add(sum, CodesOfStep<Shape>(codes, step), hn::Set(kI32, column.steps[group][step]));
+      totals[c] = AddGroup<Shape>(group == 0 ? hn::Zero(kI32) : totals[c], sum, Dot::Scale(scale));
+    }
+    prefetcher.Advance<kPrefetches>(kColumns == 1 ? totals[0] : scale);
   }
 
-  const ActivationBlock<Shape>& column;
-  Ints total;
+  const ActivationBlock<Shape>* columns;
+  size_t count;
+  Prefetcher prefetcher;
+  Ints* totals;
 };
 
-// For several columns: keeps one block of kLanes rows, unpacked.
+// One block of kLanes rows.
 template <typename Shape>
 struct UnpackedBlock {
-  HWY_INLINE void Group(size_t group, const GroupCodes<Shape>& codes, Ints scale = hn::Zero(kI32)) {
-    DROVER_UNROLL
-    for (size_t step = 0; step < ActivationBlock<Shape>::kSteps; ++step)
-      steps[group][step] = CodesOfStep<Shape>(codes, step);
-    if constexpr (Shape::kGroups > 1) group_scales[group] = IntegerDot<Shape::kWide>::Scale(scale);
-  }
-
   Ints steps[Shape::kGroups][ActivationBlock<Shape>::kSteps];
   Ints group_scales[Shape::kGroups];
   Shape::Scales scales;
+};
+
+// With many columns, a group of a panel is unpacked in two halves, and then multiplied at least
+// once. Those three steps share the prefetching of as many weights, of up to 8.5 bits each.
+template <typename Shape>
+constexpr size_t kPanelPrefetches =
+    DivideUp(kPanelWidth * Shape::kGroupSize * (Shape::kGroups == 1 ? 17 : 14) / 16, 3 * kCacheLine);
+
+// For many columns: keeps the codes in a panel.
+template <typename Shape>
+struct PanelSink {
+  HWY_INLINE void Group(size_t group, const GroupCodes<Shape>& codes, Ints scale = hn::Zero(kI32)) {
+    DROVER_UNROLL
+    for (size_t step = 0; step < ActivationBlock<Shape>::kSteps; ++step)
+      block.steps[group][step] = CodesOfStep<Shape>(codes, step);
+    prefetcher.Advance<kPanelPrefetches<Shape>>(scale);
+    if constexpr (Shape::kGroups > 1) block.group_scales[group] = IntegerDot<Shape::kWide>::Scale(scale);
+  }
+
+  UnpackedBlock<Shape>& block;
+  Prefetcher& prefetcher;
 };
 
 template <typename Shape>
@@ -100,7 +124,7 @@ struct Panel {
 // columns[b * stride + c].
 template <typename Shape, size_t kColumns>
 HWY_INLINE void MultiplyTile(const Panel<Shape>& panel, const ActivationBlock<Shape>* columns,
-                             size_t stride, float* HWY_RESTRICT sums) {
+                             size_t stride, Prefetcher& prefetcher, float* HWY_RESTRICT sums) {
   using Dot = IntegerDot<Shape::kWide>;
   // Element i of these arrays is for column i / 2, and for half i % 2 of the panel's rows.
   constexpr size_t kVectors = 2 * kColumns;
@@ -125,6 +149,7 @@ HWY_INLINE void MultiplyTile(const Panel<Shape>& panel, const ActivationBlock<Sh
       DROVER_UNROLL
       for (size_t i = 0; i < kVectors; ++i)
         totals[i] = AddGroup<Shape>(totals[i], dots[i], halves[i % 2].group_scales[group]);
+      prefetcher.Advance<kPanelPrefetches<Shape>>(totals[0]);
     }
     DROVER_UNROLL
     for (size_t i = 0; i < kVectors; ++i) {
@@ -135,16 +160,16 @@ HWY_INLINE void MultiplyTile(const Panel<Shape>& panel, const ActivationBlock<Sh
   }
 }
 
-template <typename Shape, size_t kTileColumns = 4>
+template <typename Shape, size_t kTileColumns = kMaxTileColumns>
 HWY_NOINLINE void MultiplyPanel(const Panel<Shape>& panel, const ActivationBlock<Shape>* columns,
-                                size_t count, size_t stride, float* sums) {
+                                size_t count, size_t stride, Prefetcher prefetcher, float* sums) {
   for (; count >= kTileColumns; count -= kTileColumns) {
-    MultiplyTile<Shape, kTileColumns>(panel, columns, stride, sums);
+    MultiplyTile<Shape, kTileColumns>(panel, columns, stride, prefetcher, sums);
     columns += kTileColumns;
     sums += kTileColumns * kPanelWidth;
   }
   if constexpr (kTileColumns > 1) {
-    if (count > 0) MultiplyPanel<Shape, kTileColumns / 2>(panel, columns, count, stride, sums);
+    if (count > 0) MultiplyPanel<Shape, kTileColumns / 2>(panel, columns, count, stride, prefetcher, sums);
   }
 }
 
@@ -155,40 +180,51 @@ struct WeightRows {
   size_t blocks;
 };
 
-template <typename Format, typename Shape = Format::Shape>
-HWY_NOINLINE void MultiplyColumn(const WeightRows& rows, const ActivationBlock<Shape>* column,
+template <typename Format, size_t kColumns, typename Shape = Format::Shape>
+HWY_NOINLINE void MultiplyInPlace(WeightRows rows, const ActivationBlock<Shape>* columns, size_t count,
                                  float* sums) {
+  if (kColumns == 1) count = 1;
+  // The bytes of one block of kLanes rows, and the prefetches for each of its groups.
+  constexpr size_t kSpan = kLanes * Format::kBytes;
+  constexpr size_t kPrefetches = DivideUp(kSpan, Shape::kGroups * kCacheLine);
   for (size_t half = 0; half < kPanelWidth; half += kLanes) {
-    // The prefetches go through the next kLanes rows from start to end.
-    BlockRows block{rows.first + half * rows.stride, rows.stride, kLanes * rows.stride};
-    Floats out = hn::Zero(kF32);
+    const uint8_t* first = rows.first + half * rows.stride;
+    Floats out[kColumns];
+    for (size_t c = 0; c < count; ++c) out[c] = hn::Zero(kF32);
     for (size_t b = 0; b < rows.blocks; ++b) {
-      DotSink<Shape> sink{column[b], hn::Zero(kI32)};
-      const typename Shape::Scales scales = Format::Unpack(block, sink);
-      out = AddBlock<Shape>(out, sink.total, scales, column[b]);
-      block.first += Format::kBytes;
-      block.prefetch += (kLanes - 1) * Format::kBytes;
+      const Prefetcher next_rows{first + (kLanes * rows.stride + kPrefetchMargin) + b * kSpan,
+                                 DivideUp(kSpan, Shape::kGroups * kPrefetches)};
+      Ints totals[kColumns];
+      DotSink<Shape, kColumns, kPrefetches> sink{columns + b * count, count, next_rows, totals};
+      const typename Shape::Scales scales =
+          Format::Unpack({first + b * Format::kBytes, rows.stride}, sink);
+      HWY_UNROLL(1)
+      for (size_t c = 0; c < count; ++c) out[c] = AddBlock<Shape>(out[c], totals[c], scales, sink.columns[c]);
     }
-    hn::Store(out, kF32, sums + half);
+    for (size_t c = 0; c < count; ++c) hn::Store(out[c], kF32, sums + c * kPanelWidth + half);
   }
 }
 
 template <typename Format, typename Shape = Format::Shape>
-HWY_NOINLINE void MultiplyColumns(const WeightRows& rows, const ActivationBlock<Shape>* columns,
+HWY_NOINLINE void MultiplyByPanels(const WeightRows& rows, const ActivationBlock<Shape>* columns,
                                   size_t count, float* sums) {
   std::fill_n(sums, count * kPanelWidth, 0.0F);
+  // The bytes of one block of kPanelWidth rows.
+  constexpr size_t kSpan = kPanelWidth * Format::kBytes;
+  static_assert(kSpan <= 3 * Shape::kGroups * kPanelPrefetches<Shape> * kCacheLine);
+  const size_t tiles = count / kMaxTileColumns + std::popcount(count % kMaxTileColumns);
+  const size_t step = DivideUp(kSpan, (2 + tiles) * Shape::kGroups * kPanelPrefetches<Shape>);
   Panel<Shape> panel;
   for (size_t start = 0; start < rows.blocks; start += panel.size) {
     panel.size = std::min(Panel<Shape>::kMaxBlocks, rows.blocks - start);
+    Prefetcher next_rows{rows.first + (kPanelWidth * rows.stride + kPrefetchMargin) + start * kSpan, step};
     HWY_UNROLL(1)
     for (size_t i = 0; i < 2 * panel.size; ++i) {
       const size_t offset = i % 2 * kLanes * rows.stride + (start + i / 2) * Format::kBytes;
-      // The prefetches go through the next kPanelWidth rows from start to end.
-      const size_t next = kPanelWidth * rows.stride + (2 * start + i) * kLanes * Format::kBytes;
-      UnpackedBlock<Shape>& block = panel.blocks[i / 2][i % 2];
-      block.scales = Format::Unpack({rows.first + offset, rows.stride, next - offset}, block);
+      PanelSink<Shape> sink{panel.blocks[i / 2][i % 2], next_rows};
+      sink.block.scales = Format::Unpack({rows.first + offset, rows.stride}, sink);
     }
-    MultiplyPanel<Shape>(panel, columns + start * count, count, count, sums);
+    MultiplyPanel<Shape>(panel, columns + start * count, count, count, next_rows, sums);
   }
 }
 
@@ -220,9 +256,11 @@ void MatMul(const ggml_tensor& node, Workspace& workspace) {
       rows.first = padded.data();
     }
     if (batch.size == 1) {
-      MultiplyColumn<Format>(rows, activations + batch.first * blocks, sums);
+      MultiplyInPlace<Format, 1>(rows, activations + batch.first * blocks, 1, sums);
+    } else if (batch.size <= kFewColumns) {
+      MultiplyInPlace<Format, kFewColumns>(rows, activations + batch.first * blocks, batch.size, sums);
     } else {
-      MultiplyColumns<Format>(rows, activations + batch.first * blocks, batch.size, sums);
+      MultiplyByPanels<Format>(rows, activations + batch.first * blocks, batch.size, sums);
     }
   });
 }

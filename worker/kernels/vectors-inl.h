@@ -45,11 +45,32 @@ constexpr size_t kLanes = hn::MaxLanes(kF32);
 // first copied to a panel that is this wide, and that fits the L1 cache.
 constexpr size_t kPanelWidth = 2 * kLanes;
 constexpr size_t kCacheLine = 64;
+// Kernels prefetch the next rows of weights, and this many bytes further, since rows may be short.
+constexpr size_t kPrefetchMargin = 4096;
 
 // Asks for a cache line in L2. The address need not be valid.
 HWY_INLINE void PrefetchLine(const uint8_t* base, size_t offset) {
   __builtin_prefetch(base + offset, 0, 2);
 }
+
+// Prefetches a range of memory in order, a few lines at a time. A CPU drops prefetches that come in
+// a burst, so callers spread the calls evenly over their arithmetic.
+struct Prefetcher {
+  // `after` is the latest result of that arithmetic. The compiler cannot move it past this call.
+  template <size_t kLines>
+  HWY_INLINE void Advance(Ints& after) {
+#if HWY_ARCH_X86
+    asm volatile("" : "+v"(after.raw) : : "memory");
+#else
+    asm volatile("" : "+w"(after.raw) : : "memory");
+#endif
+    DROVER_UNROLL
+    for (size_t line = 0; line < kLines; ++line, next += step) PrefetchLine(next, 0);
+  }
+
+  const uint8_t* next;
+  size_t step;  // At most kCacheLine.
+};
 
 // Loads 16 bytes from each of kLanes rows. Lane r of vector i gets bytes 4i to 4i + 3 of row r.
 HWY_INLINE std::array<Words, 4> LoadTransposed(const uint8_t* first_row, size_t stride) {
@@ -90,6 +111,9 @@ HWY_INLINE Floats FromHalves(hn::Vec<decltype(kNarrowU16)> bits) {
   return values;
 #endif
 }
+
+HWY_INLINE Floats LowHalf(Words words) { return FromHalves(hn::TruncateTo(kNarrowU16, words)); }
+HWY_INLINE Floats HighHalf(Words words) { return LowHalf(hn::ShiftRight<16>(words)); }
 
 // Converts `count` values of any type to F32.
 HWY_INLINE void ToFloats(ggml_type type, const uint8_t* from, size_t count, float* to) {

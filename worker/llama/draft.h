@@ -10,8 +10,8 @@
 
 namespace drover {
 
-// A step with drafts has at most this many tokens. Larger ones are no cheaper a token on a CPU.
-inline constexpr size_t kMaxDraftedStep = 16;
+// A step with drafts has at most this many tokens. Larger ones are hardly cheaper a token on a CPU.
+inline constexpr size_t kMaxDraftedStep = 32;
 
 struct Draft {
   void Add(int32_t id, double chance) {
@@ -41,9 +41,8 @@ class HitRate {
 
 // The time of a pass with several tokens, where that of a single token at the start is 1.
 struct StepCost {
-  // Kernels work on four tokens at a time.
   double Of(size_t tokens) const {
-    return tokens == 1 ? 1 : base + each * static_cast<double>((tokens + 3) & ~size_t{3});
+    return tokens == 1 ? 1 : base + each * static_cast<double>(tokens);
   }
 
   double base = 0;

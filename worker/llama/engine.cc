@@ -23,20 +23,19 @@ namespace {
 
 using wire::kDefaultContext;
 
-// Those for CPUs are fitted to llama-bench, with and without AVX2. That for GPUs is a cautious
-// guess. `attending` is for as many multiplications as the model has weights.
-constexpr StepCost kCpuStep{.base = 1.4, .each = 0.22, .attending = 2.4};
-constexpr StepCost kPlainCpuStep{.base = 1, .each = 0.5, .attending = 11};
-constexpr StepCost kGpuStep{.base = 1.2, .each = 0.15};
-
-bool HasWideVectors() {
-  return std::ranges::any_of(BuiltInstructionSets(), [](const std::string& name) {
-    return name == "AVX2" || name == "DOTPROD";
-  });
+// Those for CPUs are fitted to llama-batched-bench on x86. Those for Arm and GPUs are guesses.
+// `attending` is for as many multiplications as the model has weights.
+StepCost CostOfKernels(std::string_view kernels) {
+  if (kernels.empty()) return {.base = 1.4, .each = 0.15};
+  if (kernels == "off") return {.base = 1, .each = 0.5, .attending = 11};
+  if (kernels == "avx512-vnni") return {.base = 1.05, .each = 0.1, .attending = 0.3};
+  if (kernels == "avx512" || kernels == "avx2" || kernels == "neon-dot")
+    return {.base = 0.95, .each = 0.21, .attending = 0.5};
+  return {.base = 0.65, .each = 0.38, .attending = 0.7};
 }
 
-StepCost CostOf(const llama_model* model, bool on_cpu) {
-  StepCost cost = !on_cpu ? kGpuStep : HasWideVectors() ? kCpuStep : kPlainCpuStep;
+StepCost CostOf(const llama_model* model, std::string_view kernels) {
+  StepCost cost = CostOfKernels(kernels);
   // No step is quicker than one over this many weights.
   const uint64_t weights = std::max<uint64_t>(llama_model_n_params(model), 2'000'000);
   // Each layer multiplies by a key and by a value.
@@ -171,7 +170,7 @@ class LlamaEngine final : public Engine {
           call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
     LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes()};
-    if (call.draft()) tuning.draft_cost = CostOf(parts.model.get(), OnCpu());
+    if (call.draft()) tuning.draft_cost = CostOf(parts.model.get(), kernels_);
     return std::make_unique<LlamaModel>(std::move(parts), tuning);
   }
 
@@ -193,7 +192,7 @@ class LlamaEngine final : public Engine {
   }
 
   ggml_backend_dev_t device_;
-  std::string kernels_;
+  std::string kernels_;  // Empty for a GPU.
   int threads_;
   // One for all models, since they take turns.
   std::shared_ptr<ggml_threadpool> pool_;
