@@ -151,8 +151,8 @@ TEST_F(Installing, TheBestDeviceIsChosenAgainOnlyWhenTheRuntimeChanges) {
     chooser.Choose(settings);
     return settings.models[0].devices[0] + " " + settings.devices[0].backend;
   };
-  const std::string cpu = "CPU\tcpu\t8\tA CPU\t\n";
-  const std::string both = cpu + "Vulkan0\tgpu\t4\tA GPU\t\n";
+  const std::string cpu = "CPU\tcpu\t8\tA CPU\t\tsse2\n";
+  const std::string both = cpu + "Vulkan0\tgpu\t4\tA GPU\t\t\n";
   const std::string home = "store/runtime/llama-b9222/";
   EXPECT_EQ(reload(cpu), "cpu0 CPU");
   dir.Write(home + "libggml-vulkan.so", "");

@@ -25,11 +25,11 @@ std::vector<size_t> KeptOf(const std::vector<double>& chances, size_t depth = 0)
 
 TEST(Drafts, AreAsLongAsPays) {
   EXPECT_THAT(KeptOf({0.98}), ElementsAre(15));
-  EXPECT_THAT(KeptOf({0.85}), ElementsAre(7));
+  EXPECT_THAT(KeptOf({0.85}), ElementsAre(6));
   EXPECT_THAT(KeptOf({0.6}), ElementsAre(0));
-  EXPECT_THAT(KeptOf({0.98, 0.05}), ElementsAre(12, 0));
-  EXPECT_THAT(KeptOf({0.98, 0.97, 0.98, 0.97}), testing::Each(3));
-  EXPECT_THAT(KeptOf(std::vector<double>(16, 0.98)), testing::Each(0));
+  EXPECT_THAT(KeptOf({0.98, 0.05}), ElementsAre(15, 0));
+  EXPECT_THAT(KeptOf({0.98, 0.97, 0.98, 0.97}), testing::Each(7));
+  EXPECT_THAT(KeptOf(std::vector<double>(32, 0.98)), testing::Each(0));
 }
 
 TEST(Drafts, MustBeSurerAfterALongPrompt) {
