@@ -55,7 +55,9 @@ def measure(flags: argparse.Namespace, scratch: Path) -> None:
     llama_dir = flags.llama_dir.resolve() if flags.llama_dir else None
     ollama = None if flags.no_ollama else flags.ollama
     programs = llama_dir or flags.llama_programs
-    setup = Setup(flags.build / "bin", programs, llama_dir, ollama, flags.threads, flags.kernels, scratch)
+    setup = Setup(
+        flags.build / "bin", programs, llama_dir, ollama, flags.threads, flags.kernels, scratch
+    )
     model = gguf_of(setup, flags.model)
     scripted = str(scratch / "scripted.gguf")
     run([flags.build / "tests/write-babbler", scripted])

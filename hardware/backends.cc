@@ -22,7 +22,7 @@ absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& w
     if (fields.size() == 6 && absl::SimpleAtoi(fields[2], &memory))
       backends.push_back({fields[0], fields[1], memory, fields[3],
                           absl::StrSplit(fields[4], ' ', absl::SkipEmpty()),
- absl::StrSplit(fields[5], ' ', absl::SkipEmpty())});
+                          absl::StrSplit(fields[5], ' ', absl::SkipEmpty())});
   };
   ASSIGN_OR_RETURN(const RunResult result, RunToEnd(spec, {absl::Seconds(30), on_line}));
   if (result.status.ok()) return backends;

@@ -15,7 +15,8 @@ struct Backend {
   uint64_t memory = 0;
   std::string description;
   std::vector<std::string> instruction_sets;  // Of a CPU: those that llama.cpp was built to use.
-  std::vector<std::string> kernels;  // Of a CPU: the targets of ours that it can run, fastest first.
+  std::vector<std::string>
+      kernels;  // Of a CPU: the targets of ours that it can run, fastest first.
 };
 
 // Asks a worker, because listing loads the drivers, and one may crash or hang. `llama_dir` may

@@ -78,6 +78,8 @@ add_executable(example-chat ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
 target_link_libraries(example-chat PRIVATE drover_client)
 add_dependencies(ops_test example-chat)
 
+add_executable(divergence reference/divergence.cc)
+target_link_libraries(divergence PRIVATE drover_llama)
 
 add_executable(render-templates corpus/render_templates.cc)
 target_link_libraries(render-templates PRIVATE drover_chat)

@@ -29,7 +29,7 @@ each vendor's program, sends it requests, and shows what it takes each part of t
 
 struct Survey {
   std::vector<std::vector<std::string>> rows = {{"DEVICE", "KIND", "MEMORY", "DESCRIPTION"}};
-  std::string build;  // Which kernels and which llama.cpp are in use.
+  std::string build;                 // Which kernels and which llama.cpp are in use.
   std::vector<std::string> kernels;  // The targets that this CPU can run.
   std::string problems;
   std::string config;
@@ -56,7 +56,8 @@ void AddBackends(const std::filesystem::path& store, Survey& survey) {
       survey.build = absl::StrCat(
           "\nDrover's CPU kernels use ", backend.kernels.at(0),
           " by default; this CPU can run: ", absl::StrJoin(backend.kernels, " "), "\nllama.cpp is ",
-          runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(), "\n");
+          runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(),
+          "\n");
       if (!hidden.empty()) {
         absl::StrAppend(&survey.build, "Note: ", hidden,
                         "; for what the service runs on, try `sudo -u drover drover doctor`\n");
@@ -103,7 +104,8 @@ void AddOwnBuilds(const Settings& settings, Survey& survey) {
       absl::StrAppend(&survey.problems, subject, " cannot drive ", Quoted(wanted), "\n");
       continue;
     }
-    absl::StrAppend(&survey.build, subject, " takes its place there, and drives ", found->name, "\n");
+    absl::StrAppend(&survey.build, subject, " takes its place there, and drives ", found->name,
+                    "\n");
   }
 }
 

@@ -27,8 +27,10 @@ class Attending : public KernelTest {
   static constexpr float kScale = 0.2F;
 
   // Laid out as in libllama: the heads of a token are adjacent.
-  ggml_tensor* ByHead(ggml_type type, int64_t size, int64_t heads, int64_t tokens, int64_t sequences) {
-    return ggml_permute(context(), RandomTensor(type, {size, heads, tokens, sequences}), 0, 2, 1, 3);
+  ggml_tensor* ByHead(ggml_type type, int64_t size, int64_t heads, int64_t tokens,
+                      int64_t sequences) {
+    return ggml_permute(context(), RandomTensor(type, {size, heads, tokens, sequences}), 0, 2, 1,
+                        3);
   }
 
   // Each sequence is one key shorter than the one before.
@@ -50,9 +52,10 @@ class Attending : public KernelTest {
     ggml_tensor* q = ByHead(GGML_TYPE_F32, c.key_size, c.heads, c.tokens, c.sequences);
     ggml_tensor* k = ByHead(c.cache, c.key_size, c.kv_heads, c.keys, c.sequences);
     ggml_tensor* v = ByHead(c.cache, c.value_size, c.kv_heads, c.keys, c.sequences);
-    ggml_tensor* node = ggml_flash_attn_ext(context(), q, k, v, c.masked ? Mask(c) : nullptr, kScale,
-                                            c.max_bias, c.soft_cap);
-    if (c.sinks) ggml_flash_attn_ext_add_sinks(node, RandomTensor(GGML_TYPE_F32, {c.heads, 1, 1, 1}, 3));
+    ggml_tensor* node = ggml_flash_attn_ext(context(), q, k, v, c.masked ? Mask(c) : nullptr,
+                                            kScale, c.max_bias, c.soft_cap);
+    if (c.sinks)
+      ggml_flash_attn_ext_add_sinks(node, RandomTensor(GGML_TYPE_F32, {c.heads, 1, 1, 1}, 3));
     return node;
   }
 
@@ -92,7 +95,8 @@ class Attending : public KernelTest {
 };
 
 TEST_P(Attending, MatchesTheScalarVersionForAnyHeadSize) {
-  for (const auto [key_size, value_size] : {std::pair(1, 1), {7, 9}, {40, 40}, {80, 33}, {576, 512}})
+  for (const auto [key_size, value_size] :
+       {std::pair(1, 1), {7, 9}, {40, 40}, {80, 33}, {576, 512}})
     Check({.key_size = key_size, .value_size = value_size, .heads = 2, .kv_heads = 1, .tokens = 3});
 }
 
@@ -123,9 +127,10 @@ TEST_P(Attending, MatchesTheScalarVersionForEachTypeOfCache) {
 }
 
 TEST_P(Attending, ATokenGetsTheSameBitsAloneWithOnlyTheKeysThatItSees) {
-  for (const AttentionCase& c : {AttentionCase{.tokens = 40, .keys = 290},
-                                 {.key_size = 24, .value_size = 40, .tokens = 9, .keys = 70},
-                                 {.heads = 2, .kv_heads = 1, .tokens = 60, .keys = 200, .window = 150}}) {
+  for (const AttentionCase& c :
+       {AttentionCase{.tokens = 40, .keys = 290},
+        {.key_size = 24, .value_size = 40, .tokens = 9, .keys = 70},
+        {.heads = 2, .kv_heads = 1, .tokens = 60, .keys = 200, .window = 150}}) {
     const ggml_tensor* batch = Compute(Node(c), 2);
     const auto part = [&](ggml_tensor* whole, int64_t first, int64_t count) {
       return ggml_view_3d(context(), whole, whole->ne[0], count, whole->ne[2], whole->nb[1],

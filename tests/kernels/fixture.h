@@ -43,7 +43,8 @@ class KernelTest : public testing::TestWithParam<std::string> {
 
   ggml_tensor* Tensor(ggml_type type, std::array<int64_t, 4> shape, const Values& values) {
     ggml_tensor* tensor = Allocate(ggml_new_tensor(context(), type, 4, shape.data()));
-    ggml_quantize_chunk(type, values.data(), tensor->data, 0, ggml_nrows(tensor), shape[0], nullptr);
+    ggml_quantize_chunk(type, values.data(), tensor->data, 0, ggml_nrows(tensor), shape[0],
+                        nullptr);
     return tensor;
   }
 
@@ -73,7 +74,8 @@ class KernelTest : public testing::TestWithParam<std::string> {
 
   ggml_tensor* Compute(ggml_tensor* node, int threads = 1) {
     const Kernel kernel = FindKernel(*Allocate(node));
-    if (kernel == nullptr) throw std::runtime_error(std::string("no kernel for ") + ggml_op_desc(node));
+    if (kernel == nullptr)
+      throw std::runtime_error(std::string("no kernel for ") + ggml_op_desc(node));
     Workspace workspace(threads);
     std::atomic<bool> done = false;
     std::vector<std::jthread> helpers;

@@ -49,9 +49,8 @@ class MatMul : public KernelTest {
 
   void Check(ggml_tensor* weights, ggml_tensor* columns, int threads = 1) {
     const size_t share = columns->ne[2] / weights->ne[2];
-    ExpectRows(Compute(ggml_mul_mat(context(), weights, columns), threads), 1e-4, [&](RowIndex at) {
-      return Scalar(weights, at.i2 / share, 0, RowOf(columns, at));
-    });
+    ExpectRows(Compute(ggml_mul_mat(context(), weights, columns), threads), 1e-4,
+               [&](RowIndex at) { return Scalar(weights, at.i2 / share, 0, RowOf(columns, at)); });
   }
 
   // Up to two and a half panels.
@@ -84,7 +83,8 @@ TEST_P(MatMul, TheLargestCodesDoNotOverflow) {
     Values columns(256, 1);
     columns.resize(512, -1);
     for (const int64_t count : {1, 2})
-      Check(Tensor(type, {256, 6, 1, 1}, weights), Tensor(GGML_TYPE_F32, {256, count, 1, 1}, columns));
+      Check(Tensor(type, {256, 6, 1, 1}, weights),
+            Tensor(GGML_TYPE_F32, {256, count, 1, 1}, columns));
   }
 }
 
@@ -109,7 +109,8 @@ TEST_P(MatMul, EachTokenUsesItsOwnExperts) {
       ggml_tensor* columns = RandomTensor(GGML_TYPE_F32, {depth, inputs, tokens, 1});
       ggml_tensor* node = ggml_mul_mat_id(context(), weights, columns, Indices(ids, tokens));
       ExpectRows(Compute(node, 2), 1e-4, [&, inputs = inputs](RowIndex at) {
-        return Scalar(weights, ids[at.i2 * kUsed + at.i1], 0, RowOf(columns, {at.i1 % inputs, at.i2}));
+        return Scalar(weights, ids[at.i2 * kUsed + at.i1], 0,
+                      RowOf(columns, {at.i1 % inputs, at.i2}));
       });
     }
   }

@@ -39,9 +39,11 @@ TEST_P(RowKernels, ArithmeticMatchesTheScalarVersion) {
     for (const std::array<int64_t, 4> shape :
          {std::array<int64_t, 4>{length, 3, 2, 1}, {length, 1, 1, 1}, {1, 3, 1, 1}}) {
       ExpectEachValue(ggml_add(context(), a, RandomTensor(GGML_TYPE_F32, shape)), std::plus());
-      ExpectEachValue(ggml_mul(context(), a, RandomTensor(GGML_TYPE_F32, shape)), std::multiplies());
+      ExpectEachValue(ggml_mul(context(), a, RandomTensor(GGML_TYPE_F32, shape)),
+                      std::multiplies());
     }
-    ExpectEachValue(ggml_scale_bias(context(), a, 3, -2), [](double x, double) { return 3 * x - 2; });
+    ExpectEachValue(ggml_scale_bias(context(), a, 3, -2),
+                    [](double x, double) { return 3 * x - 2; });
   }
 }
 
@@ -51,8 +53,10 @@ TEST_P(RowKernels, ActivationsMatchTheScalarVersion) {
     ggml_tensor* up = RandomTensor(GGML_TYPE_F32, {length, 3, 1, 1});
     ExpectEachValue(ggml_silu(context(), gate), [](double x, double) { return Silu(x); });
     ExpectEachValue(ggml_gelu(context(), gate), [](double x, double) { return Gelu(x); });
-    ExpectEachValue(ggml_swiglu_split(context(), gate, up), [](double x, double y) { return Silu(x) * y; });
-    ExpectEachValue(ggml_geglu_split(context(), gate, up), [](double x, double y) { return Gelu(x) * y; });
+    ExpectEachValue(ggml_swiglu_split(context(), gate, up),
+                    [](double x, double y) { return Silu(x) * y; });
+    ExpectEachValue(ggml_geglu_split(context(), gate, up),
+                    [](double x, double y) { return Gelu(x) * y; });
     ExpectEachValue(ggml_swiglu_oai(context(), gate, up, 1.75, 2), [](double x, double y) {
       x = std::min(x, 2.0);
       return x * Sigmoid(1.75 * x) * (std::clamp(y, -2.0, 2.0) + 1);
@@ -63,13 +67,14 @@ TEST_P(RowKernels, ActivationsMatchTheScalarVersion) {
 TEST_P(RowKernels, AGluMayHaveItsGateInEitherHalfOfOneRow) {
   ggml_tensor* both = RandomTensor(GGML_TYPE_F32, {42, 2, 1, 1});
   for (const bool swapped : {false, true}) {
-    ExpectRows(Compute(ggml_glu(context(), both, GGML_GLU_OP_SWIGLU, swapped)), 2e-6, [&](RowIndex at) {
-      const Values in = RowOf(both, at);
-      std::vector<double> out(21);
-      for (size_t i = 0; i < 21; ++i)
-        out[i] = swapped ? Silu(in[21 + i]) * in[i] : Silu(in[i]) * in[21 + i];
-      return out;
-    });
+    ExpectRows(Compute(ggml_glu(context(), both, GGML_GLU_OP_SWIGLU, swapped)), 2e-6,
+               [&](RowIndex at) {
+                 const Values in = RowOf(both, at);
+                 std::vector<double> out(21);
+                 for (size_t i = 0; i < 21; ++i)
+                   out[i] = swapped ? Silu(in[21 + i]) * in[i] : Silu(in[i]) * in[21 + i];
+                 return out;
+               });
   }
 }
 
@@ -124,8 +129,12 @@ Values ScalarRope(const RopeCase& c, int mode, int position, const Values& facto
 TEST_P(RowKernels, RopeMatchesTheScalarVersion) {
   const std::vector<int32_t> positions = {0, 1, 77, 300};
   for (const int mode : {GGML_ROPE_TYPE_NORMAL, GGML_ROPE_TYPE_NEOX}) {
-    for (const RopeCase& c : {RopeCase{64, 64}, {38, 38}, {80, 20}, {64, 64, 0.25},
-                              {64, 64, 0.25, 1}, {32, 32, 1, 0, true}}) {
+    for (const RopeCase& c : {RopeCase{64, 64},
+                              {38, 38},
+                              {80, 20},
+                              {64, 64, 0.25},
+                              {64, 64, 0.25, 1},
+                              {32, 32, 1, 0, true}}) {
       ggml_tensor* in = RandomTensor(GGML_TYPE_F32, {c.head_size, 3, 4, 1});
       Values factors(c.dimensions / 2, 1);
       if (c.factors) std::iota(factors.begin(), factors.end(), 1);
@@ -142,8 +151,11 @@ TEST_P(RowKernels, RopeMatchesTheScalarVersion) {
 
 TEST_P(RowKernels, RowsAreReadAsGgmlConvertsThem) {
   const std::vector<int32_t> ids = {4, 0, 4, 2};
-  for (const auto [type, length] : {std::pair(GGML_TYPE_F32, 7), {GGML_TYPE_F16, 37},
-                                    {GGML_TYPE_BF16, 21}, {GGML_TYPE_Q8_0, 96}, {GGML_TYPE_Q6_K, 256}}) {
+  for (const auto [type, length] : {std::pair(GGML_TYPE_F32, 7),
+                                    {GGML_TYPE_F16, 37},
+                                    {GGML_TYPE_BF16, 21},
+                                    {GGML_TYPE_Q8_0, 96},
+                                    {GGML_TYPE_Q6_K, 256}}) {
     ggml_tensor* table = RandomTensor(type, {length, 5, 1, 1});
     ExpectRows(Compute(ggml_get_rows(context(), table, Indices(ids))), 0,
                [&](RowIndex at) { return RowOf(table, {static_cast<size_t>(ids[at.i1])}); });

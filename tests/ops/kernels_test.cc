@@ -8,7 +8,8 @@ namespace {
 class KernelSetting : public Served {
  protected:
   static std::string Device(const std::string& name, const std::string& kernels) {
-    return absl::StrCat("[[device]]\nname = '", name, "'\nthreads = 1\nkernels = '", kernels, "'\n");
+    return absl::StrCat("[[device]]\nname = '", name, "'\nthreads = 1\nkernels = '", kernels,
+                        "'\n");
   }
 
   bool IsExact() { return Must(client().ListModels()).models(0).exact(); }
@@ -57,8 +58,9 @@ TEST_F(KernelSetting, AModelIsExactOnlyIfAllItsDevicesComputeAlike) {
 TEST_F(KernelSetting, TheDoctorNamesATargetThatThisCpuCannotRun) {
   const std::string foreign = targets_.back() == "neon" ? "avx2" : "neon";
   Rewrite(Device("cpu0", foreign) + ModelConfig(dir / "m.gguf"));
-  EXPECT_THAT(Drover({"doctor", "--config", dir / "drover.toml"}),
-              testing::AllOf(HasSubstr("exit 1"), HasSubstr(foreign + "\", which this CPU cannot run")));
+  EXPECT_THAT(
+      Drover({"doctor", "--config", dir / "drover.toml"}),
+      testing::AllOf(HasSubstr("exit 1"), HasSubstr(foreign + "\", which this CPU cannot run")));
   EXPECT_THAT(ErrorOf(kernels::UseTarget(foreign)), HasSubstr("set `kernels` to auto, off, "));
 }
 

@@ -82,8 +82,9 @@ TEST_F(RealModel, LogprobsAreTheSameColdPartlyCachedBatchedAndKilled) {
   ServeReal("");
   Stream(client(), story("cat", 1));
   const Streamed cached = Stream(client(), request);
-  EXPECT_THAT(cached.finish.usage().cached_tokens(),
-              testing::AllOf(testing::Gt(10), testing::Lt(cold.finish.usage().prompt_tokens() - 1)));
+  EXPECT_THAT(
+      cached.finish.usage().cached_tokens(),
+      testing::AllOf(testing::Gt(10), testing::Lt(cold.finish.usage().prompt_tokens() - 1)));
   EXPECT_EQ(logprobs_of(cached), logprobs_of(cold));
 
   std::vector<std::future<Streamed>> batch;

@@ -107,11 +107,15 @@ std::string TestModel::Write(const std::string& path) const {
   // Wider models get smaller weights, so that their activations are as large.
   const float spread = 1.6F / std::sqrt(static_cast<float>(width));
   std::vector<ggml_tensor*> tensors;
-  const auto add = [&](const std::string& name, int64_t rows, int64_t length = 0, int64_t planes = 1) {
-    ggml_tensor* tensor = ggml_new_tensor_3d(memory.get(), GGML_TYPE_F32, length > 0 ? length : width, rows, planes);
+  const auto add = [&](const std::string& name, int64_t rows, int64_t length = 0,
+                       int64_t planes = 1) {
+    ggml_tensor* tensor =
+        ggml_new_tensor_3d(memory.get(), GGML_TYPE_F32, length > 0 ? length : width, rows, planes);
     const std::span<float> values(static_cast<float*>(tensor->data), ggml_nelements(tensor));
     for (float& value : values) {
-      value = rows == 1 ? 1 : script.empty() ? std::normal_distribution<float>(0, spread)(random) : 0;
+      value = rows == 1        ? 1
+              : script.empty() ? std::normal_distribution<float>(0, spread)(random)
+                               : 0;
     }
     tensors.push_back(ggml_set_name(tensor, (name + ".weight").c_str()));
     return values;
@@ -120,9 +124,10 @@ std::string TestModel::Write(const std::string& path) const {
   const std::span<float> output = add("output", size);
   add(architecture == "lfm2" ? "token_embd_norm" : "output_norm", 1);
   for (int layer = 0; layer < (script.empty() ? 2 : 1); ++layer) {
-    const auto add_all = [&](std::initializer_list<const char*> names, int64_t rows,
-                             int64_t length, int64_t planes = 1) {
-      for (const char* name : names) add(absl::StrCat("blk.", layer, ".", name), rows, length, planes);
+    const auto add_all = [&](std::initializer_list<const char*> names, int64_t rows, int64_t length,
+                             int64_t planes = 1) {
+      for (const char* name : names)
+        add(absl::StrCat("blk.", layer, ".", name), rows, length, planes);
     };
     add_all({"attn_norm", "ffn_norm"}, 1, width);
     if (architecture == "lfm2" && layer == 0) {
@@ -154,7 +159,8 @@ std::string TestModel::Write(const std::string& path) const {
   for (const auto& [from, to] : script) {
     output[vocabulary.Id(to) * width + (std::ranges::find(states, from) - states.begin())] = 8;
   }
-  for (const ggml_tensor* tensor : tensors) gguf_add_tensor(file.get(), Stored(tensor, type, memory.get()));
+  for (const ggml_tensor* tensor : tensors)
+    gguf_add_tensor(file.get(), Stored(tensor, type, memory.get()));
   if (!gguf_write_to_file(file.get(), path.c_str(), false))
     throw std::runtime_error("cannot write " + path);
   return path;

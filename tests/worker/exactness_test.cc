@@ -52,7 +52,8 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
   int accepted = 0;
   // With no time for a step, prompts are read one token at a time.
   for (const auto [threads, step_budget_ms] : {std::pair(2, 3'600'000), {3, 3'600'000}, {1, 0}}) {
-    Loaded busy(path, 3, 1 << 24, /*draft=*/true, {.threads = threads, .step_budget_ms = step_budget_ms});
+    Loaded busy(path, 3, 1 << 24, /*draft=*/true,
+                {.threads = threads, .step_budget_ms = step_budget_ms});
     Must(busy->Probe());
     std::vector<std::pair<int, int>> started;  // Which call, and after how many of its tokens.
     while (started.size() < 12 || busy->Busy()) {
@@ -60,13 +61,15 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
       const int done = Draw(0, 1) * Draw(0, 12);
       wire::Generate call = calls[which];
       call.mutable_reply()->Assign(replies[which].begin(), replies[which].begin() + done);
-      if (started.size() < 12 && busy->Start(started.size(), call).ok()) started.emplace_back(which, done);
+      if (started.size() < 12 && busy->Start(started.size(), call).ok())
+        started.emplace_back(which, done);
       for (int steps = Draw(0, 1) * Draw(1, 20); steps > 0 && busy->Busy(); --steps) busy.Step();
     }
     for (size_t id = 0; id < started.size(); ++id) {
       const auto [which, done] = started[id];
       EXPECT_EQ(busy.replies[id], std::vector(replies[which].begin() + done, replies[which].end()));
-      EXPECT_EQ(busy.logprobs[id], std::vector(logprobs[which].begin() + done, logprobs[which].end()))
+      EXPECT_EQ(busy.logprobs[id],
+                std::vector(logprobs[which].begin() + done, logprobs[which].end()))
           << "call " << which << " from token " << done << " on " << threads << " threads";
       cached += busy.cached[id];
     }
@@ -95,13 +98,14 @@ TEST_P(Exactness, LogprobsAreCloseToThoseOfGgmlsOwnKernels) {
 
 INSTANTIATE_TEST_SUITE_P(
     Of, Exactness,
-    testing::Values(
-        ExactCase{"LlamaF32", {}}, ExactCase{"LlamaF16", {.type = GGML_TYPE_F16, .heads = 4}},
-        ExactCase{"LlamaQ4K", {.type = GGML_TYPE_Q4_K, .width = 256, .heads = 8}},
-        ExactCase{"LlamaQ6K", {.type = GGML_TYPE_Q6_K, .width = 256}},
-        ExactCase{"ExpertsMxfp4", {.type = GGML_TYPE_MXFP4, .experts = 4}},
-        ExactCase{"SlidingWindowQ8", {.architecture = "gemma3", .type = GGML_TYPE_Q8_0}},
-        ExactCase{"RecurrentQ5", {.architecture = "lfm2", .type = GGML_TYPE_Q5_1}}),
+    testing::Values(ExactCase{"LlamaF32", {}},
+                    ExactCase{"LlamaF16", {.type = GGML_TYPE_F16, .heads = 4}},
+                    ExactCase{"LlamaQ4K", {.type = GGML_TYPE_Q4_K, .width = 256, .heads = 8}},
+                    ExactCase{"LlamaQ6K", {.type = GGML_TYPE_Q6_K, .width = 256}},
+                    ExactCase{"ExpertsMxfp4", {.type = GGML_TYPE_MXFP4, .experts = 4}},
+                    ExactCase{"SlidingWindowQ8",
+                              {.architecture = "gemma3", .type = GGML_TYPE_Q8_0}},
+                    ExactCase{"RecurrentQ5", {.architecture = "lfm2", .type = GGML_TYPE_Q5_1}}),
     [](const testing::TestParamInfo<ExactCase>& one) { return one.param.name; });
 
 std::vector<std::vector<float>> Encode(Loaded& model, const wire::Encode& call) {

@@ -43,14 +43,18 @@ TEST_F(Importer, MakesAModelThatRunsInEveryKindOfType) {
 
 TEST_F(Importer, MakesASmolLm3UnlessLibllamaWouldRunItWrongly) {
   const std::string smol = R"(SmolLM3ForCausalLM"], )";
-  EXPECT_EQ(ErrorAfter("config.json", R"(LlamaForCausalLM"], )", smol + R"("no_rope_layers": [1],)"), "(no error)");
+  EXPECT_EQ(
+      ErrorAfter("config.json", R"(LlamaForCausalLM"], )", smol + R"("no_rope_layers": [1],)"),
+      "(no error)");
   const Loaded model(out);
   EXPECT_EQ(model->Describe().architecture(), "smollm3");
   EXPECT_TRUE(model->Probe().ok());
-  EXPECT_THAT(ErrorAfter("config.json", R"(LlamaForCausalLM"], )", smol + R"("no_rope_layers": [0],)"),
-              HasSubstr("skips RoPE in other than every fourth layer"));
-  EXPECT_THAT(ErrorAfter("config.json", R"(LlamaForCausalLM"], )", smol + R"("use_sliding_window": true,)"),
-              HasSubstr("with a sliding window"));
+  EXPECT_THAT(
+      ErrorAfter("config.json", R"(LlamaForCausalLM"], )", smol + R"("no_rope_layers": [0],)"),
+      HasSubstr("skips RoPE in other than every fourth layer"));
+  EXPECT_THAT(
+      ErrorAfter("config.json", R"(LlamaForCausalLM"], )", smol + R"("use_sliding_window": true,)"),
+      HasSubstr("with a sliding window"));
 }
 
 TEST_F(Importer, KeepsASentencePieceTokenizersOrderOfMerges) {

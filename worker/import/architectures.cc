@@ -40,10 +40,12 @@ absl::StatusOr<TensorMapper> PlanLlama(const ImportSource& source) {
 // Llama 3's RoPE scaling for this architecture.
 absl::StatusOr<TensorMapper> PlanSmolLm3(const ImportSource& source) {
   const auto has_rope = MemberOr(source.config, "no_rope_layers", std::vector<int>());
-  bool every_fourth = !has_rope.empty() || MemberOr(source.config, "no_rope_layer_interval", 4) == 4;
+  bool every_fourth =
+      !has_rope.empty() || MemberOr(source.config, "no_rope_layer_interval", 4) == 4;
   for (size_t layer = 0; layer < has_rope.size(); ++layer)
     every_fourth = every_fourth && (has_rope[layer] == 0) == (layer % 4 == 3);
-  if (!every_fourth) return CannotImport("a SmolLM3 that skips RoPE in other than every fourth layer");
+  if (!every_fourth)
+    return CannotImport("a SmolLM3 that skips RoPE in other than every fourth layer");
   if (MemberOr(source.config, "use_sliding_window", false))
     return CannotImport("a SmolLM3 with a sliding window");
   ASSIGN_OR_RETURN(const LlamaShape shape, ReadLlamaShape(source.config));

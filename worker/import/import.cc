@@ -111,8 +111,8 @@ absl::Status Import(const std::filesystem::path& folder, const std::string& type
   const std::filesystem::path first = plan.type.mixed ? out.string() + ".f16" : out.string();
   const int threads = static_cast<int>(AllowedCpus().size());
   absl::Status status =
-      WriteGguf(plan.metadata.get(), tensors,
-                plan.type.mixed ? GGML_TYPE_F16 : plan.type.main_type, first, threads, progress);
+      WriteGguf(plan.metadata.get(), tensors, plan.type.mixed ? GGML_TYPE_F16 : plan.type.main_type,
+                first, threads, progress);
   if (plan.type.mixed) {
     if (status.ok()) status = Requantize(first, out, plan.type, threads, progress);
     std::error_code ignored;

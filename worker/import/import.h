@@ -17,8 +17,8 @@ using ImportProgress = std::function<void(uint64_t done_bytes, uint64_t total_by
 absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
                                        const std::string& type);
 
-// `type` is a quantization such as "Q8_0". Holds one tensor in memory at a time, and uses every CPU.
-// A type below Q8_0 takes two passes, and `progress` starts again for the second.
+// `type` is a quantization such as "Q8_0". Holds one tensor in memory at a time, and uses every
+// CPU. A type below Q8_0 takes two passes, and `progress` starts again for the second.
 absl::Status Import(const std::filesystem::path& folder, const std::string& type,
                     const std::filesystem::path& out, const ImportProgress& progress);
 

@@ -118,7 +118,8 @@ absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config) {
   return shape;
 }
 
-void DescribeLlama(const std::string& architecture, const LlamaShape& shape, gguf_context* metadata) {
+void DescribeLlama(const std::string& architecture, const LlamaShape& shape,
+                   gguf_context* metadata) {
   const auto key = [&](const char* name) { return absl::StrCat(architecture, ".", name); };
   gguf_set_val_str(metadata, "general.architecture", architecture.c_str());
   gguf_set_val_u32(metadata, key("vocab_size").c_str(), shape.vocabulary);

@@ -31,7 +31,8 @@ struct LlamaShape {
 // Refuses settings that libllama would not follow.
 absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config);
 
-void DescribeLlama(const std::string& architecture, const LlamaShape& shape, gguf_context* metadata);
+void DescribeLlama(const std::string& architecture, const LlamaShape& shape,
+                   gguf_context* metadata);
 
 //  Refuses a missing, misshapen or unknown tensor.
 absl::StatusOr<std::vector<OutputTensor>> MapLlamaTensors(const LlamaShape& shape,

@@ -128,11 +128,12 @@ class Attention {
       return workspace.per_thread[thread].Reserve<float>(ScratchSize());
     };
     Team& team = workspace.team;
-    team.ParallelFor(DivideUp(most_keys, kKeysPerTask) * tiles.size(), [&](size_t task, int thread) {
-      const Tile& tile = tiles[task % tiles.size()];
-      const size_t begin = tile.keys.begin + task / tiles.size() * kKeysPerTask;
-      Score(tile, {begin, std::min(begin + kKeysPerTask, tile.keys.end)}, scratch(thread));
-    });
+    team.ParallelFor(
+        DivideUp(most_keys, kKeysPerTask) * tiles.size(), [&](size_t task, int thread) {
+          const Tile& tile = tiles[task % tiles.size()];
+          const size_t begin = tile.keys.begin + task / tiles.size() * kKeysPerTask;
+          Score(tile, {begin, std::min(begin + kKeysPerTask, tile.keys.end)}, scratch(thread));
+        });
     const size_t most_queries = tiles[0].size;
     team.ParallelFor(tiles.size() * most_queries, [&](size_t task, int /*thread*/) {
       const Tile& tile = tiles[task / most_queries];
@@ -305,7 +306,8 @@ class Attention {
       sums = hn::Add(sums, weights);
     }
     std::fill(row + seen.end, row + tile.keys.size(), 0.0F);
-    const float total = hn::ReduceSum(kF32, sums) + (sinks_ != nullptr ? std::exp(sink - largest) : 0);
+    const float total =
+        hn::ReduceSum(kF32, sums) + (sinks_ != nullptr ? std::exp(sink - largest) : 0);
     tile.normalizers[query] = total == 0 ? 0 : 1 / total;
   }
 
@@ -380,7 +382,9 @@ namespace drover::kernels {
 
 HWY_EXPORT(ChooseAttention);
 
-Kernel FindAttention(const ggml_tensor& node) { return HWY_DYNAMIC_DISPATCH(ChooseAttention)(node); }
+Kernel FindAttention(const ggml_tensor& node) {
+  return HWY_DYNAMIC_DISPATCH(ChooseAttention)(node);
+}
 
 }  // namespace drover::kernels
 #endif

@@ -20,7 +20,8 @@ constexpr size_t kMaxPanelDepth = 256;
 
 size_t PanelDepth(ggml_type type) { return RoundUp(kUsualPanelDepth, ggml_blck_size(type)); }
 
-// `columns` has the first `step` values of each of `count` columns, then the next `step`, and so on.
+// `columns` has the first `step` values of each of `count` columns, then the next `step`, and so
+// on.
 void MultiplyRows(const TypedRows& rows, const float* columns, size_t count, size_t step,
                   float* sums) {
   HWY_ALIGN float staging[StagingSize(kMaxPanelDepth)];
@@ -44,12 +45,14 @@ void MultiplyColumn(const TypedRows& rows, const float* column, float* sums) {
     for (size_t half = 0; half < 2; ++half) {
       DROVER_UNROLL
       for (size_t line = 0; line < 16 * kLanes; line += kCacheLine)
-        PrefetchLine(rows.first, kPrefetchMargin + kPanelWidth * (rows.stride + 2 * i) + 16 * kLanes * half + line);
+        PrefetchLine(rows.first, kPrefetchMargin + kPanelWidth * (rows.stride + 2 * i) +
+                                     16 * kLanes * half + line);
       const std::array<Words, 4> pairs =
           LoadTransposed(rows.first + half * kLanes * rows.stride + 2 * i, rows.stride);
       DROVER_UNROLL
       for (size_t j = 0; j < 4; ++j) {
-        const Floats even = kBf16 ? hn::BitCast(kF32, hn::ShiftLeft<16>(pairs[j])) : LowHalf(pairs[j]);
+        const Floats even =
+            kBf16 ? hn::BitCast(kF32, hn::ShiftLeft<16>(pairs[j])) : LowHalf(pairs[j]);
         const Floats odd = kBf16 ? hn::BitCast(kF32, hn::And(pairs[j], hn::Set(kU32, 0xFFFF0000)))
                                  : HighHalf(pairs[j]);
         out[half] = hn::MulAdd(hn::Set(kF32, column[i + 2 * j]), even, out[half]);
@@ -99,7 +102,9 @@ namespace drover::kernels {
 
 HWY_EXPORT(ChooseFloatMatMul);
 
-Kernel FindFloatMatMul(const ggml_tensor& node) { return HWY_DYNAMIC_DISPATCH(ChooseFloatMatMul)(node); }
+Kernel FindFloatMatMul(const ggml_tensor& node) {
+  return HWY_DYNAMIC_DISPATCH(ChooseFloatMatMul)(node);
+}
 
 }  // namespace drover::kernels
 #endif

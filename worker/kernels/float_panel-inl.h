@@ -89,7 +89,9 @@ inline void FillPanel(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT s
 
 // A panel is F32 that has just been copied, or F16 that is read in place.
 HWY_INLINE Floats LoadPanel(const float* values) { return hn::LoadU(kF32, values); }
-HWY_INLINE Floats LoadPanel(const uint16_t* bits) { return FromHalves(hn::LoadU(kNarrowU16, bits)); }
+HWY_INLINE Floats LoadPanel(const uint16_t* bits) {
+  return FromHalves(hn::LoadU(kNarrowU16, bits));
+}
 
 template <size_t kRows, typename T>
 HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const T> panel, size_t depth,
@@ -102,7 +104,8 @@ HWY_INLINE void MultiplyTile(Matrix<const float> left, Matrix<const T> panel, si
   }
   HWY_UNROLL(2)
   for (size_t i = 0; i < depth; ++i) {
-    if constexpr (sizeof(T) == 2) PrefetchLine(reinterpret_cast<const uint8_t*>(panel.Row(i + depth)), 0);
+    if constexpr (sizeof(T) == 2)
+      PrefetchLine(reinterpret_cast<const uint8_t*>(panel.Row(i + depth)), 0);
     const Floats low = LoadPanel(panel.Row(i));
     const Floats high = LoadPanel(panel.Row(i) + kLanes);
     DROVER_UNROLL
@@ -129,7 +132,8 @@ inline void MultiplyByPanel(Matrix<const float> left, size_t rows, Matrix<const 
     MultiplyTile<kTileRows>(left.From(r, 0), panel, depth, add, out.From(r, 0));
   if constexpr (kTileRows > 1) {
     if (r < rows)
-      MultiplyByPanel<T, kTileRows - 1>(left.From(r, 0), rows - r, panel, depth, add, out.From(r, 0));
+      MultiplyByPanel<T, kTileRows - 1>(left.From(r, 0), rows - r, panel, depth, add,
+                                        out.From(r, 0));
   }
 }
 

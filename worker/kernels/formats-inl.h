@@ -139,7 +139,8 @@ struct NibbleFormat {
     const Floats scale = LowHalf(header[0]);
     if constexpr (!kMin) return typename Shape::Scales(scale);
     // These codes count from 0. Centering them keeps 16-bit sums in range, and the min makes up.
-    return typename Shape::Scales(scale, hn::MulAdd(scale, hn::Set(kF32, kZero), HighHalf(header[0])));
+    return
+        typename Shape::Scales(scale, hn::MulAdd(scale, hn::Set(kF32, kZero), HighHalf(header[0])));
   }
 };
 using Q4Zero = NibbleFormat<false, false>;
@@ -162,9 +163,9 @@ struct Mxfp4 {
     // 2 to the power of (exponent - 128), of which the two smallest are denormal.
     const Ints exponent = Field(rows.Load(0)[0], 0, 8);
     const Ints one = hn::Set(kI32, 1);
-    return Shape::Scales(hn::BitCast(kF32, hn::IfThenElse(hn::Gt(exponent, one),
-                                             hn::ShiftLeft<23>(hn::Sub(exponent, one)),
-                                             hn::ShiftLeft<21>(hn::Add(exponent, one)))));
+    return Shape::Scales(hn::BitCast(
+        kF32, hn::IfThenElse(hn::Gt(exponent, one), hn::ShiftLeft<23>(hn::Sub(exponent, one)),
+                             hn::ShiftLeft<21>(hn::Add(exponent, one)))));
   }
 };
 
@@ -259,14 +260,16 @@ struct Q5K {
         const Bytes16 nibbles = rows.Load(48 + 32 * pair + 16 * half);
         DROVER_UNROLL
         for (int run = 2 * pair; run < 2 * pair + 2; ++run) {
-          sink.Group(2 * run + half, {Merge(Bits(nibbles, 4 * (run % 2), 4), Bits(fifth, run, 1, 4))},
+          sink.Group(2 * run + half,
+                     {Merge(Bits(nibbles, 4 * (run % 2), 4), Bits(fifth, run, 1, 4))},
                      header.Scale(run));
         }
       }
     }
     Shape::Scales scales{LowHalf(header.halves), hn::Neg(HighHalf(header.halves))};
     DROVER_UNROLL
-    for (int run = 0; run < 8; ++run) scales.min_pairs[run] = Pair(header.Min(run), header.Min(run));
+    for (int run = 0; run < 8; ++run)
+      scales.min_pairs[run] = Pair(header.Min(run), header.Min(run));
     return scales;
   }
 };

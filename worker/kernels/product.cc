@@ -64,7 +64,8 @@ void Product::ListColumnsByExpert() {
 }
 
 void Product::Add(const uint8_t* matrix, const float* in, float* out) {
-  if (batches_.empty() || batches_.back().matrix != matrix || batches_.back().size == max_batch_size_)
+  if (batches_.empty() || batches_.back().matrix != matrix ||
+      batches_.back().size == max_batch_size_)
     batches_.push_back({matrix, columns_.size(), 0});
   ++batches_.back().size;
   columns_.push_back({in, out, batches_.size() - 1});

@@ -21,12 +21,13 @@ class Product {
     size_t first;
     size_t size;
   };
-  // Multiplies `count` rows of the batch's matrix, from `rows` on. Sets sums[c * width + r] for each
-  // column c of the batch and each row r, where `width` is as given to Multiply().
+  // Multiplies `count` rows of the batch's matrix, from `rows` on. Sets sums[c * width + r] for
+  // each column c of the batch and each row r, where `width` is as given to Multiply().
   using RowsKernel =
       absl::FunctionRef<void(const Batch& batch, const uint8_t* rows, size_t count, float* sums)>;
   // Converts column `index` of the batch to the form that the kernel reads.
-  using ColumnKernel = absl::FunctionRef<void(const Batch& batch, size_t index, const float* values)>;
+  using ColumnKernel =
+      absl::FunctionRef<void(const Batch& batch, size_t index, const float* values)>;
 
   static bool Supports(const ggml_tensor& node);
 
@@ -36,8 +37,8 @@ class Product {
   size_t row_stride() const { return node_.src[0]->nb[1]; }
   size_t column_count() const { return columns_.size(); }
 
-  // Calls `kernel` for each column, to fill the workspace's `activations`; unless those already hold
-  // the same columns for the same type of weights.
+  // Calls `kernel` for each column, to fill the workspace's `activations`; unless those already
+  // hold the same columns for the same type of weights.
   void PrepareColumns(ColumnKernel kernel);
   // Computes the node, `width` rows at a time.
   void Multiply(size_t width, RowsKernel kernel);

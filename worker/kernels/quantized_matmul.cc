@@ -71,7 +71,8 @@ struct DotSink {
       Ints sum = hn::Set(kI32, column.starts[group]);
       DROVER_UNROLL
       for (size_t step = 0; step < ActivationBlock<Shape>::kSteps; ++step)
-        sum = Dot::Add(sum, CodesOfStep<Shape>(codes, step), hn::Set(kI32, column.steps[group][step]));
+        sum = Dot::Add(sum, CodesOfStep<Shape>(codes, step),
+                       hn::Set(kI32, column.steps[group][step]));
       totals[c] = AddGroup<Shape>(group == 0 ? hn::Zero(kI32) : totals[c], sum, Dot::Scale(scale));
     }
     prefetcher.Advance<kPrefetches>(kColumns == 1 ? totals[0] : scale);
@@ -94,8 +95,8 @@ struct UnpackedBlock {
 // With many columns, a group of a panel is unpacked in two halves, and then multiplied at least
 // once. Those three steps share the prefetching of as many weights, of up to 8.5 bits each.
 template <typename Shape>
-constexpr size_t kPanelPrefetches =
-    DivideUp(kPanelWidth * Shape::kGroupSize * (Shape::kGroups == 1 ? 17 : 14) / 16, 3 * kCacheLine);
+constexpr size_t kPanelPrefetches = DivideUp(
+    kPanelWidth * Shape::kGroupSize * (Shape::kGroups == 1 ? 17 : 14) / 16, 3 * kCacheLine);
 
 // For many columns: keeps the codes in a panel.
 template <typename Shape>
@@ -105,7 +106,8 @@ struct PanelSink {
     for (size_t step = 0; step < ActivationBlock<Shape>::kSteps; ++step)
       block.steps[group][step] = CodesOfStep<Shape>(codes, step);
     prefetcher.Advance<kPanelPrefetches<Shape>>(scale);
-    if constexpr (Shape::kGroups > 1) block.group_scales[group] = IntegerDot<Shape::kWide>::Scale(scale);
+    if constexpr (Shape::kGroups > 1)
+      block.group_scales[group] = IntegerDot<Shape::kWide>::Scale(scale);
   }
 
   UnpackedBlock<Shape>& block;
@@ -154,8 +156,9 @@ HWY_INLINE void MultiplyTile(const Panel<Shape>& panel, const ActivationBlock<Sh
     DROVER_UNROLL
     for (size_t i = 0; i < kVectors; ++i) {
       float* out = sums + i * kLanes;
-      hn::Store(AddBlock<Shape>(hn::Load(kF32, out), totals[i], halves[i % 2].scales, columns[i / 2]),
-                kF32, out);
+      hn::Store(
+          AddBlock<Shape>(hn::Load(kF32, out), totals[i], halves[i % 2].scales, columns[i / 2]),
+          kF32, out);
     }
   }
 }
@@ -169,7 +172,8 @@ HWY_NOINLINE void MultiplyPanel(const Panel<Shape>& panel, const ActivationBlock
     sums += kTileColumns * kPanelWidth;
   }
   if constexpr (kTileColumns > 1) {
-    if (count > 0) MultiplyPanel<Shape, kTileColumns / 2>(panel, columns, count, stride, prefetcher, sums);
+    if (count > 0)
+      MultiplyPanel<Shape, kTileColumns / 2>(panel, columns, count, stride, prefetcher, sums);
   }
 }
 
@@ -181,8 +185,8 @@ struct WeightRows {
 };
 
 template <typename Format, size_t kColumns, typename Shape = Format::Shape>
-HWY_NOINLINE void MultiplyInPlace(WeightRows rows, const ActivationBlock<Shape>* columns, size_t count,
-                                 float* sums) {
+HWY_NOINLINE void MultiplyInPlace(WeightRows rows, const ActivationBlock<Shape>* columns,
+                                  size_t count, float* sums) {
   if (kColumns == 1) count = 1;
   // The bytes of one block of kLanes rows, and the prefetches for each of its groups.
   constexpr size_t kSpan = kLanes * Format::kBytes;
@@ -199,7 +203,8 @@ HWY_NOINLINE void MultiplyInPlace(WeightRows rows, const ActivationBlock<Shape>*
       const typename Shape::Scales scales =
           Format::Unpack({first + b * Format::kBytes, rows.stride}, sink);
       HWY_UNROLL(1)
-      for (size_t c = 0; c < count; ++c) out[c] = AddBlock<Shape>(out[c], totals[c], scales, sink.columns[c]);
+      for (size_t c = 0; c < count; ++c)
+        out[c] = AddBlock<Shape>(out[c], totals[c], scales, sink.columns[c]);
     }
     for (size_t c = 0; c < count; ++c) hn::Store(out[c], kF32, sums + c * kPanelWidth + half);
   }
@@ -207,7 +212,7 @@ HWY_NOINLINE void MultiplyInPlace(WeightRows rows, const ActivationBlock<Shape>*
 
 template <typename Format, typename Shape = Format::Shape>
 HWY_NOINLINE void MultiplyByPanels(const WeightRows& rows, const ActivationBlock<Shape>* columns,
-                                  size_t count, float* sums) {
+                                   size_t count, float* sums) {
   std::fill_n(sums, count * kPanelWidth, 0.0F);
   // The bytes of one block of kPanelWidth rows.
   constexpr size_t kSpan = kPanelWidth * Format::kBytes;
@@ -217,7 +222,8 @@ HWY_NOINLINE void MultiplyByPanels(const WeightRows& rows, const ActivationBlock
   Panel<Shape> panel;
   for (size_t start = 0; start < rows.blocks; start += panel.size) {
     panel.size = std::min(Panel<Shape>::kMaxBlocks, rows.blocks - start);
-    Prefetcher next_rows{rows.first + (kPanelWidth * rows.stride + kPrefetchMargin) + start * kSpan, step};
+    Prefetcher next_rows{rows.first + (kPanelWidth * rows.stride + kPrefetchMargin) + start * kSpan,
+                         step};
     HWY_UNROLL(1)
     for (size_t i = 0; i < 2 * panel.size; ++i) {
       const size_t offset = i % 2 * kLanes * rows.stride + (start + i / 2) * Format::kBytes;
@@ -258,7 +264,8 @@ void MatMul(const ggml_tensor& node, Workspace& workspace) {
     if (batch.size == 1) {
       MultiplyInPlace<Format, 1>(rows, activations + batch.first * blocks, 1, sums);
     } else if (batch.size <= kFewColumns) {
-      MultiplyInPlace<Format, kFewColumns>(rows, activations + batch.first * blocks, batch.size, sums);
+      MultiplyInPlace<Format, kFewColumns>(rows, activations + batch.first * blocks, batch.size,
+                                           sums);
     } else {
       MultiplyByPanels<Format>(rows, activations + batch.first * blocks, batch.size, sums);
     }
@@ -308,7 +315,9 @@ namespace drover::kernels {
 
 HWY_EXPORT(ChooseQuantizedMatMul);
 
-Kernel FindQuantizedMatMul(const ggml_tensor& node) { return HWY_DYNAMIC_DISPATCH(ChooseQuantizedMatMul)(node); }
+Kernel FindQuantizedMatMul(const ggml_tensor& node) {
+  return HWY_DYNAMIC_DISPATCH(ChooseQuantizedMatMul)(node);
+}
 
 }  // namespace drover::kernels
 #endif

@@ -38,7 +38,8 @@ struct Rope {
     auto unscaled = static_cast<float>(position);
     for (size_t pair = 0; pair < dimensions / 2; ++pair) {
       const float plain = factors != nullptr ? unscaled / factors[pair] : unscaled;
-      const float along = (static_cast<float>(pair) - ramp[0]) / std::max(0.001F, ramp[1] - ramp[0]);
+      const float along =
+          (static_cast<float>(pair) - ramp[0]) / std::max(0.001F, ramp[1] - ramp[0]);
       const float mix = (1 - std::clamp(along, 0.0F, 1.0F)) * extrapolation;
       const float angle = frequency_scale * plain * (1 - mix) + plain * mix;
       const size_t first = adjacent_pairs ? 2 * pair : pair;
@@ -82,7 +83,8 @@ void RotateHead(const Rope& rope, const float* cosines, const float* sines, cons
 }
 
 bool HaveSameTables(const ggml_tensor& a, const ggml_tensor& b) {
-  return a.src[1] == b.src[1] && a.src[2] == b.src[2] && std::ranges::equal(a.op_params, b.op_params);
+  return a.src[1] == b.src[1] && a.src[2] == b.src[2] &&
+         std::ranges::equal(a.op_params, b.op_params);
 }
 
 void Rotate(const ggml_tensor& node, Workspace& workspace) {

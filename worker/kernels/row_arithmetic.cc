@@ -32,7 +32,9 @@ void Binary(const ggml_tensor& node, RowIndex at) {
   const auto* right = RepeatedRow<float>(*node.src[1], at);
   if (node.src[1]->ne[0] == 1) {
     const Floats value = hn::Set(kF32, *right);
-    MapRow(Extent(node, 0), Row<float>(node, at), [&](Floats a) HWY_ATTR { return apply(a, value); }, left);
+    MapRow(
+        Extent(node, 0), Row<float>(node, at), [&](Floats a) HWY_ATTR { return apply(a, value); },
+        left);
   } else {
     MapRow(Extent(node, 0), Row<float>(node, at), apply, left, right);
   }
@@ -171,7 +173,9 @@ namespace drover::kernels {
 
 HWY_EXPORT(ChooseRowArithmetic);
 
-Kernel FindRowArithmetic(const ggml_tensor& node) { return HWY_DYNAMIC_DISPATCH(ChooseRowArithmetic)(node); }
+Kernel FindRowArithmetic(const ggml_tensor& node) {
+  return HWY_DYNAMIC_DISPATCH(ChooseRowArithmetic)(node);
+}
 
 }  // namespace drover::kernels
 #endif

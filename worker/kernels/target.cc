@@ -58,9 +58,9 @@ absl::StatusOr<std::string> UseTarget(std::string_view name) {
       return std::string(target.name);
     }
   }
-  return absl::FailedPreconditionError(
-      absl::StrCat("this CPU cannot run the ", name, " kernels; set `kernels` to auto, off, ",
-                   absl::StrJoin(SupportedTargets(), ", ")));
+  return absl::FailedPreconditionError(absl::StrCat("this CPU cannot run the ", name,
+                                                    " kernels; set `kernels` to auto, off, ",
+                                                    absl::StrJoin(SupportedTargets(), ", ")));
 }
 
 }  // namespace drover::kernels

@@ -172,8 +172,8 @@ HWY_INLINE Floats ExpOfNegative(Floats x) {
   DROVER_UNROLL
   for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
     series = hn::MulAdd(series, rest, hn::Set(kF32, term));
-  const Words power = hn::Add(hn::ShiftLeft<23>(hn::BitCast(kU32, rounded)),
-                              hn::BitCast(kU32, hn::Set(kF32, 1)));
+  const Words power =
+      hn::Add(hn::ShiftLeft<23>(hn::BitCast(kU32, rounded)), hn::BitCast(kU32, hn::Set(kF32, 1)));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kF32, -60)),
                             hn::Mul(series, hn::BitCast(kF32, power)));
 }

@@ -172,14 +172,13 @@ absl::StatusOr<std::string> DescribeBackends() {
     const bool cpu = type == GGML_BACKEND_DEVICE_TYPE_CPU;
     absl::StrAppend(
         &lines, ggml_backend_dev_name(device), "\t",
-        cpu ? "cpu"
+        cpu                                    ? "cpu"
         : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
                                                : "igpu",
         "\t", total, "\t",
         Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t",
         cpu ? absl::StrJoin(BuiltInstructionSets(), " ") : "", "\t",
-        cpu ? absl::StrJoin(kernels::SupportedTargets(), " ") : "",
-        "\n");
+        cpu ? absl::StrJoin(kernels::SupportedTargets(), " ") : "", "\n");
   }
   return lines;
 }

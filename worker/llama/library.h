@@ -41,7 +41,8 @@ std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads);
 void UnloadAccelerators();
 
 // A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory, its
-// description, its instruction sets and the targets of our kernels, with tabs between. It checks as OpenBackend() does.
+// description, its instruction sets and the targets of our kernels, with tabs between. It checks as
+// OpenBackend() does.
 absl::StatusOr<std::string> DescribeBackends();
 
 }  // namespace drover
