@@ -62,7 +62,11 @@ class Capture:
                 reply.prompt_tokens = usage["prompt_tokens"]
             for choice in event["choices"]:
                 delta = choice["delta"]
-                if text := delta.get("content") or delta.get("reasoning"):
+                if (
+                    text := delta.get("content")
+                    or delta.get("reasoning_content")
+                    or delta.get("reasoning")
+                ):
                     reply.text += text
                     reply.times.append(when)
         if not reply.times or not reply.tokens:

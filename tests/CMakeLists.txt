@@ -43,7 +43,8 @@ drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/draft_test.cc
             worker/lookahead_test.cc worker/model_test.cc worker/parking_test.cc worker/sampler_test.cc
             worker/seating_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
-  SOURCES kernels/attention_test.cc kernels/matmul_test.cc kernels/rows_test.cc kernels/team_test.cc
+  SOURCES kernels/attention_test.cc kernels/graph_hook_test.cc kernels/matmul_test.cc
+          kernels/rows_test.cc kernels/team_test.cc
   PRIVATE drover_kernels)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc

@@ -86,7 +86,7 @@ void AddKernelSetting(const DeviceSettings& device, Survey& survey) {
 void AddOwnBuilds(const Settings& settings, Survey& survey) {
   for (const DeviceSettings& device : settings.devices) {
     if (device.engine != "llama") continue;
-    if (device.kernels != "auto") AddKernelSetting(device, survey);
+    if (device.kernels != "auto" && !survey.kernels.empty()) AddKernelSetting(device, survey);
     if (device.llama_dir.empty()) continue;
     const std::string subject = absl::StrCat("The llama_dir of ", device.name);
     const absl::StatusOr<std::vector<Backend>> backends =

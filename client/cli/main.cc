@@ -128,8 +128,8 @@ int Main(int argc, char** argv) {
     run = [](const Client&) { return Doctor({}); };
   });
 
-  AddRuntimeCommands(
-      *app.add_subcommand("runtime", "Install or remove a faster build of llama.cpp"), run);
+  AddRuntimeCommands(*app.add_subcommand("runtime", "Install or remove another build of llama.cpp"),
+                     run);
 
   // What follows "--" is prompt, whatever it looks like.
   char** const literal = std::find(argv, argv + argc, std::string_view("--"));

@@ -1,4 +1,5 @@
 // What a Supervisor and its live worker say to each other.
+#include "absl/strings/str_join.h"
 #include "daemon/supervisor/supervisor.h"
 #include "text/display.h"
 
@@ -112,6 +113,9 @@ void Supervisor::OnProcessReport(Run& run, const wire::Report& report) {
     device_memory_ = report.device_memory();
     instruction_sets_.assign(report.instruction_sets().begin(), report.instruction_sets().end());
     kernels_ = Printable(report.kernels(), 40);
+    for (PlacedModel& model : models_.all()) {
+      if (model.exact_on != Arithmetic()) model.exact_on.clear();
+    }
     // With no model to run, opening is all that it can show.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) {
       quarantine_ = Quarantine::kNone;
@@ -121,6 +125,11 @@ void Supervisor::OnProcessReport(Run& run, const wire::Report& report) {
   } else if (!report.has_heartbeat()) {
     Fault("sent a frame that belongs to no request");
   }
+}
+
+// Some operations are left to ggml, so its build counts too.
+std::string Supervisor::Arithmetic() const {
+  return absl::StrCat(kernels_, " ", absl::StrJoin(instruction_sets_, " "));
 }
 
 void Supervisor::OnOwnReport(Run& run, PlacedModel& model, const wire::Report& report) {
@@ -138,7 +147,7 @@ void Supervisor::OnOwnReport(Run& run, PlacedModel& model, const wire::Report& r
     model.description = std::make_shared<wire::ModelDescription>(report.loaded());
     SendProbe(model.settings.name);
   } else if (report.has_probed() && model.stage == PlacedModel::kProbing) {
-    model.exact_on = report.exact() ? kernels_ : "";
+    model.exact_on = report.exact() ? Arithmetic() : "";
     models_.OnReady(model, host_.Now());
     recovering_ = false;
     run.ready_since = run.ready_since.value_or(host_.Now());

@@ -19,6 +19,7 @@ void Supervisor::Place(const ModelSettings& settings, bool reload) {
   if (reload || model->removed) {
     Unload(settings.name);
     model->removed = false;
+    model->exact_on.clear();
     model->error.clear();
     model->failures = model->crashes = 0;
     model->retry_at = absl::InfinitePast();

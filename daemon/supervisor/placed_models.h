@@ -36,7 +36,7 @@ struct PlacedModel {
   bool fetch_failed = false;
   Stage stage = kAbsent;
   DescriptionPtr description;  // From kProbing on.
-  // The kernels' target, if its results were exact when it was last loaded. Otherwise empty.
+  // The worker's arithmetic, if the model's results were exact when it was last loaded; or empty.
   std::string exact_on;
   absl::Time load_started;
   absl::Time last_used;

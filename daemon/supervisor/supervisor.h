@@ -121,6 +121,8 @@ class Supervisor final : private ProcessListener {
   uint64_t Budget() const;
   void SendProbe(const std::string& model);
   void OnProcessReport(Run& run, const wire::Report& report);
+  // Two workers for which this is equal compute an exact model alike.
+  std::string Arithmetic() const;
   void OnOwnReport(Run& run, PlacedModel& model, const wire::Report& report);
   void Emit(v1::EventKind kind, const std::string& message, const std::string& model = "");
   void PublishState();

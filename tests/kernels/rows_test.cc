@@ -149,6 +149,12 @@ TEST_P(RowKernels, RopeMatchesTheScalarVersion) {
   }
 }
 
+TEST_P(RowKernels, RopeWithDimensionsThatDoNotFitTheHeadIsLeftToGgml) {
+  ggml_tensor* in = RandomTensor(GGML_TYPE_F32, {32, 1, 1, 1});
+  for (const int dimensions : {-2, 31, 34})
+    EXPECT_EQ(FindKernel(*ggml_rope(context(), in, Indices<int32_t>({0}), dimensions, 0)), nullptr);
+}
+
 TEST_P(RowKernels, RowsAreReadAsGgmlConvertsThem) {
   const std::vector<int32_t> ids = {4, 0, 4, 2};
   for (const auto [type, length] : {std::pair(GGML_TYPE_F32, 7),

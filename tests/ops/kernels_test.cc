@@ -55,6 +55,36 @@ TEST_F(KernelSetting, AModelIsExactOnlyIfAllItsDevicesComputeAlike) {
   EXPECT_EQ(IsExact(), targets_.size() == 1);
 }
 
+TEST_F(KernelSetting, AnUnloadedModelStopsBeingExactWhenItsDeviceChanges) {
+  Serve(Says({"one"}), Device("cpu0", "auto"), "on_demand = true");
+  Stream(client(), Ask("hi"));
+  Must(client().UnloadModel({}));
+  EXPECT_TRUE(IsExact());
+  Rewrite(Device("cpu0", "off") + ModelConfig(dir / "m.gguf", "on_demand = true"));
+  Must(client().Reload());
+  WaitUntil("the kernels are off", [&] { return daemon().Worker().kernels() == "off"; });
+  EXPECT_FALSE(IsExact());
+}
+
+// The ggml that Drover is built with repacks nothing on x86, so this needs one that does.
+TEST_F(KernelSetting, ARuntimeThatRepacksWeightsChangesNoResult) {
+  const char* runtime = std::getenv("DROVER_TEST_LLAMA_DIR");
+  if (runtime == nullptr) GTEST_SKIP() << "DROVER_TEST_LLAMA_DIR names no build of llama.cpp";
+  for (const ggml_type type : {GGML_TYPE_Q4_0, GGML_TYPE_Q4_K}) {
+    const auto reply_on = [&](const std::string& keys) {
+      Serve({.type = type, .width = 256}, Device("cpu0", "auto") + keys);
+      v1::StreamChatRequest request = Ask("hi");
+      request.mutable_sampling()->set_logprobs(true);
+      std::vector<float> logprobs;
+      for (const v1::TokenLogprob& token : Stream(client(), request).logprobs)
+        logprobs.push_back(token.logprob());
+      EXPECT_FALSE(logprobs.empty());
+      return logprobs;
+    };
+    EXPECT_EQ(reply_on(absl::StrCat("llama_dir = '", runtime, "'\n")), reply_on(""));
+  }
+}
+
 TEST_F(KernelSetting, TheDoctorNamesATargetThatThisCpuCannotRun) {
   const std::string foreign = targets_.back() == "neon" ? "avx2" : "neon";
   Rewrite(Device("cpu0", foreign) + ModelConfig(dir / "m.gguf"));

@@ -12,6 +12,7 @@
 #include "absl/log/check.h"
 #include "process/cpus.h"
 #include "worker/kernels/graph_hook.h"
+#include "worker/kernels/target.h"
 #include "worker/llama/batch.h"
 #include "worker/llama/library.h"
 
@@ -77,6 +78,7 @@ int main(int argc, char** argv) {
   CHECK_GE(argc, 4) << "usage: divergence TEXT REFERENCE MODEL...";
   drover::CaptureLlamaLog(/*to_stderr=*/false);
   CHECK_OK(drover::OpenBackend("CPU"));
+  CHECK_OK(drover::kernels::UseTarget("auto"));
   drover::UnloadAccelerators();
   std::ifstream file(argv[1]);
   const std::string text(std::istreambuf_iterator<char>(file), {});

@@ -82,17 +82,25 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
 
 TEST_P(Exactness, LogprobsAreCloseToThoseOfGgmlsOwnKernels) {
   const std::string path = GetParam().model.Write(dir_ / "m.gguf");
-  wire::Generate call = Generation(0, 50, 1);
-  call.mutable_plan()->set_logprobs(true);
-  call.mutable_plan()->set_max_tokens(1);
-  call.mutable_plan()->set_temperature(0);
-  Loaded ours(path);
-  Loaded plain(path, 1, 0, /*draft=*/false, {.kernels = "off"});
+  Loaded ours(path, 2, 0, /*draft=*/false);
+  Loaded plain(path, 2, 0, /*draft=*/false, {.kernels = "off"});
   for (Loaded* model : {&ours, &plain}) {
-    Must((*model)->Start(1, call));
+    for (int id = 0; id < 2; ++id) {
+      // The bias chooses the tokens, and logprobs are taken before it.
+      wire::Generate call = Generation(0, 30 + 20 * id, id);
+      call.mutable_plan()->set_logprobs(true);
+      call.mutable_plan()->add_biases()->set_id(kFirstByte + 'a' + id);
+      call.mutable_plan()->mutable_biases(0)->set_bias(1000);
+      Must((*model)->Start(id, call));
+    }
     model->Finish();
   }
-  EXPECT_NEAR(ours.logprobs[1].at(0), plain.logprobs[1].at(0), 0.1);
+  const float tolerance = ggml_is_quantized(GetParam().model.type) ? 0.25 : 0.02;
+  for (int id = 0; id < 2; ++id) {
+    ASSERT_EQ(ours.logprobs[id].size(), 12);
+    EXPECT_THAT(ours.logprobs[id],
+                testing::Pointwise(testing::FloatNear(tolerance), plain.logprobs[id]));
+  }
   EXPECT_FALSE(plain->IsExact());
 }
 

@@ -61,6 +61,18 @@ TEST_F(RealAttention, APromptsOnlyStepGivesItsFirstTokenAndTheNextPromptGetsTheR
   EXPECT_EQ(reports[1].progress().read(), 26);
 }
 
+TEST_F(RealAttention, AModelThatIsNotExactRepeatsAReplyWhoseWholePromptIsCached) {
+  Loaded plain(path, 1, 0, /*draft=*/false, {.kernels = "off"});
+  wire::Generate call = Generation(0, 100, 1);
+  call.mutable_plan()->set_logprobs(true);
+  for (int id = 1; id <= 2; ++id) {
+    Must(plain->Start(id, call));
+    plain.Finish();
+  }
+  EXPECT_EQ(plain.cached[2], 99);
+  EXPECT_EQ(plain.logprobs[1], plain.logprobs[2]);
+}
+
 TEST_F(RealAttention, ShortPromptsCannotStarveALongOne) {
   Must(model->Start(1, Generation(0, 600, 1)));
   for (int id = 2; id < 10; ++id) {

@@ -109,7 +109,7 @@ absl::Status Import(const std::filesystem::path& folder, const std::string& type
   ASSIGN_OR_RETURN(const TensorIndex stored, ReadSafetensors(folder));
   ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors, plan.architecture.map_tensors(stored));
   const std::filesystem::path first = plan.type.mixed ? out.string() + ".f16" : out.string();
-  const int threads = static_cast<int>(AllowedCpus().size());
+  const int threads = ComputeThreads(AllowedCpus());
   absl::Status status =
       WriteGguf(plan.metadata.get(), tensors, plan.type.mixed ? GGML_TYPE_F16 : plan.type.main_type,
                 first, threads, progress);

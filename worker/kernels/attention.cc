@@ -3,7 +3,8 @@
 // A tile is the queries of some tokens that share a KV head. It takes three passes: scores, softmax
 // and the weighted sum of values. Each pass adds a query's terms in an order that depends only on
 // the keys that the query sees, and a masked key adds an exact zero. So neither the tiling nor the
-// place of a sequence in the KV cache changes a result.
+// place of a sequence in the KV cache changes a result, as long as the keys that a query sees are
+// adjacent there, and in the order of their positions.
 #include <algorithm>
 #include <bit>
 #include <cmath>

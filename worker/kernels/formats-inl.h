@@ -33,7 +33,7 @@ struct BlockShape {
   static constexpr size_t kMinPairs = kMins ? kGroups / 2 : 0;
 
   struct Scales {
-    Scales() = default;
+    HWY_INLINE Scales() {}
     HWY_INLINE explicit Scales(Floats of_codes, Floats of_mins = hn::Zero(kF32))
         : scale(of_codes), min_scale(of_mins) {}
 

@@ -87,6 +87,9 @@ struct DotSink {
 // One block of kLanes rows.
 template <typename Shape>
 struct UnpackedBlock {
+  // GCC would compile a default constructor for the baseline, where Arm's vectors cannot be made.
+  HWY_INLINE UnpackedBlock() {}
+
   Ints steps[Shape::kGroups][ActivationBlock<Shape>::kSteps];
   Ints group_scales[Shape::kGroups];
   Shape::Scales scales;
@@ -117,6 +120,8 @@ struct PanelSink {
 template <typename Shape>
 struct Panel {
   static constexpr size_t kMaxBlocks = kPanelDepth / Shape::kBlockSize;
+
+  HWY_INLINE Panel() {}
 
   UnpackedBlock<Shape> blocks[kMaxBlocks][2];
   size_t size;

@@ -117,7 +117,9 @@ void Rotate(const ggml_tensor& node, Workspace& workspace) {
 
 Kernel ChooseRope(const ggml_tensor& node) {
   const int mode = node.op_params[2];
-  const bool supported = (mode == GGML_ROPE_TYPE_NORMAL || mode == GGML_ROPE_TYPE_NEOX) &&
+  const int dimensions = node.op_params[1];
+  const bool supported = dimensions > 0 && dimensions % 2 == 0 && dimensions <= node.ne[0] &&
+                         (mode == GGML_ROPE_TYPE_NORMAL || mode == GGML_ROPE_TYPE_NEOX) &&
                          HasFloatRows(node) && HasFloatRows(*node.src[0]);
   return supported ? Rotate : nullptr;
 }

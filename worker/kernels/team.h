@@ -12,7 +12,7 @@ namespace drover::kernels {
 // Shares loops among threads that someone else owns. Thread 0 leads, and the others help.
 //
 // There is no barrier: the leader takes over the tasks of a helper that has not shown up, and waits
-// only for tasks that have been started. So more threads than free cores do not stall a step.
+// only for tasks that have been started. So more threads than free cores do not stall a loop.
 class Team {
  public:
   using Task = absl::FunctionRef<void(size_t index, int thread)>;

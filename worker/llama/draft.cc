@@ -53,7 +53,7 @@ void CutDrafts(std::span<Draft> drafts, const StepCost& cost) {
   std::vector<size_t> best(drafts.size(), 1);
   double best_rate = kLeastGain * RateOf(best, drafts, cost);
   const auto consider = [&](const std::vector<size_t>& step) {
-    if (std::reduce(step.begin(), step.end()) > kMaxDraftedStep) return;
+    if (std::reduce(step.begin(), step.end()) > cost.max_tokens) return;
     if (const double rate = RateOf(step, drafts, cost); rate > best_rate) {
       best_rate = rate;
       best = step;
@@ -65,7 +65,7 @@ void CutDrafts(std::span<Draft> drafts, const StepCost& cost) {
     ++likeliest[i];
     consider(likeliest);
   }
-  for (size_t length = 2; length <= kMaxDraftedStep; ++length) {
+  for (size_t length = 2; length <= cost.max_tokens; ++length) {
     std::vector<size_t> even = likeliest;
     for (size_t& count : even) count = std::min(count, length);
     consider(even);

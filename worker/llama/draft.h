@@ -10,9 +10,6 @@
 
 namespace drover {
 
-// A step with drafts has at most this many tokens. Larger ones are hardly cheaper a token on a CPU.
-inline constexpr size_t kMaxDraftedStep = 32;
-
 struct Draft {
   void Add(int32_t id, double chance) {
     ids.push_back(id);
@@ -47,7 +44,8 @@ struct StepCost {
 
   double base = 0;
   double each = 1;
-  double attending = 0;  // What each token adds for each before it. No batch makes that cheaper.
+  double attending = 0;    // What each token adds for each before it. No batch makes that cheaper.
+  size_t max_tokens = 32;  // Of a step with drafts. Larger ones are hardly cheaper a token.
 };
 
 // Given a draft, perhaps empty, for each reply in a step, in the order of their slots, cuts them to

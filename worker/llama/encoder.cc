@@ -9,7 +9,7 @@
 namespace drover {
 namespace {
 
-// Attention costs the square of the whole batch, so a larger one is slower for each token.
+// Larger batches make the products no faster, and the attention mask grows with their square.
 constexpr int kPackedTokens = 128;
 
 }  // namespace

@@ -26,8 +26,8 @@ using wire::kDefaultContext;
 // Those for CPUs are fitted to llama-batched-bench on x86. Those for Arm and GPUs are guesses.
 // `attending` is for as many multiplications as the model has weights.
 StepCost CostOfKernels(std::string_view kernels) {
-  if (kernels.empty()) return {.base = 1.4, .each = 0.15};
-  if (kernels == "off") return {.base = 1, .each = 0.5, .attending = 11};
+  if (kernels.empty()) return {.base = 1.4, .each = 0.15, .max_tokens = 16};
+  if (kernels == "off") return {.base = 1, .each = 0.5, .attending = 11, .max_tokens = 16};
   if (kernels == "avx512-vnni") return {.base = 1.05, .each = 0.1, .attending = 0.3};
   if (kernels == "avx512" || kernels == "avx2" || kernels == "neon-dot")
     return {.base = 0.95, .each = 0.21, .attending = 0.5};
@@ -161,6 +161,8 @@ class LlamaEngine final : public Engine {
     llama_context_params params = llama_context_default_params();
     // Each slot has cells of its own. In a common cache, attention would pass over the others' too.
     params.kv_unified = false;
+    // Nor does a sliding window reuse any. Exact attention needs cells in the order of positions.
+    params.swa_full = true;
     params.n_seq_max = parts.slots;
     params.n_ctx = parts.slots * wire::CellsFor(parts.context_size);
     params.n_batch = params.n_ubatch = LlamaModel::kMaxBatch;

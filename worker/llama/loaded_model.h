@@ -31,11 +31,13 @@ class LoadedModel : public EngineModel {
   absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const final {
     return vocabulary_.Detokenize(call);
   }
-  bool IsExact() final { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
+  bool IsExact() final { return exact(); }
 
  protected:
   explicit LoadedModel(Parts parts) : parts_(std::move(parts)), vocabulary_(parts_.model.get()) {}
 
+  // For the stepping thread only.
+  bool exact() const { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
   // Returns when the device is done with the batch.
   absl::Status Run(const Batch& batch) const;
 

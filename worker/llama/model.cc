@@ -29,7 +29,7 @@ absl::Status LlamaModel::Probe() {
   const int slot = cache_.Borrow(ids.size());
   batch_.Clear();
   const int last = batch_.Add(slot, cache_.Size(slot), ids, true);
-  RETURN_IF_ERROR(Decode(/*measure=*/token_time_ == absl::ZeroDuration()));
+  RETURN_IF_ERROR(Decode(/*measure=*/last_chunk_.tokens == 0));
   if (!cache_.DropUnnoted(slot)) return absl::InternalError("the cache cannot drop a probe");
   cache_.Settle();
   Call greedy{};
@@ -67,8 +67,8 @@ absl::Status LlamaModel::Decode(bool measure) {
   const auto start = std::chrono::steady_clock::now();
   RETURN_IF_ERROR(Run(batch_));
   if (measure) {
-    token_time_ =
-        absl::FromChrono(std::chrono::steady_clock::now() - start) / batch_.get().n_tokens;
+    last_chunk_ = {batch_.get().n_tokens,
+                   absl::FromChrono(std::chrono::steady_clock::now() - start)};
   }
   return absl::OkStatus();
 }

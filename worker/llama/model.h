@@ -53,11 +53,16 @@ class LlamaModel final : public LoadedModel {
     std::vector<llama_token> draft;
     int logits_index = 0;  // Of the last of `tokens`. The draft's follow.
   };
+  struct TimedStep {
+    int64_t tokens = 0;
+    absl::Duration time;
+  };
 
   size_t Unread(const Call& call) const { return call.ids.size() - cache_.Size(call.slot); }
 
   // schedule.cc: what a step holds.
   size_t ChunkSize(size_t held_up, size_t prompts) const;
+  size_t Readable(const Call& call) const;
   size_t SoonShared(const Call& leader, const Call& call) const;
   bool Follow(Share& leader, const Call& call) const;
   void CloseGap();
@@ -76,7 +81,7 @@ class LlamaModel final : public LoadedModel {
   Batch batch_{kMaxBatch};
   std::vector<Call> calls_;  // In order of arrival.
   bool short_first_ = false;
-  absl::Duration token_time_;  // For each token of the last prompt chunk.
+  TimedStep last_chunk_;  // The last step that read a prompt, or else the first probe.
 };
 
 }  // namespace drover

@@ -21,13 +21,21 @@ constexpr size_t kWorthAStep = 8;
 // The most prompt tokens for one step. No step may take so long that it looks like a hang.
 size_t LlamaModel::ChunkSize(size_t held_up, size_t prompts) const {
   const auto fits = [&](absl::Duration time, int64_t least) {
-    return static_cast<size_t>(std::clamp(time / token_time_, least, kMaxChunk));
+    if (last_chunk_.tokens == 0) return size_t{kMaxChunk};
+    const int64_t tokens = time * last_chunk_.tokens / last_chunk_.time;
+    return static_cast<size_t>(std::clamp(tokens, std::min(least, kMaxChunk), kMaxChunk));
   };
-  const size_t chunk = fits(parts_.step_budget, 1);
+  // Most of a small chunk's time may be the reading of the weights, so one that fits is doubled.
+  const bool in_time = last_chunk_.time < parts_.step_budget;
+  const size_t chunk = fits(parts_.step_budget, in_time ? 2 * last_chunk_.tokens : 1);
   if (held_up == 0) return chunk;
   return std::min(chunk,
                   fits(kHurriedStep * std::max<size_t>(prompts / held_up, 1), kMinHurriedChunk));
 }
+
+// The tokens that may go in one chunk. For a model that is not exact, a prompt's last token has a
+// step of its own, as it has when the rest is cached, so that both give the same reply.
+size_t LlamaModel::Readable(const Call& call) const { return Unread(call) - (exact() ? 0 : 1); }
 
 // The start that `leader` has in common with `call`, if enough of that is still to be read; or 0.
 size_t LlamaModel::SoonShared(const Call& leader, const Call& call) const {
@@ -42,7 +50,7 @@ size_t LlamaModel::SoonShared(const Call& leader, const Call& call) const {
 bool LlamaModel::Follow(Share& leader, const Call& call) const {
   const size_t common = SoonShared(*leader.call, call);
   // Their own ends then go in one batch, before any reply makes the chunks small.
-  if (common > 0 && leader.tokens == Unread(*leader.call))
+  if (common > 0 && leader.tokens == Readable(*leader.call))
     leader.tokens = std::min(leader.tokens, common - cache_.Size(leader.call->slot));
   return common > 0;
 }
@@ -91,7 +99,7 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
     if (std::ranges::any_of(shares, [&](Share& share) { return Follow(share, *call); }) ||
         call->waits)
       continue;
-    shares.push_back({call, std::min(room, Unread(*call))});
+    shares.push_back({call, std::min(room, Readable(*call))});
     room -= shares.back().tokens;
   }
   std::ranges::sort(shares, {}, [](const Share& share) { return share.call->slot; });
@@ -101,7 +109,7 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
 }
 
 void LlamaModel::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
-  const size_t room = std::min(kMaxDraftedStep, ChunkSize(0, 0));
+  const size_t room = std::min(cost.max_tokens, ChunkSize(0, 0));
   if (shares.size() >= room) return;
   std::vector<Draft> drafts(shares.size());
   for (size_t i = 0; i < shares.size(); ++i) {
