@@ -195,7 +195,9 @@ TEST_F(HttpDoor, AShutdownLetsAStreamFinish) {
   http.Send(HttpClient::Request("POST", kChatRoute, ChatBody("hi", {{"stream", true}}).dump()));
   WaitUntil("it runs", [&] { return daemon().Worker().running_requests() == 1; });
   kill(daemon().program().pid(), SIGTERM);
-  WaitUntil("it drains", [&] { return Http().Get("/health").status == 503; });
+  // Health turns bad a moment before requests are refused.
+  WaitUntil("it drains", [&] { return Http().Post("/tokenize", {{"prompt", "a"}}).status == 503; });
+  EXPECT_EQ(Http().Get("/health").status, 503);
   EXPECT_EQ(Http().Post(kChatRoute, ChatBody("late")).status, 503);
   Release();
   EXPECT_EQ(http.Read().events().back()["choices"][0]["finish_reason"], "length");
