@@ -3,10 +3,10 @@
 #include <ggml.h>
 
 #include <atomic>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/node_hash_map.h"
 #include "worker/kernels/workspace.h"
 
 namespace drover::kernels {
@@ -48,7 +48,7 @@ class GraphHook {
   Workspace workspace_;
   // By their first node. libllama builds each new graph in the memory of the last, so entries are
   // overwritten, and do not pile up.
-  absl::node_hash_map<const ggml_tensor*, Segment> segments_;
+  std::unordered_map<const ggml_tensor*, Segment> segments_;
   Segment* growing_ = nullptr;
   bool batch_invariant_ = true;
 };
