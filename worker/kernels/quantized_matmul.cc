@@ -59,6 +59,8 @@ HWY_INLINE Floats AddBlock(Floats out, Ints total, const typename Shape::Scales&
   return hn::MulAdd(hn::ConvertTo(kF32, mins), hn::Mul(scales.min_scale, column_scale), out);
 }
 
+// A column is one token's activations, and a code is a quantized weight.
+//
 // For up to kColumns columns: multiplies the codes while they are in registers.
 template <typename Shape, size_t kColumns, size_t kPrefetches>
 struct DotSink {
@@ -95,8 +97,9 @@ struct UnpackedBlock {
   Shape::Scales scales;
 };
 
-// With many columns, a group of a panel is unpacked in two halves, and then multiplied at least
-// once. Those three steps share the prefetching of as many weights, of up to 8.5 bits each.
+// The cache lines to prefetch at each of a group's three or more steps: unpacking each half of the
+// panel, and multiplying it. Together they cover one group of the next panel. Sixteen weights take
+// at most 17 bytes in the formats with blocks of 32, and 14 in the others.
 template <typename Shape>
 constexpr size_t kPanelPrefetches = DivideUp(
     kPanelWidth * Shape::kGroupSize * (Shape::kGroups == 1 ? 17 : 14) / 16, 3 * kCacheLine);

@@ -20,8 +20,8 @@ constexpr size_t kWorthAStep = 8;
 
 // The most prompt tokens for one step. No step may take so long that it looks like a hang.
 size_t LlamaModel::ChunkSize(size_t held_up, size_t prompts) const {
+  if (last_chunk_.tokens == 0) return kMaxChunk;
   const auto fits = [&](absl::Duration time, int64_t least) {
-    if (last_chunk_.tokens == 0) return size_t{kMaxChunk};
     const int64_t tokens = time * last_chunk_.tokens / last_chunk_.time;
     return static_cast<size_t>(std::clamp(tokens, std::min(least, kMaxChunk), kMaxChunk));
   };
