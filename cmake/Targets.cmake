@@ -9,12 +9,22 @@ function(drover_library name)
   drover_expose_folder(${name})
 endfunction()
 
+# Gives the target a tree of links to the current folder's files. Subfolders are targets of their own,
+# so they are left out, unless RECURSE is given.
 function(drover_expose_folder target)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(view ${PROJECT_BINARY_DIR}/include/${target})
-  cmake_path(GET folder PARENT_PATH parent)
-  file(MAKE_DIRECTORY ${view}/${parent})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
+  file(REMOVE_RECURSE ${view})
+  if(ARGN STREQUAL "RECURSE")
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.h)
+  else()
+    # Highway's sources include themselves.
+    file(GLOB files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.h *.cc)
+  endif()
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${view}/${folder})
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${file} ${view}/${file} SYMBOLIC)
+  endforeach()
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${view}>)
 endfunction()
 

@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

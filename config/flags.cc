@@ -5,9 +5,9 @@
 
 #include "config/profile.h"
 #include "config/toml_file.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

@@ -7,9 +7,9 @@
 #include "absl/strings/str_join.h"
 #include "config/table_reader.h"
 #include "config/toml_file.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

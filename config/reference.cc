@@ -6,8 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -9,10 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "config/profile.h"
 #include "config/reference.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
-#include "text/utf8.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {

@@ -8,9 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "config/units.h"
-#include "status/failure.h"
-#include "text/display.h"
-#include "text/nearest.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
+#include "lib/text/nearest.h"
 
 namespace drover {
 namespace {

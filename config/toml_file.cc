@@ -8,9 +8,9 @@
 #include "config/profile.h"
 #include "config/reference.h"
 #include "config/table_reader.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -40,7 +40,7 @@ proto_library(drover_proto_api
               SERVICES drover/v1/admin drover/v1/inference)
 target_link_libraries(drover_proto_api PUBLIC gRPC::grpc++)
 
-drover_library(drover_frames SOURCES frames.cc PUBLIC drover_proto_worker drover_status)
+drover_library(drover_frames SOURCES frames.cc PUBLIC drover_proto_worker drover_errors)
 
 install(DIRECTORY drover/v1 DESTINATION ${CMAKE_INSTALL_DATADIR}/drover/proto/drover)
 install(DIRECTORY ${generated_dir}/drover/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drover

@@ -16,7 +16,7 @@ function(drover_test name)
   cmake_parse_arguments(ARG "" "LABEL" "SOURCES;PRIVATE" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${ARG_PRIVATE} test_support GTest::gmock_main)
-  drover_expose_folder(${name}_test)
+  drover_expose_folder(${name}_test RECURSE)
   if(NOT ARG_LABEL)
     set(ARG_LABEL ${name})
   endif()
@@ -25,72 +25,72 @@ function(drover_test name)
 endfunction()
 
 drover_test(basics
-  SOURCES config/settings_test.cc process/child_test.cc process/cpus_test.cc proto/frames_test.cc
-          text/text_test.cc
+  SOURCES config/settings_test.cc lib/process/child_test.cc lib/process/cpus_test.cc proto/frames_test.cc
+          lib/text/text_test.cc
   PRIVATE drover_config drover_frames drover_text)
 drover_test(prompt
-  SOURCES daemon/chat/format_test.cc daemon/jinja/template_test.cc daemon/reply/pipeline_test.cc
-          daemon/json/json_test.cc daemon/tools/call_parser_test.cc
-  PRIVATE drover_chat drover_reply drover_text)
+  SOURCES daemon/chat/prompt/format_test.cc daemon/chat/jinja/template_test.cc daemon/chat/reply/pipeline_test.cc
+          daemon/chat/json/json_test.cc daemon/chat/tools/call_parser_test.cc
+  PRIVATE drover_prompt drover_reply drover_text)
 drover_test(supervisor SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
-            PRIVATE drover_host)
+            PRIVATE drover_asio)
 drover_test(pool
   SOURCES daemon/pool/pool_test.cc daemon/pool/residency_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
-drover_test(worker SOURCES daemon/grammar/schema_test.cc worker/draft_test.cc
-            worker/exactness_test.cc worker/import_test.cc
-            worker/lookahead_test.cc worker/model_test.cc worker/parking_test.cc worker/sampler_test.cc
-            worker/seating_test.cc PRIVATE drover_import drover_llama drover_tools)
+drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
+            worker/llama/exactness_test.cc worker/import/import_test.cc
+            worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
+            worker/llama/seating_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
-  SOURCES kernels/attention_test.cc kernels/graph_hook_test.cc kernels/matmul_test.cc
-          kernels/rows_test.cc kernels/team_test.cc
+  SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
+          worker/kernels/rows_test.cc worker/kernels/team_test.cc
   PRIVATE drover_kernels)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
           e2e/supervision_test.cc e2e/turns_test.cc
-  PRIVATE drover_proto_standard drover_status)
+  PRIVATE drover_proto_standard drover_errors)
 
 drover_test(doors
   SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/doors_test.cc e2e/encoders_test.cc e2e/http_test.cc)
 drover_test(vendor
-  SOURCES vendor/devices_test.cc vendor/runner_test.cc vendor/scanner_test.cc vendor/server_test.cc
-  PRIVATE drover_config drover_hardware drover_runner)
-drover_test(ops SOURCES ops/reload_test.cc ops/runtime_test.cc ops/security_test.cc ops/service_test.cc
-            ops/kernels_test.cc PRIVATE drover_devices drover_hardware drover_kernels)
-drover_test(real_model SOURCES real/real_model_test.cc LABEL unsanitized)
+  SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
+  PRIVATE drover_config drover_hardware drover_external_stdio)
+drover_test(ops SOURCES e2e/ops/reload_test.cc e2e/ops/runtime_test.cc e2e/ops/security_test.cc e2e/ops/service_test.cc
+            e2e/ops/kernels_test.cc PRIVATE drover_devices drover_hardware drover_kernels)
+drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
 foreach(test store_test e2e_test doors_test vendor_test ops_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
-add_executable(drover-chaos chaos/chaos.cc)
+add_executable(drover-chaos e2e/chaos.cc)
 target_link_libraries(drover-chaos PRIVATE test_support absl::flags_parse)
 add_dependencies(drover-chaos programs)
 add_test(NAME Chaos.Short COMMAND drover-chaos --kills=60 --stops=2)
 set_tests_properties(Chaos.Short PROPERTIES TIMEOUT 600 LABELS chaos)
 
 add_test(NAME Client.InstalledPackageBuildsAProgram
-  COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}/examples/cpp
+  COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}/client/examples/cpp
           -DCOMPILER=${CMAKE_CXX_COMPILER} -DC_COMPILER=${CMAKE_C_COMPILER}
           -DGENERATOR=${CMAKE_GENERATOR} -DMAKE=${CMAKE_MAKE_PROGRAM}
           "-DPREFIXES=${CMAKE_PREFIX_PATH}" -P ${CMAKE_CURRENT_SOURCE_DIR}/client/package_test.cmake)
 set_tests_properties(Client.InstalledPackageBuildsAProgram PROPERTIES TIMEOUT 600 LABELS unsanitized)
-add_executable(example-chat ${PROJECT_SOURCE_DIR}/examples/cpp/chat.cc)
+add_executable(example-chat ${PROJECT_SOURCE_DIR}/client/examples/cpp/chat.cc)
 target_link_libraries(example-chat PRIVATE drover_client)
 add_dependencies(ops_test example-chat)
 
-add_executable(divergence reference/divergence.cc)
+add_executable(divergence bench/reference/divergence.cc)
 target_link_libraries(divergence PRIVATE drover_llama)
 
-add_executable(render-templates corpus/render_templates.cc)
-target_link_libraries(render-templates PRIVATE drover_chat)
+add_executable(render-templates daemon/chat/corpus/render_templates.cc)
+target_link_libraries(render-templates PRIVATE drover_prompt)
 add_test(NAME Templates.MatchJinja2OnTheCorpus
-         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/corpus_test.py
+         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/daemon/chat/corpus/corpus_test.py
                  $<TARGET_FILE:render-templates>)
-add_executable(bridge-templates corpus/bridge_templates.cc)
-target_link_libraries(bridge-templates PRIVATE drover_chat)
+add_executable(bridge-templates daemon/chat/corpus/bridge_templates.cc)
+target_link_libraries(bridge-templates PRIVATE drover_prompt)
 add_test(NAME Templates.BridgeOnTheCorpus
-         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/bridge_test.py
+         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/daemon/chat/corpus/bridge_test.py
                  $<TARGET_FILE:bridge-templates>)
 set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpus
                      PROPERTIES TIMEOUT 600 LABELS unsanitized)
@@ -99,7 +99,7 @@ set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpu
 add_custom_target(fuzzers)
 foreach(name template schema reply frames)
   add_executable(fuzz-${name} EXCLUDE_FROM_ALL fuzz/${name}.cc)
-  target_link_libraries(fuzz-${name} PRIVATE drover_chat drover_reply)
+  target_link_libraries(fuzz-${name} PRIVATE drover_prompt drover_reply)
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()

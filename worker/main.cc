@@ -6,12 +6,12 @@
 
 #include "config/flags.h"
 #include "llama_side.h"
-#include "status/failure.h"
-#include "worker/doctor/doctor.h"
+#include "lib/errors/failure.h"
+#include "worker/external/doctor/doctor.h"
 #include "worker/loop/serve.h"
-#include "worker/runner/runner.h"
-#include "worker/server/server.h"
-#include "worker/vendor/engine.h"
+#include "worker/external/stdio/runner.h"
+#include "worker/external/http/server.h"
+#include "worker/external/engine.h"
 
 namespace {
 

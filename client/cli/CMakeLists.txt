@@ -1,5 +1,7 @@
 drover_program(drover
   SOURCES bench.cc chat.cc chat_flags.cc decide.cc files.cc interrupt.cc local.cc main.cc models.cc output.cc
           runtime.cc workers.cc
-  PRIVATE drover_client drover_config drover_progress drover_runtime drover_text CLI11::CLI11)
+  PRIVATE drover_client drover_config drover_download drover_runtime drover_text CLI11::CLI11)
 drover_expose_folder(drover)
+
+add_subdirectory(runtime)

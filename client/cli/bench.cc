@@ -11,9 +11,9 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/output.h"
-#include "status/macros.h"
-#include "text/display.h"
-#include "text/utf8.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 namespace {

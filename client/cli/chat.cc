@@ -13,8 +13,8 @@
 #include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/output.h"
-#include "text/display.h"
-#include "text/utf8.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 namespace {

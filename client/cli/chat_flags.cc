@@ -4,8 +4,8 @@
 #include "absl/strings/str_split.h"
 
 #include "client/cli/files.h"
-#include "text/display.h"
-#include "text/utf8.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <iostream>
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "text/utf8.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 namespace {

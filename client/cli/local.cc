@@ -11,11 +11,11 @@
 #include "client/cli/output.h"
 #include "client/cli/runtime.h"
 #include "config/toml_file.h"
-#include "hardware/backends.h"
-#include "hardware/npus.h"
-#include "hardware/runtime.h"
-#include "process/proc.h"
-#include "text/display.h"
+#include "lib/hardware/backends.h"
+#include "lib/hardware/npus.h"
+#include "lib/hardware/runtime.h"
+#include "lib/process/proc.h"
+#include "lib/text/display.h"
 
 namespace drover::cli {
 namespace {

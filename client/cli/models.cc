@@ -4,9 +4,9 @@
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "progress/meter.h"
-#include "text/display.h"
-#include "text/utf8.h"
+#include "lib/download/meter.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover::cli {
 

@@ -13,12 +13,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "config/toml_file.h"
-#include "hardware/runtime.h"
-#include "progress/meter.h"
-#include "runtime/archive.h"
-#include "runtime/install.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/hardware/runtime.h"
+#include "lib/download/meter.h"
+#include "client/cli/runtime/archive.h"
+#include "client/cli/runtime/install.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover::cli {
 namespace {

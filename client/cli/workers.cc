@@ -7,8 +7,8 @@
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "text/display.h"
-#include "text/utf8.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 namespace {

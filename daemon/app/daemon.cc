@@ -8,18 +8,18 @@
 
 #include <csignal>
 #include "absl/strings/str_join.h"
-#include "daemon/api/grpc_server.h"
+#include "daemon/frontend/grpc/grpc_server.h"
 #include "daemon/app/devices.h"
 #include "daemon/app/log.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
-#include "daemon/http/server.h"
-#include "daemon/openai/api.h"
-#include "process/proc.h"
-#include "progress/meter.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "daemon/frontend/http/server.h"
+#include "daemon/frontend/openai/api.h"
+#include "lib/process/proc.h"
+#include "lib/download/meter.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 #include "config/settings.h"
-#include "daemon/door/gate.h"
+#include "daemon/frontend/listener/gate.h"
 
 namespace drover {
 

@@ -2,10 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include "hardware/backends.h"
-#include "hardware/npus.h"
-#include "hardware/runtime.h"
-#include "text/display.h"
+#include "lib/hardware/backends.h"
+#include "lib/hardware/npus.h"
+#include "lib/hardware/runtime.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

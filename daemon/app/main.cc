@@ -4,8 +4,8 @@
 #include "config/flags.h"
 #include "daemon/app/daemon.h"
 #include "daemon/app/log.h"
-#include "daemon/door/tls.h"
-#include "status/macros.h"
+#include "daemon/frontend/listener/tls.h"
+#include "lib/errors/macros.h"
 
 namespace drover {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/time/time.h"
-#include "process/fd.h"
+#include "lib/process/fd.h"
 
 namespace drover {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

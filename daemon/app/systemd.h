@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 #include "daemon/pool/pool.h"
-#include "process/fd.h"
+#include "lib/process/fd.h"
 
 namespace drover {
 

@@ -1,2 +1,7 @@
-drover_library(drover_chat SOURCES bridge.cc conversation.cc flatten.cc format.cc habits.cc markers.cc
-               PUBLIC drover_frames drover_jinja drover_tools PRIVATE drover_text)
+add_subdirectory(jinja)
+add_subdirectory(json)
+add_subdirectory(grammar)
+add_subdirectory(tools)
+add_subdirectory(prompt)
+add_subdirectory(decide)
+add_subdirectory(reply)

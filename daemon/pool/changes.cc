@@ -1,8 +1,8 @@
 // Models and devices that come, change and go while requests run.
 #include <algorithm>
 #include "daemon/pool/pool.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

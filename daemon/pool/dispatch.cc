@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "daemon/pool/pool.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -4,8 +4,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "daemon/pool/pool.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

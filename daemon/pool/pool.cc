@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -1,7 +1,7 @@
 // Following running requests, so that each can go on without its worker.
 #include "daemon/pool/pool.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -1,7 +1,7 @@
 #include "daemon/service/abilities.h"
 
 #include <array>
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

@@ -3,9 +3,9 @@
 #include <string_view>
 #include <vector>
 #include "config/settings.h"
-#include "daemon/chat/format.h"
+#include "daemon/chat/prompt/format.h"
 #include "daemon/service/request.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 #include "config/settings.h"
-#include "daemon/chat/format.h"
+#include "daemon/chat/prompt/format.h"
 #include "daemon/supervisor/placed_models.h"
 
 namespace drover {

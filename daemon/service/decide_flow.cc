@@ -1,12 +1,12 @@
 // A decision: the logits of a classifier's labels, or of the marks that a chat model is offered.
 #include "absl/time/clock.h"
-#include "daemon/decide/ballot.h"
-#include "daemon/decide/forward.h"
-#include "daemon/decide/questions.h"
+#include "daemon/chat/decide/ballot.h"
+#include "daemon/chat/decide/forward.h"
+#include "daemon/chat/decide/questions.h"
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/sequences.h"
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 
 namespace drover {
 namespace {

@@ -4,7 +4,7 @@
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/sequences.h"
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 
 namespace drover {
 namespace {

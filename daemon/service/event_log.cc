@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover {
 namespace {

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <memory>
 
-#include "daemon/host/event_loop.h"
-#include "daemon/host/task_pool.h"
-#include "daemon/metrics/metrics.h"
+#include "daemon/supervisor/asio/event_loop.h"
+#include "daemon/supervisor/asio/task_pool.h"
+#include "daemon/service/metrics/metrics.h"
 #include "daemon/pool/pool.h"
 #include "daemon/service/abilities.h"
 #include "daemon/service/catalog.h"

@@ -9,9 +9,9 @@
 #include "daemon/service/plan.h"
 #include "daemon/service/prompt_flow.h"
 #include "daemon/service/text_call.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

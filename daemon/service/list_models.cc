@@ -1,5 +1,5 @@
 #include "daemon/service/inference.h"
-#include "text/utf8.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {

@@ -4,9 +4,9 @@
 #include <limits>
 #include <span>
 
-#include "daemon/chat/format.h"
+#include "daemon/chat/prompt/format.h"
 #include "daemon/service/request.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover {
 

@@ -4,11 +4,11 @@
 #include <random>
 #include <set>
 
-#include "daemon/grammar/schema.h"
-#include "daemon/tools/call_grammar.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "daemon/chat/grammar/schema.h"
+#include "daemon/chat/tools/call_grammar.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

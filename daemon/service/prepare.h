@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "daemon/chat/bridge.h"
+#include "daemon/chat/prompt/bridge.h"
 #include "daemon/service/request.h"
 
 namespace drover {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include "absl/time/clock.h"
 #include "daemon/service/plan.h"
-#include "status/macros.h"
-#include "text/utf8.h"
+#include "lib/errors/macros.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {

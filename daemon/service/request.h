@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "daemon/reply/pipeline.h"
+#include "daemon/chat/reply/pipeline.h"
 #include "drover/v1/inference.pb.h"
 
 namespace drover {

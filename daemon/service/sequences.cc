@@ -1,7 +1,7 @@
 #include "daemon/service/sequences.h"
 
 #include <algorithm>
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover {
 

@@ -2,11 +2,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
-#include "daemon/chat/flatten.h"
+#include "daemon/chat/prompt/flatten.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prepare.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -3,8 +3,8 @@
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prompt_flow.h"
-#include "status/macros.h"
-#include "text/utf8.h"
+#include "lib/errors/macros.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {

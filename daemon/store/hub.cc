@@ -8,11 +8,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "daemon/store/files.h"
-#include "daemon/store/http.h"
-#include "process/fd.h"
-#include "status/failure.h"
-#include "status/macros.h"
+#include "lib/download/files.h"
+#include "lib/download/http.h"
+#include "lib/process/fd.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
 
 namespace drover {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "daemon/store/control.h"
+#include "lib/download/control.h"
 
 namespace drover {
 

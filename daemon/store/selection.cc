@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover {
 namespace {

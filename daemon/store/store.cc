@@ -6,13 +6,13 @@
 #include <set>
 #include <sstream>
 
-#include "daemon/store/files.h"
+#include "lib/download/files.h"
 #include "daemon/store/selection.h"
-#include "process/proc.h"
-#include "process/run.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/process/proc.h"
+#include "lib/process/run.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

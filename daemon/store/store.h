@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "config/reference.h"
-#include "daemon/store/control.h"
+#include "lib/download/control.h"
 #include "daemon/store/hub.h"
 
 namespace drover {

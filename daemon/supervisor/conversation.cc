@@ -1,7 +1,7 @@
 // What a Supervisor and its live worker say to each other.
 #include "absl/strings/str_join.h"
 #include "daemon/supervisor/supervisor.h"
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

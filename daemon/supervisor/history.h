@@ -6,7 +6,7 @@
 
 #include "absl/time/time.h"
 #include "drover/v1/admin.pb.h"
-#include "process/exit_status.h"
+#include "lib/process/exit_status.h"
 
 namespace drover {
 

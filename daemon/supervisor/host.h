@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "config/settings.h"
-#include "process/exit_status.h"
+#include "lib/process/exit_status.h"
 #include "proto/wire.h"
 
 namespace drover {

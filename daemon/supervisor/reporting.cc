@@ -4,8 +4,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "daemon/supervisor/supervisor.h"
-#include "status/failure.h"
-#include "text/display.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include "absl/strings/str_cat.h"
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

@@ -1,7 +1,7 @@
 // The life of the process: starting, stopping, and what follows a crash.
 #include "daemon/supervisor/supervisor.h"
 
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

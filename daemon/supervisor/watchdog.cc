@@ -1,6 +1,6 @@
 #include "daemon/supervisor/watchdog.h"
 
-#include "text/display.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

@@ -6,7 +6,7 @@
 #include "config/reference.h"
 #include "config/toml_file.h"
 #include "config/units.h"
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
 

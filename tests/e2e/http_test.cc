@@ -1,6 +1,6 @@
 #include <sys/resource.h>
 #include <list>
-#include "process/proc.h"
+#include "lib/process/proc.h"
 #include "tests/e2e/fixtures.h"
 
 namespace drover::test {

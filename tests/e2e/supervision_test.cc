@@ -4,8 +4,8 @@
 
 #include "absl/time/clock.h"
 #include "grpc/health/v1/health.pb.h"
-#include "process/cpus.h"
-#include "process/proc.h"
+#include "lib/process/cpus.h"
+#include "lib/process/proc.h"
 #include "tests/e2e/fixtures.h"
 
 namespace drover::test {

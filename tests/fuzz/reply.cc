@@ -2,8 +2,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "daemon/reply/pipeline.h"
-#include "text/utf8.h"
+#include "daemon/chat/reply/pipeline.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {

@@ -1,7 +1,7 @@
 // Any text, as a JSON Schema and as a regular expression.
-#include "daemon/grammar/schema.h"
+#include "daemon/chat/grammar/schema.h"
 
-#include "text/utf8.h"
+#include "lib/text/utf8.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const std::string text = drover::ToValidUtf8({data, size});

@@ -1,5 +1,5 @@
 // Any text, as a template: parsed and rendered.
-#include "daemon/jinja/template.h"
+#include "daemon/chat/jinja/template.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace drover::jinja;  // NOLINT(google-build-using-namespace)

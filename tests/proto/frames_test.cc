@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "drover/v1/inference.pb.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
 

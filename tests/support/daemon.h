@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "drover/client.h"
-#include "process/child.h"
+#include "lib/process/child.h"
 #include "tests/support/files.h"
 
 namespace drover::test {

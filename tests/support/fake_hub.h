@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "process/fd.h"
+#include "lib/process/fd.h"
 
 namespace drover::test {
 

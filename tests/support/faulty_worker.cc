@@ -16,7 +16,7 @@
 
 #include "absl/strings/match.h"
 #include "proto/frames.h"
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 #include "worker/llama/engine.h"
 #include "worker/loop/serve.h"
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "process/proc.h"
+#include "lib/process/proc.h"
 
 namespace drover::test {
 

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
-#include "process/fd.h"
+#include "lib/process/fd.h"
 
 namespace drover::test {
 

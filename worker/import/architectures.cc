@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 #include "worker/import/bert_architecture.h"
 #include "worker/import/bert_tokenizer.h"
 #include "worker/import/llama_architecture.h"

@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {

@@ -4,10 +4,10 @@
 #include <set>
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 #include "worker/import/mapping.h"
-#include "worker/llama/library.h"
+#include "worker/llama/base/library.h"
 
 namespace drover {
 namespace {

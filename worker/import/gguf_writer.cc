@@ -6,8 +6,8 @@
 #include <fstream>
 #include <thread>
 
-#include "status/failure.h"
-#include "status/macros.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
 
 namespace drover {
 namespace {

@@ -9,12 +9,12 @@
 #include <future>
 
 #include "absl/strings/str_join.h"
-#include "process/cpus.h"
-#include "status/failure.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/process/cpus.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 #include "worker/import/architectures.h"
-#include "worker/llama/library.h"
+#include "worker/llama/base/library.h"
 
 namespace drover {
 namespace {

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 
 namespace drover {
 

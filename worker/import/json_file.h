@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover {
 

@@ -5,8 +5,8 @@
 #include <numbers>
 #include <set>
 
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 #include "worker/import/mapping.h"
 
 namespace drover {

@@ -4,8 +4,8 @@
 #include <set>
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <set>
 
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 #include "worker/import/json_file.h"
 
 namespace drover {

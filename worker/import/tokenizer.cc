@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "status/macros.h"
-#include "text/display.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
 #include "worker/import/gguf_writer.h"
 
 namespace drover {

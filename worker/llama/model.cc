@@ -4,9 +4,9 @@
 #include <array>
 #include <chrono>
 
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 
-#include "worker/llama/library.h"
+#include "worker/llama/base/library.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {

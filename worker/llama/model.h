@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "worker/llama/batch.h"
-#include "worker/llama/echo.h"
-#include "worker/llama/loaded_model.h"
-#include "worker/llama/reply_guide.h"
-#include "worker/llama/sampler.h"
-#include "worker/llama/slots.h"
+#include "worker/llama/base/batch.h"
+#include "worker/llama/draft/echo.h"
+#include "worker/llama/base/loaded_model.h"
+#include "worker/llama/sampling/reply_guide.h"
+#include "worker/llama/sampling/sampler.h"
+#include "worker/llama/cache/slots.h"
 
 namespace drover {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "worker/llama/model.h"
-#include "worker/llama/seating.h"
+#include "worker/llama/cache/seating.h"
 
 namespace drover {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "proto/frames.h"
-#include "text/utf8.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 

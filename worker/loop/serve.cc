@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/frames.h"
-#include "status/macros.h"
+#include "lib/errors/macros.h"
 #include "worker/loop/stepper.h"
 
 namespace drover {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 #include "tests/daemon/pool/world.h"
 #include "tests/support/expect.h"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 #include "tests/daemon/pool/world.h"
 #include "tests/support/expect.h"
 

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 
 namespace drover::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "daemon/store/selection.h"
-#include "status/failure.h"
+#include "lib/errors/failure.h"
 #include "tests/support/daemon.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_hub.h"

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "daemon/host/event_loop.h"
+#include "daemon/supervisor/asio/event_loop.h"
 #include "daemon/supervisor/supervisor.h"
 #include "tests/support/expect.h"
 #include "tests/support/files.h"

@@ -1,0 +1,23 @@
+// Getting and unpacking an archive of llama.cpp.
+#pragma once
+
+#include <filesystem>
+#include <istream>
+
+#include "absl/status/statusor.h"
+#include "lib/download/control.h"
+
+namespace drover {
+
+// That of its makers, for this machine. $DROVER_LLAMA_RELEASES names a mirror.
+std::string ReleaseUrl(bool vulkan);
+
+absl::Status DownloadArchive(const std::string& url, const std::filesystem::path& file,
+                             const FetchControl& control);
+absl::Status CopyArchive(std::istream& from, const std::filesystem::path& file);
+
+// Unpacks it into `folder`, and returns the folder within that has the libraries.
+absl::StatusOr<std::filesystem::path> UnpackArchive(const std::filesystem::path& file,
+                                                    const std::filesystem::path& folder);
+
+}  // namespace drover

@@ -1,0 +1,190 @@
+// Regular expressions without lookarounds, back-references and inner anchors.
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "daemon/chat/grammar/refusal.h"
+#include "daemon/chat/grammar/scalars.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
+
+namespace drover {
+namespace {
+
+using Ranges = std::vector<std::pair<uint32_t, uint32_t>>;
+
+constexpr uint32_t kLastChar = 0x10FFFF;
+
+Ranges Complement(Ranges ranges, uint32_t last = kLastChar) {
+  std::ranges::sort(ranges);
+  Ranges rest;
+  uint32_t next = 0;
+  for (const auto& [from, to] : ranges) {
+    if (from > next && next <= last) rest.emplace_back(next, std::min(from - 1, last));
+    next = std::max(next, to + 1);
+  }
+  if (next <= last) rest.emplace_back(next, last);
+  return rest;
+}
+
+class PatternParser {
+ public:
+  PatternParser(Grammar& grammar, std::string_view regex, Spelling spelling)
+      : grammar_(grammar), regex_(regex), rest_(regex), spelling_(spelling) {}
+
+  Pattern Alternatives(int depth) {
+    if (depth > 50) Bad("groups nested more than 50 deep");
+    std::vector<std::string> choices;
+    Pattern all{.shortest = INFINITY};
+    do {
+      const Pattern one = Sequence(depth);
+      choices.push_back(one.expression);
+      all.shortest = std::min(all.shortest, one.shortest);
+      all.longest = std::max(all.longest, one.longest);
+    } while (Take("|"));
+    if (depth == 0 ? !rest_.empty() : !Take(")")) Bad("an unmatched bracket");
+    all.expression = grammar_.AnyOf(choices);
+    return all;
+  }
+
+ private:
+  [[noreturn]] void Bad(std::string_view what) const {
+    Refuse("the \"pattern\" ", Quoted(regex_), ", which has ", what);
+  }
+  bool Take(std::string_view text) { return absl::ConsumePrefix(&rest_, text); }
+
+  uint32_t TakeChar() {
+    if (rest_.empty()) Bad("an early end");
+    const Utf8Char next = FirstChar(rest_);
+    rest_.remove_prefix(next.size);
+    return next.code;
+  }
+
+  Pattern Sequence(int depth) {
+    Pattern all{std::string(Grammar::kNothing)};
+    if (depth == 0) Take("^");
+    while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
+      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|")) && Take("$")) break;
+      const Pattern one = Repeated(Atom(depth));
+      absl::StrAppend(&all.expression, " ", one.expression);
+      all.shortest += one.shortest;
+      all.longest += one.longest;
+    }
+    return all;
+  }
+
+  Pattern Repeated(Pattern atom) {
+    uint64_t least = rest_.starts_with('+') ? 1 : 0;
+    uint64_t most = rest_.starts_with('?') ? 1 : kUnbounded;
+    if (Take("{")) {
+      const std::string_view counts = rest_.substr(0, rest_.find('}'));
+      const std::string_view last = counts.substr(counts.find(',') + 1);
+      if (counts == rest_ || !absl::SimpleAtoi(counts.substr(0, counts.find(',')), &least) ||
+          (!last.empty() && !absl::SimpleAtoi(last, &most)) || most < least) {
+        Bad("a bad count in braces");
+      }
+      rest_.remove_prefix(counts.size() + 1);
+    } else if (!Take("*") && !Take("+") && !Take("?")) {
+      return atom;
+    }
+    Take("?");  // A lazy repeat matches the same texts.
+    const double times = most == kUnbounded ? HUGE_VAL : static_cast<double>(most);
+    return {grammar_.Repeat(atom.expression, least, most),
+            atom.shortest * static_cast<double>(least),
+            most == 0 || atom.longest == 0 ? 0 : atom.longest * times};
+  }
+
+  Pattern Atom(int depth) {
+    if (Take("(")) {
+      if (!Take("?:") && rest_.starts_with('?')) Bad("a lookaround, a named group or a flag");
+      return Alternatives(depth + 1);
+    }
+    if (absl::StrContains("^$*+?{", rest_[0]))
+      Bad("an anchor or a repeat in a place that is not supported");
+    const Ranges ranges = Take("[")   ? Class()
+                          : Take(".") ? Complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}})
+                                      : Single();
+    return {Spell(ranges), 1, 1};
+  }
+
+  Ranges Class() {
+    const bool negated = Take("^");
+    Ranges all;
+    while (!Take("]")) {
+      // Engines differ on these outside ASCII, so their absence is taken to mean ASCII.
+      if (negated &&
+          (rest_.starts_with("\\w") || rest_.starts_with("\\d") || rest_.starts_with("\\s")))
+        all.emplace_back(127, kLastChar);
+      Ranges one = Single();
+      if (one.size() == 1 && one[0].first == one[0].second && !rest_.starts_with("-]") &&
+          Take("-")) {
+        one[0].second = Single()[0].first;
+        if (one[0].second < one[0].first) Bad("a range that runs backward");
+      }
+      all.insert(all.end(), one.begin(), one.end());
+    }
+    return negated ? Complement(all) : all;
+  }
+
+  Ranges Single() {
+    static const std::map<uint32_t, Ranges> classes = {
+        {'d', {{'0', '9'}}},
+        {'w', {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}},
+        {'s', {{'\t', '\r'}, {' ', ' '}}},
+        {'n', {{'\n', '\n'}}},
+        {'r', {{'\r', '\r'}}},
+        {'t', {{'\t', '\t'}}}};
+    const bool escaped = Take("\\");
+    uint32_t code = TakeChar();
+    if (!escaped || code > 127 || !absl::ascii_isalnum(code)) return {{code, code}};
+    if (classes.contains(code)) return classes.at(code);
+    if (code == 'D' || code == 'W' || code == 'S')
+      return Complement(classes.at(code + ('a' - 'A')), 126);
+    const size_t digits = code == 'x' ? 2 : code == 'u' ? 4 : 0;
+    if (rest_.size() < digits || !absl::SimpleHexAtoi(rest_.substr(0, digits), &code))
+      Bad("an escape that is not supported");
+    rest_.remove_prefix(digits);
+    return {{code, code}};
+  }
+
+  std::string Spell(const Ranges& ranges) {
+    const bool json = spelling_ == Spelling::kJson;
+    Ranges unwanted = Complement(ranges);
+    const Ranges special =
+        json ? Ranges{{0, 31}, {'"', '"'}, {'\\', '\\'}} : Ranges{{0, 8}, {'<', '<'}};
+    unwanted.insert(unwanted.end(), special.begin(), special.end());
+    unwanted.emplace_back(0xD800, 0xDFFF);
+    std::string plain;
+    for (const auto& [from, to] : Complement(unwanted))
+      absl::StrAppendFormat(&plain, "\\U%08X-\\U%08X", from, to);
+    std::vector<std::string> choices;
+    if (!plain.empty()) choices.push_back("[" + plain + "]");
+    for (const char c : std::string_view(json ? "\"\\\n\r\t" : "")) {
+      const auto code = static_cast<uint32_t>(static_cast<unsigned char>(c));
+      if (std::ranges::none_of(ranges,
+                               [&](const auto& r) { return r.first <= code && code <= r.second; }))
+        continue;
+      const std::string quoted = OrderedJson(std::string(1, c)).dump();
+      choices.push_back(Grammar::Literal(quoted.substr(1, 2)));
+    }
+    if (choices.empty()) Bad("a character that cannot be written here");
+    return grammar_.AnyOf(choices);
+  }
+
+  Grammar& grammar_;
+  std::string_view regex_;
+  std::string_view rest_;
+  Spelling spelling_;
+};
+
+}  // namespace
+
+Pattern PatternGrammar(Grammar& grammar, std::string_view regex, Spelling spelling) {
+  return PatternParser(grammar, regex, spelling).Alternatives(0);
+}
+
+}  // namespace drover

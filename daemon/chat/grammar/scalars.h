@@ -1,0 +1,30 @@
+// The grammars of numbers and strings. Each throws Refusal.
+#pragma once
+
+#include "daemon/chat/grammar/grammar.h"
+#include "daemon/chat/json/json.h"
+
+namespace drover {
+
+// A keyword that holds a count, such as minItems.
+uint64_t CountOf(const OrderedJson& schema, const std::string& keyword, uint64_t fallback);
+
+std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool integer);
+
+// How a string's characters are written: inside JSON's quotes, or between tags, and so without "<".
+enum class Spelling { kJson, kBare };
+
+// The characters of a string, without its quotes.
+std::string StringGrammar(Grammar& grammar, const OrderedJson& schema, Spelling spelling);
+
+struct Pattern {
+  std::string expression;
+  // The lengths of its matches. Doubles, so that they can be infinite.
+  double shortest = 0;
+  double longest = 0;
+};
+
+// Texts that the regular expression matches whole.
+Pattern PatternGrammar(Grammar& grammar, std::string_view regex, Spelling spelling);
+
+}  // namespace drover

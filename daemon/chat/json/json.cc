@@ -1,0 +1,151 @@
+#include "daemon/chat/json/json.h"
+
+#include <vector>
+
+#include <map>
+#include "absl/strings/ascii.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+// Shows `visit` each character outside strings, until it returns false. Returns its place, or npos.
+template <typename Visit>
+size_t ScanStructure(std::string_view text, const Visit& visit) {
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      quoted = !quoted;
+    } else if (quoted) {
+      at += text[at] == '\\' ? 1 : 0;
+    } else if (!visit(text[at])) {
+      return at;
+    }
+  }
+  return std::string_view::npos;
+}
+
+// The library's own builder copies an ordered object's members, with all that is in them, each time
+// that the object grows, and finds keys one by one. This one knows each object's size beforehand.
+class TreeBuilder final : public nlohmann::json_sax<OrderedJson> {
+ public:
+  explicit TreeBuilder(const std::vector<uint32_t>& sizes) : sizes_(sizes) {}
+
+  bool null() override { return Put(nullptr); }
+  bool boolean(bool value) override { return Put(value); }
+  bool number_integer(int64_t value) override { return Put(value); }
+  bool number_unsigned(uint64_t value) override { return Put(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Put(value); }
+  bool string(std::string& value) override { return Put(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_array(size_t /*unknown*/) override { return Open(OrderedJson::array()); }
+  bool end_array() override { return Close(); }
+  bool end_object() override { return Close(); }
+
+  bool start_object(size_t /*unknown*/) override {
+    OrderedJson::object_t members;
+    members.reserve(next_object_ < sizes_.size() ? sizes_[next_object_++] : 0);
+    return Open(std::move(members));
+  }
+
+  bool key(std::string& name) override {
+    auto& members = open_.back().value->get_ref<OrderedJson::object_t&>();
+    const auto [place, added] = open_.back().keys.emplace(name, members.size());
+    if (added) members.emplace_back(std::move(name), nullptr);
+    member_ = &(members.begin() + static_cast<ptrdiff_t>(place->second))->second;
+    return true;
+  }
+
+  bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                   const OrderedJson::exception& failure) override {
+    error = failure.what();
+    return false;
+  }
+
+  OrderedJson root;
+  std::string error;
+
+ private:
+  struct Container {
+    OrderedJson* value;
+    std::map<std::string, size_t> keys;
+  };
+
+  OrderedJson& Next() {
+    return open_.empty()                    ? root
+           : open_.back().value->is_array() ? open_.back().value->emplace_back()
+                                            : *member_;
+  }
+
+  bool Put(OrderedJson value) {
+    Next() = std::move(value);
+    return true;
+  }
+
+  bool Open(OrderedJson container) {
+    open_.push_back({&(Next() = std::move(container))});
+    return true;
+  }
+
+  bool Close() {
+    open_.pop_back();
+    return true;
+  }
+
+  const std::vector<uint32_t>& sizes_;
+  size_t next_object_ = 0;
+  std::vector<Container> open_;
+  OrderedJson* member_ = nullptr;
+};
+
+}  // namespace
+
+absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view what) {
+  // Deep values would overflow the stack, and an ordered object finds its keys one by one.
+  std::vector<uint32_t> sizes;  // Of each object, in the order in which they start.
+  std::vector<size_t> open;     // For each open object its place there, and for a list npos.
+  const size_t excess = ScanStructure(text, [&](char c) {
+    if (c == '{' || c == '[') open.push_back(c == '{' ? sizes.size() : std::string_view::npos);
+    if (c == '{') sizes.push_back(0);
+    if ((c == '}' || c == ']') && !open.empty()) open.pop_back();
+    if (c == ':' && !open.empty() && open.back() < sizes.size())
+      return ++sizes[open.back()] <= kMaxJsonMembers;
+    return open.size() <= kMaxJsonDepth;
+  });
+  if (excess != std::string_view::npos) {
+    return Failure(Reason::kInvalidArgument, what, " nests more than ", kMaxJsonDepth,
+                   " deep, or has an object of more than ", kMaxJsonMembers, " keys");
+  }
+  TreeBuilder builder(sizes);
+  if (OrderedJson::sax_parse(text, &builder))
+    return absl::StatusOr<OrderedJson>(std::in_place, std::move(builder.root));
+  return Failure(Reason::kInvalidArgument, what, " is not JSON:",
+                 Printable(builder.error.substr(builder.error.find(']') + 1), 200));
+}
+
+absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view what) {
+  absl::StatusOr<OrderedJson> json =
+      ParseJson(absl::StripAsciiWhitespace(text).empty() ? "{}" : text, what);
+  if (json.ok() && !json->is_object())
+    return Failure(Reason::kInvalidArgument, what, " must be a JSON object");
+  return json;
+}
+
+size_t JsonExtent(std::string_view text) {
+  if (!text.starts_with('{') && !text.starts_with('[')) return std::string_view::npos;
+  size_t depth = 0;
+  const size_t last = ScanStructure(text, [&](char c) {
+    if (c == '{' || c == '[') ++depth;
+    return (c != '}' && c != ']') || --depth > 0;
+  });
+  return last == std::string_view::npos ? last : last + 1;
+}
+
+const OrderedJson& Field(const OrderedJson& object, std::string_view key) {
+  static const OrderedJson null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+}  // namespace drover

@@ -1,0 +1,196 @@
+#include "daemon/chat/prompt/bridge.h"
+
+#include <algorithm>
+#include <set>
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "daemon/chat/tools/call_parser.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/reasoning.h"
+
+namespace drover {
+namespace {
+
+absl::Status CannotBridge(std::string_view why) {
+  return WithParam(Failure(Reason::kUnsupported, "this turn cannot be bridged: ", why,
+                           "; send the whole conversation as messages instead"),
+                   "previous");
+}
+
+// The names of the tools that a completion called, in order, as far as they can be told.
+std::vector<std::string> CalledNames(const ChatFormat& format, const std::vector<Tool>& tools,
+                                     const std::string& completion) {
+  std::vector<std::string> names;
+  for (const auto& part : CallParser(format.tool_format(), tools).Push(completion, true)) {
+    if (const auto* call = std::get_if<ParsedCall>(&part)) names.push_back(call->name);
+  }
+  if (!names.empty()) return names;
+  for (const Tool& tool : tools) {
+    if (absl::StrContains(completion, tool.name)) names.push_back(tool.name);
+  }
+  if (names.size() > 1) names.clear();
+  return names;
+}
+
+// Renders conversations that have a made-up assistant's turn, whose last text is a sentinel.
+class SeamProbe {
+ public:
+  SeamProbe(const ChatFormat& format, const Conversation& next,
+            const std::vector<std::string>& called, absl::Time now)
+      : format_(format), next_(next), now_(now), word_(UnusedWord(next)) {
+    const bool one_name = std::set(called.begin(), called.end()).size() == 1;
+    turn_ = MakeMessage("assistant", "");
+    for (const v1::Message& result : next.messages) {
+      if (result.role() != "tool") break;
+      const size_t index = turn_.tool_calls_size();
+      // An id is not in the completion, so it does not say which of its calls is meant.
+      const bool in_order = result.tool_call_id().empty() && index < called.size();
+      v1::ToolCall& call = *turn_.add_tool_calls();
+      call.set_id(result.tool_call_id().empty() ? ToolCallId(index + 1) : result.tool_call_id());
+      call.set_name(!result.name().empty() ? result.name()
+                    : one_name             ? called[0]
+                    : in_order             ? called[index]
+                                           : unknown_name());
+      call.set_arguments(absl::StrCat(R"({"key": ")", sentinel(), "\"}"));
+    }
+    if (!has_calls()) turn_.set_content(sentinel());
+  }
+
+  bool has_calls() const { return !turn_.tool_calls().empty(); }
+  std::string unknown_name() const { return word_ + "Name"; }
+
+  // What follows the sentinel when nothing follows the turn.
+  absl::StatusOr<jinja::Text> Alone() const { return After({}, {}); }
+  // And when the new messages do.
+  absl::StatusOr<jinja::Text> WithNext() const { return After({}, next_.messages); }
+
+  // Templates may move a message to the start, or drop it.
+  absl::Status CheckKeepsNext() const {
+    std::vector<v1::Message> marked = next_.messages;
+    for (size_t i = 0; i < marked.size(); ++i) marked[i].set_content(absl::StrCat(word_, i, "x"));
+    ASSIGN_OR_RETURN(const jinja::Text text, After({}, marked));
+    std::set<std::string_view> found;
+    const std::string_view bytes = text.bytes();
+    for (size_t at = 0; (at = bytes.find(word_, at)) != std::string_view::npos; ++at) {
+      found.insert(bytes.substr(at, bytes.find('x', at + word_.size()) + 1 - at));
+    }
+    for (size_t i = 0; i < marked.size(); ++i) {
+      if (found.contains(marked[i].content())) continue;
+      return CannotBridge(absl::StrCat("the chat template drops messages[", i,
+                                       "], or moves it into the earlier text"));
+    }
+    return absl::OkStatus();
+  }
+
+  // Or they number the turns or the calls, which a made-up history would get wrong.
+  absl::Status CheckIgnoresHistory(const jinja::Text& with_next) const {
+    std::vector<v1::Message> earlier = {MakeMessage("user", "Hello.")};
+    if (has_calls()) {
+      v1::ToolCall& call = *earlier.emplace_back(MakeMessage("assistant", "")).add_tool_calls();
+      call = turn_.tool_calls(0);
+      call.set_id(ToolCallId(0));
+      earlier.push_back(MakeMessage("tool", "Done."));
+    }
+    earlier.push_back(MakeMessage("assistant", "Hello."));
+    const absl::StatusOr<jinja::Text> later = After(earlier, next_.messages);
+    if (!later.ok() || later->bytes() == with_next.bytes()) return absl::OkStatus();
+    return CannotBridge(
+        "the chat template writes these messages differently after each earlier turn");
+  }
+
+ private:
+  std::string sentinel() const { return word_ + "End"; }
+
+  absl::StatusOr<jinja::Text> After(std::vector<v1::Message> earlier,
+                                    const std::vector<v1::Message>& later) const {
+    Conversation probe{std::move(earlier), next_.tools, next_.arguments};
+    probe.messages.push_back(MakeMessage("user", "Hello."));
+    probe.messages.push_back(turn_);
+    probe.messages.insert(probe.messages.end(), later.begin(), later.end());
+    if (later.empty()) probe.arguments["add_generation_prompt"] = false;
+    ASSIGN_OR_RETURN(const jinja::Text text, format_.Render(probe, now_));
+    const size_t at = text.bytes().rfind(sentinel());
+    if (at == std::string::npos) {
+      return CannotBridge(has_calls() ? "the chat template does not write tool calls"
+                                      : "the chat template does not write the assistant's text");
+    }
+    return text.Slice(at + sentinel().size(), text.size());
+  }
+
+  const ChatFormat& format_;
+  const Conversation& next_;
+  absl::Time now_;
+  std::string word_;
+  v1::Message turn_;
+};
+
+// The first end token that the template wrote in `text`.
+std::optional<Markers::Found> FirstEnd(const ChatFormat& format, const jinja::Text& text) {
+  std::optional<Markers::Found> found = format.markers().Next(text, 0);
+  while (found && !format.IsEnd(found->marker->id()))
+    found = format.markers().Next(text, found->end());
+  return found;
+}
+
+// How much of `with_next` the model has already written.
+size_t WrittenPart(const ChatFormat& format, const PreviousText& previous, bool has_calls,
+                   const jinja::Text& alone, const jinja::Text& with_next) {
+  // A turn that was cut lacks all that closes it. One with results got to the end of its calls.
+  if (!previous.end_id && !has_calls) return 0;
+  size_t common =
+      std::ranges::mismatch(alone.bytes(), with_next.bytes()).in1 - alone.bytes().begin();
+  const Markers& markers = format.markers();
+  // The sampled end token stands for the closer, even if the history has another in its place.
+  if (const auto closer = FirstEnd(format, alone); closer && closer->at <= common) {
+    const std::optional<Markers::Found> there = markers.Next(with_next, closer->at);
+    return previous.end_id && there && there->at == closer->at ? there->end() : closer->at;
+  }
+  // With no closers, an end token is the next role's marker, which is needed unless it was sampled.
+  if (const auto role = FirstEnd(format, with_next); role && role->at <= common) {
+    return previous.end_id == role->marker->id() ? role->end() : role->at;
+  }
+  // Never in the middle of a marker.
+  for (auto found = markers.Next(with_next, 0); found && found->at < common;
+       found = markers.Next(with_next, found->end())) {
+    if (found->end() > common) common = found->at;
+  }
+  return has_calls ? common : 0;
+}
+
+bool EndsInReasoning(const ReasoningMarkers& markers, const PreviousText& previous) {
+  ReasoningSplitter splitter(
+      markers.open, markers.close,
+      absl::StripTrailingAsciiWhitespace(previous.prompt_tail).ends_with(markers.open));
+  splitter.Push(previous.completion);
+  return splitter.phase() == ReasoningSplitter::kReasoning;
+}
+
+}  // namespace
+
+absl::StatusOr<RenderedPrompt> Bridge(const ChatFormat& format, const PreviousText& previous,
+                                      const Conversation& next, absl::Time now) {
+  if (std::ranges::count(next.messages, "assistant", &v1::Message::role) > 0) {
+    return BadParam("messages",
+                    "may not hold an assistant's turn beside `previous`; give only what follows "
+                    "the previous completion");
+  }
+  const SeamProbe probe(format, next, CalledNames(format, next.tools, previous.completion), now);
+  ASSIGN_OR_RETURN(const jinja::Text with_next, probe.WithNext());
+  ASSIGN_OR_RETURN(const jinja::Text alone, probe.Alone());
+  RETURN_IF_ERROR(probe.CheckKeepsNext());
+  RETURN_IF_ERROR(probe.CheckIgnoresHistory(with_next));
+
+  const size_t written = WrittenPart(format, previous, probe.has_calls(), alone, with_next);
+  jinja::Text glue;
+  if (!previous.end_id && EndsInReasoning(format.reasoning(), previous))
+    glue.Append(format.reasoning().close);
+  glue.Append(with_next, written, with_next.size());
+  if (absl::StrContains(glue.bytes(), probe.unknown_name())) {
+    return BadParam("messages",
+                    "must give each tool's result its `name`, which the chat template writes");
+  }
+  return format.PromptOf(glue, /*after=*/previous.end_id.value_or(Markers::kAfterText));
+}
+
+}  // namespace drover

@@ -1,0 +1,31 @@
+// Learns how a template behaves by rendering small conversations, with no code for any one model.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "daemon/chat/prompt/conversation.h"
+
+namespace drover {
+
+// Renders a conversation; empty if the template fails on it.
+using TryRender = std::function<std::string(const Conversation&, const Habits&)>;
+
+struct ReasoningMarkers {
+  std::string open;
+  std::string close;  // Empty if the model does not reason.
+};
+
+struct Learnt {
+  Habits habits;
+  ToolFormat tool_format = ToolFormat::kNone;
+  ReasoningMarkers reasoning;
+  // What the template writes from the end of the assistant's turn to the next turn's text.
+  std::string seams;
+};
+
+// `mentions` says whether the template's source or the vocabulary has a marker.
+Learnt LearnTemplate(const TryRender& render,
+                     const std::function<bool(std::string_view)>& mentions);
+
+}  // namespace drover

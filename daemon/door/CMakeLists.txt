@@ -1,2 +1,0 @@
-drover_library(drover_door SOURCES gate.cc listen.cc request_id.cc tls.cc
-  PUBLIC drover_config drover_process OpenSSL::SSL PRIVATE drover_text)

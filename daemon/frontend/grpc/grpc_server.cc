@@ -1,0 +1,113 @@
+#include "daemon/frontend/grpc/grpc_server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/service_type.h>
+
+#include <map>
+
+#include "config/toml_file.h"
+#include "daemon/frontend/grpc/inference_api.h"
+#include "daemon/frontend/listener/listen.h"
+#include "lib/errors/macros.h"
+
+namespace drover {
+
+namespace {
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const Address& address,
+                                                                        const Tls& tls) {
+  if (tls.certificate.empty() || !address.socket_path.empty())
+    return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                            : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  auto& pair = options.pem_key_cert_pairs.emplace_back();
+  ASSIGN_OR_RETURN(pair.private_key, ReadConfigText(tls.key));
+  ASSIGN_OR_RETURN(pair.cert_chain, ReadConfigText(tls.certificate));
+  if (!tls.client_ca.empty()) {
+    ASSIGN_OR_RETURN(options.pem_root_certs, ReadConfigText(tls.client_ca));
+  }
+  return grpc::SslServerCredentials(options);
+}
+
+}  // namespace
+
+struct GrpcServer::Impl {
+  void Publish(const std::string& service, bool serving) {
+    // gRPC tells watchers of every call, changed or not.
+    if (const auto [known, added] = health.emplace(service, serving);
+        added || known->second != serving) {
+      known->second = serving;
+      server->GetHealthCheckService()->SetServingStatus(service, serving);
+    }
+  }
+
+  const Settings settings;
+  std::atomic<int> open_replies = 0;
+  std::unique_ptr<grpc::Service> inference;
+  std::unique_ptr<grpc::Service> admin;
+  std::unique_ptr<grpc::Server> server;
+  std::map<std::string, bool> health;
+};
+
+GrpcServer::GrpcServer(const Runtime& runtime, const Gate& gate, AdminParts parts)
+    : impl_(new Impl{*runtime.catalog.settings()}) {
+  impl_->inference = MakeInferenceApi(runtime, gate, impl_->open_replies);
+  impl_->admin = MakeAdminApi(runtime, gate, std::move(parts));
+}
+
+GrpcServer::~GrpcServer() = default;
+
+absl::StatusOr<std::string> GrpcServer::Start() {
+  ASSIGN_OR_RETURN(Address address, ParseAddress(impl_->settings.grpc));
+  RETURN_IF_ERROR(CheckCanListen(address, "--grpc"));
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(address, impl_->settings.tls));
+  builder.AddListeningPort(address.ToString(), credentials, &address.port);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(impl_->settings.limits.request_size));
+  // Otherwise two daemons would share a port in silence.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Clients may ping as often as they like. We ping too, to free the slot of one that vanished.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
+  builder.RegisterService(impl_->inference.get());
+  builder.RegisterService(impl_->admin.get());
+  impl_->server = builder.BuildAndStart();
+  if (!impl_->server) return absl::UnavailableError("cannot listen on " + impl_->settings.grpc);
+  impl_->Publish("", false);
+  return address.ToString();
+}
+
+void GrpcServer::SetHealth(const std::vector<ModelStatus>& models, bool shutting_down) {
+  for (const auto& entry : impl_->health) {
+    const auto named = [&](const ModelStatus& model) {
+      return model.settings->name == entry.first;
+    };
+    if (!entry.first.empty() && !entry.first.starts_with("drover.v1.") &&
+        std::ranges::none_of(models, named))
+      impl_->Publish(entry.first, false);
+  }
+  bool all = true;
+  for (const ModelStatus& model : models) {
+    const bool serving = model.InService() && !shutting_down;
+    impl_->Publish(model.settings->name, serving);
+    all = all && serving;
+  }
+  impl_->Publish("drover.v1.InferenceService", all);
+  impl_->Publish("drover.v1.AdminService", true);
+  impl_->Publish("", all);
+}
+
+bool GrpcServer::HasOpenReplies() const { return impl_->open_replies > 0; }
+
+void GrpcServer::Stop() {
+  impl_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+}
+
+}  // namespace drover

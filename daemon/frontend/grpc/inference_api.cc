@@ -1,0 +1,246 @@
+#include "daemon/frontend/grpc/inference_api.h"
+
+#include "daemon/frontend/grpc/reactors.h"
+#include "daemon/service/inference.h"
+#include "drover/v1/inference.grpc.pb.h"
+#include "lib/errors/failure.h"
+#include "lib/text/utf8.h"
+
+namespace drover {
+namespace {
+
+using Context = grpc::CallbackServerContext;
+
+template <typename Request>
+GenerateRequest ToInternal(const Request& request, const std::string& id) {
+  GenerateRequest internal{.head = {id, request.model()}};
+  if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
+    internal.chat = request;
+  } else if constexpr (requires { request.messages(); }) {
+    // The whole and the streamed request have the same fields.
+    std::ignore = internal.chat.ParseFromString(request.SerializeAsString());
+  } else {
+    internal.raw = RawText{.text = request.prompt(),
+                           .ids = {request.prompt_ids().begin(), request.prompt_ids().end()}};
+    internal.chat.set_return_token_ids(request.return_token_ids());
+    *internal.chat.mutable_sampling() = request.sampling();
+    *internal.chat.mutable_response_format() = request.response_format();
+  }
+  return internal;
+}
+
+template <typename Response>
+std::string& TextOf(Response& response) {
+  if constexpr (requires { response.content(); }) {
+    return *response.mutable_content();
+  } else {
+    return *response.mutable_text();
+  }
+}
+
+void FillLogprob(const wire::Token& token, v1::TokenLogprob& out) {
+  out.set_id(token.id());
+  out.set_text(ToValidUtf8(token.text()));
+  out.set_raw(token.text());
+  out.set_logprob(token.logprob());
+  for (const wire::Token& other : token.top()) FillLogprob(other, *out.add_top());
+}
+
+template <typename Response>
+Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish) {
+  Response response;
+  response.set_request_id(id);
+  TextOf(response) = std::move(delta.text);
+  if constexpr (requires { response.reasoning(); }) {
+    response.set_reasoning(std::move(delta.reasoning));
+    response.mutable_tool_calls()->Assign(delta.calls.begin(), delta.calls.end());
+  }
+  for (const wire::Token& token : delta.tokens) FillLogprob(token, *response.add_logprobs());
+  response.mutable_prompt_ids()->Assign(delta.prompt_ids.begin(), delta.prompt_ids.end());
+  response.mutable_completion_ids()->Assign(delta.ids.begin(), delta.ids.end());
+  if (finish != nullptr) *response.mutable_finish() = *finish;
+  return response;
+}
+
+// What waits for a slow client is sent as one message.
+template <typename Response>
+std::optional<size_t> MergeParts(Response& first, Response& second) {
+  second.clear_request_id();
+  const size_t added = second.ByteSizeLong();
+  TextOf(first) += std::exchange(TextOf(second), {});
+  if constexpr (requires { first.reasoning(); }) {
+    *first.mutable_reasoning() += std::exchange(*second.mutable_reasoning(), {});
+  }
+  first.MergeFrom(second);
+  return added;
+}
+
+class InferenceApi final : public v1::InferenceService::CallbackService {
+ public:
+  InferenceApi(const Runtime& runtime, const Gate& gate, std::atomic<int>& open_replies)
+      : runtime_(runtime), gate_(gate), open_replies_(open_replies) {}
+
+  grpc::ServerUnaryReactor* Chat(Context* context, const v1::ChatRequest* request,
+                                 v1::ChatResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Whole(context, *request, response);
+  }
+
+  grpc::ServerWriteReactor<v1::StreamChatResponse>* StreamChat(
+      Context* context, const v1::StreamChatRequest* request) override {
+    if (auto* refusal = Refusal<v1::StreamChatResponse>(gate_, context, kInference)) return refusal;
+    return Streamed<v1::StreamChatResponse>(context, *request);
+  }
+
+  grpc::ServerUnaryReactor* Complete(Context* context, const v1::CompleteRequest* request,
+                                     v1::CompleteResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Whole(context, *request, response);
+  }
+
+  grpc::ServerWriteReactor<v1::StreamCompleteResponse>* StreamComplete(
+      Context* context, const v1::StreamCompleteRequest* request) override {
+    if (auto* refusal = Refusal<v1::StreamCompleteResponse>(gate_, context, kInference))
+      return refusal;
+    return Streamed<v1::StreamCompleteResponse>(context, *request);
+  }
+
+  grpc::ServerUnaryReactor* Render(Context* context, const v1::RenderRequest* request,
+                                   v1::RenderResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Render(runtime_, ToInternal(request->chat(), id), /*want_pieces=*/true, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Bridge(Context* context, const v1::BridgeRequest* request,
+                                   v1::BridgeResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Bridge(runtime_, ToInternal(request->chat(), id), done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Embed(Context* context, const v1::EmbedRequest* request,
+                                  v1::EmbedResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Embed(runtime_, {id, request->model()}, *request, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Rerank(Context* context, const v1::RerankRequest* request,
+                                   v1::RerankResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Rerank(runtime_, {id, request->model()}, *request, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Decide(Context* context, const v1::DecideRequest* request,
+                                   v1::DecideResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Relay(context, response, [&](const std::string& id, const auto& done) {
+      return drover::Decide(runtime_, {id, request->model()}, *request, done);
+    });
+  }
+
+  grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
+                                     v1::TokenizeResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Answer<v1::RenderResponse>(
+        context,
+        [&](UnaryCall& call, const Done<v1::RenderResponse>& done) {
+          GenerateRequest internal{.head = {call.id(), request->model()}};
+          *internal.chat.mutable_messages() = request->messages();
+          if (request->messages().empty()) {
+            internal.raw =
+                RawText{request->text(), request->add_special(), request->parse_special()};
+          } else if (!request->text().empty()) {
+            return done(
+                Failure(Reason::kInvalidArgument, "give either text or messages, not both"));
+          }
+          call.OnCancelCall(
+              drover::Render(runtime_, std::move(internal), /*want_pieces=*/false, done));
+        },
+        [response](const std::string& id, const v1::RenderResponse& rendered) {
+          response->set_request_id(id);
+          *response->mutable_ids() = rendered.ids();
+        });
+  }
+
+  grpc::ServerUnaryReactor* Detokenize(Context* context, const v1::DetokenizeRequest* request,
+                                       v1::DetokenizeResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    return Answer<std::string>(
+        context,
+        [&](UnaryCall& call, const Done<std::string>& done) {
+          call.OnCancelCall(drover::Detokenize(runtime_, {call.id(), request->model()},
+                                               {request->ids().begin(), request->ids().end()},
+                                               request->skip_special(), done));
+        },
+        [response](const std::string& id, const std::string& text) {
+          response->set_request_id(id);
+          response->set_text(text);
+        });
+  }
+
+  grpc::ServerUnaryReactor* ListModels(Context* context, const v1::ListModelsRequest* /*request*/,
+                                       v1::ListModelsResponse* response) override {
+    if (auto* refusal = Refusal(gate_, context, kInference | kMonitor)) return refusal;
+    return AnswerWith(context, response,
+                      [&](const auto& done) { drover::ListModels(runtime_, done); });
+  }
+
+ private:
+  // For work that can be cancelled, and whose result is the response.
+  template <typename Response, typename Start>
+  grpc::ServerUnaryReactor* Relay(Context* context, Response* response, const Start& start) {
+    const auto call = UnaryCall::Open(context, &open_replies_);
+    call->OnCancelCall(start(call->id(), [call, response](absl::StatusOr<Response> result) {
+      if (result.ok()) *response = std::move(*result);
+      call->End(result.status());
+    }));
+    return call.get();
+  }
+
+  template <typename Request, typename Response>
+  grpc::ServerUnaryReactor* Whole(Context* context, const Request& request, Response* response) {
+    const auto call = UnaryCall::Open(context, &open_replies_);
+    const auto on_end = [call, response](Delta all, const absl::StatusOr<v1::Finish>& finish) {
+      if (finish.ok()) *response = ToResponse<Response>(call->id(), std::move(all), &*finish);
+      call->End(finish.status());
+    };
+    call->OnCancelCall(Generate(runtime_, ToInternal(request, call->id()), {.on_end = on_end}));
+    return call.get();
+  }
+
+  template <typename Response, typename Request>
+  grpc::ServerWriteReactor<Response>* Streamed(Context* context, const Request& request) {
+    const auto call =
+        StreamCall<Response>::Open(context, runtime_.catalog.settings()->limits.stream_buffer,
+                                   MergeParts<Response>, &open_replies_);
+    const auto on_delta = [call](Delta delta) {
+      return call->Send(ToResponse<Response>(call->id(), std::move(delta), nullptr));
+    };
+    const auto on_end = [call](Delta rest, const absl::StatusOr<v1::Finish>& finish) {
+      if (finish.ok()) call->Send(ToResponse<Response>(call->id(), std::move(rest), &*finish));
+      call->End(finish.status());
+    };
+    call->OnCancelCall(Generate(runtime_, ToInternal(request, call->id()), {on_delta, on_end}));
+    return call.get();
+  }
+
+  Runtime runtime_;
+  const Gate& gate_;
+  std::atomic<int>& open_replies_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime, const Gate& gate,
+                                                std::atomic<int>& open_replies) {
+  return std::make_unique<InferenceApi>(runtime, gate, open_replies);
+}
+
+}  // namespace drover

@@ -1,0 +1,217 @@
+// The server's side of one call. Each keeps itself alive until gRPC is done with it, and may be
+// used from any thread at any time: what comes after the end is ignored.
+#pragma once
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "daemon/frontend/grpc/rpc_status.h"
+#include "daemon/frontend/listener/gate.h"
+#include "daemon/service/request.h"
+
+namespace drover {
+
+// How long a client may leave the end of a stream unread.
+inline constexpr std::chrono::seconds kUnreadStreamLimit{300};
+
+template <typename Base>
+class Call : public Base {
+ public:
+  // `open`, if given, counts the calls that gRPC is not done with.
+  template <typename Self, typename... Arguments>
+  static std::shared_ptr<Self> Make(grpc::CallbackServerContext* context, std::atomic<int>* open,
+                                    Arguments... arguments) {
+    auto call = std::make_shared<Self>(arguments...);
+    call->self_ = call;
+    call->context_ = context;
+    call->id_ = TakeRequestId(*context);
+    call->open_ = open;
+    if (open != nullptr) ++*open;
+    return call;
+  }
+
+  const std::string& id() const { return id_; }
+
+  // Only before the handler returns, since gRPC reports no cancel until then.
+  void OnCancelCall(CancelHandle cancel) { cancel_ = std::move(cancel); }
+
+ protected:
+  void OnCancel() override {
+    if (cancel_) cancel_();
+  }
+
+  void OnDone() override {
+    const std::shared_ptr<void> last = std::move(self_);
+    const std::scoped_lock lock(mutex_);
+    context_ = nullptr;
+    if (open_ != nullptr) --*open_;
+  }
+
+  std::mutex mutex_;
+  grpc::CallbackServerContext* context_ = nullptr;  // Null once gRPC is done.
+
+ private:
+  std::shared_ptr<void> self_;
+  std::string id_;
+  std::atomic<int>* open_ = nullptr;
+  CancelHandle cancel_;
+};
+
+class UnaryCall final : public Call<grpc::ServerUnaryReactor> {
+ public:
+  static std::shared_ptr<UnaryCall> Open(grpc::CallbackServerContext* context,
+                                         std::atomic<int>* open = nullptr) {
+    return Make<UnaryCall>(context, open);
+  }
+
+  // Exactly once.
+  void End(const absl::Status& status) { Finish(ToRpcStatus(status, id())); }
+};
+
+// Starts `work`, and answers with what `fill` makes of its result.
+template <typename Result, typename Work, typename Fill>
+grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, const Work& work,
+                                 Fill fill) {
+  const std::shared_ptr<UnaryCall> call = UnaryCall::Open(context);
+  work(*call, Done<Result>([call, fill](absl::StatusOr<Result> result) {
+    if (result.ok()) fill(call->id(), *result);
+    call->End(result.status());
+  }));
+  return call.get();
+}
+
+// The same, for work that cannot be cancelled and whose result is the response.
+template <typename Response, typename Work>
+grpc::ServerUnaryReactor* AnswerWith(grpc::CallbackServerContext* context, Response* response,
+                                     const Work& work) {
+  return Answer<Response>(
+      context, [&](UnaryCall& /*call*/, const Done<Response>& done) { work(done); },
+      [response](const std::string& /*id*/, Response& result) { *response = std::move(result); });
+}
+
+// A stream with a bounded buffer, so that a slow client holds up nobody else.
+template <typename Response>
+class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
+                         public std::enable_shared_from_this<StreamCall<Response>> {
+ public:
+  // Folds the second message into the first, if the two can be one, and returns the bytes added.
+  using Merge = std::optional<size_t> (*)(Response&, Response&);
+
+  static std::shared_ptr<StreamCall> Open(grpc::CallbackServerContext* context, size_t limit,
+                                          Merge merge = nullptr, std::atomic<int>* open = nullptr) {
+    return StreamCall::template Make<StreamCall>(context, open, limit, merge);
+  }
+
+  StreamCall(size_t limit, Merge merge) : limit_(limit), merge_(merge) {}
+
+  // False if the buffer is now over its limit. The message is still sent.
+  bool Send(Response response) {
+    const std::scoped_lock lock(this->mutex_);
+    if (status_) return true;
+    const bool may_merge =
+        !waiting_.empty() && merge_ != nullptr && waiting_.back().second < kMergedBytes;
+    const std::optional<size_t> merged =
+        may_merge ? merge_(waiting_.back().first, response) : std::nullopt;
+    const size_t size = merged ? *merged : response.ByteSizeLong();
+    if (!merged) waiting_.emplace_back(std::move(response), 0);
+    waiting_.back().second += size;
+    waiting_bytes_ += size;
+    Pump();
+    return waiting_bytes_ <= limit_;
+  }
+
+  // Ends the stream after what has been sent.
+  void End(const absl::Status& status) {
+    const std::scoped_lock lock(this->mutex_);
+    if (status_) return;
+    status_ = ToRpcStatus(status, this->id());
+    Pump();
+    if (!writing_) return;
+    unread_.emplace().Set(std::chrono::system_clock::now() + kUnreadStreamLimit,
+                          [weak = this->weak_from_this()](bool due) {
+                            if (const auto self = due ? weak.lock() : nullptr) self->GiveUp();
+                          });
+  }
+
+ private:
+  // Well under the 4 MiB that clients take by default.
+  static constexpr size_t kMergedBytes = size_t{256} << 10;
+
+  void Pump() {
+    if (writing_ || finished_) return;
+    if (!waiting_.empty()) {
+      current_ = std::move(waiting_.front().first);
+      waiting_bytes_ -= waiting_.front().second;
+      waiting_.pop_front();
+      writing_ = true;
+      this->StartWrite(&current_);
+    } else if (status_) {
+      finished_ = true;
+      this->Finish(*status_);
+    }
+  }
+
+  void Abandon() {
+    waiting_.clear();
+    status_ = grpc::Status::CANCELLED;
+  }
+
+  void OnWriteDone(bool ok) override {
+    if (!ok) Call<grpc::ServerWriteReactor<Response>>::OnCancel();
+    const std::scoped_lock lock(this->mutex_);
+    writing_ = false;
+    if (!ok) Abandon();
+    Pump();
+  }
+
+  void OnCancel() override {
+    Call<grpc::ServerWriteReactor<Response>>::OnCancel();
+    const std::scoped_lock lock(this->mutex_);
+    Abandon();
+    Pump();
+  }
+
+  void GiveUp() {
+    const std::scoped_lock lock(this->mutex_);
+    if (this->context_ != nullptr) this->context_->TryCancel();
+  }
+
+  size_t limit_;
+  Merge merge_;
+  std::deque<std::pair<Response, size_t>> waiting_;
+  size_t waiting_bytes_ = 0;
+  Response current_;
+  bool writing_ = false;
+  std::optional<grpc::Status> status_;
+  bool finished_ = false;
+  std::optional<grpc::Alarm> unread_;
+};
+
+// Null if the caller's key has one of `roles`; otherwise a reactor that has refused the call. With
+// a `Response`, the call is a stream of those.
+template <typename Response = void>
+auto* Refusal(const Gate& gate, grpc::CallbackServerContext* context, int roles) {
+  const auto header = context->client_metadata().find("authorization");
+  const absl::Status status =
+      gate.Admit(header == context->client_metadata().end()
+                     ? ""
+                     : std::string_view(header->second.data(), header->second.size()),
+                 roles);
+  const auto refuse = [&](const auto& call) {
+    call->End(status);
+    return call.get();
+  };
+  if constexpr (std::is_void_v<Response>) {
+    return status.ok() ? nullptr : refuse(UnaryCall::Open(context));
+  } else {
+    return status.ok() ? nullptr : refuse(StreamCall<Response>::Open(context, 0));
+  }
+}
+
+}  // namespace drover

@@ -1,0 +1,73 @@
+#include "daemon/frontend/http/exchange.h"
+
+#include <utility>
+
+namespace drover {
+
+std::string_view HttpRequest::Header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string_view() : found->second;
+}
+
+void HttpExchange::Wake() {
+  // They hold the request, which holds this.
+  if (output_.ended) cancels_.clear();
+  if (!std::exchange(woken_, true)) wake_();
+}
+
+void HttpExchange::Reply(HttpResponse response) {
+  const std::scoped_lock lock(mutex_);
+  if (output_.ended || output_.streamed) return;
+  output_ = {.start = std::move(response), .ended = true};
+  Wake();
+}
+
+bool HttpExchange::Stream(std::string_view bytes, bool last) {
+  const std::scoped_lock lock(mutex_);
+  if (output_.ended) return true;
+  if (!std::exchange(output_.streamed, true)) {
+    // The second keeps nginx from holding the events back.
+    output_.start = {.content_type = "text/event-stream",
+                     .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
+  }
+  // One large event is no sign of a slow client.
+  const bool keeps_up = output_.bytes.size() <= buffer_;
+  output_.bytes += bytes;
+  output_.ended = last;
+  Wake();
+  return keeps_up;
+}
+
+void HttpExchange::OnDisconnect(const std::function<void()>& cancel) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!output_.ended) cancels_.push_back(cancel);
+    if (!disconnected_) return;
+  }
+  cancel();
+}
+
+bool HttpExchange::disconnected() {
+  const std::scoped_lock lock(mutex_);
+  return disconnected_;
+}
+
+HttpExchange::Output HttpExchange::Take() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = false;
+  return {std::exchange(output_.start, {}), output_.streamed, std::exchange(output_.bytes, {}),
+          output_.ended};
+}
+
+void HttpExchange::Disconnect() {
+  std::vector<std::function<void()>> cancels;
+  {
+    const std::scoped_lock lock(mutex_);
+    disconnected_ = true;
+    output_ = {.ended = true};
+    cancels.swap(cancels_);
+  }
+  for (const auto& cancel : cancels) cancel();
+}
+
+}  // namespace drover

@@ -1,0 +1,118 @@
+#include "daemon/frontend/http/server.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <algorithm>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <list>
+#include <thread>
+#include "daemon/frontend/listener/listen.h"
+#include "daemon/frontend/http/connection.h"
+#include "lib/errors/macros.h"
+
+namespace drover {
+namespace {
+
+// Connections must never use up the descriptors that a worker's restart needs.
+Limits WithinDescriptors(Limits limits) {
+  constexpr rlim_t kReserve = 256;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t wanted = limits.http_connections + 16 * kReserve;
+  if (files.rlim_cur < wanted) files.rlim_cur = std::min(wanted, files.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &files);
+  const rlim_t most = files.rlim_cur - std::min(kReserve, files.rlim_cur / 2);
+  if (most < static_cast<rlim_t>(limits.http_connections)) {
+    spdlog::warn("only {} files may be open, so http_connections is {}", files.rlim_cur, most);
+    limits.http_connections = static_cast<int>(most);
+  }
+  return limits;
+}
+
+}  // namespace
+
+struct HttpServer::Impl {
+  struct Listener {
+    boost::asio::posix::stream_descriptor socket;
+    boost::asio::steady_timer pause;
+  };
+
+  Impl(const Limits& limits, HttpHandler& handler)
+      : commons{io, WithinDescriptors(limits), handler} {}
+
+  // Closes the connection that has been silent longest, if the limit asks for that.
+  bool MakeRoom() {
+    while (std::ssize(commons.connections) >= commons.limits.http_connections) {
+      const std::shared_ptr<HttpConnection> oldest =
+          *std::ranges::min_element(commons.connections, {}, &HttpConnection::SilentSince);
+      if (oldest->SilentSince() == std::chrono::steady_clock::time_point::max()) return false;
+      oldest->Close();
+    }
+    return true;
+  }
+
+  // One at a time, so that a flood of connections takes turns with the streams.
+  void Accept(Listener& listener) {
+    Fd socket(
+        accept4(listener.socket.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    const auto again = [this, &listener](boost::system::error_code cancelled = {}) {
+      if (!cancelled) Accept(listener);
+    };
+    if (socket.valid()) {
+      const bool room = MakeRoom();
+      HttpConnection::Start(commons, std::move(socket), /*refuse=*/!room);
+      boost::asio::post(io, again);
+    } else if (errno == EAGAIN) {
+      listener.socket.async_wait(boost::asio::posix::descriptor_base::wait_read, again);
+    } else {
+      listener.pause.expires_after(std::chrono::milliseconds(errno == ECONNABORTED ? 0 : 50));
+      listener.pause.async_wait(again);
+    }
+  }
+
+  boost::asio::io_context io{1};
+  HttpCommons commons;
+  std::list<Listener> listeners;
+  std::string socket_path;
+  TlsContext tls{nullptr, SSL_CTX_free};
+  std::thread thread;
+};
+
+HttpServer::HttpServer(const Limits& limits, HttpHandler& handler)
+    : impl_(std::make_unique<Impl>(limits, handler)) {}
+
+HttpServer::~HttpServer() { Stop(); }
+
+absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const Tls& tls) {
+  ASSIGN_OR_RETURN(Address parsed, ParseAddress(address));
+  ASSIGN_OR_RETURN(std::vector<Fd> sockets, Listen(parsed, "--http"));
+  impl_->socket_path = parsed.socket_path;
+  ASSIGN_OR_RETURN(impl_->tls, MakeTlsContext(parsed.socket_path.empty() ? tls : Tls()));
+  impl_->commons.tls = impl_->tls.get();
+  for (Fd& socket : sockets) {
+    impl_->listeners.push_back(
+        {{impl_->io, socket.Release()}, boost::asio::steady_timer(impl_->io)});
+    impl_->Accept(impl_->listeners.back());
+  }
+  impl_->thread = std::thread([this] { impl_->io.run(); });
+  return parsed.ToString();
+}
+
+void HttpServer::Drain() { impl_->commons.draining = true; }
+
+bool HttpServer::HasOpenReplies() const { return impl_->commons.open_replies > 0; }
+
+void HttpServer::Stop() {
+  if (!impl_->thread.joinable()) return;
+  impl_->io.stop();
+  impl_->thread.join();
+  impl_->listeners.clear();
+  for (const auto& connection : std::exchange(impl_->commons.connections, {})) connection->Close();
+  if (!impl_->socket_path.empty()) unlink(impl_->socket_path.c_str());
+}
+
+}  // namespace drover

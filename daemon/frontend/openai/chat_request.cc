@@ -1,0 +1,180 @@
+#include "daemon/frontend/openai/chat_request.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+void ReadSeed(const BodyField& seed, v1::Sampling& sampling) {
+  if (!seed) return;
+  // Clients of llama-server ask for a random one so.
+  if (seed.json().is_number_unsigned() || (seed.json().is_number_integer() && seed.json() != -1)) {
+    sampling.set_seed(seed.json().get<uint64_t>());
+  } else if (const int32_t small = seed.Int().value_or(-1); small != -1) {
+    sampling.set_seed(small);
+  }
+}
+
+void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
+  const auto number = [&](const BodyField& field, void (v1::Sampling::*set)(double)) {
+    if (const std::optional<double> value = field.Number()) (sampling.*set)(*value);
+  };
+  number(body["temperature"], &v1::Sampling::set_temperature);
+  number(body["top_p"], &v1::Sampling::set_top_p);
+  number(body["min_p"], &v1::Sampling::set_min_p);
+  number(body["presence_penalty"], &v1::Sampling::set_presence_penalty);
+  number(body["frequency_penalty"], &v1::Sampling::set_frequency_penalty);
+  number(body.Either("repeat_penalty", "repetition_penalty"), &v1::Sampling::set_repeat_penalty);
+  // To other servers, -1 means no limit.
+  if (const auto top_k = body["top_k"].Int()) sampling.set_top_k(*top_k == -1 ? 0 : *top_k);
+  if (const auto window = body.Either("repeat_window", "repeat_last_n").Int())
+    sampling.set_repeat_window(*window == -1 ? INT32_MAX : *window);
+  const BodyField longest = body.Either("max_completion_tokens", "max_tokens");
+  if (const int32_t tokens = longest.Int().value_or(-1); tokens != -1) {
+    if (tokens < 1) longest.Expected("1 or more");
+    sampling.set_max_tokens(tokens);
+  }
+  ReadSeed(body["seed"], sampling);
+
+  const BodyField stop = body["stop"];
+  for (const BodyField& one : stop.json().is_string() ? std::vector{stop} : stop.Items()) {
+    if (std::string text = one.Text(); !text.empty()) sampling.add_stop(std::move(text));
+  }
+  const BodyField biases = body["logit_bias"];
+  if (biases && !biases.json().is_object())
+    return biases.Expected("an object from token ids to numbers");
+  for (const auto& [key, value] : biases.json().items()) {
+    int32_t id = 0;
+    if (!absl::SimpleAtoi(key, &id) || !value.is_number())
+      return biases.Fail(absl::StrCat("must map token ids to numbers, and has ", Quoted(key)));
+    (*sampling.mutable_logit_bias())[id] = value.get<double>();
+  }
+}
+
+void ReadResponseFormat(const BodyField& body, v1::ResponseFormat& out) {
+  const BodyField format = body["response_format"];
+  const std::string type = format["type"].Text();
+  if (type == "json_object" || type == "json_schema") {
+    const BodyField schema = format["json_schema"] ? format["json_schema"].Required("schema")
+                             : type == "json_schema" && !format["schema"]
+                                 ? format.Required("json_schema")
+                                 : format["schema"];
+    if (schema) {
+      out.set_json_schema(schema.TextOrJson());
+    } else {
+      out.set_json_object(true);
+    }
+  } else if (format && !format.json().empty() && type != "text") {
+    format["type"].Expected("text, json_object or json_schema");
+  }
+  if (std::string grammar = body["grammar"].Text(); !grammar.empty()) {
+    if (out.kind_case() != v1::ResponseFormat::KIND_NOT_SET)
+      body["grammar"].Fail("cannot be combined with a response_format");
+    out.set_grammar(std::move(grammar));
+  }
+}
+
+std::string ContentOf(const BodyField& content, GenerateRequest& request) {
+  if (!content.json().is_array()) return content.Text();
+  std::string text;
+  bool first = true;
+  for (const BodyField& part : content.Items()) {
+    const std::string type = part.json().is_string() ? "" : part["type"].Text();
+    if (type.empty() || type == "text" || type == "input_text" || type == "output_text" ||
+        type == "refusal") {
+      absl::StrAppend(
+          &text, std::exchange(first, false) ? "" : "\n",
+          (part.json().is_string() ? part : part.Required(type == "refusal" ? "refusal" : "text"))
+              .Text());
+    } else if (!request.media) {
+      request.media = {absl::StrContains(type, "image")   ? "an image"
+                       : absl::StrContains(type, "audio") ? "audio"
+                                                          : "a part of type " + Quoted(type),
+                       part.name()};
+    }
+  }
+  return text;
+}
+
+void ReadMessage(const BodyField& in, GenerateRequest& request) {
+  v1::Message& message = *request.chat.add_messages();
+  message.set_role(in.Required("role").Text());
+  message.set_content(ContentOf(in["content"], request));
+  message.set_reasoning(in.Either("reasoning_content", "reasoning").Text());
+  message.set_tool_call_id(in["tool_call_id"].Text());
+  message.set_name(in["name"].Text());
+  for (const BodyField& item : in["tool_calls"].Items()) {
+    v1::ToolCall& call = *message.add_tool_calls();
+    call.set_id(item["id"].Text());
+    call.set_name(item.Required("function").Required("name").Text());
+    call.set_arguments(item["function"]["arguments"].TextOrJson());
+  }
+}
+
+void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
+  if (!body["functions"].json().empty()) body["functions"].Fail("is not served; use `tools`");
+  for (const BodyField& item : body["tools"].Items()) {
+    if (item["type"] && item["type"].json() != "function") item["type"].Expected(R"("function")");
+    const BodyField function = item.Required("function");
+    v1::Tool& tool = *chat.add_tools();
+    tool.set_name(function.Required("name").Text());
+    tool.set_description(function["description"].Text());
+    tool.set_parameters(function["parameters"].TextOrJson());
+  }
+  v1::ToolChoice& out = *chat.mutable_tool_choice();
+  if (const auto parallel = body["parallel_tool_calls"].Bool()) out.set_parallel(*parallel);
+  const BodyField choice = body["tool_choice"];
+  if (choice.json().is_object()) {
+    out.set_name(choice.Required("function").Required("name").Text());
+    out.set_mode(v1::TOOL_MODE_REQUIRED);
+  } else if (choice.json() == "none") {
+    out.set_mode(v1::TOOL_MODE_NONE);
+  } else if (choice.json() == "required") {
+    out.set_mode(v1::TOOL_MODE_REQUIRED);
+  } else if (choice && choice.json() != "auto") {
+    choice.Expected("auto, none, required, or an object that names a function");
+  }
+}
+
+}  // namespace
+
+void ReadGeneration(const BodyField& body, v1::ChatRequest& request) {
+  ReadSampling(body, *request.mutable_sampling());
+  ReadResponseFormat(body, *request.mutable_response_format());
+  request.set_return_token_ids(body["return_token_ids"].Bool().value_or(false));
+}
+
+GenerateRequest ReadChat(const BodyField& body, RequestHead head) {
+  GenerateRequest request{std::move(head)};
+  v1::ChatRequest& chat = request.chat;
+  for (const BodyField& message : body.Required("messages").Items()) ReadMessage(message, request);
+  ReadGeneration(body, chat);
+  ReadToolUse(body, chat);
+  if (const auto logprobs = body["logprobs"].Bool())
+    chat.mutable_sampling()->set_logprobs(*logprobs);
+  if (const auto top = body["top_logprobs"].Int()) chat.mutable_sampling()->set_top_logprobs(*top);
+  if (const auto budget = body["reasoning_budget"].Int(); budget && *budget != -1)
+    chat.set_reasoning_budget(*budget);
+  chat.set_reasoning_effort(body["reasoning_effort"].Text());
+  const BodyField arguments = body["chat_template_kwargs"];
+  if (arguments && !arguments.json().is_object()) arguments.Expected("an object");
+  OrderedJson variables = arguments.json().is_object() ? arguments.json() : OrderedJson::object();
+  if (const auto wanted = body["add_generation_prompt"].Bool())
+    variables["add_generation_prompt"] = *wanted;
+  chat.set_template_arguments(variables.dump());
+  for (const BodyField& modality : body["modalities"].Items()) {
+    if (modality.json() != "text") modality.Expected(R"("text")");
+  }
+  if (const BodyField previous = body["previous"]) {
+    const std::vector<int32_t> prompt = previous.Required("prompt_token_ids").Ids();
+    const std::vector<int32_t> completion = previous.Required("token_ids").Ids();
+    chat.mutable_previous()->mutable_prompt_ids()->Assign(prompt.begin(), prompt.end());
+    chat.mutable_previous()->mutable_completion_ids()->Assign(completion.begin(), completion.end());
+  }
+  return request;
+}
+
+}  // namespace drover

@@ -1,0 +1,109 @@
+// /v1/embeddings and /v1/rerank.
+#include <bit>
+#include <charconv>
+#include "absl/strings/escaping.h"
+#include "daemon/frontend/openai/call.h"
+#include "lib/errors/macros.h"
+
+namespace drover {
+namespace {
+
+template <typename Request>
+void ReadTruncation(const BodyField& body, Request& request) {
+  if (body["truncate"].Bool().value_or(false)) request.mutable_truncate();
+  // As vLLM names it; -1 is the model's limit.
+  const BodyField limit = body["truncate_prompt_tokens"];
+  if (const std::optional<int32_t> tokens = limit.Int()) {
+    if (*tokens < 1 && *tokens != -1) limit.Expected("1 or more, or -1");
+    request.mutable_truncate()->set_max_tokens(std::max(*tokens, 0));
+  }
+}
+
+OrderedJson InputUsage(int tokens) { return {{"prompt_tokens", tokens}, {"total_tokens", tokens}}; }
+
+// As JSON values, millions of numbers would take ten times the memory, and twice the digits.
+void AppendVector(std::span<const float> values, bool base64, std::string& out) {
+  static_assert(std::endian::native == std::endian::little);
+  if (base64) {
+    return absl::StrAppend(&out, "\"",
+                           absl::Base64Escape(std::string_view(
+                               reinterpret_cast<const char*>(values.data()), values.size_bytes())),
+                           "\"");
+  }
+  for (const float& value : values) {
+    std::array<char, 32> digits;
+    out += &value == values.data() ? '[' : ',';
+    out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  }
+  out += ']';
+}
+
+}  // namespace
+
+absl::Status ServeEmbeddings(HttpCall& call) {
+  const BodyField body = call.body();
+  v1::EmbedRequest request;
+  for (const BodyField& item : body.Required("input").Prompts()) {
+    v1::EmbedInput& input = *request.add_inputs();
+    if (item.json().is_string()) {
+      input.set_text(item.Text());
+    } else {
+      const std::vector<int32_t> ids = item.Ids();
+      input.mutable_ids()->Assign(ids.begin(), ids.end());
+    }
+  }
+  if (const auto dimensions = body["dimensions"].Int()) request.set_dimensions(*dimensions);
+  ReadTruncation(body, request);
+  const BodyField format = body["encoding_format"];
+  const bool base64 = format.json() == "base64";
+  if (format && !base64 && format.json() != "float") format.Expected("float or base64");
+  RequestHead head = call.Head();
+  RETURN_IF_ERROR(call.error());
+
+  const auto write = [base64](const v1::EmbedResponse& response) {
+    std::string out = R"({"object":"list","data":[)";
+    for (int i = 0; i < response.embeddings_size(); ++i) {
+      absl::StrAppend(&out, i > 0 ? "," : "", R"({"object":"embedding","index":)", i,
+                      R"(,"embedding":)");
+      AppendVector(response.embeddings(i).values(), base64, out);
+      out += '}';
+    }
+    absl::StrAppend(&out, R"(],"model":)", Dump(response.model()), R"(,"usage":)",
+                    Dump(InputUsage(response.prompt_tokens())), "}");
+    return out;
+  };
+  return call.Started(Embed(call.runtime(), std::move(head), std::move(request),
+                            call.AnswerWith<v1::EmbedResponse>(write)));
+}
+
+absl::Status ServeRerank(HttpCall& call) {
+  const BodyField body = call.body();
+  v1::RerankRequest request;
+  request.set_query(body.Required("query").Text());
+  for (const BodyField& item : body.Required("documents").Items())
+    request.add_documents((item.json().is_object() ? item.Required("text") : item).Text());
+  if (const auto top_n = body["top_n"].Int()) request.set_top_n(*top_n);
+  ReadTruncation(body, request);
+  const auto texts = std::make_shared<std::vector<std::string>>();
+  if (body["return_documents"].Bool().value_or(false))
+    texts->assign(request.documents().begin(), request.documents().end());
+  RequestHead head = call.Head();
+  RETURN_IF_ERROR(call.error());
+
+  const auto write = [texts](const v1::RerankResponse& response) {
+    OrderedJson results = OrderedJson::array();
+    for (const v1::Ranked& ranked : response.results()) {
+      results.push_back({{"index", ranked.index()}, {"relevance_score", ranked.score()}});
+      if (!texts->empty()) results.back()["document"] = {{"text", texts->at(ranked.index())}};
+    }
+    return Dump({{"id", response.request_id()},
+                 {"object", "list"},
+                 {"model", response.model()},
+                 {"results", results},
+                 {"usage", InputUsage(response.prompt_tokens())}});
+  };
+  return call.Started(Rerank(call.runtime(), std::move(head), std::move(request),
+                             call.AnswerWith<v1::RerankResponse>(write)));
+}
+
+}  // namespace drover

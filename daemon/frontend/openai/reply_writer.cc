@@ -1,0 +1,207 @@
+#include "daemon/frontend/openai/reply_writer.h"
+
+#include <algorithm>
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "daemon/frontend/openai/errors.h"
+#include "lib/text/utf8.h"
+
+namespace drover {
+namespace {
+
+size_t Characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+OrderedJson TokenJson(const wire::Token& token) {
+  return {{"token", ToValidUtf8(token.text())},
+          {"logprob", token.logprob()},
+          {"bytes", std::vector<uint8_t>(token.text().begin(), token.text().end())}};
+}
+
+OrderedJson ChatLogprobs(const std::vector<wire::Token>& tokens) {
+  OrderedJson content = OrderedJson::array();
+  for (const wire::Token& token : tokens) {
+    OrderedJson& top = content.emplace_back(TokenJson(token))["top_logprobs"] =
+        OrderedJson::array();
+    for (const wire::Token& other : token.top()) top.push_back(TokenJson(other));
+  }
+  return {{"content", std::move(content)}};
+}
+
+OrderedJson TextLogprobs(const std::vector<wire::Token>& tokens, size_t& offset) {
+  OrderedJson out;
+  for (const char* key : {"tokens", "token_logprobs", "top_logprobs", "text_offset"})
+    out[key] = OrderedJson::array();
+  for (const wire::Token& token : tokens) {
+    out["tokens"].push_back(ToValidUtf8(token.text()));
+    out["token_logprobs"].push_back(token.logprob());
+    out["text_offset"].push_back(std::exchange(offset, offset + Characters(token.text())));
+    OrderedJson& top = out["top_logprobs"].emplace_back(OrderedJson::object());
+    for (const wire::Token& other : token.top())
+      top.emplace(ToValidUtf8(other.text()), other.logprob());
+  }
+  return out;
+}
+
+const char* FinishWord(v1::FinishReason reason) {
+  return reason == v1::FINISH_REASON_LENGTH       ? "length"
+         : reason == v1::FINISH_REASON_TOOL_CALLS ? "tool_calls"
+                                                  : "stop";
+}
+
+std::string Event(const OrderedJson& json) { return absl::StrCat("data: ", Dump(json), "\n\n"); }
+
+}  // namespace
+
+ReplyWriter::ReplyWriter(Shape shape)
+    : shape_(std::move(shape)),
+      created_(absl::ToUnixSeconds(absl::Now())),
+      started_(shape_.echoes.size() * shape_.choices_per_prompt),
+      held_(started_.size()),
+      offsets_(started_.size()),
+      around_text_(started_.size()) {}
+
+OrderedJson ReplyWriter::Envelope(OrderedJson choices) const {
+  OrderedJson out = {{"id", (shape_.chat ? "chatcmpl-" : "cmpl-") + shape_.id},
+                     {"object", !shape_.chat    ? "text_completion"
+                                : shape_.stream ? "chat.completion.chunk"
+                                                : "chat.completion"},
+                     {"created", created_},
+                     {"model", shape_.model},
+                     {"choices", nullptr},
+                     {"usage", nullptr}};
+  if (shape_.stream && !shape_.stream_usage) out.erase("usage");
+  if (!prompt_ids_.empty()) out["prompt_token_ids"] = prompt_ids_;
+  out["choices"] = std::move(choices);
+  return out;
+}
+
+OrderedJson ReplyWriter::MessageOf(const Delta& delta, bool first) const {
+  OrderedJson message = OrderedJson::object();
+  if (first) message["role"] = "assistant";
+  if (first || !delta.text.empty()) {
+    message["content"] =
+        delta.text.empty() && !delta.calls.empty() ? OrderedJson() : OrderedJson(delta.text);
+  }
+  if (!delta.reasoning.empty()) message["reasoning_content"] = delta.reasoning;
+  for (const v1::ToolCall& call : delta.calls) {
+    OrderedJson& out = message["tool_calls"].emplace_back();
+    if (shape_.stream) out["index"] = call.index();
+    out.update({{"id", call.id()},
+                {"type", "function"},
+                {"function", {{"name", call.name()}, {"arguments", call.arguments()}}}});
+  }
+  return message;
+}
+
+OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Finish* finish) {
+  const bool first = !started_[index];
+  started_[index] = true;
+  OrderedJson choice = {{"index", index}};
+  if (shape_.chat) {
+    choice[shape_.stream ? "delta" : "message"] = MessageOf(delta, first);
+    if (!delta.prompt_ids.empty()) prompt_ids_ = delta.prompt_ids;
+  } else {
+    const std::string echo = first ? shape_.echoes[index / shape_.choices_per_prompt] : "";
+    choice["text"] = echo + delta.text;
+    if (!delta.prompt_ids.empty()) choice["prompt_token_ids"] = delta.prompt_ids;
+  }
+  if (shape_.token_ids) choice["token_ids"] = delta.ids;
+  choice["logprobs"] = !shape_.logprobs ? OrderedJson()
+                       : shape_.chat    ? ChatLogprobs(delta.tokens)
+                                        : TextLogprobs(delta.tokens, offsets_[index]);
+  choice["finish_reason"] = nullptr;
+  if (finish == nullptr) return choice;
+
+  choice["finish_reason"] = FinishWord(finish->reason());
+  choice["stop_reason"] =
+      finish->matched_stop().empty() ? OrderedJson() : OrderedJson(finish->matched_stop());
+  choice["drover"] = {{"seed", finish->seed()},
+                      {"device", finish->device()},
+                      {"resumes", finish->resumes()},
+                      {"reasoning_cut", finish->reasoning_cut()}};
+  if (!finish->ignored().empty()) choice["drover"]["ignored"] = finish->ignored();
+  const v1::Usage& used = finish->usage();
+  usage_.set_estimated(usage_.estimated() || used.estimated());
+  if (index % shape_.choices_per_prompt == 0) {
+    usage_.set_prompt_tokens(usage_.prompt_tokens() + used.prompt_tokens());
+    usage_.set_cached_tokens(usage_.cached_tokens() + used.cached_tokens());
+  }
+  usage_.set_completion_tokens(usage_.completion_tokens() + used.completion_tokens());
+  usage_.set_reasoning_tokens(usage_.reasoning_tokens() + used.reasoning_tokens());
+  return choice;
+}
+
+OrderedJson ReplyWriter::UsageJson() const {
+  OrderedJson usage = {
+      {"prompt_tokens", usage_.prompt_tokens()},
+      {"completion_tokens", usage_.completion_tokens()},
+      {"total_tokens", usage_.prompt_tokens() + usage_.completion_tokens()},
+      {"prompt_tokens_details", {{"cached_tokens", usage_.cached_tokens()}}},
+      {"completion_tokens_details", {{"reasoning_tokens", usage_.reasoning_tokens()}}}};
+  if (usage_.estimated()) usage["estimated"] = true;
+  return usage;
+}
+
+// OpenAI's client fails unless choices first appear in the order of their indices.
+std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Finish* finish) {
+  held_[index] += OwnEvents(index, delta, finish);
+  std::string events;
+  for (size_t i = 0; i < held_.size() && started_[i]; ++i) events += std::exchange(held_[i], {});
+  return events;
+}
+
+// Nearly every event is this one, so all but its text is made once.
+std::string ReplyWriter::TextEvent(size_t index, const std::string& text) {
+  auto& [before, after] = around_text_[index];
+  if (before.empty()) {
+    const std::string event =
+        Event(Envelope(OrderedJson::array({Choice(index, {.text = "?"}, nullptr)})));
+    const size_t at = event.rfind(R"("?")");
+    before = event.substr(0, at);
+    after = event.substr(at + 3);
+  }
+  return absl::StrCat(before, Dump(OrderedJson(text)), after);
+}
+
+std::string ReplyWriter::OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish) {
+  if (started_[index] && finish == nullptr && !shape_.logprobs && !shape_.token_ids &&
+      !delta.text.empty() && delta.reasoning.empty() && delta.calls.empty())
+    return TextEvent(index, delta.text);
+  std::string events;
+  const auto add = [&](const Delta& part, const v1::Finish* end) {
+    events += Event(Envelope(OrderedJson::array({Choice(index, part, end)})));
+    prompt_ids_.clear();
+  };
+  // As with OpenAI, the role and the finish have chunks of their own. Its client counts the
+  // logprobs of a choice's first chunk twice.
+  if (shape_.chat && !started_[index]) {
+    prompt_ids_ = delta.prompt_ids;
+    add({}, nullptr);
+    Delta rest = delta;
+    rest.prompt_ids.clear();
+    return events + OwnEvents(index, rest, finish);
+  }
+  if (!delta.empty()) add(delta, nullptr);
+  if (finish != nullptr) add({}, finish);
+  return events;
+}
+
+std::string ReplyWriter::LastEvents() const {
+  OrderedJson last = Envelope(OrderedJson::array());
+  last["usage"] = UsageJson();
+  return (shape_.stream_usage ? Event(last) : "") + "data: [DONE]\n\n";
+}
+
+void ReplyWriter::AddChoice(size_t index, const Delta& reply, const v1::Finish& finish) {
+  choices_.push_back(Choice(index, reply, &finish));
+}
+
+std::string ReplyWriter::Whole() {
+  OrderedJson whole = Envelope(std::move(choices_));
+  whole["usage"] = UsageJson();
+  return Dump(whole);
+}
+
+}  // namespace drover

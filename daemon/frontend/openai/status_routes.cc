@@ -1,0 +1,105 @@
+// The routes that only report: models, health and workers.
+#include <google/protobuf/json/json.h>
+#include <charconv>
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "daemon/frontend/openai/call.h"
+#include "daemon/service/admin.h"
+#include "lib/errors/macros.h"
+
+namespace drover {
+namespace {
+
+std::string WordOf(std::string_view name, std::string_view prefix) {
+  return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
+}
+
+OrderedJson ModelJson(const v1::Model& model) {
+  OrderedJson out = {{"id", model.name()},
+                     {"object", "model"},
+                     {"created", 0},
+                     {"owned_by", "drover"},
+                     {"state", WordOf(v1::ModelState_Name(model.state()), "MODEL_STATE_")},
+                     {"capabilities", OrderedJson::array()}};
+  for (const int capability : model.capabilities())
+    out["capabilities"].push_back(WordOf(v1::Capability_Name(capability), "CAPABILITY_"));
+  if (model.context_size() > 0) out["max_model_len"] = model.context_size();
+  if (model.dimensions() > 0) out["dimensions"] = model.dimensions();
+  if (!model.labels().empty()) out["labels"] = model.labels();
+  return out;
+}
+
+std::string PercentDecoded(std::string_view text) {
+  std::string out;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view digits = text.substr(at + 1, 2);
+    uint8_t byte = 0;
+    const bool escape = text[at] == '%' && digits.size() == 2 &&
+                        std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end();
+    out += escape ? static_cast<char>(byte) : text[at];
+    if (escape) at += 2;
+  }
+  return out;
+}
+
+constexpr const char* kAllWell = R"({"status":"ok"})";
+
+}  // namespace
+
+absl::Status ServeModels(HttpCall& call) {
+  ListModels(call.runtime(),
+             call.AnswerWith<v1::ListModelsResponse>([](const v1::ListModelsResponse& list) {
+               OrderedJson data = OrderedJson::array();
+               for (const v1::Model& model : list.models()) data.push_back(ModelJson(model));
+               return Dump({{"object", "list"}, {"data", data}});
+             }));
+  return absl::OkStatus();
+}
+
+absl::Status ServeModel(HttpCall& call) {
+  ASSIGN_OR_RETURN(const std::string name,
+                   call.runtime().catalog.Resolve(
+                       PercentDecoded(absl::StripPrefix(call.request().path, "/v1/models/"))));
+  ListModels(call.runtime(),
+             call.AnswerWith<v1::ListModelsResponse>([name](const v1::ListModelsResponse& list) {
+               const auto model = std::ranges::find(list.models(), name, &v1::Model::name);
+               return Dump(model == list.models().end() ? OrderedJson() : ModelJson(*model));
+             }));
+  return absl::OkStatus();
+}
+
+absl::Status ServeHealth(HttpCall& call) {
+  CheckHealth(call.runtime(), [exchange = call.exchange()](const absl::Status& health) {
+    exchange->Reply(health.ok() ? HttpResponse{.body = kAllWell} : ErrorResponse(health));
+  });
+  return absl::OkStatus();
+}
+
+// Through the event loop, which is what has to be alive.
+absl::Status ServeLiveness(HttpCall& call) {
+  call.runtime().loop.Post([exchange = call.exchange()] { exchange->Reply({.body = kAllWell}); });
+  return absl::OkStatus();
+}
+
+absl::Status ServeMetrics(HttpCall& call) {
+  Scrape(call.runtime(), [exchange = call.exchange()](const absl::StatusOr<std::string>& text) {
+    exchange->Reply(
+        {.body = text.value_or(""), .content_type = "text/plain; version=0.0.4; charset=utf-8"});
+  });
+  return absl::OkStatus();
+}
+
+absl::Status ServeWorkers(HttpCall& call) {
+  ListWorkers(call.runtime(),
+              call.AnswerWith<v1::ListWorkersResponse>([](const v1::ListWorkersResponse& list) {
+                google::protobuf::json::PrintOptions options;
+                options.always_print_fields_with_no_presence = true;
+                options.preserve_proto_field_names = true;
+                std::string json;
+                google::protobuf::json::MessageToJsonString(list, &json, options).IgnoreError();
+                return json;
+              }));
+  return absl::OkStatus();
+}
+
+}  // namespace drover

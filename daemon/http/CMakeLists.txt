@@ -1,2 +1,0 @@
-drover_library(drover_http SOURCES connection.cc exchange.cc server.cc
-  PUBLIC drover_door PRIVATE drover_text Boost::headers spdlog::spdlog Threads::Threads)

@@ -1,0 +1,92 @@
+#include "daemon/supervisor/asio/channel.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "proto/frames.h"
+
+namespace drover {
+namespace {
+
+constexpr std::chrono::milliseconds kBatchTime{2};
+// More than this at once is a large message, whose sender may be waiting for room.
+constexpr ssize_t kSmallRead = 16 << 10;
+
+}  // namespace
+
+Channel::Channel(boost::asio::io_context& io, Fd socket, Handlers handlers)
+    : socket_(std::move(socket)),
+      second_(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0)),
+      handlers_(std::move(handlers)),
+      readable_(io),
+      writable_(io),
+      pause_(io) {
+  Await(readable_, Descriptor::wait_read, &Channel::OnReadable);
+}
+
+Channel::~Channel() {
+  readable_.release();
+  writable_.release();
+}
+
+void Channel::Await(Descriptor& watcher, Descriptor::wait_type ready, void (Channel::*then)()) {
+  boost::system::error_code error;
+  std::ignore = watcher.assign(&watcher == &readable_ ? socket_.get() : second_.get(), error);
+  watcher.async_wait(
+      ready, [this, open = std::weak_ptr(open_), &watcher, then](boost::system::error_code failed) {
+        if (open.expired()) return;
+        if (failed) return handlers_.on_end();
+        watcher.release();
+        (this->*then)();
+      });
+}
+
+void Channel::OnReadable() {
+  const auto now = std::chrono::steady_clock::now();
+  const ssize_t size = Read();
+  if (!open_) return;
+  if (size < 0) return handlers_.on_end();
+  if (size == 0 || size > kSmallRead || now - std::exchange(pause_from_, now) > kBatchTime)
+    return Await(readable_, Descriptor::wait_read, &Channel::OnReadable);
+  pause_.expires_after(kBatchTime);
+  pause_.async_wait([this, open = std::weak_ptr(open_)](boost::system::error_code /*cancelled*/) {
+    if (open.expired()) return;
+    pause_from_ = std::chrono::steady_clock::now();
+    OnReadable();
+  });
+}
+
+ssize_t Channel::Read() {
+  const ssize_t size = recv(socket_.get(), buffer_.data(), buffer_.size(), MSG_DONTWAIT);
+  if (size <= 0) return size < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
+  handlers_.on_bytes({buffer_.data(), static_cast<size_t>(size)});
+  return size;
+}
+
+void Channel::Drain() {
+  while (open_ && Read() > 0) {
+  }
+}
+
+void Channel::Shut() {
+  open_.reset();
+  shutdown(socket_.get(), SHUT_RDWR);
+}
+
+void Channel::Send(const wire::Command& command) {
+  const bool idle = unsent_.empty();
+  AppendFrame(command, unsent_);
+  if (idle) Write();
+}
+
+// A write that fails needs no report: the read side sees the same end.
+void Channel::Write() {
+  const ssize_t size = send(socket_.get(), unsent_.data() + sent_, unsent_.size() - sent_,
+                            MSG_NOSIGNAL | MSG_DONTWAIT);
+  sent_ = size >= 0 ? sent_ + size : errno == EAGAIN || errno == EINTR ? sent_ : unsent_.size();
+  if (sent_ < unsent_.size()) return Await(writable_, Descriptor::wait_write, &Channel::Write);
+  std::string().swap(unsent_);
+  sent_ = 0;
+}
+
+}  // namespace drover

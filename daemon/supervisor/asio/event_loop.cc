@@ -1,0 +1,123 @@
+#include "daemon/supervisor/asio/event_loop.h"
+
+#include <algorithm>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <future>
+#include <random>
+#include <thread>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "daemon/supervisor/asio/worker_process.h"
+#include "daemon/supervisor/watchdog.h"
+#include "lib/hardware/runtime.h"
+#include "lib/process/cpus.h"
+
+namespace drover {
+
+struct EventLoop::Impl {
+  using Steady = std::chrono::steady_clock;
+
+  // Every input from the outside passes through here.
+  void Handle(const std::function<void()>& input) {
+    const Steady::time_point now = Steady::now();
+    clock.Pass(absl::FromChrono(now - std::exchange(last_input, now)));
+    input();
+    const absl::Duration wait = std::min(advance() - clock.now(), interval);
+    const Steady::time_point wake = now + absl::ToChronoNanoseconds(wait);
+    if (armed && timer.expiry() <= wake) return;
+    armed = true;
+    timer.expires_at(wake);
+    timer.async_wait([this](boost::system::error_code cancelled) {
+      if (!cancelled) Handle([this] { armed = false; });
+    });
+  }
+
+  ProcessContext Context(const DeviceSettings& device, ProcessListener& listener) {
+    return {io,
+            [this](const std::function<void()>& input) { Handle(input); },
+            listener,
+            device.name,
+            device.stop_grace,
+            device.trace};
+  }
+
+  std::filesystem::path worker_program;
+  absl::Duration interval;
+  AwakeClock clock;
+  boost::asio::io_context io{1};
+  boost::asio::steady_timer timer{io};
+  bool armed = false;
+  Steady::time_point last_input = Steady::now();
+  std::function<absl::Time()> advance;
+  std::minstd_rand random{std::random_device()()};
+  std::thread thread;
+};
+
+EventLoop::EventLoop(const Supervision& rules, std::filesystem::path worker_program)
+    : impl_(new Impl{std::move(worker_program), HeartbeatInterval(rules), AwakeClock(rules)}) {}
+
+EventLoop::~EventLoop() { Stop(); }
+
+void EventLoop::Start(std::function<absl::Time()> advance) {
+  impl_->advance = std::move(advance);
+  Post([] {});
+  impl_->thread = std::thread([this] { impl_->io.run(); });
+}
+
+void EventLoop::Stop() {
+  impl_->io.stop();
+  if (impl_->thread.joinable()) impl_->thread.join();
+}
+
+void EventLoop::Post(std::function<void()> task) {
+  boost::asio::post(impl_->io,
+                    [impl = impl_.get(), task = std::move(task)] { impl->Handle(task); });
+}
+
+void EventLoop::Call(const std::function<void()>& task) {
+  const auto done = std::make_shared<std::promise<void>>();
+  const std::future<void> finished = done->get_future();
+  Post([&task, done] {
+    task();
+    done->set_value();
+  });
+  finished.wait();
+}
+
+absl::Time EventLoop::Now() const { return impl_->clock.now(); }
+absl::Time EventLoop::WallTime() const { return absl::Now(); }
+double EventLoop::Random() { return std::uniform_real_distribution<>()(impl_->random); }
+
+absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const DeviceSettings& device,
+                                                                    ProcessListener& listener) {
+  // The kernel would drop the CPUs that we may not use, and say nothing.
+  if (const std::vector<int> allowed = AllowedCpus();
+      !std::ranges::includes(allowed, device.cpus)) {
+    return absl::InvalidArgumentError(absl::StrCat("its cpus are ", absl::StrJoin(device.cpus, ","),
+                                                   ", but the daemon may use only ",
+                                                   absl::StrJoin(allowed, ",")));
+  }
+  ChildSpec spec{.argv = {impl_->worker_program, "serve"},
+                 .cpus = device.cpus,
+                 .channel_fd = wire::kChannelFd,
+                 .outlives_us = device.stop_grace > absl::ZeroDuration()};
+  // Huge pages make a model's cache quicker to set up, to read, and to free after a kill.
+  if (device.engine == "llama" && std::getenv("GLIBC_TUNABLES") == nullptr)
+    spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
+  UseLibraries(
+      device.llama_dir.empty() ? FindRuntime(device.store, device.backend) : device.llama_dir,
+      spec);
+  return StartHostProcess(spec, impl_->Context(device, listener));
+}
+
+absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartReset(const DeviceSettings& device,
+                                                                   ProcessListener& listener) {
+  return StartHostProcess(
+      {.argv = device.reset_command, .environment = {"DROVER_DEVICE=" + device.name}},
+      impl_->Context(device, listener));
+}
+
+}  // namespace drover

@@ -1,0 +1,207 @@
+#include "daemon/supervisor/asio/worker_process.h"
+
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <deque>
+
+#include "daemon/supervisor/asio/channel.h"
+#include "lib/process/lines.h"
+#include "lib/process/proc.h"
+#include "proto/frames.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+using Descriptor = boost::asio::posix::stream_descriptor;
+using std::chrono::milliseconds;
+
+constexpr size_t kTailLines = 20;
+constexpr int kLinesPerSecond = 100;
+
+class WorkerProcess final : public HostProcess {
+ public:
+  WorkerProcess(std::unique_ptr<Child> child, ProcessContext context)
+      : context_(std::move(context)), child_(std::move(child)) {
+    Adopt(out_.pipe, child_->out);
+    Adopt(err_.pipe, child_->err);
+    WatchOutput(out_);
+    WatchOutput(err_);
+    if (child_->channel.valid()) {
+      channel_ = std::make_unique<Channel>(
+          context_.io, std::move(child_->channel),
+          Channel::Handlers{[this](std::string_view bytes) { OnBytes(bytes); },
+                            [this] { Break(""); }});
+    }
+    if (Adopt(exited_, child_->exited)) {
+      exited_.async_wait(Descriptor::wait_read, IfAlive([this] { OnExit(); }));
+    } else {
+      PollExit();
+    }
+  }
+
+  int pid() const override { return child_->pid(); }
+  uint64_t MemoryBytes() const override {
+    if (context_.stop_grace == absl::ZeroDuration()) return ResidentBytes(pid());
+    uint64_t bytes = 0;
+    for (const ProcessInfo& process : child_->Family()) bytes += ResidentBytes(process.pid);
+    return bytes;
+  }
+
+  std::vector<std::string> StderrTail() const override { return {tail_.begin(), tail_.end()}; }
+
+  void Send(const wire::Command& command) override { channel_->Send(command); }
+
+  void Kill() override {
+    killed_ = true;
+    if (channel_) {
+      channel_->Shut();
+      kill_at_ = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(context_.stop_grace);
+    }
+    Reap(milliseconds(0));
+  }
+
+ private:
+  struct Output {
+    Descriptor pipe;
+    LineSplitter lines;
+  };
+
+  // A handler that was already queued may run after this object is gone.
+  std::function<void(boost::system::error_code)> IfAlive(std::function<void()> then) {
+    return [alive = std::weak_ptr(alive_),
+            then = std::move(then)](boost::system::error_code cancelled) {
+      if (!cancelled && !alive.expired()) then();
+    };
+  }
+
+  static bool Adopt(Descriptor& descriptor, Fd& fd) {
+    if (!fd.valid()) return false;
+    descriptor.assign(fd.Release());
+    descriptor.native_non_blocking(true);
+    return true;
+  }
+
+  // The bytes that are there now, or nothing at the end of the stream.
+  std::optional<std::string_view> ReadSome(Descriptor& from) {
+    const ssize_t size = read(from.native_handle(), buffer_.data(), buffer_.size());
+    if (size > 0) return std::string_view(buffer_.data(), size);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return std::string_view();
+    return std::nullopt;
+  }
+
+  void Break(const std::string& why) {
+    if (!killed_) context_.handle([&] { context_.listener.OnBroken(why); });
+  }
+
+  // What the worker sent before it died still counts.
+  void OnExit() {
+    if (channel_) channel_->Drain();
+    Break("");
+  }
+
+  void OnBytes(std::string_view bytes) {
+    decoder_.Feed(bytes);
+    context_.handle([this] { DeliverReports(); });
+  }
+
+  void DeliverReports() {
+    wire::Report report;
+    while (!killed_) {
+      const absl::StatusOr<bool> complete = decoder_.Next(report);
+      if (!complete.ok()) {
+        return context_.listener.OnBroken(
+            absl::StrCat("broke the protocol: ", complete.status().message()));
+      }
+      if (!*complete) return;
+      context_.listener.OnReport(report);
+    }
+  }
+
+  void WatchOutput(Output& output) {
+    output.pipe.async_wait(Descriptor::wait_read, IfAlive([this, &output] {
+                             if (ReadOutput(output)) WatchOutput(output);
+                           }));
+  }
+
+  bool ReadOutput(Output& output) {
+    const auto on_line = [&](std::string_view line) { OnLine(Printable(line), &output == &err_); };
+    const std::optional<std::string_view> bytes = ReadSome(output.pipe);
+    if (bytes) {
+      output.lines.Feed(*bytes, on_line);
+    } else {
+      output.lines.Flush(on_line);
+    }
+    return bytes.has_value();
+  }
+
+  void OnLine(const std::string& line, bool is_stderr) {
+    if (is_stderr) tail_.push_back(line);
+    if (tail_.size() > kTailLines) tail_.pop_front();
+    if (const auto now = std::chrono::steady_clock::now();
+        now - second_ > std::chrono::seconds(1)) {
+      second_ = now;
+      lines_this_second_ = 0;
+    }
+    if (!context_.log_all && ++lines_this_second_ > kLinesPerSecond) return;
+    spdlog::info(
+        "{} [{}]: {}{}", context_.device, pid(), line,
+        lines_this_second_ == kLinesPerSecond ? " (more lines this second are dropped)" : "");
+  }
+
+  void PollExit() {
+    timer_.expires_after(milliseconds(200));
+    timer_.async_wait(IfAlive([this] {
+      if (child_->Status()) return OnExit();
+      if (!killed_) PollExit();
+    }));
+  }
+
+  // Descendants give no sign when they go, so this looks, ever less often.
+  void Reap(milliseconds wait) {
+    timer_.expires_after(wait);
+    timer_.async_wait(IfAlive([this, wait] {
+      if (!child_->Status() && std::chrono::steady_clock::now() < kill_at_)
+        return Reap(milliseconds(5));
+      if (!child_->KillAndReap())
+        return Reap(std::min(wait * 5 / 4 + milliseconds(1), milliseconds(1000)));
+      // A pipe holds one buffer of ours, and then its end.
+      for (Output* output : {&out_, &out_, &err_, &err_}) ReadOutput(*output);
+      // The listener may destroy this object.
+      const ProcessContext context = context_;
+      const ExitStatus status = child_->Status().value_or(ExitStatus());
+      context.handle([&] { context.listener.OnGone(status); });
+    }));
+  }
+
+  ProcessContext context_;
+  std::unique_ptr<Child> child_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  std::unique_ptr<Channel> channel_;
+  Descriptor exited_{context_.io};
+  Output out_{Descriptor(context_.io)};
+  Output err_{Descriptor(context_.io)};
+  boost::asio::steady_timer timer_{context_.io};
+  std::array<char, 65536> buffer_{};
+  FrameDecoder decoder_;
+  bool killed_ = false;
+  std::chrono::steady_clock::time_point kill_at_;
+  std::deque<std::string> tail_;
+  std::chrono::steady_clock::time_point second_;
+  int lines_this_second_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HostProcess>> StartHostProcess(const ChildSpec& spec,
+                                                              ProcessContext context) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Child> child, Child::Start(spec));
+  return std::make_unique<WorkerProcess>(std::move(child), std::move(context));
+}
+
+}  // namespace drover

@@ -1,0 +1,5 @@
+add_subdirectory(errors)
+add_subdirectory(text)
+add_subdirectory(process)
+add_subdirectory(hardware)
+add_subdirectory(download)

@@ -1,0 +1,125 @@
+#include "lib/download/files.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+
+#include <sys/file.h>
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <memory>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "lib/process/proc.h"
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+class Digest {
+ public:
+  Digest() { EVP_DigestInit(context_.get(), EVP_sha256()); }
+  void Add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
+  std::string Hex() {
+    std::array<unsigned char, 32> digest{};
+    EVP_DigestFinal(context_.get(), digest.data(), nullptr);
+    return absl::BytesToHexString({reinterpret_cast<char*>(digest.data()), digest.size()});
+  }
+
+ private:
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+};
+
+absl::Status Flush(const std::filesystem::path& path) {
+  const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return fd.valid() && fsync(fd.get()) == 0 ? absl::OkStatus() : DiskError("write", path, errno);
+}
+
+}  // namespace
+
+absl::Status DiskError(std::string_view verb, const std::filesystem::path& path, int error) {
+  return Failure(Reason::kStoreFailed, "cannot ", verb, " ", path.string(), ": ",
+                 std::strerror(error));
+}
+
+absl::Status MakeFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  return error ? DiskError("make the folder", folder, error.value()) : absl::OkStatus();
+}
+
+absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchControl& control) {
+  RETURN_IF_ERROR(MakeFolder(folder));
+  Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  for (absl::Duration waited; flock(lock.get(), LOCK_EX | LOCK_NB) != 0;
+       waited += absl::Milliseconds(100)) {
+    if (errno != EWOULDBLOCK || waited > absl::Hours(6)) return DiskError("lock", folder, errno);
+    if (control.cancelled()) return Failure(Reason::kCancelled, "cancelled");
+    control.progress("Waiting for another download", 0, 0);
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+  return lock;
+}
+
+absl::Status CheckFormat(const std::filesystem::path& root, bool mark) {
+  constexpr std::string_view kFormat = "1";
+  const std::filesystem::path file = root / "format";
+  const std::string found(absl::StripAsciiWhitespace(ReadSmallFile(file)));
+  if (found.empty() && mark && !(std::ofstream(file) << kFormat << '\n' << std::flush))
+    return DiskError("write", file, errno);
+  if (found.empty() || found == kFormat) return absl::OkStatus();
+  return Failure(Reason::kStoreFailed, "the store ", root.string(), " has format ", Quoted(found),
+                 ", and this release reads format ", kFormat,
+                 "; upgrade Drover, or name another store");
+}
+
+std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder) {
+  std::optional<std::filesystem::path> first;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (absl::EndsWithIgnoreCase(entry.path().string(), ".gguf") &&
+        (!first || entry.path() < *first)) {
+      first = entry.path();
+    }
+  }
+  return first;
+}
+
+absl::Status Publish(const std::filesystem::path& staged, const std::filesystem::path& folder) {
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(staged, error))
+    RETURN_IF_ERROR(Flush(entry.path()));
+  RETURN_IF_ERROR(Flush(staged));
+  if (rename(staged.c_str(), folder.c_str()) != 0)
+    return DiskError("make the folder", folder, errno);
+  return Flush(folder.parent_path());
+}
+
+absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file,
+                                         const FetchControl& control) {
+  const Fd fd(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  std::vector<char> buffer(1 << 20);
+  Digest digest;
+  while (!control.cancelled()) {
+    const ssize_t size = read(fd.get(), buffer.data(), buffer.size());
+    if (size < 0) return DiskError("read", file, errno);
+    if (size == 0) return digest.Hex();
+    digest.Add({buffer.data(), static_cast<size_t>(size)});
+  }
+  return Failure(Reason::kCancelled, "cancelled");
+}
+
+std::string Sha256(std::string_view bytes) {
+  Digest digest;
+  digest.Add(bytes);
+  return digest.Hex();
+}
+
+}  // namespace drover

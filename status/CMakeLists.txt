@@ -1,2 +1,0 @@
-drover_library(drover_status SOURCES failure.cc PUBLIC absl::status absl::statusor absl::strings
-               absl::time absl::cord)

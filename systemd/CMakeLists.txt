@@ -1,0 +1,1 @@
+install(FILES drover.service DESTINATION lib/systemd/system)

@@ -1,0 +1,146 @@
+// Reloading, and the life of models.
+#include "lib/process/proc.h"
+#include "tests/e2e/fixtures.h"
+#include "tests/support/fake_hub.h"
+
+namespace drover::test {
+namespace {
+
+class Reloading : public Served {
+ protected:
+  std::string Answer(const std::string& model) {
+    v1::StreamChatRequest request = Ask("hi");
+    request.set_model(model);
+    const Streamed reply = Stream(client(), request);
+    return reply.status.ok() ? reply.text : ReasonName(reply.status);
+  }
+
+  std::string Saying(const std::string& name, const std::string& word,
+                     const std::string& keys = "") {
+    const std::string file = dir / (word + ".gguf");
+    if (!std::filesystem::exists(file)) Says({word}).Write(file);
+    return ModelConfig(file, absl::StrCat("name = '", name, "'\n", keys));
+  }
+
+  v1::ModelState StateOf(int index) { return Must(client().ListModels()).models(index).state(); }
+
+  std::string Cli(std::vector<std::string> words) {
+    words.insert(words.begin(), {kDrover, "--server", daemon().address()});
+    Program program(words);
+    const int code = program.Wait().code;
+    return absl::StrCat(code, " ", program.out(), program.err());
+  }
+};
+
+TEST_F(Reloading, ModelsComeChangeAndGoWithoutTouchingTheWorker) {
+  Launch(DeviceConfig() + Saying("a", "one") + Saying("b", "two"));
+  daemon().WaitUntilHealthy();
+  const int pid = daemon().Worker().pid();
+  Rewrite(DeviceConfig() + Saying("a", "one", "stop = ['e']") + Saying("c", "three"));
+  kill(daemon().program().pid(), SIGHUP);
+  WaitUntil("it has reloaded", [&] { return Answer("c") == "three"; });
+  EXPECT_EQ(Answer("a") + Answer("b"), "onMODEL_NOT_FOUND");
+  Rewrite("[limits]\nrequest_size = '1MiB'\n" + DeviceConfig() + Saying("a", "four") +
+          Saying("b", "two"));
+  EXPECT_EQ(Cli({"reload"}),
+            "0 reloaded\ndrover: these change only with a restart: request_size\n");
+  WaitUntil("it has changed", [&] { return Answer("a") == "four"; });
+  EXPECT_EQ(Answer("b"), "two");
+  EXPECT_EQ(daemon().Worker().pid(), pid);
+}
+
+TEST_F(Reloading, ABadFileIsRefusedAndTheOldSettingsStay) {
+  Serve(Says({"old"}));
+  Rewrite("slotz = 1\n");
+  EXPECT_THAT(Cli({"reload"}),
+              testing::AllOf(testing::StartsWith("1 "), HasSubstr("drover.toml:2: unknown key")));
+  Program check({kDroverd, "--check", "--config", dir / "drover.toml"});
+  EXPECT_EQ(check.Wait().code, 78);
+  Rewrite(DeviceConfig() + ModelConfig(dir / "missing.gguf", "name = 'm'"));
+  Must(client().Reload());
+  WaitUntil("the store has failed", [&] {
+    return absl::StrContains(daemon().program().err(), "missing.gguf does not exist");
+  });
+  EXPECT_EQ(Answer("m"), "old");
+}
+
+TEST_F(Reloading, ARunningReplyOutlivesItsModelAndItsDevice) {
+  ServeFaulty(DeviceConfig("old"), "name = 'm'");
+  const std::string expected = Expected(Ask(""));
+  auto running = Held(Ask("hi"));
+  Rewrite(FaultyProgram() + DeviceConfig("new") + Saying("other", "fresh"));
+  Must(client().Reload());
+  EXPECT_EQ(Answer("m") + Answer("other"), "MODEL_NOT_FOUNDfresh");
+  Release();
+  const Streamed reply = running.get();
+  EXPECT_EQ(reply.text, expected);
+  EXPECT_EQ(reply.finish.resumes(), 0);
+  WaitUntil("the old device is gone",
+            [&] { return Must(client().ListWorkers()).workers_size() == 1; });
+  EXPECT_EQ(daemon().Worker().device(), "new");
+}
+
+TEST_F(Reloading, AModelOnDemandIsLoadedByARequestAndUnloadedWhenIdle) {
+  Launch(DeviceConfig() + Saying("lazy", "late", "on_demand = true\nidle_unload = '50ms'") +
+         Saying("eager", "soon"));
+  daemon().WaitUntilHealthy();
+  WaitUntil("it is known", [&] { return StateOf(0) == v1::MODEL_STATE_UNLOADED; });
+  EXPECT_EQ(Http().Get("/health").status, 200);
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(Answer("lazy"), "late");
+    WaitUntil("it is unloaded", [&] {
+      return !absl::StrContains(
+          ReadSmallFile(absl::StrCat("/proc/", daemon().Worker().pid(), "/maps")), "late.gguf");
+    });
+  }
+  EXPECT_EQ(Cli({"load", "LAZY"}), "0 lazy: loaded\n");
+  EXPECT_THAT(Cli({"unload", "eager"}), testing::StartsWith("0 "));
+  WaitUntil("it is unloaded", [&] { return StateOf(1) == v1::MODEL_STATE_UNLOADED; });
+  EXPECT_EQ(Answer("eager"), "soon");
+  EXPECT_EQ(StateOf(0), v1::MODEL_STATE_READY);
+  EXPECT_EQ(daemon().Worker().restarts(), 0);
+}
+
+TEST_F(Reloading, AModelThatCannotFitIsRefusedWithTheFigures) {
+  // 4 slots of 4096 tokens, each with 64 keys and 64 values of 2 bytes, and 0.27 MB of weights.
+  Launch(DeviceConfig("cpu0", "memory_budget = '6MB'") + Saying("first", "one") +
+         Saying("second", "two", "on_demand = true"));
+  EXPECT_EQ(Answer("first"), "one");
+  const HttpReply refused =
+      Http().Post("/v1/chat/completions", ChatBody("hi", {{"model", "second"}}));
+  EXPECT_EQ(refused.json()["error"]["code"], "model_too_large");
+  EXPECT_THAT(refused.body, HasSubstr("it needs 4.5 MB, but the device's memory_budget is 6.0 MB, "
+                                      "and pinned models take 4.5 MB"));
+  Rewrite(DeviceConfig("cpu0", "memory_budget = '9MB'") + Saying("first", "one") +
+          Saying("second", "two", "on_demand = true"));
+  Must(client().Reload());
+  EXPECT_EQ(Answer("second"), "two");
+}
+
+TEST(Store, HasAFormatAndRemovesOnlyWhatIsNotInUse) {
+  const TempDir dir;
+  const FakeHub hub(TinyRepository());
+  const Daemon daemon(dir, DeviceConfig() + ModelConfig("hf:acme/tiny"),
+                      {"HF_ENDPOINT=" + hub.endpoint()});
+  daemon.WaitUntilHealthy();
+  EXPECT_EQ(ReadFile(dir / "store/format"), "1\n");
+  const auto run = [&](const char* command, const char* reference) {
+    Program program({kDrover, "--server", daemon.address(), command, reference});
+    program.Wait();
+    return program.out() + program.err();
+  };
+  run("pull", "hf:acme/tiny:F16");
+  EXPECT_THAT(run("rm", "hf:acme/tiny"), HasSubstr("MODEL_IN_USE"));
+  EXPECT_THAT(run("rm", "hf:acme/tiny:q8_0"), HasSubstr("MODEL_IN_USE"));
+  EXPECT_THAT(run("rm", "hf:acme/tiny:f16"), HasSubstr("freed "));
+  EXPECT_THAT(run("rm", "hf:acme/tiny:f16"), HasSubstr("MODEL_NOT_FOUND"));
+  EXPECT_THAT(run("rm", dir.path().c_str()), HasSubstr("INVALID_ARGUMENT"));
+  EXPECT_TRUE(std::filesystem::exists(dir / "store/hf/acme/tiny/default/tiny-Q8_0.gguf"));
+  dir.Write("store/format", "2\n");
+  EXPECT_THAT(run("pull", "hf:acme/tiny"),
+              HasSubstr("has format \"2\", and this release reads format 1"));
+}
+
+}  // namespace
+
+}  // namespace drover::test

@@ -1,0 +1,6 @@
+drover_library(drover_external SOURCES crew.cc driver.cc engine.cc job.cc pattern.cc rig.cc
+  PUBLIC drover_loop drover_process absl::synchronization PRIVATE drover_text)
+
+add_subdirectory(stdio)
+add_subdirectory(http)
+add_subdirectory(doctor)

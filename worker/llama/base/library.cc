@@ -1,0 +1,199 @@
+#include "worker/llama/base/library.h"
+
+#include <dlfcn.h>
+#include <llama.h>
+
+#include <ggml-cpu.h>
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "proto/wire.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+#include "lib/text/utf8.h"
+#include "worker/kernels/target.h"
+
+namespace drover {
+namespace {
+
+thread_local std::string first_error;
+thread_local ggml_log_level last_level = GGML_LOG_LEVEL_INFO;
+
+void OnLog(ggml_log_level level, const char* text, void* stream) {
+  if (level != GGML_LOG_LEVEL_CONT) last_level = level;
+  if (last_level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
+  // The library warns of a context smaller than the model's and of another pooling, which we mean.
+  if (last_level < GGML_LOG_LEVEL_WARN || absl::StrContains(text, "n_ctx_train") ||
+      absl::StrContains(text, "default pooling_type"))
+    return;
+  if (stream != nullptr) std::fputs(text, static_cast<FILE*>(stream));
+}
+
+std::filesystem::path LibraryWith(const char* symbol) {
+  Dl_info library{};
+  dladdr(dlsym(RTLD_DEFAULT, symbol), &library);
+  return library.dli_fname != nullptr ? library.dli_fname : "";
+}
+
+std::filesystem::path FolderOfGgml() {
+  return LibraryWith("ggml_backend_load_all_from_path").parent_path();
+}
+
+// Structures change from one version to the next, so another would crash, or worse.
+absl::Status CheckLibraries() {
+  const char* named = std::getenv(wire::kLlamaDirVariable);
+  const std::string llama_dir = named != nullptr ? named : "";
+  if (llama_dir.empty()) return absl::OkStatus();
+  if (llama_dir.find_first_of(":;") != std::string::npos)
+    return absl::FailedPreconditionError(
+        llama_dir + " has a colon or a semicolon, so no library can be loaded from it");
+  std::error_code error;
+  if (!std::filesystem::equivalent(FolderOfGgml(), llama_dir, error)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        llama_dir, " has no libggml.so.0 for this machine; name the folder of a llama.cpp build"));
+  }
+  // libllama has its number only in its file's name, and there only if it was built from a full
+  // clone.
+  const std::filesystem::path llama = LibraryWith("llama_decode");
+  const std::string name = std::filesystem::canonical(llama, error).filename();
+  int build = 0;
+  const bool numbered = std::filesystem::equivalent(llama.parent_path(), llama_dir, error) &&
+                        absl::SimpleAtoi(absl::StripPrefix(name, "libllama.so.0.0."), &build) &&
+                        build > 1;
+  const std::string_view ggml = ggml_version();
+  if ((!numbered || build == wire::kLlamaBuild) &&
+      ggml.substr(0, ggml.find('-')) == DROVER_GGML_VERSION)
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat(llama_dir, " has ", numbered ? absl::StrCat("llama.cpp b", build, " with ") : "",
+                   "ggml ", ggml, ", but Drover needs llama.cpp b", wire::kLlamaBuild,
+                   " with ggml " DROVER_GGML_VERSION));
+}
+
+// ggml skips a backend that does not load, and does not say why.
+absl::Status CheckCpuBackend() {
+  if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) != nullptr) return absl::OkStatus();
+  std::string why = "none of its libggml-cpu files fits this CPU";
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(FolderOfGgml(), error)) {
+    if (entry.path().filename().string().starts_with("libggml-cpu") &&
+        dlopen(entry.path().c_str(), RTLD_NOW) == nullptr)
+      why = dlerror();
+  }
+  return absl::FailedPreconditionError("llama.cpp has no CPU backend: " + why);
+}
+
+template <typename Function>
+Function CpuFunction(const char* name) {
+  ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+  return reinterpret_cast<Function>(
+      ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), name));
+}
+
+absl::StatusOr<std::vector<ggml_backend_dev_t>> LoadDevices() {
+  RETURN_IF_ERROR(CheckLibraries());
+  // Builds that link their backends have them already. The form without a path would also load
+  // libraries from the current folder.
+  if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(FolderOfGgml().c_str());
+  RETURN_IF_ERROR(CheckCpuBackend());
+  llama_backend_init();
+  std::vector<ggml_backend_dev_t> devices;
+  for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {
+    ggml_backend_dev_t device = ggml_backend_dev_get(i);
+    if (ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_ACCEL) devices.push_back(device);
+  }
+  return devices;
+}
+
+}  // namespace
+
+void CaptureLlamaLog(bool to_stderr) { llama_log_set(OnLog, to_stderr ? stderr : nullptr); }
+
+std::string TakeLlamaError() {
+  std::string error = std::exchange(first_error, {});
+  // Each line starts with the name of the function that logs it.
+  if (const size_t colon = error.find(": "); colon < error.find(' ')) error.erase(0, colon + 2);
+  absl::StripAsciiWhitespace(&error);
+  return error.empty() ? "llama.cpp gave no reason" : error;
+}
+
+std::string Metadata(const llama_model* model, const std::string& key) {
+  std::array<char, 128> value{};
+  llama_model_meta_val_str(model, key.c_str(), value.data(), value.size());
+  return ToValidUtf8(value.data());
+}
+
+std::vector<std::string> BuiltInstructionSets() {
+  constexpr std::array<std::string_view, 7> kOtherFeatures = {
+      "LLAMAFILE", "OPENMP", "REPACK", "KLEIDIAI", "ACCELERATE", "CPU_HBM", "SVE_CNT"};
+  std::vector<std::string> names;
+  if (const auto features = CpuFunction<ggml_backend_get_features_t>("ggml_backend_get_features")) {
+    for (const ggml_backend_feature* one = features(ggml_backend_reg_by_name("CPU"));
+         one->name != nullptr; ++one) {
+      if (std::ranges::count(kOtherFeatures, one->name) == 0) names.emplace_back(one->name);
+    }
+  }
+  if (names.empty()) names.emplace_back("NONE");
+  return names;
+}
+
+std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads) {
+  const auto make = CpuFunction<decltype(&ggml_threadpool_new)>("ggml_threadpool_new");
+  const auto free = CpuFunction<decltype(&ggml_threadpool_free)>("ggml_threadpool_free");
+  if (make == nullptr || free == nullptr) return nullptr;
+  ggml_threadpool_params params = ggml_threadpool_params_default(threads);
+  return {make(&params), free};
+}
+
+void UnloadAccelerators() {
+  while (ggml_backend_dev_t device = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL))
+    ggml_backend_unload(ggml_backend_dev_backend_reg(device));
+}
+
+absl::StatusOr<std::string> DescribeBackends() {
+  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
+  std::string lines;
+  for (ggml_backend_dev_t device : devices) {
+    size_t free = 0;
+    size_t total = 0;
+    ggml_backend_dev_memory(device, &free, &total);
+    const enum ggml_backend_dev_type type = ggml_backend_dev_type(device);
+    const bool cpu = type == GGML_BACKEND_DEVICE_TYPE_CPU;
+    absl::StrAppend(
+        &lines, ggml_backend_dev_name(device), "\t",
+        cpu                                    ? "cpu"
+        : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
+                                               : "igpu",
+        "\t", total, "\t",
+        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t",
+        cpu ? absl::StrJoin(BuiltInstructionSets(), " ") : "", "\t",
+        cpu ? absl::StrJoin(kernels::SupportedTargets(), " ") : "", "\n");
+  }
+  return lines;
+}
+
+absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend) {
+  // A GPU's broken driver must not take the CPU's worker with it.
+  if (absl::EqualsIgnoreCase(backend, "CPU")) setenv("GGML_DISABLE_VULKAN", "1", 0);
+  ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
+  std::vector<std::string> names;
+  for (ggml_backend_dev_t device : devices) {
+    names.emplace_back(ggml_backend_dev_name(device));
+    if (absl::EqualsIgnoreCase(names.back(), backend)) return device;
+  }
+  return absl::NotFoundError(absl::StrCat("llama.cpp has no device named ", backend, "; it has: ",
+                                          names.empty() ? "none" : absl::StrJoin(names, ", ")));
+}
+
+}  // namespace drover

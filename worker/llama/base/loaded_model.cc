@@ -1,0 +1,26 @@
+#include "worker/llama/base/loaded_model.h"
+
+#include "absl/strings/str_cat.h"
+#include "worker/llama/base/library.h"
+
+namespace drover {
+
+wire::ModelDescription LoadedModel::Describe() const {
+  wire::ModelDescription description;
+  description.set_fingerprint(parts_.fingerprint);
+  description.set_architecture(Metadata(parts_.model.get(), "general.architecture"));
+  description.set_context(parts_.context_size);
+  description.set_can_resume(true);
+  vocabulary_.Describe(description);
+  return description;
+}
+
+absl::Status LoadedModel::Run(const Batch& batch) const {
+  if (const int code = llama_decode(parts_.context.get(), batch.get()); code != 0) {
+    return absl::InternalError(absl::StrCat("decoding failed (", code, "): ", TakeLlamaError()));
+  }
+  llama_synchronize(parts_.context.get());
+  return absl::OkStatus();
+}
+
+}  // namespace drover

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <llama-cpp.h>
+#include <string>
+#include "absl/time/time.h"
+#include "worker/kernels/graph_hook.h"
+#include "worker/llama/base/batch.h"
+#include "worker/llama/base/vocabulary.h"
+#include "worker/loop/engine.h"
+
+namespace drover {
+
+// What generators and encoders on libllama have in common.
+class LoadedModel : public EngineModel {
+ public:
+  struct Parts {
+    std::shared_ptr<ggml_threadpool> threads;  // Outlives the context.
+    std::unique_ptr<kernels::GraphHook> hook;  // So does this. Null if our kernels are not in use.
+    llama_model_ptr model;
+    llama_context_ptr context;
+    std::string fingerprint;
+    int slots = 0;
+    int context_size = 0;
+    absl::Duration step_budget;
+  };
+
+  wire::ModelDescription Describe() const override;
+  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const final {
+    return vocabulary_.Tokenize(call);
+  }
+  absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const final {
+    return vocabulary_.Detokenize(call);
+  }
+  bool IsExact() final { return exact(); }
+
+ protected:
+  explicit LoadedModel(Parts parts) : parts_(std::move(parts)), vocabulary_(parts_.model.get()) {}
+
+  // For the stepping thread only.
+  bool exact() const { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
+  // Returns when the device is done with the batch.
+  absl::Status Run(const Batch& batch) const;
+
+  Parts parts_;
+  Vocabulary vocabulary_;
+};
+
+}  // namespace drover

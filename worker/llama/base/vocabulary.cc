@@ -1,0 +1,166 @@
+#include "worker/llama/base/vocabulary.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "lib/text/utf8.h"
+#include "worker/llama/base/library.h"
+
+namespace drover {
+
+Vocabulary::Vocabulary(const llama_model* model) : vocab_(llama_model_get_vocab(model)) {
+  const enum llama_vocab_type type = llama_vocab_type(vocab_);
+  if (type == LLAMA_VOCAB_TYPE_WPM) {
+    word_piece_.emplace(vocab_, Metadata(model, kLowerCaseKey) != "false",
+                        Metadata(model, kStripAccentsKey) != "false");
+  } else if (type != LLAMA_VOCAB_TYPE_SPM) {
+    return;
+  }
+  const std::vector<llama_token> ids = Encode("a", false);
+  adds_space_ = !ids.empty() && !absl::StartsWith(Bytes(ids[0], false), "a");
+}
+
+void Vocabulary::Describe(wire::ModelDescription& description) const {
+  description.set_vocabulary_size(size());
+  for (llama_token id = 0; id < size(); ++id) {
+    if (llama_vocab_is_eog(vocab_, id)) description.add_end_ids(id);
+    const llama_token_attr attributes = llama_vocab_get_attr(vocab_, id);
+    const bool control = (attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) != 0;
+    if (!control && (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) == 0) continue;
+    wire::Marker& marker = *description.add_markers();
+    marker.set_id(id);
+    marker.set_text(llama_vocab_get_text(vocab_, id));
+    marker.set_control(control);
+    marker.set_strips_left((attributes & LLAMA_TOKEN_ATTR_LSTRIP) != 0);
+    marker.set_strips_right((attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0);
+  }
+  if (const llama_token bos = llama_vocab_bos(vocab_); bos >= 0) {
+    description.set_bos_id(bos);
+    description.set_add_bos(llama_vocab_get_add_bos(vocab_));
+  }
+  if (const llama_token eos = llama_vocab_eos(vocab_); eos >= 0) description.set_eos_id(eos);
+}
+
+void Vocabulary::DescribeWrapping(wire::ModelDescription& description) const {
+  const llama_token eos = llama_vocab_eos(vocab_);
+  const llama_token separator = llama_vocab_sep(vocab_);
+  if (word_piece_) {
+    description.set_add_bos(description.has_bos_id());
+    if (separator >= 0) description.add_trail_ids(separator);
+  } else if (llama_vocab_get_add_eos(vocab_) && eos >= 0) {
+    description.add_trail_ids(eos);
+    description.add_between_ids(eos);
+  }
+  if (llama_vocab_get_add_sep(vocab_) && separator >= 0) description.add_between_ids(separator);
+}
+
+std::string Vocabulary::Bytes(llama_token id, bool special) const {
+  std::string bytes(15, '\0');
+  const auto read = [&] {
+    return llama_token_to_piece(vocab_, id, bytes.data(), static_cast<int>(bytes.size()), 0,
+                                special);
+  };
+  const int size = read();
+  bytes.resize(std::abs(size));
+  if (size < 0) read();
+  return bytes;
+}
+
+const TokenTree& Vocabulary::Tree() const {
+  std::call_once(tree_made_, [this] {
+    std::vector<std::string> texts(size());
+    for (llama_token id = 0; id < size(); ++id) {
+      if (!llama_vocab_is_eog(vocab_, id)) texts[id] = Bytes(id, false);
+    }
+    tree_ = std::make_unique<TokenTree>(texts);
+  });
+  return *tree_;
+}
+
+std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_special) const {
+  if (word_piece_) return word_piece_->Encode(text, parse_special);
+  std::vector<llama_token> ids(text.size() + 8);
+  const auto encode = [&] {
+    return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), ids.data(),
+                          static_cast<int>(ids.size()), false, parse_special);
+  };
+  const int count = encode();
+  ids.resize(std::abs(count));
+  if (count < 0) encode();
+  return ids;
+}
+
+std::vector<llama_token> Vocabulary::EncodeContinued(std::string_view text,
+                                                     bool parse_special) const {
+  if (!adds_space_) return Encode(text, parse_special);
+  // A character that merges with nothing takes the added space, and is then dropped with it.
+  constexpr std::string_view kLoner = "\x01";
+  const std::vector<llama_token> lead = Encode(kLoner, false);
+  std::vector<llama_token> ids = Encode(absl::StrCat(kLoner, text), parse_special);
+  ids.erase(ids.begin(), std::ranges::mismatch(ids, lead).in1);
+  return ids;
+}
+
+void Vocabulary::AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const {
+  for (const llama_token id : ids) {
+    if (!llama_vocab_is_control(vocab_, id) || word_piece_) {
+      out.add_ids(id);
+      continue;
+    }
+    // Merging ordinary tokens can arrive at a control token. Spell it out.
+    const std::string spelling = Bytes(id, true);
+    for (std::string_view rest = spelling; !rest.empty();) {
+      const size_t size = FirstChar(rest).size;
+      for (const llama_token part : EncodeContinued(rest.substr(0, size))) out.add_ids(part);
+      rest.remove_prefix(size);
+    }
+  }
+}
+
+absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) const {
+  wire::TokenIds out;
+  try {
+    for (const wire::Piece& piece : call.pieces()) {
+      if (piece.has_id()) {
+        out.add_ids(piece.id());
+      } else if (piece.has_marked_text()) {
+        for (const llama_token id : Encode(piece.marked_text(), true)) out.add_ids(id);
+      } else if (piece.has_continued_text()) {
+        AppendAsText(EncodeContinued(piece.continued_text()), out);
+      } else {
+        AppendAsText(Encode(piece.text(), false), out);
+      }
+      out.add_ends(out.ids_size());
+    }
+  } catch (const std::exception&) {
+    return absl::InvalidArgumentError("the model's tokenizer cannot read this text");
+  }
+  constexpr int kMaxPieces = 1 << 18;
+  if (call.want_pieces() && out.ids_size() > kMaxPieces)
+    return absl::InvalidArgumentError(absl::StrCat("the text has ", out.ids_size(),
+                                                   " tokens, and the pieces of only ", kMaxPieces,
+                                                   " can be shown"));
+  for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
+    out.add_pieces(Bytes(out.ids(i), true));
+  return out;
+}
+
+absl::StatusOr<std::string> Vocabulary::Detokenize(const wire::Detokenize& call) const {
+  // Not llama_detokenize, which for some tokenizers removes spaces before punctuation.
+  constexpr size_t kMaxText = size_t{32} << 20;
+  std::string text;
+  bool at_start = true;
+  for (const llama_token id : call.ids()) {
+    if (id < 0 || id >= size()) return absl::InvalidArgumentError("an id is out of range");
+    const std::string bytes = Bytes(id, !call.skip_special());
+    const bool added_space = at_start && adds_space_ && absl::StartsWith(bytes, " ");
+    text.append(bytes, added_space ? 1 : 0);
+    at_start = at_start && id == llama_vocab_bos(vocab_);
+    if (text.size() > kMaxText) return absl::InvalidArgumentError("the text is over 32 MiB");
+  }
+  return text;
+}
+
+}  // namespace drover

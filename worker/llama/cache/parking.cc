@@ -1,0 +1,47 @@
+#include "worker/llama/cache/parking.h"
+
+namespace drover {
+namespace {
+
+// Each new request is compared with them all.
+constexpr size_t kMaxCopies = 256;
+
+}  // namespace
+
+void Parking::Keep(llama_seq_id sequence, std::span<const llama_token> ids, const Copy* needed) {
+  const auto same = std::ranges::find_if(
+      copies_, [&](const Copy& copy) { return std::ranges::equal(copy.ids, ids); });
+  if (same != copies_.end()) return MoveToFront(*same);
+  const size_t size = Snapshot::SizeOf(context_, sequence);
+  if (size + (needed != nullptr ? needed->state.size() : 0) > budget_) return;
+  if (needed != nullptr) MoveToFront(*needed);
+  // A sliding window may have dropped the start.
+  const bool rewinds =
+      can_rewind_ && llama_memory_seq_pos_min(llama_get_memory(context_), sequence) == 0;
+  // Its earlier turns are of no more use.
+  copies_.remove_if([&](const Copy& old) {
+    const bool outgrown = rewinds && &old != needed && CommonStart(old.ids, ids) == old.ids.size();
+    if (outgrown) used_ -= old.state.size();
+    return outgrown;
+  });
+  while (used_ + size > budget_ || copies_.size() == kMaxCopies) {
+    used_ -= copies_.back().state.size();
+    copies_.pop_back();
+  }
+  if (std::optional<Snapshot> state = Snapshot::Of(context_, sequence, size)) {
+    used_ += state->size();
+    copies_.push_front({{ids.begin(), ids.end()}, *std::move(state), rewinds});
+  }
+}
+
+void Parking::MoveToFront(const Copy& copy) {
+  copies_.splice(copies_.begin(), copies_,
+                 std::ranges::find(copies_, &copy, [](const Copy& one) { return &one; }));
+}
+
+bool Parking::Restore(const Copy& copy, llama_seq_id sequence) {
+  MoveToFront(copy);
+  return copy.state.Restore(context_, sequence);
+}
+
+}  // namespace drover

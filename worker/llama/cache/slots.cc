@@ -1,0 +1,189 @@
+#include "worker/llama/cache/slots.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace drover {
+namespace {
+
+// Fewer tokens than this are not worth parking their conversation for.
+constexpr size_t kFewTokens = 32;
+// Reading a token takes longer than copying this many.
+constexpr size_t kCopiesPerRead = 128;
+constexpr size_t kAnyCost = SIZE_MAX;
+
+size_t UsableStart(std::span<const llama_token> held, bool rewinds,
+                   std::span<const llama_token> ids) {
+  const size_t shared = CommonStart(held, ids.first(ids.size() - 1));
+  return rewinds || shared == held.size() ? shared : 0;
+}
+
+}  // namespace
+
+SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
+    : context_(context),
+      memory_(llama_get_memory(context)),
+      spare_bytes_(parked_bytes),
+      can_rewind_(!llama_model_is_recurrent(llama_get_model(context)) &&
+                  !llama_model_is_hybrid(llama_get_model(context))),
+      slots_(slots),
+      parking_(context, parked_bytes, can_rewind_) {}
+
+// A sliding window may already have dropped the start, which a shorter sequence needs again.
+bool SlotCache::Rewinds(int slot) const {
+  return can_rewind_ && llama_memory_seq_pos_min(memory_, slot) == 0;
+}
+
+size_t SlotCache::Shared(int slot, std::span<const llama_token> ids) const {
+  return UsableStart(slots_[slot].ids, Rewinds(slot), ids);
+}
+
+std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
+  // Best is a slot that the request continues, then an empty one, then one that it mostly
+  // continues. Failing that the oldest goes, so that a short common prefix does not evict a long
+  // conversation.
+  const auto merit = [&](int slot) {
+    const size_t shared = Shared(slot, ids);
+    const size_t most = 2 * shared >= Size(slot) ? shared : 0;
+    return std::tuple(Size(slot) - shared < kFewTokens ? most : 0, Size(slot) == 0, most,
+                      clock_ - slots_[slot].freed_at);
+  };
+  std::optional<int> best;
+  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
+    if (!slots_[slot].taken && (!best || merit(slot) > merit(*best))) best = slot;
+  }
+  if (!best) return std::nullopt;
+  const int slot = *best;
+  slots_[slot].taken = true;
+  const size_t shared = Shared(slot, ids);
+  const Parking::Copy* copy = BestCopy(ids);
+  if (Size(slot) - shared >= kFewTokens) {
+    parking_.Keep(slot, slots_[slot].ids, copy);
+    just_parked_ = true;
+  }
+  if (copy != nullptr) Unpark(*copy, slot);
+  Truncate(slot, Shared(slot, ids));
+  return slot;
+}
+
+void SlotCache::Recall(int slot, std::span<const llama_token> ids) {
+  if (const Parking::Copy* copy = just_parked_ ? BestCopy(ids) : nullptr) {
+    Unpark(*copy, slot);
+    Truncate(slot, Shared(slot, ids));
+  }
+}
+
+void SlotCache::Unpark(const Parking::Copy& copy, int slot) {
+  slots_[slot].ids = parking_.Restore(copy, slot) ? copy.ids : std::vector<llama_token>();
+}
+
+void SlotCache::Free(int slot) {
+  slots_[slot].taken = false;
+  slots_[slot].freed_at = ++clock_;
+}
+
+void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
+  int donor = slot;
+  size_t longest = Size(slot);
+  for (int other = 0; other < std::ssize(slots_); ++other) {
+    if (Size(other) <= Size(slot)) continue;
+    // Of equals, the one with least to copy.
+    const size_t shared = Shared(other, ids);
+    if (shared > longest || (shared == longest && Size(other) < Size(donor))) {
+      donor = other;
+      longest = shared;
+    }
+  }
+  if (donor != slot && Copy(donor, slot, longest - Size(slot)))
+    Truncate(slot, std::min(longest, Size(slot)));
+}
+
+bool SlotCache::Copy(int from, int to, size_t spared) {
+  if (spared < Size(from) / kCopiesPerRead) return false;
+  const uint64_t room = spare_bytes_ - (aside_ ? aside_->state.size() : 0);
+  if (const std::optional<Snapshot> state =
+          copies_wait_ ? std::nullopt : Snapshot::Of(context_, from, room)) {
+    slots_[to].ids = state->Restore(context_, to) ? slots_[from].ids : std::vector<llama_token>();
+    return true;
+  }
+  // libllama's own copy needs no memory. But it takes all of a slot's cells, used or not, and is
+  // made by the next decode, so any later copy must queue behind it.
+  if (spared < llama_n_ctx_seq(context_) / kCopiesPerRead) return false;
+  Truncate(to, 0);
+  llama_memory_seq_cp(memory_, from, to, -1, -1);
+  slots_[to].ids = slots_[from].ids;
+  copies_wait_ = true;
+  return true;
+}
+
+bool SlotCache::Swap(int taken, int free) {
+  if (!SetAside(free, taken, spare_bytes_)) return false;
+  Copy(taken, free, kAnyCost);
+  Truncate(taken, 0);
+  std::swap(slots_[taken].taken, slots_[free].taken);
+  std::swap(slots_[taken].freed_at, slots_[free].freed_at);
+  return true;
+}
+
+int SlotCache::Borrow(size_t tokens) {
+  const auto size = [](const Slot& slot) { return slot.ids.size(); };
+  const auto slot = static_cast<int>(std::ranges::min_element(slots_, {}, size) - slots_.begin());
+  if (Rewinds(slot)) {
+    Truncate(slot, std::min(Size(slot), llama_n_ctx_seq(context_) - tokens));
+  } else if (!can_rewind_ || Size(slot) + tokens > llama_n_ctx_seq(context_)) {
+    SetAside(slot, slot, /*most_bytes=*/UINT64_MAX);
+    Truncate(slot, 0);
+  }
+  return slot;
+}
+
+// Empties `slot`, whose tokens Settle() puts in the slot `later`.
+bool SlotCache::SetAside(int slot, int later, uint64_t most_bytes) {
+  if (Size(slot) == 0) return true;
+  std::optional<Snapshot> state = Snapshot::Of(context_, slot, most_bytes);
+  if (!state) return false;
+  aside_ = {later, slots_[slot].ids, *std::move(state)};
+  Truncate(slot, 0);
+  return true;
+}
+
+void SlotCache::Settle() {
+  copies_wait_ = just_parked_ = false;
+  if (aside_ && aside_->state.Restore(context_, aside_->slot))
+    slots_[aside_->slot].ids = std::move(aside_->ids);
+  aside_.reset();
+}
+
+const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const {
+  size_t cached = 0;
+  for (int slot = 0; slot < std::ssize(slots_); ++slot)
+    cached = std::max(cached, Shared(slot, ids));
+  const Parking::Copy* best = nullptr;
+  size_t longest = cached;
+  for (const Parking::Copy& copy : parking_.copies()) {
+    const size_t shared = UsableStart(copy.ids, copy.rewinds, ids);
+    if (shared > longest && shared - cached >= copy.ids.size() / kCopiesPerRead) {
+      best = &copy;
+      longest = shared;
+    }
+  }
+  return best;
+}
+
+void SlotCache::Append(int slot, std::span<const llama_token> ids) {
+  slots_[slot].ids.insert(slots_[slot].ids.end(), ids.begin(), ids.end());
+}
+
+bool SlotCache::DropUnnoted(int slot) {
+  return llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(Size(slot)), -1);
+}
+
+void SlotCache::Truncate(int slot, size_t size) {
+  if (size == Size(slot)) return;
+  const bool kept = size > 0 && Rewinds(slot) &&
+                    llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1);
+  if (!kept) llama_memory_seq_rm(memory_, slot, -1, -1);
+  slots_[slot].ids.resize(kept ? size : 0);
+}
+
+}  // namespace drover

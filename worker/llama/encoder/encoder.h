@@ -1,0 +1,45 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+#include "worker/llama/encoder/bert_head.h"
+#include "worker/llama/base/loaded_model.h"
+
+namespace drover {
+
+// A model that reads each sequence whole, and gives a vector for it: an embedding, or the logits of
+// its head. A step packs sequences of all running calls into one batch.
+class Encoder final : public LoadedModel {
+ public:
+  static constexpr int kMaxSequences = 64;
+
+  // `head` may be null.
+  Encoder(Parts parts, std::unique_ptr<BertHead> head);
+
+  wire::ModelDescription Describe() const override;
+  absl::Status Probe() override;
+  absl::Status Start(uint64_t id, const wire::Generate& call) override;
+  absl::Status StartEncode(uint64_t id, const wire::Encode& call) override;
+  void Cancel(uint64_t id) override;
+  bool Busy() const override { return !calls_.empty(); }
+  absl::Status Step(bool hurry, std::vector<wire::Report>& reports) override;
+
+ private:
+  struct Call {
+    uint64_t id;
+    wire::Encode work;
+  };
+
+  bool Pools() const;
+  absl::Status Read(const std::vector<const wire::Sequence*>& sequences);
+  // Of the last Read().
+  absl::Status VectorOf(int sequence, wire::Vector& out) const;
+
+  std::unique_ptr<BertHead> head_;
+  int width_;
+  Batch batch_;
+  std::list<Call> calls_;  // The first has waited longest for its turn.
+};
+
+}  // namespace drover
