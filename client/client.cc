@@ -41,9 +41,9 @@ void Canceller::Cancel() {
   if (call_ != nullptr) call_->TryCancel();
 }
 
-class Client::Call {
+class Client::Rpc {
  public:
-  Call(const Client& client, const CallOptions& options)
+  Rpc(const Client& client, const CallOptions& options)
       : client_(client), canceller_(options.canceller) {
     if (options.timeout != absl::InfiniteDuration()) {
       context_.set_deadline(std::chrono::system_clock::now() +
@@ -55,9 +55,9 @@ class Client::Call {
       context_.AddMetadata("authorization", "Bearer " + HeaderText(client.api_key_));
     Attach(&context_);
   }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call() { Attach(nullptr); }
+  Rpc(const Rpc&) = delete;
+  Rpc& operator=(const Rpc&) = delete;
+  ~Rpc() { Attach(nullptr); }
 
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
@@ -131,121 +131,121 @@ Client::Client(std::shared_ptr<grpc::Channel> channel, std::string api_key)
 
 absl::StatusOr<v1::ChatResponse> Client::Chat(const v1::ChatRequest& request,
                                               const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Chat, request);
+  return Rpc(*this, options).Unary(&Inference::Chat, request);
 }
 
 absl::Status Client::StreamChat(const v1::StreamChatRequest& request,
                                 const OnMessage<v1::StreamChatResponse>& on_message,
                                 const CallOptions& options) const {
-  return Call(*this, options).Stream(&Inference::StreamChat, request, on_message);
+  return Rpc(*this, options).Stream(&Inference::StreamChat, request, on_message);
 }
 
 absl::StatusOr<v1::CompleteResponse> Client::Complete(const v1::CompleteRequest& request,
                                                       const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Complete, request);
+  return Rpc(*this, options).Unary(&Inference::Complete, request);
 }
 
 absl::Status Client::StreamComplete(const v1::StreamCompleteRequest& request,
                                     const OnMessage<v1::StreamCompleteResponse>& on_message,
                                     const CallOptions& options) const {
-  return Call(*this, options).Stream(&Inference::StreamComplete, request, on_message);
+  return Rpc(*this, options).Stream(&Inference::StreamComplete, request, on_message);
 }
 
 absl::StatusOr<v1::EmbedResponse> Client::Embed(const v1::EmbedRequest& request,
                                                 const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Embed, request);
+  return Rpc(*this, options).Unary(&Inference::Embed, request);
 }
 
 absl::StatusOr<v1::RerankResponse> Client::Rerank(const v1::RerankRequest& request,
                                                   const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Rerank, request);
+  return Rpc(*this, options).Unary(&Inference::Rerank, request);
 }
 
 absl::StatusOr<v1::DecideResponse> Client::Decide(const v1::DecideRequest& request,
                                                   const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Decide, request);
+  return Rpc(*this, options).Unary(&Inference::Decide, request);
 }
 
 absl::StatusOr<v1::BridgeResponse> Client::Bridge(const v1::BridgeRequest& request,
                                                   const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Bridge, request);
+  return Rpc(*this, options).Unary(&Inference::Bridge, request);
 }
 
 absl::StatusOr<v1::RenderResponse> Client::Render(const v1::RenderRequest& request,
                                                   const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Render, request);
+  return Rpc(*this, options).Unary(&Inference::Render, request);
 }
 
 absl::StatusOr<v1::TokenizeResponse> Client::Tokenize(const v1::TokenizeRequest& request,
                                                       const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Tokenize, request);
+  return Rpc(*this, options).Unary(&Inference::Tokenize, request);
 }
 
 absl::StatusOr<v1::DetokenizeResponse> Client::Detokenize(const v1::DetokenizeRequest& request,
                                                           const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::Detokenize, request);
+  return Rpc(*this, options).Unary(&Inference::Detokenize, request);
 }
 
 absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const v1::ListModelsRequest& request,
                                                           const CallOptions& options) const {
-  return Call(*this, options).Unary(&Inference::ListModels, request);
+  return Rpc(*this, options).Unary(&Inference::ListModels, request);
 }
 
 absl::StatusOr<v1::ListWorkersResponse> Client::ListWorkers(const v1::ListWorkersRequest& request,
                                                             const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::ListWorkers, request);
+  return Rpc(*this, options).Unary(&Admin::ListWorkers, request);
 }
 
 absl::Status Client::WatchEvents(const v1::WatchEventsRequest& request,
                                  const OnMessage<v1::WatchEventsResponse>& on_message,
                                  const CallOptions& options) const {
-  return Call(*this, options).Stream(&Admin::WatchEvents, request, on_message);
+  return Rpc(*this, options).Stream(&Admin::WatchEvents, request, on_message);
 }
 
 absl::StatusOr<v1::ListCrashesResponse> Client::ListCrashes(const v1::ListCrashesRequest& request,
                                                             const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::ListCrashes, request);
+  return Rpc(*this, options).Unary(&Admin::ListCrashes, request);
 }
 
 absl::StatusOr<v1::DrainWorkerResponse> Client::DrainWorker(const v1::DrainWorkerRequest& request,
                                                             const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::DrainWorker, request);
+  return Rpc(*this, options).Unary(&Admin::DrainWorker, request);
 }
 
 absl::StatusOr<v1::RestartWorkerResponse> Client::RestartWorker(
     const v1::RestartWorkerRequest& request, const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::RestartWorker, request);
+  return Rpc(*this, options).Unary(&Admin::RestartWorker, request);
 }
 
 absl::StatusOr<v1::EnableWorkerResponse> Client::EnableWorker(
     const v1::EnableWorkerRequest& request, const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::EnableWorker, request);
+  return Rpc(*this, options).Unary(&Admin::EnableWorker, request);
 }
 
 absl::StatusOr<v1::RemoveModelResponse> Client::RemoveModel(const v1::RemoveModelRequest& request,
                                                             const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::RemoveModel, request);
+  return Rpc(*this, options).Unary(&Admin::RemoveModel, request);
 }
 
 absl::StatusOr<v1::LoadModelResponse> Client::LoadModel(const v1::LoadModelRequest& request,
                                                         const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::LoadModel, request);
+  return Rpc(*this, options).Unary(&Admin::LoadModel, request);
 }
 
 absl::StatusOr<v1::UnloadModelResponse> Client::UnloadModel(const v1::UnloadModelRequest& request,
                                                             const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::UnloadModel, request);
+  return Rpc(*this, options).Unary(&Admin::UnloadModel, request);
 }
 
 absl::StatusOr<v1::ReloadResponse> Client::Reload(const v1::ReloadRequest& request,
                                                   const CallOptions& options) const {
-  return Call(*this, options).Unary(&Admin::Reload, request);
+  return Rpc(*this, options).Unary(&Admin::Reload, request);
 }
 
 absl::Status Client::PullModel(const v1::PullModelRequest& request,
                                const OnMessage<v1::PullModelResponse>& on_message,
                                const CallOptions& options) const {
-  return Call(*this, options).Stream(&Admin::PullModel, request, on_message);
+  return Rpc(*this, options).Stream(&Admin::PullModel, request, on_message);
 }
 
 }  // namespace drover

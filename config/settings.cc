@@ -31,7 +31,7 @@ absl::Status ClaimName(std::string_view kind, const std::string& name,
   return absl::OkStatus();
 }
 
-absl::Status CheckDoor(const std::string& text, const Settings& settings) {
+absl::Status CheckExposure(const std::string& text, const Settings& settings) {
   ASSIGN_OR_RETURN(const Address address, ParseAddress(text));
   const bool guarded = !settings.keys_file.empty() || !settings.tls.client_ca.empty();
   if (address.IsLocal() || guarded || settings.allow_unauthenticated) return absl::OkStatus();
@@ -41,9 +41,9 @@ absl::Status CheckDoor(const std::string& text, const Settings& settings) {
       "this daemon; give it a `keys_file`, or pass --allow-unauthenticated if you mean that");
 }
 
-absl::Status CheckDoors(const Settings& settings) {
-  RETURN_IF_ERROR(CheckDoor(settings.grpc, settings));
-  return settings.http.empty() ? absl::OkStatus() : CheckDoor(settings.http, settings);
+absl::Status CheckListeners(const Settings& settings) {
+  RETURN_IF_ERROR(CheckExposure(settings.grpc, settings));
+  return settings.http.empty() ? absl::OkStatus() : CheckExposure(settings.http, settings);
 }
 
 absl::Status CheckStrings(const ModelSettings& model) {
@@ -181,7 +181,7 @@ absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& ru
   keep("heartbeat_timeout", next.supervision.heartbeat_timeout,
        running.supervision.heartbeat_timeout);
   keep("stall_timeout", next.supervision.stall_timeout, running.supervision.stall_timeout);
-  RETURN_IF_ERROR(CheckDoors(next));
+  RETURN_IF_ERROR(CheckListeners(next));
   return keys;
 }
 
@@ -203,7 +203,7 @@ absl::Status CompleteSettings(Settings& settings) {
   if (const Tls& tls = settings.tls; tls != Tls() && (tls.certificate.empty() || tls.key.empty())) {
     return Failure(Reason::kInvalidArgument, "[tls] needs both a `certificate` and its `key`");
   }
-  RETURN_IF_ERROR(CheckDoors(settings));
+  RETURN_IF_ERROR(CheckListeners(settings));
   if (settings.store.empty()) {
     ASSIGN_OR_RETURN(settings.store, DefaultStore());
   }

@@ -41,7 +41,7 @@ drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
-            worker/llama/seating_test.cc PRIVATE drover_import drover_llama drover_tools)
+            worker/llama/compaction_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc
@@ -51,15 +51,15 @@ drover_test(e2e
           e2e/supervision_test.cc e2e/turns_test.cc
   PRIVATE drover_proto_standard drover_errors)
 
-drover_test(doors
-  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/doors_test.cc e2e/encoders_test.cc e2e/http_test.cc)
+drover_test(apis
+  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/api_parity_test.cc e2e/encoders_test.cc e2e/http_test.cc)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
 drover_test(ops SOURCES e2e/ops/reload_test.cc e2e/ops/runtime_test.cc e2e/ops/security_test.cc e2e/ops/service_test.cc
             e2e/ops/kernels_test.cc PRIVATE drover_devices drover_hardware drover_kernels)
 drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
-foreach(test store_test e2e_test doors_test vendor_test ops_test real_model_test)
+foreach(test store_test e2e_test apis_test vendor_test ops_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
@@ -80,7 +80,7 @@ target_link_libraries(example-chat PRIVATE drover_client)
 add_dependencies(ops_test example-chat)
 
 add_executable(divergence bench/reference/divergence.cc)
-target_link_libraries(divergence PRIVATE drover_llama)
+target_link_libraries(divergence PRIVATE drover_llama drover_process)
 
 add_executable(render-templates daemon/chat/corpus/render_templates.cc)
 target_link_libraries(render-templates PRIVATE drover_prompt)

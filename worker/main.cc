@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "config/flags.h"
-#include "llama_side.h"
 #include "lib/errors/failure.h"
+#include "llama_support.h"
 #include "worker/external/doctor/doctor.h"
-#include "worker/loop/serve.h"
-#include "worker/external/stdio/runner.h"
-#include "worker/external/http/server.h"
 #include "worker/external/engine.h"
+#include "worker/external/http/server.h"
+#include "worker/external/stdio/runner.h"
+#include "worker/loop/serve.h"
 
 namespace {
 

@@ -1,10 +1,10 @@
 #include <iostream>
-#include "llama_side.h"
 #include "lib/errors/macros.h"
+#include "llama_support.h"
 #include "worker/import/import.h"
-#include "worker/llama/engine.h"
 #include "worker/llama/base/gguf_file.h"
 #include "worker/llama/base/library.h"
+#include "worker/llama/engine.h"
 
 namespace drover {
 

@@ -1,4 +1,4 @@
-#include "llama_side.h"
+#include "llama_support.h"
 
 namespace drover {
 namespace {

@@ -27,7 +27,7 @@ It checks this machine's devices, and the build of llama.cpp. With droverd's oth
 each vendor's program, sends it requests, and shows what it takes each part of the output for.
 )";
 
-struct Survey {
+struct Findings {
   std::vector<std::vector<std::string>> rows = {{"DEVICE", "KIND", "MEMORY", "DESCRIPTION"}};
   std::string build;                 // Which kernels and which llama.cpp are in use.
   std::vector<std::string> kernels;  // The targets that this CPU can run.
@@ -36,63 +36,64 @@ struct Survey {
   bool bad_build = false;  // Of a device that the config file has.
 };
 
-void AddBackends(const std::filesystem::path& store, Survey& survey) {
+void AddBackends(const std::filesystem::path& store, Findings& findings) {
   const std::filesystem::path runtime = FindRuntime(store, "CPU");
   const absl::StatusOr<std::vector<Backend>> backends =
       ListUsableBackends(BesideThisProgram("drover-worker"), store);
-  if (!backends.ok()) absl::StrAppend(&survey.problems, backends.status().message(), "\n");
+  if (!backends.ok()) absl::StrAppend(&findings.problems, backends.status().message(), "\n");
   std::vector<Backend> list = backends.value_or(std::vector<Backend>());
   const std::optional<Backend> best = BestGpu(list);
   std::ranges::stable_partition(list, [](const Backend& backend) { return backend.kind == "cpu"; });
   if (struct sysinfo machine{}; list.empty() && sysinfo(&machine) == 0) {
-    survey.rows.push_back({"CPU", "cpu", FormatBytes(uint64_t{machine.totalram} * machine.mem_unit),
-                           "llama.cpp is not available"});
+    findings.rows.push_back({"CPU", "cpu",
+                             FormatBytes(uint64_t{machine.totalram} * machine.mem_unit),
+                             "llama.cpp is not available"});
   }
   int gpus = 0;
   for (const Backend& backend : list) {
     if (backend.kind == "cpu") {
-      survey.kernels = backend.kernels;
+      findings.kernels = backend.kernels;
       const std::string hidden = RuntimeOutOfReach(store);
-      survey.build = absl::StrCat(
+      findings.build = absl::StrCat(
           "\nDrover's CPU kernels use ", backend.kernels.at(0),
           " by default; this CPU can run: ", absl::StrJoin(backend.kernels, " "), "\nllama.cpp is ",
           runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(),
           "\n");
       if (!hidden.empty()) {
-        absl::StrAppend(&survey.build, "Note: ", hidden,
+        absl::StrAppend(&findings.build, "Note: ", hidden,
                         "; for what the service runs on, try `sudo -u drover drover doctor`\n");
       }
     }
     const bool chosen = best ? best->name == backend.name : backend.kind == "cpu";
-    survey.rows.push_back({backend.name, backend.kind, FormatBytes(backend.memory),
-                           backend.description + (chosen ? " (the default)" : "")});
-    absl::StrAppendFormat(&survey.config, "\n# %s\n[[device]]\nname = \"%s\"\nbackend = \"%s\"\n",
+    findings.rows.push_back({backend.name, backend.kind, FormatBytes(backend.memory),
+                             backend.description + (chosen ? " (the default)" : "")});
+    absl::StrAppendFormat(&findings.config, "\n# %s\n[[device]]\nname = \"%s\"\nbackend = \"%s\"\n",
                           backend.description,
                           backend.kind == "cpu" ? "cpu0" : absl::StrCat("gpu", gpus++),
                           backend.name);
   }
 }
 
-void AddKernelSetting(const DeviceSettings& device, Survey& survey) {
+void AddKernelSetting(const DeviceSettings& device, Findings& findings) {
   const std::string setting = absl::StrCat(device.name, " has kernels = \"", device.kernels, "\"");
-  if (device.kernels == "off" || std::ranges::count(survey.kernels, device.kernels) > 0) {
-    absl::StrAppend(&survey.build, setting, "\n");
+  if (device.kernels == "off" || std::ranges::count(findings.kernels, device.kernels) > 0) {
+    absl::StrAppend(&findings.build, setting, "\n");
   } else {
-    absl::StrAppend(&survey.problems, setting, ", which this CPU cannot run\n");
+    absl::StrAppend(&findings.problems, setting, ", which this CPU cannot run\n");
   }
 }
 
 // The builds and kernels that the config's devices name for themselves.
-void AddOwnBuilds(const Settings& settings, Survey& survey) {
+void AddOwnBuilds(const Settings& settings, Findings& findings) {
   for (const DeviceSettings& device : settings.devices) {
     if (device.engine != "llama") continue;
-    if (device.kernels != "auto" && !survey.kernels.empty()) AddKernelSetting(device, survey);
+    if (device.kernels != "auto" && !findings.kernels.empty()) AddKernelSetting(device, findings);
     if (device.llama_dir.empty()) continue;
     const std::string subject = absl::StrCat("The llama_dir of ", device.name);
     const absl::StatusOr<std::vector<Backend>> backends =
         ListBackends(BesideThisProgram("drover-worker"), device.llama_dir);
     if (!backends.ok()) {
-      absl::StrAppend(&survey.problems, subject, " does not load: ", backends.status().message(),
+      absl::StrAppend(&findings.problems, subject, " does not load: ", backends.status().message(),
                       "\n");
       continue;
     }
@@ -101,30 +102,32 @@ void AddOwnBuilds(const Settings& settings, Survey& survey) {
       return absl::EqualsIgnoreCase(backend.name, wanted);
     });
     if (found == backends->end()) {
-      absl::StrAppend(&survey.problems, subject, " cannot drive ", Quoted(wanted), "\n");
+      absl::StrAppend(&findings.problems, subject, " cannot drive ", Quoted(wanted), "\n");
       continue;
     }
-    absl::StrAppend(&survey.build, subject, " takes its place there, and drives ", found->name,
+    absl::StrAppend(&findings.build, subject, " takes its place there, and drives ", found->name,
                     "\n");
   }
 }
 
-void AddNpus(Survey& survey) {
+void AddNpus(Findings& findings) {
   int count = 0;
   for (const Npu& npu : FindNpus()) {
-    survey.rows.push_back({npu.where, "npu", "-", npu.name});
-    if (!npu.problem.empty()) absl::StrAppend(&survey.problems, npu.name, ": ", npu.problem, "\n");
+    findings.rows.push_back({npu.where, "npu", "-", npu.name});
+    if (!npu.problem.empty())
+      absl::StrAppend(&findings.problems, npu.name, ": ", npu.problem, "\n");
     if (npu.engine.empty()) {
       absl::StrAppend(
-          &survey.config, "\n# ", npu.name,
+          &findings.config, "\n# ", npu.name,
           " has no profile. A llama.cpp build for it, named in `llama_dir`, shows it as a GPU.\n");
       continue;
     }
     absl::StrAppendFormat(
-        &survey.config, "\n# %s\n[[device]]\nname = \"npu%d\"\nengine = \"%s\"\nbackend = \"%d\"\n",
-        npu.name, count++, npu.engine, npu.index);
+        &findings.config,
+        "\n# %s\n[[device]]\nname = \"npu%d\"\nengine = \"%s\"\nbackend = \"%d\"\n", npu.name,
+        count++, npu.engine, npu.index);
     if (npu.index == 0)
-      absl::StrAppendFormat(&survey.config,
+      absl::StrAppendFormat(&findings.config,
                             "\n[[model]]\n[model.%s]\nprofile = \"%s\"\ncommand = %s  # Yours.\n",
                             npu.engine, npu.profile, npu.command);
   }
@@ -145,23 +148,23 @@ StoreFlags StoreAmong(const std::vector<std::string>& flags) {
   return found;
 }
 
-Survey SurveyMachine(const StoreFlags& where) {
-  Survey survey;
-  AddBackends(FindStore(where).value_or(""), survey);
-  const size_t before = survey.problems.size();
+Findings InspectMachine(const StoreFlags& where) {
+  Findings findings;
+  AddBackends(FindStore(where).value_or(""), findings);
+  const size_t before = findings.problems.size();
   if (!where.config.empty())
-    AddOwnBuilds(ReadConfigFile(where.config).value_or(Settings()), survey);
-  survey.bad_build = survey.problems.size() > before;
-  AddNpus(survey);
-  std::cout << Table(survey.rows) << survey.problems << survey.build;
-  return survey;
+    AddOwnBuilds(ReadConfigFile(where.config).value_or(Settings()), findings);
+  findings.bad_build = findings.problems.size() > before;
+  AddNpus(findings);
+  std::cout << Table(findings.rows) << findings.problems << findings.build;
+  return findings;
 }
 
 }  // namespace
 
 ExitCode Devices() {
-  const Survey survey = SurveyMachine({});
-  std::cout << "\nTo use them, in drover.toml:\n" << survey.config;
+  const Findings findings = InspectMachine({});
+  std::cout << "\nTo use them, in drover.toml:\n" << findings.config;
   return kOk;
 }
 
@@ -171,10 +174,10 @@ ExitCode Doctor(const std::vector<std::string>& flags) {
     return kOk;
   }
   const StoreFlags where = StoreAmong(flags);
-  const Survey survey = SurveyMachine(where);
-  if (survey.bad_build) return kFailed;
+  const Findings findings = InspectMachine(where);
+  if (findings.bad_build) return kFailed;
   const bool only_store = !where.store.empty() && flags.size() == (flags[0] == "--store" ? 2U : 1U);
-  if (flags.empty() || only_store) return survey.problems.empty() ? kOk : kFailed;
+  if (flags.empty() || only_store) return findings.problems.empty() ? kOk : kFailed;
   std::cout << '\n' << std::flush;
   const std::string worker = BesideThisProgram("drover-worker");
   std::vector<const char*> argv = {worker.c_str(), "doctor"};

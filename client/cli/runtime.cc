@@ -12,12 +12,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "config/toml_file.h"
-#include "lib/hardware/runtime.h"
-#include "lib/download/meter.h"
 #include "client/cli/runtime/archive.h"
 #include "client/cli/runtime/install.h"
+#include "config/toml_file.h"
+#include "lib/download/meter.h"
 #include "lib/errors/macros.h"
+#include "lib/hardware/runtime.h"
 #include "lib/text/display.h"
 
 namespace drover::cli {

@@ -8,17 +8,17 @@
 
 #include <csignal>
 #include "absl/strings/str_join.h"
-#include "daemon/frontend/grpc/grpc_server.h"
 #include "daemon/app/devices.h"
 #include "daemon/app/log.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
+#include "daemon/frontend/grpc/grpc_server.h"
 #include "daemon/frontend/http/server.h"
 #include "daemon/frontend/openai/api.h"
-#include "lib/process/proc.h"
 #include "lib/download/meter.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/proc.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -44,13 +44,13 @@ class Daemon {
         pool_(settings_, loop_,
               {[this](const v1::Event& event) { events_.Add(event); }, [this] { OnChange(); }}),
         catalog_(settings_),
-        provisioner_(runtime_, Store(settings_.store, worker_program, Hub::FromEnvironment())),
-        server_(runtime_, gate_, {events_, provisioner_, [this] { return Reload(); }}) {
-    gate_.SetKeys(std::move(setup.keys));
+        provisioner_(service_, Store(settings_.store, worker_program, Hub::FromEnvironment())),
+        server_(service_, auth_, {events_, provisioner_, [this] { return Reload(); }}) {
+    auth_.SetKeys(std::move(setup.keys));
   }
 
   ExitCode Run() {
-    if (const absl::Status status = OpenDoors(); !status.ok()) {
+    if (const absl::Status status = Listen(); !status.ok()) {
       spdlog::error("{}", status.message());
       return kExitUnavailable;
     }
@@ -72,7 +72,7 @@ class Daemon {
   }
 
  private:
-  absl::Status OpenDoors() {
+  absl::Status Listen() {
     // HTTP first: it is the one that can be closed again before the loop runs.
     if (!settings_.http.empty()) {
       ASSIGN_OR_RETURN(http_address_, http_.Start(settings_.http, settings_.tls));
@@ -92,9 +92,9 @@ class Daemon {
   // On any thread but the loop's.
   absl::StatusOr<v1::ReloadResponse> Reload() {
     const std::scoped_lock lock(reloading_);
-    loop_.Call([&] { systemd_.Reloading(); });
+    loop_.RunAndWait([&] { systemd_.Reloading(); });
     absl::StatusOr<v1::ReloadResponse> result = Apply();
-    loop_.Call([&] { systemd_.Reloaded(); });
+    loop_.RunAndWait([&] { systemd_.Reloaded(); });
     if (!result.ok()) {
       spdlog::error("the reload was refused, and the old settings stay: {}",
                     result.status().message());
@@ -114,14 +114,14 @@ class Daemon {
     chooser_.Choose(next.settings);
     NoteRuntimes(next.settings);
     bool stopping = false;
-    loop_.Call([&] {
+    loop_.RunAndWait([&] {
       stopping = pool_.stopping();
       if (stopping) return;
       pool_.Reconfigure(next.settings);
       catalog_.Replace(next.settings);
     });
     if (stopping) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
-    gate_.SetKeys(std::move(next.keys));
+    auth_.SetKeys(std::move(next.keys));
     SetLogLevel(next.settings.log_level);
     provisioner_.Refresh();
     v1::ReloadResponse response;
@@ -182,7 +182,7 @@ class Daemon {
 
   void ShutDown() {
     const Supervision rules = catalog_.settings()->supervision;
-    loop_.Call([&] {
+    loop_.RunAndWait([&] {
       pool_.AnnounceShutdown();
       systemd_.Stopping();
     });
@@ -193,16 +193,16 @@ class Daemon {
     const absl::Duration grace = hurry ? absl::ZeroDuration() : rules.drain_timeout;
     spdlog::info("stopping; running requests have {} to finish", FormatSpan(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
-    loop_.Call([&] { pool_.ShutDown(grace); });
+    loop_.RunAndWait([&] { pool_.ShutDown(grace); });
     provisioner_.Stop();
     for (bool stopped = false; !stopped || ((server_.HasOpenReplies() || http_.HasOpenReplies()) &&
                                             std::chrono::steady_clock::now() < deadline);) {
       // A second signal ends the drain.
       if (AwaitStopSignal(absl::Milliseconds(10))) {
         deadline = {};
-        loop_.Call([&] { pool_.ShutDown(absl::ZeroDuration()); });
+        loop_.RunAndWait([&] { pool_.ShutDown(absl::ZeroDuration()); });
       }
-      loop_.Call([&] { stopped = pool_.HasShutDown(); });
+      loop_.RunAndWait([&] { stopped = pool_.HasShutDown(); });
     }
     events_.Close();
     http_.Stop();
@@ -218,7 +218,7 @@ class Daemon {
   std::mutex reloading_;
   Signals signals_;
   SystemdNotifier systemd_;
-  Gate gate_;
+  ApiKeyAuth auth_;
   Metrics metrics_;
   ProgressMeter meter_;
   EventLog events_;
@@ -226,10 +226,10 @@ class Daemon {
   Pool pool_;
   TaskPool tasks_{2};
   Catalog catalog_;
-  Runtime runtime_{loop_, pool_, tasks_, catalog_, metrics_};
+  ServiceContext service_{loop_, pool_, tasks_, catalog_, metrics_};
   Provisioner provisioner_;
   GrpcServer server_;
-  OpenAiApi routes_{runtime_, gate_};
+  OpenAiApi routes_{service_, auth_};
   HttpServer http_{settings_.limits, routes_};
   std::string http_address_;
 

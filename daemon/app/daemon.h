@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 #include "config/settings.h"
-#include "daemon/frontend/listener/gate.h"
+#include "daemon/frontend/listener/api_key_auth.h"
 
 namespace drover {
 
@@ -13,7 +13,7 @@ enum ExitCode { kExitOk = 0, kExitBadModel = 66, kExitUnavailable = 69, kExitBad
 // The settings, and the keys that they name. Its certificates have been checked.
 struct Setup {
   Settings settings;
-  std::vector<Gate::Key> keys;
+  std::vector<ApiKeyAuth::Key> keys;
 };
 
 // Serves until SIGTERM or SIGINT, and then drains. Unless systemd runs it, it gives up at the start

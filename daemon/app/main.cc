@@ -17,7 +17,7 @@ absl::StatusOr<Setup> ReadSetup(int argc, char** argv, std::string& help) {
     return Setup();
   }
   Setup setup{std::get<Settings>(std::move(read))};
-  ASSIGN_OR_RETURN(setup.keys, Gate::ReadKeys(setup.settings.keys_file));
+  ASSIGN_OR_RETURN(setup.keys, ApiKeyAuth::ReadKeys(setup.settings.keys_file));
   RETURN_IF_ERROR(MakeTlsContext(setup.settings.tls).status());
   return setup;
 }

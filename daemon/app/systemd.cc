@@ -58,7 +58,7 @@ void SystemdNotifier::OnChange(const std::vector<ModelStatus>& models,
                                const v1::ListWorkersResponse& workers) {
   if (stopping_) return;
   const bool settled = std::ranges::none_of(models, [](const ModelStatus& model) {
-    return model.pinned && model.state == v1::MODEL_STATE_LOADING && !model.troubled;
+    return model.pinned && model.state == v1::MODEL_STATE_LOADING && !model.failing;
   });
   const std::string status = StatusLine(models, workers, ready_ || settled);
   if (std::exchange(status_, status) != status) Send("STATUS=" + status);

@@ -121,8 +121,9 @@ absl::Status Pool::Pin(const std::string& name, bool pinned) {
   if (found == models_.end())
     return Failure(Reason::kModelNotFound, "model ", Quoted(name), " has just been removed");
   Model& model = found->second;
-  if (absl::Status prospect = Prospect(model); pinned && Is(prospect, Reason::kModelTooLarge))
-    return prospect;
+  if (absl::Status availability = Availability(model);
+      pinned && Is(availability, Reason::kModelTooLarge))
+    return availability;
   model.pinned = pinned;
   for (const Replica& replica : model.replicas) {
     replica.device->Pin(name, pinned);

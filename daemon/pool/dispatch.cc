@@ -57,11 +57,12 @@ void Pool::Consider(Ticket ticket, Job& job) {
     return Place(ticket, job, *replica);
   }
 
-  if (const absl::Status prospect = Prospect(*job.model); !prospect.ok()) Fail(ticket, prospect);
+  if (const absl::Status availability = Availability(*job.model); !availability.ok())
+    Fail(ticket, availability);
 }
 
 // OK if some worker serves the model or soon may; otherwise the refusal that ends soonest.
-absl::Status Pool::Prospect(const Model& model) const {
+absl::Status Pool::Availability(const Model& model) const {
   const std::string& name = model.settings->name;
   const auto wait = [](const absl::Status& status) {
     return RetryAfterOf(status).value_or(absl::InfiniteDuration());
@@ -69,9 +70,9 @@ absl::Status Pool::Prospect(const Model& model) const {
   absl::Status best;
   if (model.file_problem.ok()) {
     for (const Replica& replica : model.replicas) {
-      absl::Status prospect = replica.device->Prospect(name);
-      if (prospect.ok()) return prospect;
-      if (best.ok() || wait(prospect) < wait(best)) best = prospect;
+      absl::Status availability = replica.device->Availability(name);
+      if (availability.ok()) return availability;
+      if (best.ok() || wait(availability) < wait(best)) best = availability;
     }
   } else {
     best =

@@ -49,11 +49,11 @@ std::vector<ModelStatus> Pool::Models() const {
   for (const ModelSettings& settings : settings_.models) {
     const Model& model = models_.at(settings.name);
     ModelStatus& status = list.emplace_back(ModelStatus{.settings = model.settings,
-                                                        .problem = Prospect(model),
+                                                        .problem = Availability(model),
                                                         .has_file = model.file_problem.ok(),
                                                         .description = model.description,
                                                         .pinned = model.pinned});
-    status.troubled = std::ranges::all_of(
+    status.failing = std::ranges::all_of(
         model.replicas, [&](const Replica& r) { return r.device->HasFailed(settings.name); });
     const auto exact_on = [&](const Replica& r) { return r.device->model(settings.name).exact_on; };
     status.exact = std::ranges::all_of(model.replicas, [&](const Replica& r) {

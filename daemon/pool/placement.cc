@@ -28,7 +28,7 @@ size_t RecentPrompts::LongestPrefix(std::span<const int32_t> prompt) const {
   return longest;
 }
 
-void Pace::Add(absl::Duration gap, int tokens, int running) {
+void TimePerToken::Add(absl::Duration gap, int tokens, int running) {
   constexpr double kKept = 0.98;
   time_ = time_ * kKept + gap / std::max(running, 1);
   tokens_ = tokens_ * kKept + tokens;

@@ -28,7 +28,7 @@ struct Candidate {
 };
 
 // The time that a worker takes for each token of a model, over all the replies that it runs.
-class Pace {
+class TimePerToken {
  public:
   // One reply got `tokens` more after `gap`, while the worker ran `running` of them.
   void Add(absl::Duration gap, int tokens, int running);

@@ -22,17 +22,17 @@ Pool::Pool(const Settings& settings, Host& host, Observers observers)
 
 absl::Time Pool::Advance() {
   while (true) {
-    Agenda agenda(host_.Now());
+    Deadlines deadlines(host_.Now());
     AdvanceChanges();
     TellDemand();
-    AdvanceShutdown(agenda);
+    AdvanceShutdown(deadlines);
     if (changed_) ReplaceOutdated();
-    for (const auto& device : devices_) device->Advance(agenda);
+    for (const auto& device : devices_) device->Advance(deadlines);
     if (std::exchange(changed_, false)) {
       needs_dispatch_ = true;
       observers_.on_change();
     }
-    if (!needs_dispatch_ && !agenda.Due(next_timeout_)) return agenda.next();
+    if (!needs_dispatch_ && !deadlines.Due(next_timeout_)) return deadlines.next();
     Dispatch();
   }
 }
@@ -43,10 +43,10 @@ absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool generates, std:
   if (!models_.contains(model) || models_.at(model).retired)
     return Failure(Reason::kModelNotFound, "model ", Quoted(model), " has just been removed");
   Model& entry = models_.at(model);
-  RETURN_IF_ERROR(Prospect(entry));
+  RETURN_IF_ERROR(Availability(entry));
   int slots = 0;
   for (const Replica& replica : entry.replicas) {
-    if (replica.device->Prospect(model).ok()) slots += entry.settings->slots;
+    if (replica.device->Availability(model).ok()) slots += entry.settings->slots;
   }
   const int queue = settings_.limits.queue_size;
   int& open = generates ? entry.generating : entry.others;
@@ -97,7 +97,7 @@ void Pool::Close(Ticket ticket) {
   if (!node) return;
   Job& job = node.mapped();
   // A client that gives up before the verdict must not leave the device with the blame.
-  if (job.blame.crashes_alone() > 0) PinCrashesOn(job);
+  if (job.blame.crashes_alone() > 0) AttributeCrashesTo(job);
   Withdraw(ticket, job);
   --(job.generates ? job.model->generating : job.model->others);
   if (job.held) --job.model->held;
@@ -117,10 +117,10 @@ void Pool::ShutDown(absl::Duration grace) {
   changed_ = true;
 }
 
-void Pool::AdvanceShutdown(Agenda& agenda) {
+void Pool::AdvanceShutdown(Deadlines& deadlines) {
   if (!shutdown_deadline_) return;
   const absl::Time deadline = *shutdown_deadline_;
-  while (!jobs_.empty() && agenda.Due(deadline)) {
+  while (!jobs_.empty() && deadlines.Due(deadline)) {
     const Ticket ticket = jobs_.begin()->first;
     Fail(ticket,
          Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));

@@ -22,8 +22,8 @@ struct ModelStatus {
   bool has_file = false;       // Or may yet get one: the store has reported no failure.
   DescriptionPtr description;  // Null until it has been loaded once.
   bool pinned = true;
-  bool troubled = false;  // All of its devices have failed, and are being tried again.
-  bool exact = false;     // Its results are, and are the same on all of its devices.
+  bool failing = false;  // All of its devices have failed, and are being tried again.
+  bool exact = false;    // Its results are, and are the same on all of its devices.
   int running = 0;
   int waiting = 0;
   double cache_use = 0;  // The share of its slots' tokens that running requests hold.
@@ -31,7 +31,7 @@ struct ModelStatus {
   // What health asks of it.
   bool InService() const {
     return state == v1::MODEL_STATE_READY ||
-           (!pinned && state != v1::MODEL_STATE_UNAVAILABLE && !troubled);
+           (!pinned && state != v1::MODEL_STATE_UNAVAILABLE && !failing);
   }
 };
 
@@ -110,7 +110,7 @@ class Pool final : private Supervisor::Listener {
     Supervisor* device;
     bool fallback = false;
     RecentPrompts recent;
-    Pace pace;
+    TimePerToken pace;
   };
   struct Model {
     std::shared_ptr<const ModelSettings> settings;
@@ -147,7 +147,7 @@ class Pool final : private Supervisor::Listener {
   void Enqueue(Ticket ticket, Job& job);
   void Withdraw(Ticket ticket, Job& job);
   void Fail(Ticket ticket, const absl::Status& status);
-  void AdvanceShutdown(Agenda& agenda);
+  void AdvanceShutdown(Deadlines& deadlines);
 
   // changes.cc: models and devices that come and go.
   void PlaceModel(Model& model, bool reload);
@@ -158,7 +158,7 @@ class Pool final : private Supervisor::Listener {
   void Dispatch();
   void Consider(Ticket ticket, Job& job);
   void ExpireWait();
-  absl::Status Prospect(const Model& model) const;
+  absl::Status Availability(const Model& model) const;
   static bool FallsBack(const Model& model);
   Replica* ChooseReplica(Job& job);
   void Place(Ticket ticket, Job& job, Replica& replica);
@@ -168,8 +168,8 @@ class Pool final : private Supervisor::Listener {
   void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
                    bool only_calls) override;
   void Requeue(Ticket ticket);
-  static void PinCrashesOn(const Job& job);
-  void Convict(Ticket ticket, Supervisor& last);
+  static void AttributeCrashesTo(const Job& job);
+  void FailAsPoison(Ticket ticket, Supervisor& last);
 
   // oversight.cc: what operators see.
   void OnEvent(Supervisor& from, v1::Event event) override;

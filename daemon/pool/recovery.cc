@@ -68,7 +68,7 @@ void Pool::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Cr
       if (job.crashes.size() > kCrashesRemembered) job.crashes.pop_front();
     }
     if (job.blame.crashes_alone() >= settings_.supervision.poison_crashes) {
-      Convict(ticket, from);
+      FailAsPoison(ticket, from);
     } else {
       Requeue(ticket);
     }
@@ -88,14 +88,14 @@ void Pool::Requeue(Ticket ticket) {
   Enqueue(ticket, job);
 }
 
-void Pool::PinCrashesOn(const Job& job) {
+void Pool::AttributeCrashesTo(const Job& job) {
   for (const auto& [device, crash] : job.crashes)
-    device->Pardon(crash, "request " + job.request_id);
+    device->Discount(crash, "request " + job.request_id);
 }
 
-void Pool::Convict(Ticket ticket, Supervisor& last) {
+void Pool::FailAsPoison(Ticket ticket, Supervisor& last) {
   const Job& job = jobs_.at(ticket);
-  PinCrashesOn(job);
+  AttributeCrashesTo(job);
   const std::string message = absl::StrCat(
       "this request crashed or hung ", job.blame.crashes(), " workers in a row, ",
       job.blame.crashes_alone(),

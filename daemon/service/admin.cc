@@ -44,12 +44,12 @@ absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerO
 
 }  // namespace
 
-void ListWorkers(const Runtime& runtime, Done<v1::ListWorkersResponse> done) {
-  runtime.loop.Post([&pool = runtime.pool, done = std::move(done)] { done(pool.Workers()); });
+void ListWorkers(const ServiceContext& service, Done<v1::ListWorkersResponse> done) {
+  service.loop.Post([&pool = service.pool, done = std::move(done)] { done(pool.Workers()); });
 }
 
-void CheckHealth(const Runtime& runtime, std::function<void(absl::Status)> done) {
-  runtime.loop.Post([&pool = runtime.pool, done = std::move(done)] {
+void CheckHealth(const ServiceContext& service, std::function<void(absl::Status)> done) {
+  service.loop.Post([&pool = service.pool, done = std::move(done)] {
     if (pool.stopping()) return done(Failure(Reason::kShuttingDown, "the daemon is shutting down"));
     for (const ModelStatus& model : pool.Models()) {
       if (model.InService()) continue;
@@ -61,30 +61,31 @@ void CheckHealth(const Runtime& runtime, std::function<void(absl::Status)> done)
   });
 }
 
-void Scrape(const Runtime& runtime, Done<std::string> done) {
-  runtime.loop.Post([runtime, done = std::move(done)] {
-    done(runtime.metrics.Scrape(runtime.pool.Models(), runtime.pool.Workers()));
+void Scrape(const ServiceContext& service, Done<std::string> done) {
+  service.loop.Post([service, done = std::move(done)] {
+    done(service.metrics.Scrape(service.pool.Models(), service.pool.Workers()));
   });
 }
 
-void PinModel(const Runtime& runtime, const std::string& model, bool pinned,
+void PinModel(const ServiceContext& service, const std::string& model, bool pinned,
               Done<std::string> done) {
-  runtime.loop.Post([&pool = runtime.pool, name = runtime.catalog.Resolve(model), pinned,
+  service.loop.Post([&pool = service.pool, name = service.catalog.Resolve(model), pinned,
                      done = std::move(done)] {
     const absl::Status status = name.ok() ? pool.Pin(*name, pinned) : name.status();
     done(status.ok() ? name : status);
   });
 }
 
-void ListCrashes(const Runtime& runtime, std::string device, Done<v1::ListCrashesResponse> done) {
-  runtime.loop.Post([&pool = runtime.pool, device = std::move(device), done = std::move(done)] {
+void ListCrashes(const ServiceContext& service, std::string device,
+                 Done<v1::ListCrashesResponse> done) {
+  service.loop.Post([&pool = service.pool, device = std::move(device), done = std::move(done)] {
     done(CrashesOf(pool, device));
   });
 }
 
-void OrderWorker(const Runtime& runtime, std::string device, WorkerOrder order,
+void OrderWorker(const ServiceContext& service, std::string device, WorkerOrder order,
                  Done<v1::Worker> done) {
-  runtime.loop.Post([&pool = runtime.pool, device = std::move(device), order,
+  service.loop.Post([&pool = service.pool, device = std::move(device), order,
                      done = std::move(done)] { done(CarryOut(pool, device, order)); });
 }
 

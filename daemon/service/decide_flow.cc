@@ -1,6 +1,6 @@
 // A decision: the logits of a classifier's labels, or of the marks that a chat model is offered.
 #include "absl/time/clock.h"
-#include "daemon/chat/decide/ballot.h"
+#include "daemon/chat/decide/choice_prompt.h"
 #include "daemon/chat/decide/forward.h"
 #include "daemon/chat/decide/questions.h"
 #include "daemon/service/inference.h"
@@ -15,9 +15,9 @@ namespace {
 // model then gets them one after the other, and finds the state in its cache.
 class DecideFlow final : public WholeFlow<v1::DecideResponse> {
  public:
-  DecideFlow(const Runtime& runtime, RequestHead head, v1::DecideRequest request,
+  DecideFlow(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
              Done<v1::DecideResponse> done)
-      : WholeFlow(std::move(done), runtime, std::move(head), Work::kDecide),
+      : WholeFlow(std::move(done), service, std::move(head), Work::kDecide),
         request_(std::move(request)) {}
 
  private:
@@ -25,7 +25,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     response_.Clear();
     outputs_.clear();
     prompts_.clear();
-    ballot_.reset();
+    choice_prompt_.reset();
     forwarded_.clear();
     wire::Command command;
     if (description().input() == wire::INPUT_BODY) {
@@ -34,7 +34,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     }
     if (description().output() != wire::OUTPUT_LABELS) {
       ASSIGN_OR_RETURN(*command.mutable_tokenize(),
-                       ballot_.emplace(chat_format(), absl::Now()).Candidates());
+                       choice_prompt_.emplace(chat_format(), absl::Now()).Candidates());
       return command;
     }
     const std::vector<std::string> labels(description().labels().begin(),
@@ -52,12 +52,12 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
   void OnReport(const wire::Report& report) override {
     if (report.has_tokenized()) {
       return RunPrepared([this, tokenized = report.tokenized()] {
-        return ballot_ ? NextPrompt(*ballot_, tokenized) : ClassifyCommand(tokenized);
+        return choice_prompt_ ? NextPrompt(*choice_prompt_, tokenized) : ClassifyCommand(tokenized);
       });
     }
     if (description().input() == wire::INPUT_BODY) return OnForwarded(report);
     if (!report.last()) return;
-    if (ballot_) return OnMarks(report.progress());
+    if (choice_prompt_) return OnMarks(report.progress());
     OnLabels(report.progress());
   }
 
@@ -93,9 +93,10 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
   }
 
   // `tokenized` is the last question's prompt, or at first the candidates for marks.
-  absl::StatusOr<wire::Command> NextPrompt(Ballot& ballot, const wire::TokenIds& tokenized) {
+  absl::StatusOr<wire::Command> NextPrompt(ChoicePrompt& choice_prompt,
+                                           const wire::TokenIds& tokenized) {
     if (outputs_.empty()) {
-      ballot.Learn(tokenized);
+      choice_prompt.Learn(tokenized);
     } else {
       const v1::Question& asked = request_.questions(static_cast<int>(prompts_.size()));
       std::vector<int32_t>& ids =
@@ -105,7 +106,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     }
     if (std::ssize(prompts_) == request_.questions_size()) return ScoreCommand();
     const v1::Question& question = request_.questions(static_cast<int>(prompts_.size()));
-    absl::StatusOr<Ballot::Asked> asked = ballot.Ask(request_.state(), question);
+    absl::StatusOr<ChoicePrompt::Asked> asked = choice_prompt.Ask(request_.state(), question);
     RETURN_IF_ERROR(OfQuestion(question, asked.status()));
     LogPrompt(asked->prompt.text);
     outputs_.push_back(std::move(asked->mark_ids));
@@ -152,7 +153,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
   }
 
   v1::DecideRequest request_;
-  std::optional<Ballot> ballot_;  // For a chat model.
+  std::optional<ChoicePrompt> choice_prompt_;  // For a chat model.
   // For each question: the ids of its marks, or the indices of a classifier's labels.
   std::vector<std::vector<int32_t>> outputs_;
   std::vector<std::vector<int32_t>> prompts_;
@@ -162,10 +163,10 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
 
 }  // namespace
 
-CancelHandle Decide(const Runtime& runtime, RequestHead head, v1::DecideRequest request,
+CancelHandle Decide(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
                     Done<v1::DecideResponse> done) {
   const absl::Status checked = CheckQuestions(request);
-  return std::make_shared<DecideFlow>(runtime, std::move(head), std::move(request), std::move(done))
+  return std::make_shared<DecideFlow>(service, std::move(head), std::move(request), std::move(done))
       ->Start(checked);
 }
 

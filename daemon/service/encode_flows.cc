@@ -14,9 +14,9 @@ constexpr int kMaxInputs = 2048;
 template <typename Request, typename Response>
 class EncodeFlow : public WholeFlow<Response> {
  public:
-  EncodeFlow(const Runtime& runtime, RequestHead head, Work work, Request request,
+  EncodeFlow(const ServiceContext& service, RequestHead head, Work work, Request request,
              Done<Response> done)
-      : WholeFlow<Response>(std::move(done), runtime, std::move(head), work),
+      : WholeFlow<Response>(std::move(done), service, std::move(head), work),
         request_(std::move(request)) {}
 
  protected:
@@ -181,20 +181,20 @@ absl::Status CheckInputs(std::string_view param, int count, const v1::Truncation
 
 }  // namespace
 
-CancelHandle Embed(const Runtime& runtime, RequestHead head, v1::EmbedRequest request,
+CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
                    Done<v1::EmbedResponse> done) {
   const absl::Status checked =
       CheckInputs(head.over_http ? "input" : "inputs", request.inputs_size(), request.truncate());
-  return std::make_shared<EmbedFlow>(runtime, std::move(head), Work::kEmbed, std::move(request),
+  return std::make_shared<EmbedFlow>(service, std::move(head), Work::kEmbed, std::move(request),
                                      std::move(done))
       ->Start(checked);
 }
 
-CancelHandle Rerank(const Runtime& runtime, RequestHead head, v1::RerankRequest request,
+CancelHandle Rerank(const ServiceContext& service, RequestHead head, v1::RerankRequest request,
                     Done<v1::RerankResponse> done) {
   absl::Status checked = CheckInputs("documents", request.documents_size(), request.truncate());
   if (request.has_top_n()) checked.Update(InRange("top_n", request.top_n(), 1, kAnyCount));
-  return std::make_shared<RerankFlow>(runtime, std::move(head), Work::kRerank, std::move(request),
+  return std::make_shared<RerankFlow>(service, std::move(head), Work::kRerank, std::move(request),
                                       std::move(done))
       ->Start(checked);
 }

@@ -28,18 +28,18 @@ absl::Status ForClient(const absl::Status& status, const std::string& model) {
 
 }  // namespace
 
-Flow::Flow(const Runtime& runtime, RequestHead head, Work work)
-    : runtime_(runtime), head_(std::move(head)), work_(work) {}
+Flow::Flow(const ServiceContext& service, RequestHead head, Work work)
+    : service_(service), head_(std::move(head)), work_(work) {}
 
 CancelHandle Flow::Start(const absl::Status& checked) {
-  const absl::StatusOr<std::string> model = runtime_.catalog.Resolve(head_.model);
+  const absl::StatusOr<std::string> model = service_.catalog.Resolve(head_.model);
   head_.model = model.value_or("");
   if (!model.ok() || !checked.ok()) {
     End(model.ok() ? checked : model.status());
     return [] {};
   }
-  runtime_.loop.Post([self = shared_from_this()] { self->Admit(); });
-  return [weak = weak_from_this(), loop = &runtime_.loop] {
+  service_.loop.Post([self = shared_from_this()] { self->Admit(); });
+  return [weak = weak_from_this(), loop = &service_.loop] {
     if (const std::shared_ptr<Flow> self = weak.lock()) {
       loop->Post([self] {
         self->End(Failure(Reason::kCancelled, "the client cancelled, or its deadline passed"));
@@ -50,31 +50,31 @@ CancelHandle Flow::Start(const absl::Status& checked) {
 
 void Flow::Admit() {
   // What can never work is refused as such, also while the queue is full or the worker is down.
-  if (const DescriptionPtr known = runtime_.pool.DescriptionOf(head_.model);
-      known && !Abilities(*runtime_.pool.SettingsOf(head_.model), *known, nullptr).Can(work_)) {
+  if (const DescriptionPtr known = service_.pool.DescriptionOf(head_.model);
+      known && !Capabilities(*service_.pool.SettingsOf(head_.model), *known, nullptr).Can(work_)) {
     return OnDescribed(known);
   }
   const absl::StatusOr<Ticket> ticket =
-      runtime_.pool.Open(head_.model, work_ != Work::kTokenize, head_.id, shared_from_this());
+      service_.pool.Open(head_.model, work_ != Work::kTokenize, head_.id, shared_from_this());
   if (!ticket.ok()) return End(ticket.status());
   ticket_ = *ticket;
-  runtime_.pool.Describe(ticket_);
+  service_.pool.Describe(ticket_);
 }
 
 void Flow::OnDescribed(const DescriptionPtr& model) {
   description_ = model;
-  settings_ = runtime_.pool.SettingsOf(head_.model);
+  settings_ = service_.pool.SettingsOf(head_.model);
   RunPrepared([this]() -> absl::StatusOr<wire::Command> {
-    format_ = runtime_.catalog.FormatOf(settings_, description_);
-    RETURN_IF_ERROR(abilities().Check(work_, head_));
+    format_ = service_.catalog.FormatOf(settings_, description_);
+    RETURN_IF_ERROR(capabilities().Check(work_, head_));
     return Prepare();
   });
 }
 
 void Flow::RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare) {
-  runtime_.tasks.Post([this, self = shared_from_this(), prepare = std::move(prepare)] {
+  service_.tasks.Post([this, self = shared_from_this(), prepare = std::move(prepare)] {
     if (ended_) return;
-    runtime_.loop.Post([this, self, command = prepare()]() mutable {
+    service_.loop.Post([this, self, command = prepare()]() mutable {
       if (ended_) return;
       if (!command.ok()) return End(command.status());
       Run(*std::move(command));
@@ -89,20 +89,20 @@ void Flow::OnPlaced(const std::string& /*device*/, bool resumed) {
 
 void Flow::Run(wire::Command command) {
   wants_slot_ = wire::TakesSlot(command.body_case());
-  runtime_.pool.Run(ticket_, std::move(command), description_->fingerprint());
+  service_.pool.Run(ticket_, std::move(command), description_->fingerprint());
 }
 
 void Flow::OnFailed(const absl::Status& status) {
   if (Is(status, Reason::kResumeImpossible) && fresh_starts_++ < kMaxFreshStarts && StartOver()) {
     metrics().OnResume(head_.model);
-    return runtime_.pool.Describe(ticket_);
+    return service_.pool.Describe(ticket_);
   }
   End(status);
 }
 
 void Flow::End(const absl::Status& status) {
   if (ended_.exchange(true)) return;
-  if (ticket_ != 0) runtime_.pool.Close(ticket_);
+  if (ticket_ != 0) service_.pool.Close(ticket_);
   metrics().OnRequest(head_.model, status, Elapsed());
   if (!status.ok()) {
     // Messages about a request's own faults may quote it.
@@ -111,7 +111,7 @@ void Flow::End(const absl::Status& status) {
                       reason.reason == Reason::kPoisonRequest;
     spdlog::log(ours ? spdlog::level::warn : spdlog::level::info, "request {} ended with {}{}",
                 head_.id, reason.name,
-                ours || runtime_.catalog.settings()->log_prompts
+                ours || service_.catalog.settings()->log_prompts
                     ? absl::StrCat(": ", status.message())
                     : "");
   }
@@ -119,7 +119,7 @@ void Flow::End(const absl::Status& status) {
 }
 
 void Flow::LogPrompt(std::string_view text) const {
-  if (runtime_.catalog.settings()->log_prompts)
+  if (service_.catalog.settings()->log_prompts)
     spdlog::info("request {} prompt: {}", head_.id, Printable(text, kLoggedPromptBytes));
 }
 

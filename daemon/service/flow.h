@@ -4,17 +4,17 @@
 #include <chrono>
 #include <memory>
 
+#include "daemon/pool/pool.h"
+#include "daemon/service/capabilities.h"
+#include "daemon/service/catalog.h"
+#include "daemon/service/metrics/metrics.h"
 #include "daemon/supervisor/asio/event_loop.h"
 #include "daemon/supervisor/asio/task_pool.h"
-#include "daemon/service/metrics/metrics.h"
-#include "daemon/pool/pool.h"
-#include "daemon/service/abilities.h"
-#include "daemon/service/catalog.h"
 
 namespace drover {
 
 // What requests run on. All of it outlives them.
-struct Runtime {
+struct ServiceContext {
   EventLoop& loop;
   Pool& pool;
   TaskPool& tasks;
@@ -30,7 +30,7 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   CancelHandle Start(const absl::Status& checked);
 
  protected:
-  Flow(const Runtime& runtime, RequestHead head, Work work);
+  Flow(const ServiceContext& service, RequestHead head, Work work);
 
   // The first command, made as by RunPrepared(). The model is known to be able to do the work.
   virtual absl::StatusOr<wire::Command> Prepare() = 0;
@@ -48,8 +48,8 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   void LogDone() const;
 
   const ModelSettings& model_settings() const { return *settings_; }
-  Metrics& metrics() const { return runtime_.metrics; }
-  Abilities abilities() const { return {model_settings(), *description_, format_.get()}; }
+  Metrics& metrics() const { return service_.metrics; }
+  Capabilities capabilities() const { return {model_settings(), *description_, format_.get()}; }
   const RequestHead& head() const { return head_; }
   const wire::ModelDescription& description() const { return *description_; }
   const ChatFormat& chat_format() const { return *format_; }
@@ -62,7 +62,7 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   void OnDescribed(const DescriptionPtr& model) final;
   void OnFailed(const absl::Status& status) final;
 
-  Runtime runtime_;
+  ServiceContext service_;
   RequestHead head_;
   Work work_;
   std::chrono::steady_clock::time_point arrived_ = std::chrono::steady_clock::now();

@@ -8,7 +8,7 @@
 #include "daemon/service/inference.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prompt_flow.h"
-#include "daemon/service/text_call.h"
+#include "daemon/service/text_request.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -18,8 +18,8 @@ namespace {
 
 class GenerateFlow final : public PromptFlow {
  public:
-  GenerateFlow(const Runtime& runtime, GenerateRequest request, Work work, ReplySink sink)
-      : PromptFlow(runtime, std::move(request), work, /*want_pieces=*/false),
+  GenerateFlow(const ServiceContext& service, GenerateRequest request, Work work, ReplySink sink)
+      : PromptFlow(service, std::move(request), work, /*want_pieces=*/false),
         sink_(std::move(sink)),
         seed_given_(request_.chat.sampling().has_seed()) {
     // 32 bits, so that it survives a client whose numbers are doubles.
@@ -64,8 +64,9 @@ class GenerateFlow final : public PromptFlow {
   }
 
   absl::StatusOr<wire::Command> PrepareWithoutIds() override {
-    ASSIGN_OR_RETURN(TextCall prepared, PrepareTextCall(request_, seed_given_, model_settings(),
-                                                        description(), chat_format()));
+    ASSIGN_OR_RETURN(
+        TextRequest prepared,
+        PrepareTextRequest(request_, seed_given_, model_settings(), description(), chat_format()));
     LogPrompt(prepared.call.text());
     finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     finish_.mutable_usage()->set_prompt_tokens(wire::EstimateTokens(prepared.call.text().size()));
@@ -169,10 +170,10 @@ class GenerateFlow final : public PromptFlow {
 
 }  // namespace
 
-CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink sink) {
+CancelHandle Generate(const ServiceContext& service, GenerateRequest request, ReplySink sink) {
   const absl::Status checked = CheckRequest(request);
   const Work work = request.raw ? Work::kComplete : Work::kChat;
-  return std::make_shared<GenerateFlow>(runtime, std::move(request), work, std::move(sink))
+  return std::make_shared<GenerateFlow>(service, std::move(request), work, std::move(sink))
       ->Start(checked);
 }
 

@@ -8,26 +8,27 @@
 
 namespace drover {
 
-CancelHandle Generate(const Runtime& runtime, GenerateRequest request, ReplySink sink);
+CancelHandle Generate(const ServiceContext& service, GenerateRequest request, ReplySink sink);
 
 // The prompt that Generate() would use, and its ids.
-CancelHandle Render(const Runtime& runtime, GenerateRequest request, bool want_pieces,
+CancelHandle Render(const ServiceContext& service, GenerateRequest request, bool want_pieces,
                     Done<v1::RenderResponse> done);
 
 // The same for a request with a previous turn.
-CancelHandle Bridge(const Runtime& runtime, GenerateRequest request, Done<v1::BridgeResponse> done);
+CancelHandle Bridge(const ServiceContext& service, GenerateRequest request,
+                    Done<v1::BridgeResponse> done);
 
 // The `model` of these requests is not used.
-CancelHandle Embed(const Runtime& runtime, RequestHead head, v1::EmbedRequest request,
+CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
                    Done<v1::EmbedResponse> done);
-CancelHandle Rerank(const Runtime& runtime, RequestHead head, v1::RerankRequest request,
+CancelHandle Rerank(const ServiceContext& service, RequestHead head, v1::RerankRequest request,
                     Done<v1::RerankResponse> done);
-CancelHandle Decide(const Runtime& runtime, RequestHead head, v1::DecideRequest request,
+CancelHandle Decide(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
                     Done<v1::DecideResponse> done);
 
-CancelHandle Detokenize(const Runtime& runtime, RequestHead head, std::vector<int32_t> ids,
+CancelHandle Detokenize(const ServiceContext& service, RequestHead head, std::vector<int32_t> ids,
                         bool skip_special, Done<std::string> done);
 
-void ListModels(const Runtime& runtime, Done<v1::ListModelsResponse> done);
+void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done);
 
 }  // namespace drover

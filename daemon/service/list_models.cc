@@ -22,19 +22,19 @@ v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
   const std::shared_ptr<const ChatFormat> format =
       catalog.FormatOf(status.settings, status.description);
   for (const v1::Capability capability :
-       Abilities(*status.settings, description, format.get()).List())
+       Capabilities(*status.settings, description, format.get()).List())
     model.add_capabilities(capability);
   return model;
 }
 
 }  // namespace
 
-void ListModels(const Runtime& runtime, Done<v1::ListModelsResponse> done) {
-  runtime.loop.Post([runtime, done = std::move(done)] {
-    runtime.tasks.Post([runtime, done, models = runtime.pool.Models()] {
+void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done) {
+  service.loop.Post([service, done = std::move(done)] {
+    service.tasks.Post([service, done, models = service.pool.Models()] {
       v1::ListModelsResponse list;
       for (const ModelStatus& status : models)
-        *list.add_models() = DescribeModel(status, runtime.catalog);
+        *list.add_models() = DescribeModel(status, service.catalog);
       done(std::move(list));
     });
   });

@@ -36,7 +36,7 @@ std::vector<int32_t> PromptFlow::GivenIds() const {
 absl::StatusOr<wire::Command> PromptFlow::Prepare() {
   if (request_.media) {
     return WithParam(
-        abilities().Refuse(Reason::kUnsupported, "read " + request_.media->kind, head()),
+        capabilities().Refuse(Reason::kUnsupported, "read " + request_.media->kind, head()),
         request_.media->param);
   }
   if (description().input() != wire::INPUT_UNSPECIFIED) {
@@ -44,7 +44,7 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
     return PrepareWithoutIds();
   }
   if (!request_.raw && !chat_format().status().ok())
-    RETURN_IF_ERROR(abilities().Check(Work::kChat, head()));
+    RETURN_IF_ERROR(capabilities().Check(Work::kChat, head()));
   const std::vector<int32_t> given = GivenIds();
   const char* param = request_.raw ? "prompt" : "previous";
   RETURN_IF_ERROR(CheckTokenIds(given, param, description()));

@@ -9,8 +9,8 @@ namespace drover {
 // A flow that starts by getting a prompt's ids: from messages, a text, given ids, or a bridge.
 class PromptFlow : public Flow {
  protected:
-  PromptFlow(const Runtime& runtime, GenerateRequest request, Work work, bool want_pieces)
-      : Flow(runtime, request.head, work),
+  PromptFlow(const ServiceContext& service, GenerateRequest request, Work work, bool want_pieces)
+      : Flow(service, request.head, work),
         request_(std::move(request)),
         want_pieces_(want_pieces) {}
 
@@ -20,7 +20,7 @@ class PromptFlow : public Flow {
 
   // For a model without token ids, in place of all that: the command that runs it.
   virtual absl::StatusOr<wire::Command> PrepareWithoutIds() {
-    return abilities().Check(Work::kTokenize, head());
+    return capabilities().Check(Work::kTokenize, head());
   }
 
   GenerateRequest request_;

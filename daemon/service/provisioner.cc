@@ -43,10 +43,10 @@ void Provisioner::Refresh() {
 
 std::vector<std::string> Provisioner::WantedSources() const {
   std::vector<std::string> sources;
-  const std::shared_ptr<const Settings> settings = runtime_.catalog.settings();
+  const std::shared_ptr<const Settings> settings = service_.catalog.settings();
   for (const ModelSettings& model : settings->models) {
     if (model.engine != "llama") {
-      runtime_.loop.Post([&pool = runtime_.pool, source = model.source] {
+      service_.loop.Post([&pool = service_.pool, source = model.source] {
         pool.SetModelFile(source, ModelFile{source});
       });
     } else if (std::ranges::count(sources, model.source) == 0) {
@@ -69,7 +69,7 @@ void Provisioner::Provide(const Progress& progress,
       failures = 0;
     }
     const absl::Status failure = TryAll(missing, progress);
-    const std::shared_ptr<const Settings> settings = runtime_.catalog.settings();
+    const std::shared_ptr<const Settings> settings = service_.catalog.settings();
     const auto is_missing = [&](const ModelSettings& model) {
       return std::ranges::count(missing, model.source) > 0;
     };
@@ -102,7 +102,7 @@ absl::Status Provisioner::TryAll(std::vector<std::string>& missing, const Progre
       file = path.status();
       spdlog::error("model {}: {}", Printable(source), Printable(path.status().message()));
     }
-    runtime_.loop.Post([&pool = runtime_.pool, source, file] { pool.SetModelFile(source, file); });
+    service_.loop.Post([&pool = service_.pool, source, file] { pool.SetModelFile(source, file); });
     first.Update(path.status());
     return path.ok();
   });
@@ -110,14 +110,14 @@ absl::Status Provisioner::TryAll(std::vector<std::string>& missing, const Progre
 }
 
 void Provisioner::Remove(const std::string& source, Done<uint64_t> done) {
-  runtime_.tasks.Post([this, source, done = std::move(done)] {
+  service_.tasks.Post([this, source, done = std::move(done)] {
     const absl::StatusOr<ModelReference> reference = ParseReference(source);
     if (!reference.ok()) return done(reference.status());
     if (!IsHubReference(source))
       return done(Failure(Reason::kInvalidArgument,
                           "only hf:OWNER/REPO[:QUANT] can be removed, not ", Quoted(source)));
     std::vector<ModelReference> in_use;
-    const std::shared_ptr<const Settings> settings = runtime_.catalog.settings();
+    const std::shared_ptr<const Settings> settings = service_.catalog.settings();
     for (const ModelSettings& model : settings->models) {
       if (const auto used = ParseReference(model.source); used.ok() && model.engine == "llama")
         in_use.push_back(*used);

@@ -16,7 +16,8 @@ class Provisioner {
  public:
   using Progress = decltype(FetchControl::progress);
 
-  Provisioner(const Runtime& runtime, Store store) : runtime_(runtime), store_(std::move(store)) {}
+  Provisioner(const ServiceContext& service, Store store)
+      : service_(service), store_(std::move(store)) {}
   ~Provisioner() { Stop(); }
 
   // Gives the pool the file of each model in the settings, or the reason that there is none, and
@@ -42,7 +43,7 @@ class Provisioner {
   // Removes the sources that it got, and returns the first failure.
   absl::Status TryAll(std::vector<std::string>& missing, const Progress& progress);
 
-  Runtime runtime_;
+  ServiceContext service_;
   Store store_;
   absl::Notification stopping_;
   std::thread thread_;

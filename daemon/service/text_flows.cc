@@ -11,9 +11,9 @@ namespace {
 
 class RenderFlow final : public WholeFlow<v1::RenderResponse, PromptFlow> {
  public:
-  RenderFlow(const Runtime& runtime, GenerateRequest request, bool want_pieces,
+  RenderFlow(const ServiceContext& service, GenerateRequest request, bool want_pieces,
              Done<v1::RenderResponse> done)
-      : WholeFlow(std::move(done), runtime, std::move(request), Work::kTokenize, want_pieces) {}
+      : WholeFlow(std::move(done), service, std::move(request), Work::kTokenize, want_pieces) {}
 
  private:
   void OnPrompt(wire::TokenIds prompt, Prepared prepared) override {
@@ -29,9 +29,9 @@ class RenderFlow final : public WholeFlow<v1::RenderResponse, PromptFlow> {
 
 class DetokenizeFlow final : public WholeFlow<std::string> {
  public:
-  DetokenizeFlow(const Runtime& runtime, RequestHead head, std::vector<int32_t> ids,
+  DetokenizeFlow(const ServiceContext& service, RequestHead head, std::vector<int32_t> ids,
                  bool skip_special, Done<std::string> done)
-      : WholeFlow(std::move(done), runtime, std::move(head), Work::kTokenize),
+      : WholeFlow(std::move(done), service, std::move(head), Work::kTokenize),
         ids_(std::move(ids)),
         skip_special_(skip_special) {}
 
@@ -52,14 +52,14 @@ class DetokenizeFlow final : public WholeFlow<std::string> {
 
 }  // namespace
 
-CancelHandle Render(const Runtime& runtime, GenerateRequest request, bool want_pieces,
+CancelHandle Render(const ServiceContext& service, GenerateRequest request, bool want_pieces,
                     Done<v1::RenderResponse> done) {
   const absl::Status checked = CheckRequest(request);
-  return std::make_shared<RenderFlow>(runtime, std::move(request), want_pieces, std::move(done))
+  return std::make_shared<RenderFlow>(service, std::move(request), want_pieces, std::move(done))
       ->Start(checked);
 }
 
-CancelHandle Bridge(const Runtime& runtime, GenerateRequest request,
+CancelHandle Bridge(const ServiceContext& service, GenerateRequest request,
                     Done<v1::BridgeResponse> done) {
   const v1::PreviousTurn& turn = request.chat.previous();
   auto answer = [done = std::move(done),
@@ -73,12 +73,12 @@ CancelHandle Bridge(const Runtime& runtime, GenerateRequest request,
     done(std::move(response));
   };
   request.chat.mutable_previous();  // So that its absence is refused as its emptiness is.
-  return Render(runtime, std::move(request), /*want_pieces=*/false, std::move(answer));
+  return Render(service, std::move(request), /*want_pieces=*/false, std::move(answer));
 }
 
-CancelHandle Detokenize(const Runtime& runtime, RequestHead head, std::vector<int32_t> ids,
+CancelHandle Detokenize(const ServiceContext& service, RequestHead head, std::vector<int32_t> ids,
                         bool skip_special, Done<std::string> done) {
-  return std::make_shared<DetokenizeFlow>(runtime, std::move(head), std::move(ids), skip_special,
+  return std::make_shared<DetokenizeFlow>(service, std::move(head), std::move(ids), skip_special,
                                           std::move(done))
       ->Start(absl::OkStatus());
 }

@@ -10,9 +10,9 @@
 #include "absl/strings/strip.h"
 #include "lib/download/files.h"
 #include "lib/download/http.h"
-#include "lib/process/fd.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/fd.h"
 
 namespace drover {
 namespace {

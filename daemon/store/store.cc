@@ -6,12 +6,12 @@
 #include <set>
 #include <sstream>
 
-#include "lib/download/files.h"
 #include "daemon/store/selection.h"
-#include "lib/process/proc.h"
-#include "lib/process/run.h"
+#include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/proc.h"
+#include "lib/process/run.h"
 #include "lib/text/display.h"
 
 namespace drover {

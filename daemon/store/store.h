@@ -5,8 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "config/reference.h"
-#include "lib/download/control.h"
 #include "daemon/store/hub.h"
+#include "lib/download/control.h"
 
 namespace drover {
 

@@ -38,18 +38,18 @@ RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, do
                        random)};
 }
 
-void RestartPolicy::Pardon(uint64_t crash) {
+void RestartPolicy::Discount(uint64_t crash) {
   std::erase(streak_, crash);
   std::erase_if(window_, [&](const Crash& counted) { return counted.id == crash; });
 }
 
-void RestartPolicy::OnHealthySpell() {
+void RestartPolicy::OnStable() {
   streak_.clear();
   on_probation_ = false;
 }
 
 void RestartPolicy::Forget() {
-  OnHealthySpell();
+  OnStable();
   window_.clear();
 }
 

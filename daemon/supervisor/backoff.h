@@ -31,9 +31,9 @@ class RestartPolicy {
 
   Verdict OnCrash(uint64_t crash, absl::Time now, double random, bool had_requests = false);
   // The crash turned out to be a request's fault.
-  void Pardon(uint64_t crash);
+  void Discount(uint64_t crash);
   // The worker has been ready for `healthy_after`.
-  void OnHealthySpell();
+  void OnStable();
   void Forget();
 
  private:

@@ -19,12 +19,12 @@ void Supervisor::Cancel(uint64_t call) {
   run_->process->Send(command);
 }
 
-void Supervisor::AdvanceWorker(Run& run, Agenda& agenda) {
+void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   if (state_ == lifecycle::State::kRunning) {
-    CheckMemory(run, agenda);
-    LoadAndProbe(run, agenda);
-    if (run.ready_since && agenda.Due(*run.ready_since + rules_.healthy_after))
-      policy_.OnHealthySpell();
+    CheckMemory(run, deadlines);
+    LoadAndProbe(run, deadlines);
+    if (run.ready_since && deadlines.Due(*run.ready_since + rules_.healthy_after))
+      policy_.OnStable();
   }
   const PlacedModel* loading = models_.Loading();
   const Watchdog::Work work = {
@@ -34,18 +34,18 @@ void Supervisor::AdvanceWorker(Run& run, Agenda& agenda) {
       .generating = calls_.Running() + calls_.Count(wire::Command::kProbe) > 0,
       .tokenizing =
           calls_.Count(wire::Command::kTokenize) + calls_.Count(wire::Command::kDetokenize) > 0};
-  if (const std::optional<std::string> hang = run.watchdog.Check(work, agenda)) {
+  if (const std::optional<std::string> hang = run.watchdog.Check(work, deadlines)) {
     Fault(*hang);
   } else if (state_ == lifecycle::State::kDraining &&
-             (!calls_.HasTickets() || agenda.Due(entered_ + rules_.drain_timeout))) {
+             (!calls_.HasTickets() || deadlines.Due(entered_ + rules_.drain_timeout))) {
     Apply(lifecycle::Event::kStop);
   }
 }
 
-void Supervisor::CheckMemory(Run& run, Agenda& agenda) {
+void Supervisor::CheckMemory(Run& run, Deadlines& deadlines) {
   // The owner advances at least once in each heartbeat interval.
-  if (device_.memory_limit == 0 || agenda.now() < run.next_memory_check) return;
-  run.next_memory_check = agenda.now() + HeartbeatInterval(rules_) / 2;
+  if (device_.memory_limit == 0 || deadlines.now() < run.next_memory_check) return;
+  run.next_memory_check = deadlines.now() + HeartbeatInterval(rules_) / 2;
   const uint64_t used = run.process->MemoryBytes();
   if (used <= device_.memory_limit) return;
   run.over_memory = true;
@@ -55,12 +55,12 @@ void Supervisor::CheckMemory(Run& run, Agenda& agenda) {
                     FormatBytes(device_.memory_limit), ", and will be replaced"));
 }
 
-void Supervisor::LoadAndProbe(Run& run, Agenda& agenda) {
-  MoveModels(run, agenda);
+void Supervisor::LoadAndProbe(Run& run, Deadlines& deadlines) {
+  MoveModels(run, deadlines);
   for (PlacedModel& model : models_.all()) {
     if (model.stage == PlacedModel::kReady && !model.leaving &&
-        agenda.Due(model.last_used + rules_.probe_interval)) {
-      model.last_used = agenda.now();
+        deadlines.Due(model.last_used + rules_.probe_interval)) {
+      model.last_used = deadlines.now();
       SendProbe(model.settings.name);
     }
   }

@@ -65,22 +65,22 @@ void Supervisor::CheckFit() {
   });
   std::vector<int> fitted(models_.all().size());
   std::ranges::transform(models_.all(), fitted.begin(),
-                         [](const PlacedModel& model) { return model.misfit.empty(); });
-  FindMisfits(models_.all(), Budget());
+                         [](const PlacedModel& model) { return model.too_large.empty(); });
+  FindOversized(models_.all(), Budget());
   for (size_t i = 0; i < fitted.size(); ++i) {
     const PlacedModel& model = models_.all()[i];
-    if (fitted[i] != 0 && !model.misfit.empty())
-      Emit(v1::EVENT_KIND_MODEL_FAILED, model.misfit, model.settings.name);
+    if (fitted[i] != 0 && !model.too_large.empty())
+      Emit(v1::EVENT_KIND_MODEL_FAILED, model.too_large, model.settings.name);
   }
 }
 
 // One load or unload at a time.
-void Supervisor::MoveModels(Run& run, Agenda& agenda) {
+void Supervisor::MoveModels(Run& run, Deadlines& deadlines) {
   if (models_.Loading() != nullptr) return;
-  ExpireIdle(models_.all(), agenda);
-  PlacedModel* next = models_.NextToLoad(/*busy=*/!calls_.open().empty(), agenda);
+  ExpireIdle(models_.all(), deadlines);
+  PlacedModel* next = models_.NextToLoad(/*busy=*/!calls_.open().empty(), deadlines);
   const bool fits =
-      next != nullptr && MakeRoom(models_.all(), *next, Budget(), model_turn_, agenda);
+      next != nullptr && MakeRoom(models_.all(), *next, Budget(), model_turn_, deadlines);
   wire::Command command;
   for (PlacedModel& model : models_.all()) {
     if (!model.leaving || calls_.Uses(model.settings.name)) continue;
@@ -94,7 +94,7 @@ void Supervisor::MoveModels(Run& run, Agenda& agenda) {
   if (!fits) return;
   const ModelSettings& settings = next->settings;
   next->stage = PlacedModel::kLoading;
-  next->load_started = agenda.now();
+  next->load_started = deadlines.now();
   run.watchdog.OnLoadStarted(absl::Milliseconds(settings.profile.start_timeout()));
   command.set_model(settings.name);
   wire::Load& load = *command.mutable_load();

@@ -66,14 +66,14 @@ absl::Time PlacedModels::ReservedUntil() const {
                                                  : absl::InfinitePast();
 }
 
-PlacedModel* PlacedModels::NextToLoad(bool busy, Agenda& agenda) {
+PlacedModel* PlacedModels::NextToLoad(bool busy, Deadlines& deadlines) {
   if (Loading() != nullptr) return nullptr;
   PlacedModel* next = nullptr;
   for (PlacedModel& model : models_) {
     if (model.stage != PlacedModel::kAbsent || model.file.path.empty() || !model.wanted() ||
-        !model.misfit.empty())
+        !model.too_large.empty())
       continue;
-    if ((busy && model.crashes > 0) || !agenda.Due(model.retry_at)) continue;
+    if ((busy && model.crashes > 0) || !deadlines.Due(model.retry_at)) continue;
     if (next == nullptr || std::pair(model.failures, model.wanted_since) <
                                std::pair(next->failures, next->wanted_since))
       next = &model;
@@ -102,7 +102,8 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   // With no other model that works, or may, the device is as likely a cause, and its own backoff
   // and quarantine apply.
   const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
-    return &other != &*model && other.failures == 0 && !other.fetch_failed && other.misfit.empty();
+    return &other != &*model && other.failures == 0 && !other.fetch_failed &&
+           other.too_large.empty();
   });
   ++model->failures;
   if (!others_may_work) return nullptr;

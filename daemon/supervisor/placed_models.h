@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/settings.h"
-#include "daemon/supervisor/agenda.h"
+#include "daemon/supervisor/deadlines.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -45,7 +45,7 @@ struct PlacedModel {
   bool in_demand = false;  // Some request is open for it.
   bool leaving = false;    // It takes no more calls, and is unloaded when it has none.
   bool removed = false;    // And then forgotten.
-  std::string misfit;      // Why it can never have room, if that is so.
+  std::string too_large;   // Why it can never have room, if that is so.
   absl::Time wanted_since = absl::InfinitePast();
   absl::Time idle_since;
   absl::Time ready_at;
@@ -77,7 +77,7 @@ class PlacedModels {
 
   // Null if there is nothing to load now; room is not considered. With `busy`, the worker has
   // requests to lose.
-  PlacedModel* NextToLoad(bool busy, Agenda& agenda);
+  PlacedModel* NextToLoad(bool busy, Deadlines& deadlines);
 
   void OnReady(PlacedModel& model, absl::Time now);
   void OnLoadFailed(PlacedModel& model, std::string error, absl::Time now, double random);

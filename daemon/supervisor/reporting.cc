@@ -14,15 +14,15 @@ bool Supervisor::Serves(const std::string& model) const {
          !models_.Get(model).leaving;
 }
 
-absl::Status Supervisor::Prospect(const std::string& model) const {
+absl::Status Supervisor::Availability(const std::string& model) const {
   const auto hint = [&](absl::Time time) { return std::max(time - host_.Now(), absl::Seconds(1)); };
   if (!enabled_) return Failure(Reason::kNoWorker, "device ", name(), " is drained");
   if (state_ == lifecycle::State::kStuck) {
     return WithRetryAfter(Failure(Reason::kNoWorker, "the worker of device ", name(), " is stuck"),
                           rules_.kill_timeout);
   }
-  if (const std::string& misfit = models_.Get(model).misfit; !misfit.empty())
-    return Failure(Reason::kModelTooLarge, misfit);
+  if (const std::string& too_large = models_.Get(model).too_large; !too_large.empty())
+    return Failure(Reason::kModelTooLarge, too_large);
   if (const PlacedModel& placed = models_.Get(model); !placed.error.empty()) {
     return WithRetryAfter(Failure(Reason::kModelUnavailable, placed.error), hint(placed.retry_at));
   }
@@ -50,7 +50,7 @@ v1::WorkerState Supervisor::State() const {
         return v1::WORKER_STATE_READY;
       return std::ranges::any_of(models_.all(),
                                  [](const PlacedModel& m) {
-                                   return m.pinned && m.error.empty() && m.misfit.empty();
+                                   return m.pinned && m.error.empty() && m.too_large.empty();
                                  })
                  ? v1::WORKER_STATE_STARTING
                  : v1::WORKER_STATE_NO_MODEL;
@@ -92,7 +92,7 @@ v1::Worker Supervisor::Status() const {
     model.set_memory_bytes(placed.Bytes());
     model.set_name(placed.settings.name);
     model.set_ready(placed.stage == PlacedModel::kReady);
-    model.set_error(placed.misfit.empty() ? placed.error : placed.misfit);
+    model.set_error(placed.too_large.empty() ? placed.error : placed.too_large);
     model.set_slots(placed.settings.slots);
   }
   return worker;

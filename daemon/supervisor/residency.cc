@@ -6,22 +6,22 @@
 
 namespace drover {
 
-void FindMisfits(std::span<PlacedModel> models, uint64_t budget) {
+void FindOversized(std::span<PlacedModel> models, uint64_t budget) {
   const auto holds = [](const PlacedModel& model) { return model.stage != PlacedModel::kAbsent; };
   uint64_t pinned = 0;
   for (PlacedModel& model : models) {
     if (holds(model) && model.pinned && !model.removed) pinned += model.Bytes();
-    if (holds(model)) model.misfit.clear();
+    if (holds(model)) model.too_large.clear();
   }
   for (const bool first : {true, false}) {
     for (PlacedModel& model : models) {
       if (holds(model) || model.pinned != first || model.removed) continue;
       if (budget == 0 || pinned + model.Bytes() <= budget) {
-        model.misfit.clear();
+        model.too_large.clear();
         if (model.pinned) pinned += model.Bytes();
         continue;
       }
-      model.misfit = absl::StrCat(
+      model.too_large = absl::StrCat(
           "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
           FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
           "; lower its ",
@@ -44,16 +44,16 @@ uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& mod
   return std::min(kMost, static_cast<uint64_t>(share * static_cast<double>(budget) / 16));
 }
 
-void ExpireIdle(std::span<PlacedModel> models, Agenda& agenda) {
+void ExpireIdle(std::span<PlacedModel> models, Deadlines& deadlines) {
   for (PlacedModel& model : models) {
     if (model.stage == PlacedModel::kReady && !model.wanted() &&
-        agenda.Due(model.idle_since + model.settings.idle_unload))
+        deadlines.Due(model.idle_since + model.settings.idle_unload))
       model.leaving = true;
   }
 }
 
 bool MakeRoom(std::span<PlacedModel> models, const PlacedModel& next, uint64_t budget,
-              absl::Duration turn, Agenda& agenda) {
+              absl::Duration turn, Deadlines& deadlines) {
   uint64_t used = next.Bytes();
   uint64_t staying = used;
   std::vector<PlacedModel*> victims;
@@ -71,7 +71,7 @@ bool MakeRoom(std::span<PlacedModel> models, const PlacedModel& next, uint64_t b
     const absl::Time over = std::max(model->ready_at, next.wanted_since) +
                             std::max(turn, 4 * (model->ready_at - model->load_started));
     if (staying <= budget ||
-        !agenda.Due(model->in_demand ? over : std::min(over, model->idle_since + turn / 10)))
+        !deadlines.Due(model->in_demand ? over : std::min(over, model->idle_since + turn / 10)))
       break;
     model->leaving = true;
     staying -= model->Bytes();

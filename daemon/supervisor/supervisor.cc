@@ -14,7 +14,7 @@ Supervisor::Supervisor(DeviceSettings device, const std::vector<ModelSettings>& 
       models_(rules, models),
       policy_(rules) {}
 
-void Supervisor::Advance(Agenda& agenda) {
+void Supervisor::Advance(Deadlines& deadlines) {
   using enum lifecycle::State;
   using enum lifecycle::Event;
   CheckFit();
@@ -23,7 +23,7 @@ void Supervisor::Advance(Agenda& agenda) {
     const std::pair before(state_, starts_);
     switch (state_) {
       case kWaiting:
-        if (agenda.Due(start_at_)) {
+        if (deadlines.Due(start_at_)) {
           const bool reset =
               quarantine_ == Quarantine::kBeforeReset && !device_.reset_command.empty();
           Apply(reset ? kResetDue : kStartDue);
@@ -31,15 +31,15 @@ void Supervisor::Advance(Agenda& agenda) {
         }
         break;
       case kResetting:
-        if (agenda.Due(entered_ + rules_.reset_timeout)) Apply(kStop);
+        if (deadlines.Due(entered_ + rules_.reset_timeout)) Apply(kStop);
         break;
       case kStarting:
       case kRunning:
       case kDraining:
-        AdvanceWorker(*run_, agenda);
+        AdvanceWorker(*run_, deadlines);
         break;
       case kStopping:
-        if (agenda.Due(entered_ + device_.stop_grace + rules_.kill_timeout)) {
+        if (deadlines.Due(entered_ + device_.stop_grace + rules_.kill_timeout)) {
           Apply(kKillTimedOut);
           if (run_->fault) history_.Complete(std::nullopt, run_->process->StderrTail());
         }
@@ -139,8 +139,8 @@ void Supervisor::CountCrash(bool had_requests) {
   if (verdict.quarantine) quarantine_ = Quarantine::kBeforeReset;
 }
 
-void Supervisor::Pardon(uint64_t crash, const std::string& culprit) {
-  policy_.Pardon(crash);
+void Supervisor::Discount(uint64_t crash, const std::string& culprit) {
+  policy_.Discount(crash);
   history_.Pin(crash, culprit);
 }
 

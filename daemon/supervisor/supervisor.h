@@ -17,7 +17,7 @@ namespace drover {
 
 // Keeps a worker running on one device, with its models loaded. It carries out what the state
 // machine and the policies beside it decide. Used on the host's thread only; the owner calls
-// Advance() after every input, and when the agenda says.
+// Advance() after every input, and when the deadlines says.
 class Supervisor final : private ProcessListener {
  public:
   class Listener {
@@ -39,7 +39,7 @@ class Supervisor final : private ProcessListener {
   Supervisor(DeviceSettings device, const std::vector<ModelSettings>& models,
              const Supervision& rules, Host& host, Listener& listener);
 
-  void Advance(Agenda& agenda);
+  void Advance(Deadlines& deadlines);
 
   const std::string& name() const { return device_.name; }
   const PlacedModel& model(const std::string& name) const { return models_.Get(name); }
@@ -59,10 +59,10 @@ class Supervisor final : private ProcessListener {
   // Whether it takes calls for the model now.
   bool Serves(const std::string& model) const;
   // OK if it does, or soon may. Otherwise why a request should not wait for it.
-  absl::Status Prospect(const std::string& model) const;
+  absl::Status Availability(const std::string& model) const;
   // It has given up on the model, or has not got back to where it was before a crash.
   bool HasFailed(const std::string& model) const {
-    return !Serves(model) && (recovering_ || !Prospect(model).ok());
+    return !Serves(model) && (recovering_ || !Availability(model).ok());
   }
   const CallLedger& calls() const { return calls_; }
   bool IsLoading() const { return models_.Loading() != nullptr; }
@@ -83,7 +83,7 @@ class Supervisor final : private ProcessListener {
 
   const CrashHistory& history() const { return history_; }
   // The crash no longer counts against the device.
-  void Pardon(uint64_t crash, const std::string& culprit);
+  void Discount(uint64_t crash, const std::string& culprit);
 
   v1::WorkerState State() const;
   // All but the queue's length, which the pool knows.
@@ -113,10 +113,10 @@ class Supervisor final : private ProcessListener {
   void Fault(const std::string& why);
   void CountCrash(bool had_requests);
   void EndRun(const std::optional<ExitStatus>& status);
-  void AdvanceWorker(Run& run, Agenda& agenda);
-  void CheckMemory(Run& run, Agenda& agenda);
-  void LoadAndProbe(Run& run, Agenda& agenda);
-  void MoveModels(Run& run, Agenda& agenda);
+  void AdvanceWorker(Run& run, Deadlines& deadlines);
+  void CheckMemory(Run& run, Deadlines& deadlines);
+  void LoadAndProbe(Run& run, Deadlines& deadlines);
+  void MoveModels(Run& run, Deadlines& deadlines);
   void CheckFit();
   uint64_t Budget() const;
   void SendProbe(const std::string& model);

@@ -31,16 +31,16 @@ void Watchdog::OnReport(const wire::Report& report, absl::Time now) {
   }
 }
 
-std::optional<std::string> Watchdog::Check(const Work& work, Agenda& agenda) {
+std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadlines) {
   const auto overdue = [&](Since& since, bool owed, absl::Duration limit) {
-    since = owed ? Since(since.value_or(agenda.now())) : std::nullopt;
-    return since && agenda.Due(*since + limit);
+    since = owed ? Since(since.value_or(deadlines.now())) : std::nullopt;
+    return since && deadlines.Due(*since + limit);
   };
   // Before its first frame a worker may be reading large libraries from a slow disk.
   const absl::Duration silence = heard_
                                      ? rules_->heartbeat_timeout
                                      : std::max(rules_->heartbeat_timeout, rules_->stall_timeout);
-  if (agenda.Due(last_frame_ + silence)) return "sent no heartbeat for " + FormatSpan(silence);
+  if (deadlines.Due(last_frame_ + silence)) return "sent no heartbeat for " + FormatSpan(silence);
   if (overdue(loading_, work.loading, rules_->load_timeout + extra_load_time_)) {
     return "was still loading after " + FormatSpan(rules_->load_timeout + extra_load_time_);
   }

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "config/settings.h"
-#include "daemon/supervisor/agenda.h"
+#include "daemon/supervisor/deadlines.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -33,7 +33,7 @@ class Watchdog {
   }
 
   // What is wrong, in words that follow "the worker", if anything is.
-  std::optional<std::string> Check(const Work& work, Agenda& agenda);
+  std::optional<std::string> Check(const Work& work, Deadlines& deadlines);
 
  private:
   // When some work that is still owed last advanced.

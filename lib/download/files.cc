@@ -15,9 +15,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
-#include "lib/process/proc.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/proc.h"
 #include "lib/text/display.h"
 
 namespace drover {

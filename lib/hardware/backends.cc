@@ -4,9 +4,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "lib/errors/macros.h"
 #include "lib/hardware/runtime.h"
 #include "lib/process/run.h"
-#include "lib/errors/macros.h"
 #include "lib/text/display.h"
 
 namespace drover {

@@ -16,8 +16,8 @@
 #include <unistd.h>
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "lib/process/proc.h"
 #include "lib/errors/macros.h"
+#include "lib/process/proc.h"
 
 namespace drover {
 namespace {

@@ -6,8 +6,8 @@
 #include <chrono>
 
 #include "absl/time/clock.h"
-#include "lib/process/lines.h"
 #include "lib/errors/macros.h"
+#include "lib/process/lines.h"
 
 namespace drover {
 

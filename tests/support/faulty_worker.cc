@@ -15,8 +15,8 @@
 #include <thread>
 
 #include "absl/strings/match.h"
-#include "proto/frames.h"
 #include "lib/errors/macros.h"
+#include "proto/frames.h"
 #include "worker/llama/engine.h"
 #include "worker/loop/serve.h"
 

@@ -1,4 +1,4 @@
-drover_library(drover_external SOURCES crew.cc driver.cc engine.cc job.cc pattern.cc rig.cc
+drover_library(drover_external SOURCES driver_threads.cc driver.cc engine.cc job.cc pattern.cc process_group.cc
   PUBLIC drover_loop drover_process absl::synchronization PRIVATE drover_text)
 
 add_subdirectory(stdio)

@@ -9,9 +9,9 @@
 #include <future>
 
 #include "absl/strings/str_join.h"
-#include "lib/process/cpus.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/cpus.h"
 #include "lib/text/display.h"
 #include "worker/import/architectures.h"
 #include "worker/llama/base/library.h"

@@ -8,14 +8,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "lib/errors/macros.h"
 #include "lib/process/cpus.h"
 #include "lib/process/proc.h"
-#include "lib/errors/macros.h"
 #include "lib/text/utf8.h"
 #include "worker/kernels/target.h"
-#include "worker/llama/encoder/encoder.h"
 #include "worker/llama/base/gguf_file.h"
 #include "worker/llama/base/library.h"
+#include "worker/llama/encoder/encoder.h"
 #include "worker/llama/model.h"
 
 namespace drover {

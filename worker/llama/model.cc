@@ -30,7 +30,7 @@ absl::Status LlamaModel::Probe() {
   batch_.Clear();
   const int last = batch_.Add(slot, cache_.Size(slot), ids, true);
   RETURN_IF_ERROR(Decode(/*measure=*/last_chunk_.tokens == 0));
-  if (!cache_.DropUnnoted(slot)) return absl::InternalError("the cache cannot drop a probe");
+  if (!cache_.DropUncommitted(slot)) return absl::InternalError("the cache cannot drop a probe");
   cache_.Settle();
   Call greedy{};
   greedy.plan.set_repeat_penalty(1);
@@ -52,7 +52,7 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
   const std::optional<int> slot = cache_.Take(ids);
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
   calls_.push_back({id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size()),
-                    std::move(guide), Echo(call.prompt_size())});
+                    std::move(guide), NgramDrafter(call.prompt_size())});
   return absl::OkStatus();
 }
 
@@ -110,7 +110,7 @@ absl::Status LlamaModel::AddTokens(const Share& share, wire::Report& report) {
     status = AddToken(call, share.logits_index + ++accepted, report);
   }
   report.mutable_progress()->set_drafted(static_cast<int>(share.draft.size()));
-  if (accepted < std::ssize(share.draft) && !cache_.DropUnnoted(call.slot))
+  if (accepted < std::ssize(share.draft) && !cache_.DropUncommitted(call.slot))
     return absl::InternalError("the cache cannot drop a draft; set the model's `draft` to false");
   return status;
 }

@@ -6,11 +6,11 @@
 
 #include "absl/time/time.h"
 #include "worker/llama/base/batch.h"
-#include "worker/llama/draft/echo.h"
 #include "worker/llama/base/loaded_model.h"
+#include "worker/llama/cache/slots.h"
+#include "worker/llama/draft/ngram_drafter.h"
 #include "worker/llama/sampling/reply_guide.h"
 #include "worker/llama/sampling/sampler.h"
-#include "worker/llama/cache/slots.h"
 
 namespace drover {
 
@@ -42,7 +42,7 @@ class LlamaModel final : public LoadedModel {
     std::vector<llama_token> ids;  // The prompt, then the reply.
     size_t prompt_size;
     std::unique_ptr<ReplyGuide> guide;
-    Echo echo{0};
+    NgramDrafter drafter{0};
     std::optional<size_t> cached;  // Set when it first reads.
     bool waits = false;            // For another that is reading their common start.
   };
@@ -65,7 +65,7 @@ class LlamaModel final : public LoadedModel {
   size_t Readable(const Call& call) const;
   size_t SoonShared(const Call& leader, const Call& call) const;
   bool Follow(Share& leader, const Call& call) const;
-  void CloseGap();
+  void CompactSlots();
   std::vector<Share> PlanStep(bool hurry);
   void AddDrafts(std::vector<Share>& shares, const StepCost& cost);
 

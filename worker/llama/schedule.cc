@@ -1,8 +1,8 @@
 // Which tokens go into a step of a LlamaModel.
 #include <algorithm>
 
+#include "worker/llama/cache/compaction.h"
 #include "worker/llama/model.h"
-#include "worker/llama/cache/seating.h"
 
 namespace drover {
 namespace {
@@ -41,7 +41,7 @@ size_t LlamaModel::Readable(const Call& call) const { return Unread(call) - (exa
 size_t LlamaModel::SoonShared(const Call& leader, const Call& call) const {
   if (!cache_.can_rewind() || Unread(leader) <= kWorthAStep || Unread(call) <= kWorthAStep)
     return 0;
-  const size_t common = CommonStart(leader.ids, call.ids);
+  const size_t common = CommonPrefix(leader.ids, call.ids);
   return common >= std::max(cache_.Size(leader.slot), cache_.Size(call.slot)) + kWorthAStep ? common
                                                                                             : 0;
 }
@@ -55,14 +55,14 @@ bool LlamaModel::Follow(Share& leader, const Call& call) const {
   return common > 0;
 }
 
-void LlamaModel::CloseGap() {
-  std::vector<Seat> seats(parts_.slots, Seat::kFree);
+void LlamaModel::CompactSlots() {
+  std::vector<SlotUse> slots(parts_.slots, SlotUse::kFree);
   // No first token waits for a move.
   for (const Call& call : calls_) {
     const bool replying = Unread(call) == 1 && call.cached && call.ids.size() > call.prompt_size;
-    seats[call.slot] = replying ? Seat::kReplying : Seat::kReading;
+    slots[call.slot] = replying ? SlotUse::kDecoding : SlotUse::kPrefilling;
   }
-  const std::optional<SeatChange> change = NextSeatChange(seats);
+  const std::optional<SlotMove> change = NextCompactionMove(slots);
   if (change && cache_.Swap(change->from, change->to))
     std::ranges::find(calls_, change->from, &Call::slot)->slot = change->to;
 }
@@ -79,7 +79,7 @@ std::vector<LlamaModel::Share> LlamaModel::PlanStep(bool hurry) {
     });
     if (Unread(call) > 1 && !call.waits) cache_.Reuse(call.slot, call.ids);
   }
-  CloseGap();
+  CompactSlots();
   std::vector<Share> shares;
   std::vector<Call*> reading;
   for (Call& call : calls_) {
@@ -119,7 +119,7 @@ void LlamaModel::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
     const size_t most = std::min(room - shares.size(), left);
     // The first token is not kept waiting.
     if (written > 0 && most > 0) {
-      drafts[i] = std::max(call.guide->Guess(most, left), call.echo.Guess(call.ids, most),
+      drafts[i] = std::max(call.guide->Guess(most, left), call.drafter.Guess(call.ids, most),
                            [](const Draft& a, const Draft& b) { return a.Worth() < b.Worth(); });
     }
     drafts[i].depth = call.ids.size();

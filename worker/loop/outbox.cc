@@ -6,8 +6,8 @@
 #include <iostream>
 #include <string>
 
-#include "proto/frames.h"
 #include "lib/text/utf8.h"
+#include "proto/frames.h"
 
 namespace drover {
 

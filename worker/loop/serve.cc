@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "proto/frames.h"
 #include "lib/errors/macros.h"
+#include "proto/frames.h"
 #include "worker/loop/stepper.h"
 
 namespace drover {
@@ -88,20 +88,20 @@ class Worker {
     while (true) {
       std::this_thread::sleep_for(interval);
       wire::Report report;
-      stepper_.pulse().Read(*report.mutable_heartbeat()->mutable_stepping());
+      stepper_.progress().Read(*report.mutable_heartbeat()->mutable_stepping());
       tokenizing_.Read(*report.mutable_heartbeat()->mutable_tokenizing());
       outbox_.Send(report);
     }
   }
 
-  [[noreturn]] void AnswerAll(Mailbox<Task>& tasks, Pulse& pulse) {
+  [[noreturn]] void AnswerAll(Mailbox<Task>& tasks, ThreadProgress& progress) {
     while (true) {
       const Task task = tasks.Take();
-      pulse.busy = true;
+      progress.busy = true;
       wire::Report report = LastReport(task.command.id());
       const absl::Status status = Answer(task, report);
-      ++pulse.done;
-      pulse.busy = false;
+      ++progress.done;
+      progress.busy = false;
       outbox_.Send(status.ok() ? report : ErrorReport(task.command.id(), status));
     }
   }
@@ -141,8 +141,8 @@ class Worker {
   Stepper stepper_;
   Mailbox<Task> loads_;
   Mailbox<Task> texts_;
-  Pulse loading_;
-  Pulse tokenizing_;
+  ThreadProgress loading_;
+  ThreadProgress tokenizing_;
   std::unique_ptr<Engine> engine_;
   std::mutex models_mutex_;
   std::map<std::string, std::shared_ptr<EngineModel>> models_;

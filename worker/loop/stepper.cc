@@ -5,24 +5,24 @@ namespace drover {
 void Stepper::Run() {
   while (true) {
     const std::list<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
-    pulse_.busy = true;
+    progress_.busy = true;
     for (const Task& task : tasks) Apply(task);
     std::erase_if(busy_, [](const auto& entry) { return !entry.second->Busy(); });
     if (!busy_.empty()) StepNextModel();
-    pulse_.busy = false;
+    progress_.busy = false;
   }
 }
 
 void Stepper::Apply(const Task& task) {
   const uint64_t id = task.command.id();
   if (task.command.has_cancel()) {
-    if (const auto call = calls_.extract(id)) call.mapped().model->Cancel(id);
+    if (const auto call = running_.extract(id)) call.mapped().model->Cancel(id);
     return;
   }
   if (task.command.has_probe()) {
     if (const absl::Status status = task.model->Probe(); !status.ok())
       ExitWorker(1, status.message());
-    ++pulse_.done;
+    ++progress_.done;
     wire::Report report = LastReport(id);
     report.mutable_probed();
     report.set_exact(task.model->IsExact());
@@ -33,7 +33,7 @@ void Stepper::Apply(const Task& task) {
              !status.ok()) {
     outbox_.Send(ErrorReport(id, status));
   } else {
-    calls_.emplace(id, Call{task.model.get()});
+    running_.emplace(id, Running{task.model.get()});
     busy_.emplace(task.model.get(), task.model);
   }
 }
@@ -46,10 +46,10 @@ void Stepper::StepNextModel() {
   const absl::Status status = model.Step(/*hurry=*/busy_.size() > 1, reports);
   // Whether a request or the device is at fault is for the daemon to find out.
   if (!status.ok()) ExitWorker(1, status.message());
-  ++pulse_.done;
+  ++progress_.done;
   for (wire::Report& report : reports) {
-    report.set_sequence(calls_.at(report.id()).next_sequence++);
-    if (report.last()) calls_.erase(report.id());
+    report.set_sequence(running_.at(report.id()).next_sequence++);
+    if (report.last()) running_.erase(report.id());
   }
   outbox_.Send(reports);
 }

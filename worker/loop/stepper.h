@@ -5,7 +5,7 @@
 #include "worker/loop/engine.h"
 #include "worker/loop/mailbox.h"
 #include "worker/loop/outbox.h"
-#include "worker/loop/pulse.h"
+#include "worker/loop/thread_progress.h"
 
 namespace drover {
 
@@ -25,10 +25,10 @@ class Stepper {
 
   // From any thread.
   void Put(Task task) { tasks_.Put(std::move(task)); }
-  const Pulse& pulse() const { return pulse_; }
+  const ThreadProgress& progress() const { return progress_; }
 
  private:
-  struct Call {
+  struct Running {
     EngineModel* model;
     uint32_t next_sequence = 0;
   };
@@ -38,10 +38,10 @@ class Stepper {
 
   Outbox& outbox_;
   Mailbox<Task> tasks_;
-  std::map<uint64_t, Call> calls_;
+  std::map<uint64_t, Running> running_;
   std::map<const EngineModel*, std::shared_ptr<EngineModel>> busy_;
   const EngineModel* last_stepped_ = nullptr;
-  Pulse pulse_;
+  ThreadProgress progress_;
 };
 
 }  // namespace drover

@@ -7,12 +7,12 @@
 #include "absl/strings/strip.h"
 #include "lib/download/files.h"
 #include "lib/download/http.h"
-#include "lib/hardware/runtime.h"
-#include "lib/process/run.h"
-#include "proto/wire.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/hardware/runtime.h"
+#include "lib/process/run.h"
 #include "lib/text/display.h"
+#include "proto/wire.h"
 
 namespace drover {
 namespace {

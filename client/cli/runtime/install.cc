@@ -9,12 +9,12 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "lib/download/files.h"
-#include "lib/hardware/instructions.h"
-#include "lib/hardware/runtime.h"
 #include "client/cli/runtime/archive.h"
+#include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/hardware/instructions.h"
+#include "lib/hardware/runtime.h"
 
 namespace drover {
 namespace {

@@ -128,7 +128,7 @@ class Client {
                          const CallOptions& options = {}) const;
 
  private:
-  class Call;
+  class Rpc;
 
   std::string address_;
   std::shared_ptr<grpc::Channel> channel_;

@@ -1,1 +1,1 @@
-drover_library(drover_decide SOURCES ballot.cc forward.cc questions.cc PUBLIC drover_prompt PRIVATE drover_text)
+drover_library(drover_decide SOURCES choice_prompt.cc forward.cc questions.cc PUBLIC drover_prompt PRIVATE drover_text)

@@ -3,9 +3,9 @@
 #include <cmath>
 #include "daemon/chat/decide/questions.h"
 #include "daemon/chat/json/json.h"
-#include "proto/wire.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
+#include "proto/wire.h"
 
 namespace drover {
 namespace {

@@ -30,24 +30,24 @@ void MergeSystemMessages(Messages& messages) {
   messages.insert(messages.begin(), std::move(merged));
 }
 
-Messages Arranged(Messages messages, const Habits& habits) {
+Messages Arranged(Messages messages, const TemplateTraits& traits) {
   for (v1::Message& message : messages) {
-    if (message.role() == "developer" && !habits.has_developer) message.set_role("system");
+    if (message.role() == "developer" && !traits.has_developer) message.set_role("system");
   }
-  if (!habits.has_system || !habits.has_late_system) MergeSystemMessages(messages);
+  if (!traits.has_system || !traits.has_late_system) MergeSystemMessages(messages);
   Messages arranged;
   for (v1::Message& message : messages) {
-    const bool folds = !habits.has_system && arranged.size() == 1 &&
+    const bool folds = !traits.has_system && arranged.size() == 1 &&
                        messages[0].role() == "system" && &message == &messages[1];
     const bool repeats = !arranged.empty() && arranged.back().role() == message.role() &&
                          message.role() != "tool" && message.tool_calls().empty() &&
                          arranged.back().tool_calls().empty();
-    if (repeats && (folds || !habits.has_repeats)) {
+    if (repeats && (folds || !traits.has_repeats)) {
       AppendParagraph(arranged.back(), message.content());
       continue;
     }
     arranged.push_back(message);
-    if (message.role() == "system" && !habits.has_system) arranged.back().set_role("user");
+    if (message.role() == "system" && !traits.has_system) arranged.back().set_role("user");
   }
   return arranged;
 }
@@ -55,15 +55,15 @@ Messages Arranged(Messages messages, const Habits& habits) {
 // Gives calls without ids one, and each result its call's id and name.
 class MessageWriter {
  public:
-  explicit MessageWriter(const Habits& habits) : habits_(habits) {}
+  explicit MessageWriter(const TemplateTraits& traits) : traits_(traits) {}
 
   absl::StatusOr<jinja::Value> Write(const v1::Message& message) {
     jinja::Value content = Foreign(message.content());
-    if (habits_.wants_parts)
+    if (traits_.wants_parts)
       content = jinja::Items{jinja::Entries{{"type", "text"}, {"text", content}}};
     jinja::Entries entries = {{"role", jinja::Text(message.role())}, {"content", content}};
     if (!message.reasoning().empty())
-      entries.emplace_back(jinja::Text(habits_.reasoning_key), Foreign(message.reasoning()));
+      entries.emplace_back(jinja::Text(traits_.reasoning_key), Foreign(message.reasoning()));
     if (message.role() == "tool") AddAnsweredCall(message, entries);
     if (message.tool_calls().empty()) return entries;
 
@@ -73,7 +73,7 @@ class MessageWriter {
       ASSIGN_OR_RETURN(const OrderedJson parsed,
                        ParseObject(call.arguments(), "the arguments of a tool call"));
       if (call.id().empty()) call.set_id(ToolCallId(++made_ids_));
-      const jinja::Value arguments = !habits_.wants_text_arguments
+      const jinja::Value arguments = !traits_.wants_text_arguments
                                          ? ForeignValue(parsed)
                                          : Foreign(parsed.empty() ? "{}" : call.arguments());
       calls.emplace_back(jinja::Entries{
@@ -100,7 +100,7 @@ class MessageWriter {
     if (known) unanswered_.erase(call);
   }
 
-  const Habits& habits_;
+  const TemplateTraits& traits_;
   std::list<v1::ToolCall> unanswered_;
   uint64_t made_ids_ = 0;
 };
@@ -141,16 +141,17 @@ jinja::Value ForeignValue(const OrderedJson& json) {
   return entries;
 }
 
-absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation, const Habits& habits) {
-  MessageWriter writer(habits);
+absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
+                                           const TemplateTraits& traits) {
+  MessageWriter writer(traits);
   jinja::Items messages;
-  for (const v1::Message& message : Arranged(conversation.messages, habits)) {
+  for (const v1::Message& message : Arranged(conversation.messages, traits)) {
     ASSIGN_OR_RETURN(messages.emplace_back(), writer.Write(message));
   }
   jinja::Items tools;
   for (const Tool& tool : conversation.tools) {
     jinja::Entries function = {{"name", Foreign(tool.name)}};
-    if (!tool.description.empty() || habits.wants_descriptions)
+    if (!tool.description.empty() || traits.wants_descriptions)
       function.emplace_back("description", Foreign(tool.description));
     function.emplace_back("parameters", ForeignValue(tool.parameters));
     tools.emplace_back(jinja::Entries{{"type", "function"}, {"function", std::move(function)}});

@@ -20,7 +20,7 @@ struct Conversation {
 };
 
 // What a template takes. The defaults give it a conversation as it is.
-struct Habits {
+struct TemplateTraits {
   bool wants_parts = false;  // Content as a list of typed parts.
   bool has_system = true;
   bool has_late_system = true;
@@ -31,9 +31,10 @@ struct Habits {
   std::string reasoning_key = "reasoning_content";
 };
 
-// The template's variables for a conversation, bent to its habits. All of the request's text is
+// The template's variables for a conversation, bent to its traits. All of the request's text is
 // foreign.
-absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation, const Habits& habits);
+absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
+                                           const TemplateTraits& traits);
 
 jinja::Value ForeignValue(const OrderedJson& json);
 

@@ -10,7 +10,7 @@
 
 namespace drover {
 
-std::string Defused(std::string_view text, const std::vector<std::string>& more) {
+std::string WithMarkersEscaped(std::string_view text, const std::vector<std::string>& more) {
   std::string clean = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   std::erase_if(clean, [](char c) { return absl::ascii_iscntrl(c) && c != '\n' && c != '\t'; });
   std::vector<std::string_view> markers = {"<|",

@@ -11,7 +11,7 @@ namespace drover {
 // A vendor's tokenizer cannot be told which bytes are a message's, and would turn a marker in them
 // into its control token. So each gets a space after its first character, and control characters
 // go. Markers are "<|", "<｜", the usual tags of other families, and `more`.
-std::string Defused(std::string_view text, const std::vector<std::string>& more);
+std::string WithMarkersEscaped(std::string_view text, const std::vector<std::string>& more);
 
 // The tags in a chat template, such as "<start_of_turn>" and "[INST]".
 std::vector<std::string> TagsOf(std::string_view chat_template);

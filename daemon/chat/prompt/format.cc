@@ -31,9 +31,9 @@ ChatFormat::ChatFormat(const wire::ModelDescription& model,
   name("bos_token", model.has_bos_id(), model.bos_id());
   name("eos_token", model.has_eos_id(), model.eos_id());
 
-  learnt_ = LearnTemplate(
-      [&](const Conversation& conversation, const Habits& habits) {
-        return Render(conversation, habits, absl::UnixEpoch()).value_or(jinja::Text()).bytes();
+  learnt_ = AnalyzeTemplate(
+      [&](const Conversation& conversation, const TemplateTraits& traits) {
+        return Render(conversation, traits, absl::UnixEpoch()).value_or(jinja::Text()).bytes();
       },
       [&](std::string_view text) {
         // An opener alone in the vocabulary could start a block that never ends.
@@ -62,9 +62,9 @@ std::vector<int32_t> ChatFormat::ControlIds(std::string_view text) const {
 }
 
 absl::StatusOr<jinja::Text> ChatFormat::Render(const Conversation& conversation,
-                                               const Habits& habits, absl::Time now) const {
+                                               const TemplateTraits& traits, absl::Time now) const {
   RETURN_IF_ERROR(status());
-  ASSIGN_OR_RETURN(jinja::Entries variables, VariablesOf(conversation, habits));
+  ASSIGN_OR_RETURN(jinja::Entries variables, VariablesOf(conversation, traits));
   variables.insert(variables.end(), special_tokens_.begin(), special_tokens_.end());
   return template_->Render(variables, now);
 }

@@ -7,9 +7,9 @@
 #include <span>
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "daemon/chat/prompt/habits.h"
-#include "daemon/chat/prompt/markers.h"
 #include "daemon/chat/jinja/template.h"
+#include "daemon/chat/prompt/markers.h"
+#include "daemon/chat/prompt/template_traits.h"
 
 namespace drover {
 
@@ -33,7 +33,7 @@ class ChatFormat {
   absl::StatusOr<RenderedPrompt> Prompt(const Conversation& conversation, absl::Time now) const;
   // Its two steps, for those who take a rendered text apart.
   absl::StatusOr<jinja::Text> Render(const Conversation& conversation, absl::Time now) const {
-    return Render(conversation, learnt_.habits, now);
+    return Render(conversation, learnt_.traits, now);
   }
   RenderedPrompt PromptOf(const jinja::Text& text, int32_t after = Markers::kAtStart) const;
 
@@ -49,14 +49,14 @@ class ChatFormat {
   const std::vector<int32_t>& visible_ids() const { return visible_ids_; }
 
  private:
-  absl::StatusOr<jinja::Text> Render(const Conversation& conversation, const Habits& habits,
+  absl::StatusOr<jinja::Text> Render(const Conversation& conversation, const TemplateTraits& traits,
                                      absl::Time now) const;
   std::vector<int32_t> ControlIds(std::string_view text) const;
 
   absl::StatusOr<jinja::Template> template_;
   Markers markers_;
   jinja::Entries special_tokens_;
-  Learnt learnt_;
+  TemplateAnalysis learnt_;
   std::vector<int32_t> end_ids_;
   std::vector<int32_t> visible_ids_;
 };

@@ -8,8 +8,8 @@
 #include "daemon/chat/reply/stop_matcher.h"
 #include "daemon/chat/reply/utf8_stream.h"
 #include "daemon/chat/tools/call_parser.h"
-#include "proto/wire.h"
 #include "lib/text/reasoning.h"
+#include "proto/wire.h"
 
 namespace drover {
 

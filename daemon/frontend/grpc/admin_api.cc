@@ -21,37 +21,37 @@ class AdminApi final : public v1::AdminService::CallbackService {
  public:
   using Context = grpc::CallbackServerContext;
 
-  AdminApi(const Runtime& runtime, const Gate& gate, AdminParts parts)
-      : runtime_(runtime),
-        gate_(gate),
+  AdminApi(const ServiceContext& service, const ApiKeyAuth& auth, AdminParts parts)
+      : service_(service),
+        auth_(auth),
         events_(parts.events),
         provisioner_(parts.provisioner),
         reload_(std::move(parts.reload)) {}
 
   grpc::ServerUnaryReactor* ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
                                         v1::ListWorkersResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kMonitor)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kMonitor)) return refusal;
     return AnswerWith(context, response,
-                      [&](const auto& done) { drover::ListWorkers(runtime_, done); });
+                      [&](const auto& done) { drover::ListWorkers(service_, done); });
   }
 
   grpc::ServerUnaryReactor* ListCrashes(Context* context, const v1::ListCrashesRequest* request,
                                         v1::ListCrashesResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kMonitor)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kMonitor)) return refusal;
     return AnswerWith(context, response, [&](const auto& done) {
-      drover::ListCrashes(runtime_, request->device(), done);
+      drover::ListCrashes(service_, request->device(), done);
     });
   }
 
   grpc::ServerUnaryReactor* DrainWorker(Context* context, const v1::DrainWorkerRequest* request,
                                         v1::DrainWorkerResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Order(context, request->device(), WorkerOrder::kDrain, response->mutable_worker());
   }
 
   grpc::ServerUnaryReactor* RestartWorker(Context* context, const v1::RestartWorkerRequest* request,
                                           v1::RestartWorkerResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Order(context, request->device(),
                  request->now() ? WorkerOrder::kRestartNow : WorkerOrder::kRestart,
                  response->mutable_worker());
@@ -59,29 +59,29 @@ class AdminApi final : public v1::AdminService::CallbackService {
 
   grpc::ServerUnaryReactor* EnableWorker(Context* context, const v1::EnableWorkerRequest* request,
                                          v1::EnableWorkerResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Order(context, request->device(), WorkerOrder::kEnable, response->mutable_worker());
   }
 
   grpc::ServerWriteReactor<v1::WatchEventsResponse>* WatchEvents(
       Context* context, const v1::WatchEventsRequest* request) override {
-    if (auto* refusal = Refusal<v1::WatchEventsResponse>(gate_, context, kMonitor)) return refusal;
-    const auto call = StreamCall<v1::WatchEventsResponse>::Open(context, kAdminStreamBuffer);
+    if (auto* refusal = Refusal<v1::WatchEventsResponse>(auth_, context, kMonitor)) return refusal;
+    const auto call = StreamReactor<v1::WatchEventsResponse>::Open(context, kAdminStreamBuffer);
     const auto on_event = [call](const v1::Event& event) {
       v1::WatchEventsResponse response;
       *response.mutable_event() = event;
       return call->Send(std::move(response));
     };
-    call->OnCancelCall(events_.Watch(
+    call->SetCancelHandle(events_.Watch(
         request->recent(), {on_event, [call](const absl::Status& status) { call->End(status); }}));
     return call.get();
   }
 
   grpc::ServerWriteReactor<v1::PullModelResponse>* PullModel(
       Context* context, const v1::PullModelRequest* request) override {
-    if (auto* refusal = Refusal<v1::PullModelResponse>(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal<v1::PullModelResponse>(auth_, context, kAdmin)) return refusal;
     const auto call =
-        StreamCall<v1::PullModelResponse>::Open(context, kAdminStreamBuffer, MergeProgress);
+        StreamReactor<v1::PullModelResponse>::Open(context, kAdminStreamBuffer, MergeProgress);
     const auto on_progress = [call, last = v1::PullModelResponse()](
                                  std::string_view step, uint64_t done, uint64_t total) mutable {
       // At most 200 messages for a step.
@@ -97,16 +97,16 @@ class AdminApi final : public v1::AdminService::CallbackService {
       if (file.ok()) call->Send(std::move(response));
       call->End(file.status());
     };
-    call->OnCancelCall(provisioner_.Pull(request->reference(), on_progress, on_done));
+    call->SetCancelHandle(provisioner_.Pull(request->reference(), on_progress, on_done));
     return call.get();
   }
 
   grpc::ServerUnaryReactor* RemoveModel(Context* context, const v1::RemoveModelRequest* request,
                                         v1::RemoveModelResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Answer<uint64_t>(
         context,
-        [&](UnaryCall& /*call*/, const auto& done) {
+        [&](UnaryReactor& /*call*/, const auto& done) {
           provisioner_.Remove(request->reference(), done);
         },
         [response](const std::string& /*id*/, uint64_t bytes) {
@@ -116,21 +116,21 @@ class AdminApi final : public v1::AdminService::CallbackService {
 
   grpc::ServerUnaryReactor* LoadModel(Context* context, const v1::LoadModelRequest* request,
                                       v1::LoadModelResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Pin(context, request->model(), true, response->mutable_model());
   }
 
   grpc::ServerUnaryReactor* UnloadModel(Context* context, const v1::UnloadModelRequest* request,
                                         v1::UnloadModelResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Pin(context, request->model(), false, response->mutable_model());
   }
 
   grpc::ServerUnaryReactor* Reload(Context* context, const v1::ReloadRequest* /*request*/,
                                    v1::ReloadResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kAdmin)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return AnswerWith(context, response, [&](const auto& done) {
-      runtime_.tasks.Post([this, done] { done(reload_()); });
+      service_.tasks.Post([this, done] { done(reload_()); });
     });
   }
 
@@ -138,17 +138,17 @@ class AdminApi final : public v1::AdminService::CallbackService {
   grpc::ServerUnaryReactor* Pin(Context* context, const std::string& model, bool pinned,
                                 std::string* name) {
     return AnswerWith(context, name,
-                      [&](const auto& done) { PinModel(runtime_, model, pinned, done); });
+                      [&](const auto& done) { PinModel(service_, model, pinned, done); });
   }
 
   grpc::ServerUnaryReactor* Order(Context* context, const std::string& device, WorkerOrder order,
                                   v1::Worker* worker) {
     return AnswerWith(context, worker,
-                      [&](const auto& done) { OrderWorker(runtime_, device, order, done); });
+                      [&](const auto& done) { OrderWorker(service_, device, order, done); });
   }
 
-  Runtime runtime_;
-  const Gate& gate_;
+  ServiceContext service_;
+  const ApiKeyAuth& auth_;
   EventLog& events_;
   Provisioner& provisioner_;
   decltype(AdminParts::reload) reload_;
@@ -156,9 +156,9 @@ class AdminApi final : public v1::AdminService::CallbackService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAdminApi(const Runtime& runtime, const Gate& gate,
+std::unique_ptr<grpc::Service> MakeAdminApi(const ServiceContext& service, const ApiKeyAuth& auth,
                                             AdminParts parts) {
-  return std::make_unique<AdminApi>(runtime, gate, std::move(parts));
+  return std::make_unique<AdminApi>(service, auth, std::move(parts));
 }
 
 }  // namespace drover

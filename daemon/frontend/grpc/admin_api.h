@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "daemon/frontend/listener/gate.h"
+#include "daemon/frontend/listener/api_key_auth.h"
 #include "daemon/service/event_log.h"
 #include "daemon/service/provisioner.h"
 
@@ -19,7 +19,7 @@ struct AdminParts {
 };
 
 // drover.v1.AdminService.
-std::unique_ptr<grpc::Service> MakeAdminApi(const Runtime& runtime, const Gate& gate,
+std::unique_ptr<grpc::Service> MakeAdminApi(const ServiceContext& service, const ApiKeyAuth& auth,
                                             AdminParts parts);
 
 }  // namespace drover

@@ -52,10 +52,10 @@ struct GrpcServer::Impl {
   std::map<std::string, bool> health;
 };
 
-GrpcServer::GrpcServer(const Runtime& runtime, const Gate& gate, AdminParts parts)
-    : impl_(new Impl{*runtime.catalog.settings()}) {
-  impl_->inference = MakeInferenceApi(runtime, gate, impl_->open_replies);
-  impl_->admin = MakeAdminApi(runtime, gate, std::move(parts));
+GrpcServer::GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, AdminParts parts)
+    : impl_(new Impl{*service.catalog.settings()}) {
+  impl_->inference = MakeInferenceApi(service, auth, impl_->open_replies);
+  impl_->admin = MakeAdminApi(service, auth, std::move(parts));
 }
 
 GrpcServer::~GrpcServer() = default;

@@ -11,7 +11,7 @@ namespace drover {
 // The gRPC door: Drover's services, health and reflection.
 class GrpcServer {
  public:
-  GrpcServer(const Runtime& runtime, const Gate& gate, AdminParts parts);
+  GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, AdminParts parts);
   ~GrpcServer();
 
   // Returns the address that it listens on, with the real port.

@@ -77,80 +77,81 @@ std::optional<size_t> MergeParts(Response& first, Response& second) {
 
 class InferenceApi final : public v1::InferenceService::CallbackService {
  public:
-  InferenceApi(const Runtime& runtime, const Gate& gate, std::atomic<int>& open_replies)
-      : runtime_(runtime), gate_(gate), open_replies_(open_replies) {}
+  InferenceApi(const ServiceContext& service, const ApiKeyAuth& auth,
+               std::atomic<int>& open_replies)
+      : service_(service), auth_(auth), open_replies_(open_replies) {}
 
   grpc::ServerUnaryReactor* Chat(Context* context, const v1::ChatRequest* request,
                                  v1::ChatResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Whole(context, *request, response);
   }
 
   grpc::ServerWriteReactor<v1::StreamChatResponse>* StreamChat(
       Context* context, const v1::StreamChatRequest* request) override {
-    if (auto* refusal = Refusal<v1::StreamChatResponse>(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal<v1::StreamChatResponse>(auth_, context, kInference)) return refusal;
     return Streamed<v1::StreamChatResponse>(context, *request);
   }
 
   grpc::ServerUnaryReactor* Complete(Context* context, const v1::CompleteRequest* request,
                                      v1::CompleteResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Whole(context, *request, response);
   }
 
   grpc::ServerWriteReactor<v1::StreamCompleteResponse>* StreamComplete(
       Context* context, const v1::StreamCompleteRequest* request) override {
-    if (auto* refusal = Refusal<v1::StreamCompleteResponse>(gate_, context, kInference))
+    if (auto* refusal = Refusal<v1::StreamCompleteResponse>(auth_, context, kInference))
       return refusal;
     return Streamed<v1::StreamCompleteResponse>(context, *request);
   }
 
   grpc::ServerUnaryReactor* Render(Context* context, const v1::RenderRequest* request,
                                    v1::RenderResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Render(runtime_, ToInternal(request->chat(), id), /*want_pieces=*/true, done);
+      return drover::Render(service_, ToInternal(request->chat(), id), /*want_pieces=*/true, done);
     });
   }
 
   grpc::ServerUnaryReactor* Bridge(Context* context, const v1::BridgeRequest* request,
                                    v1::BridgeResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Bridge(runtime_, ToInternal(request->chat(), id), done);
+      return drover::Bridge(service_, ToInternal(request->chat(), id), done);
     });
   }
 
   grpc::ServerUnaryReactor* Embed(Context* context, const v1::EmbedRequest* request,
                                   v1::EmbedResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Embed(runtime_, {id, request->model()}, *request, done);
+      return drover::Embed(service_, {id, request->model()}, *request, done);
     });
   }
 
   grpc::ServerUnaryReactor* Rerank(Context* context, const v1::RerankRequest* request,
                                    v1::RerankResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Rerank(runtime_, {id, request->model()}, *request, done);
+      return drover::Rerank(service_, {id, request->model()}, *request, done);
     });
   }
 
   grpc::ServerUnaryReactor* Decide(Context* context, const v1::DecideRequest* request,
                                    v1::DecideResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Decide(runtime_, {id, request->model()}, *request, done);
+      return drover::Decide(service_, {id, request->model()}, *request, done);
     });
   }
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
                                      v1::TokenizeResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Answer<v1::RenderResponse>(
         context,
-        [&](UnaryCall& call, const Done<v1::RenderResponse>& done) {
+        [&](UnaryReactor& call, const Done<v1::RenderResponse>& done) {
           GenerateRequest internal{.head = {call.id(), request->model()}};
           *internal.chat.mutable_messages() = request->messages();
           if (request->messages().empty()) {
@@ -160,8 +161,8 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
             return done(
                 Failure(Reason::kInvalidArgument, "give either text or messages, not both"));
           }
-          call.OnCancelCall(
-              drover::Render(runtime_, std::move(internal), /*want_pieces=*/false, done));
+          call.SetCancelHandle(
+              drover::Render(service_, std::move(internal), /*want_pieces=*/false, done));
         },
         [response](const std::string& id, const v1::RenderResponse& rendered) {
           response->set_request_id(id);
@@ -171,13 +172,13 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* Detokenize(Context* context, const v1::DetokenizeRequest* request,
                                        v1::DetokenizeResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Answer<std::string>(
         context,
-        [&](UnaryCall& call, const Done<std::string>& done) {
-          call.OnCancelCall(drover::Detokenize(runtime_, {call.id(), request->model()},
-                                               {request->ids().begin(), request->ids().end()},
-                                               request->skip_special(), done));
+        [&](UnaryReactor& call, const Done<std::string>& done) {
+          call.SetCancelHandle(drover::Detokenize(service_, {call.id(), request->model()},
+                                                  {request->ids().begin(), request->ids().end()},
+                                                  request->skip_special(), done));
         },
         [response](const std::string& id, const std::string& text) {
           response->set_request_id(id);
@@ -187,17 +188,17 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   grpc::ServerUnaryReactor* ListModels(Context* context, const v1::ListModelsRequest* /*request*/,
                                        v1::ListModelsResponse* response) override {
-    if (auto* refusal = Refusal(gate_, context, kInference | kMonitor)) return refusal;
+    if (auto* refusal = Refusal(auth_, context, kInference | kMonitor)) return refusal;
     return AnswerWith(context, response,
-                      [&](const auto& done) { drover::ListModels(runtime_, done); });
+                      [&](const auto& done) { drover::ListModels(service_, done); });
   }
 
  private:
   // For work that can be cancelled, and whose result is the response.
   template <typename Response, typename Start>
   grpc::ServerUnaryReactor* Relay(Context* context, Response* response, const Start& start) {
-    const auto call = UnaryCall::Open(context, &open_replies_);
-    call->OnCancelCall(start(call->id(), [call, response](absl::StatusOr<Response> result) {
+    const auto call = UnaryReactor::Open(context, &open_replies_);
+    call->SetCancelHandle(start(call->id(), [call, response](absl::StatusOr<Response> result) {
       if (result.ok()) *response = std::move(*result);
       call->End(result.status());
     }));
@@ -206,20 +207,20 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
 
   template <typename Request, typename Response>
   grpc::ServerUnaryReactor* Whole(Context* context, const Request& request, Response* response) {
-    const auto call = UnaryCall::Open(context, &open_replies_);
+    const auto call = UnaryReactor::Open(context, &open_replies_);
     const auto on_end = [call, response](Delta all, const absl::StatusOr<v1::Finish>& finish) {
       if (finish.ok()) *response = ToResponse<Response>(call->id(), std::move(all), &*finish);
       call->End(finish.status());
     };
-    call->OnCancelCall(Generate(runtime_, ToInternal(request, call->id()), {.on_end = on_end}));
+    call->SetCancelHandle(Generate(service_, ToInternal(request, call->id()), {.on_end = on_end}));
     return call.get();
   }
 
   template <typename Response, typename Request>
   grpc::ServerWriteReactor<Response>* Streamed(Context* context, const Request& request) {
     const auto call =
-        StreamCall<Response>::Open(context, runtime_.catalog.settings()->limits.stream_buffer,
-                                   MergeParts<Response>, &open_replies_);
+        StreamReactor<Response>::Open(context, service_.catalog.settings()->limits.stream_buffer,
+                                      MergeParts<Response>, &open_replies_);
     const auto on_delta = [call](Delta delta) {
       return call->Send(ToResponse<Response>(call->id(), std::move(delta), nullptr));
     };
@@ -227,20 +228,21 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
       if (finish.ok()) call->Send(ToResponse<Response>(call->id(), std::move(rest), &*finish));
       call->End(finish.status());
     };
-    call->OnCancelCall(Generate(runtime_, ToInternal(request, call->id()), {on_delta, on_end}));
+    call->SetCancelHandle(Generate(service_, ToInternal(request, call->id()), {on_delta, on_end}));
     return call.get();
   }
 
-  Runtime runtime_;
-  const Gate& gate_;
+  ServiceContext service_;
+  const ApiKeyAuth& auth_;
   std::atomic<int>& open_replies_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime, const Gate& gate,
+std::unique_ptr<grpc::Service> MakeInferenceApi(const ServiceContext& service,
+                                                const ApiKeyAuth& auth,
                                                 std::atomic<int>& open_replies) {
-  return std::make_unique<InferenceApi>(runtime, gate, open_replies);
+  return std::make_unique<InferenceApi>(service, auth, open_replies);
 }
 
 }  // namespace drover

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include "daemon/frontend/listener/gate.h"
+#include "daemon/frontend/listener/api_key_auth.h"
 #include "daemon/service/flow.h"
 
 namespace grpc {
@@ -13,7 +13,8 @@ class Service;
 namespace drover {
 
 // drover.v1.InferenceService. `open_replies` counts replies that their clients do not have yet.
-std::unique_ptr<grpc::Service> MakeInferenceApi(const Runtime& runtime, const Gate& gate,
+std::unique_ptr<grpc::Service> MakeInferenceApi(const ServiceContext& service,
+                                                const ApiKeyAuth& auth,
                                                 std::atomic<int>& open_replies);
 
 }  // namespace drover

@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "daemon/frontend/grpc/rpc_status.h"
-#include "daemon/frontend/listener/gate.h"
+#include "daemon/frontend/listener/api_key_auth.h"
 #include "daemon/service/request.h"
 
 namespace drover {
@@ -21,7 +21,7 @@ namespace drover {
 inline constexpr std::chrono::seconds kUnreadStreamLimit{300};
 
 template <typename Base>
-class Call : public Base {
+class Reactor : public Base {
  public:
   // `open`, if given, counts the calls that gRPC is not done with.
   template <typename Self, typename... Arguments>
@@ -39,7 +39,7 @@ class Call : public Base {
   const std::string& id() const { return id_; }
 
   // Only before the handler returns, since gRPC reports no cancel until then.
-  void OnCancelCall(CancelHandle cancel) { cancel_ = std::move(cancel); }
+  void SetCancelHandle(CancelHandle cancel) { cancel_ = std::move(cancel); }
 
  protected:
   void OnCancel() override {
@@ -63,11 +63,11 @@ class Call : public Base {
   CancelHandle cancel_;
 };
 
-class UnaryCall final : public Call<grpc::ServerUnaryReactor> {
+class UnaryReactor final : public Reactor<grpc::ServerUnaryReactor> {
  public:
-  static std::shared_ptr<UnaryCall> Open(grpc::CallbackServerContext* context,
-                                         std::atomic<int>* open = nullptr) {
-    return Make<UnaryCall>(context, open);
+  static std::shared_ptr<UnaryReactor> Open(grpc::CallbackServerContext* context,
+                                            std::atomic<int>* open = nullptr) {
+    return Make<UnaryReactor>(context, open);
   }
 
   // Exactly once.
@@ -78,7 +78,7 @@ class UnaryCall final : public Call<grpc::ServerUnaryReactor> {
 template <typename Result, typename Work, typename Fill>
 grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, const Work& work,
                                  Fill fill) {
-  const std::shared_ptr<UnaryCall> call = UnaryCall::Open(context);
+  const std::shared_ptr<UnaryReactor> call = UnaryReactor::Open(context);
   work(*call, Done<Result>([call, fill](absl::StatusOr<Result> result) {
     if (result.ok()) fill(call->id(), *result);
     call->End(result.status());
@@ -91,24 +91,25 @@ template <typename Response, typename Work>
 grpc::ServerUnaryReactor* AnswerWith(grpc::CallbackServerContext* context, Response* response,
                                      const Work& work) {
   return Answer<Response>(
-      context, [&](UnaryCall& /*call*/, const Done<Response>& done) { work(done); },
+      context, [&](UnaryReactor& /*call*/, const Done<Response>& done) { work(done); },
       [response](const std::string& /*id*/, Response& result) { *response = std::move(result); });
 }
 
 // A stream with a bounded buffer, so that a slow client holds up nobody else.
 template <typename Response>
-class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
-                         public std::enable_shared_from_this<StreamCall<Response>> {
+class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
+                            public std::enable_shared_from_this<StreamReactor<Response>> {
  public:
   // Folds the second message into the first, if the two can be one, and returns the bytes added.
   using Merge = std::optional<size_t> (*)(Response&, Response&);
 
-  static std::shared_ptr<StreamCall> Open(grpc::CallbackServerContext* context, size_t limit,
-                                          Merge merge = nullptr, std::atomic<int>* open = nullptr) {
-    return StreamCall::template Make<StreamCall>(context, open, limit, merge);
+  static std::shared_ptr<StreamReactor> Open(grpc::CallbackServerContext* context, size_t limit,
+                                             Merge merge = nullptr,
+                                             std::atomic<int>* open = nullptr) {
+    return StreamReactor::template Make<StreamReactor>(context, open, limit, merge);
   }
 
-  StreamCall(size_t limit, Merge merge) : limit_(limit), merge_(merge) {}
+  StreamReactor(size_t limit, Merge merge) : limit_(limit), merge_(merge) {}
 
   // False if the buffer is now over its limit. The message is still sent.
   bool Send(Response response) {
@@ -163,7 +164,7 @@ class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
   }
 
   void OnWriteDone(bool ok) override {
-    if (!ok) Call<grpc::ServerWriteReactor<Response>>::OnCancel();
+    if (!ok) Reactor<grpc::ServerWriteReactor<Response>>::OnCancel();
     const std::scoped_lock lock(this->mutex_);
     writing_ = false;
     if (!ok) Abandon();
@@ -171,7 +172,7 @@ class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
   }
 
   void OnCancel() override {
-    Call<grpc::ServerWriteReactor<Response>>::OnCancel();
+    Reactor<grpc::ServerWriteReactor<Response>>::OnCancel();
     const std::scoped_lock lock(this->mutex_);
     Abandon();
     Pump();
@@ -196,10 +197,10 @@ class StreamCall final : public Call<grpc::ServerWriteReactor<Response>>,
 // Null if the caller's key has one of `roles`; otherwise a reactor that has refused the call. With
 // a `Response`, the call is a stream of those.
 template <typename Response = void>
-auto* Refusal(const Gate& gate, grpc::CallbackServerContext* context, int roles) {
+auto* Refusal(const ApiKeyAuth& auth, grpc::CallbackServerContext* context, int roles) {
   const auto header = context->client_metadata().find("authorization");
   const absl::Status status =
-      gate.Admit(header == context->client_metadata().end()
+      auth.Admit(header == context->client_metadata().end()
                      ? ""
                      : std::string_view(header->second.data(), header->second.size()),
                  roles);
@@ -208,9 +209,9 @@ auto* Refusal(const Gate& gate, grpc::CallbackServerContext* context, int roles)
     return call.get();
   };
   if constexpr (std::is_void_v<Response>) {
-    return status.ok() ? nullptr : refuse(UnaryCall::Open(context));
+    return status.ok() ? nullptr : refuse(UnaryReactor::Open(context));
   } else {
-    return status.ok() ? nullptr : refuse(StreamCall<Response>::Open(context, 0));
+    return status.ok() ? nullptr : refuse(StreamReactor<Response>::Open(context, 0));
   }
 }
 

@@ -39,7 +39,7 @@ constexpr std::chrono::seconds kLinger{5};
 class BeastConnection final : public HttpConnection,
                               public std::enable_shared_from_this<BeastConnection> {
  public:
-  BeastConnection(HttpCommons& commons, Fd socket) : commons_(commons) {
+  BeastConnection(HttpServerState& state, Fd socket) : server_(state) {
     // A client that vanishes in silence is noticed within three minutes.
     for (const auto& [level, option, value] :
          {std::tuple<int, int, int>(IPPROTO_TCP, TCP_NODELAY, 1),
@@ -54,9 +54,9 @@ class BeastConnection final : public HttpConnection,
   }
 
   void Begin(bool refuse) {
-    Await(commons_.limits.header_timeout);
-    if (commons_.tls == nullptr) return Greet(refuse);
-    tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, SSL_new(commons_.tls));
+    Await(server_.limits.header_timeout);
+    if (server_.tls == nullptr) return Greet(refuse);
+    tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, SSL_new(server_.tls));
     tls_->async_handshake(asio::ssl::stream_base::server,
                           [self = shared_from_this(), refuse](ErrorCode error) {
                             if (error || self->stage_ == Stage::kClosed) return self->Close();
@@ -75,7 +75,7 @@ class BeastConnection final : public HttpConnection,
     ErrorCode ignored;
     std::ignore = socket_.close(ignored);
     timer_.cancel();
-    commons_.connections.erase(shared_from_this());
+    server_.connections.erase(shared_from_this());
   }
 
  private:
@@ -88,18 +88,18 @@ class BeastConnection final : public HttpConnection,
   void Greet(bool refuse) {
     if (refuse)
       Refuse(503, "too_many_connections",
-             absl::StrCat("all ", commons_.limits.http_connections,
+             absl::StrCat("all ", server_.limits.http_connections,
                           " connections are busy (http_connections)"));
     Read();
   }
 
   void Enter(Stage stage) {
-    if (stage_ == Stage::kAnswering) --commons_.open_replies;
+    if (stage_ == Stage::kAnswering) --server_.open_replies;
     if (stage == Stage::kAnswering) {
-      ++commons_.open_replies;
+      ++server_.open_replies;
     } else {
       exchange_.reset();
-      commons_.body_bytes -= std::exchange(charged_, 0);
+      server_.body_bytes -= std::exchange(charged_, 0);
     }
     if (stage != Stage::kBody) parser_.reset();
     stage_ = stage;
@@ -124,7 +124,7 @@ class BeastConnection final : public HttpConnection,
     Refuse(408, "request_timeout",
            absl::StrCat("the request's ", stage_ == Stage::kHeaders ? "headers" : "body",
                         " did not arrive in time (header_timeout is ",
-                        FormatSpan(commons_.limits.header_timeout), ")"));
+                        FormatSpan(server_.limits.header_timeout), ")"));
   }
 
   // Also while a request is answered, since that is how a disconnect shows.
@@ -154,7 +154,7 @@ class BeastConnection final : public HttpConnection,
       parser_->header_limit(kMaxHeaderBytes);
       // Checked here, where a refusal can have the request's id and its CORS headers.
       parser_->body_limit(boost::none);
-      Await(commons_.limits.header_timeout);
+      Await(server_.limits.header_timeout);
     }
     while (parser_ && !input_.empty()) {
       ErrorCode error;
@@ -189,7 +189,7 @@ class BeastConnection final : public HttpConnection,
     keep_alive_ = chunked_ && message.keep_alive();
     Enter(Stage::kBody);
     body_deadline_ = Clock::now() + kTransferLimit;
-    if (std::optional<HttpResponse> response = commons_.handler.Screen(request_)) {
+    if (std::optional<HttpResponse> response = server_.handler.Screen(request_)) {
       keep_alive_ = keep_alive_ && parser.is_done();
       Answer()->Reply(*std::move(response));
       return false;
@@ -202,9 +202,9 @@ class BeastConnection final : public HttpConnection,
   }
 
   bool Fits(uint64_t size) {
-    if (size <= commons_.limits.request_size) return true;
+    if (size <= server_.limits.request_size) return true;
     Refuse(413, "request_too_large",
-           absl::StrCat("the request's body is over ", commons_.limits.request_size,
+           absl::StrCat("the request's body is over ", server_.limits.request_size,
                         " bytes (request_size)"));
     return false;
   }
@@ -213,33 +213,32 @@ class BeastConnection final : public HttpConnection,
     const size_t size = parser.get().body().size();
     if (!Fits(size)) return;
     if (size > kSmallBody) {
-      commons_.body_bytes += size - std::exchange(charged_, size);
-      if (commons_.body_bytes > kLargeBodies * commons_.limits.request_size) {
-        commons_.body_bytes -= std::exchange(charged_, 0);
+      server_.body_bytes += size - std::exchange(charged_, size);
+      if (server_.body_bytes > kLargeBodies * server_.limits.request_size) {
+        server_.body_bytes -= std::exchange(charged_, 0);
         return Refuse(503, "too_many_uploads", "too many large requests are under way");
       }
     }
     if (!parser.is_done()) {
-      return SetDeadline(
-          std::min(body_deadline_,
-                   Clock::now() + absl::ToChronoNanoseconds(commons_.limits.header_timeout)));
+      return SetDeadline(std::min(
+          body_deadline_, Clock::now() + absl::ToChronoNanoseconds(server_.limits.header_timeout)));
     }
     HttpRequest request = request_;
     request.body = boost::beast::buffers_to_string(parser.get().body().data());
-    commons_.handler.Handle(std::move(request), Answer());
+    server_.handler.Handle(std::move(request), Answer());
   }
 
   void Refuse(int status, std::string_view code, std::string_view message) {
     if (request_.id.empty()) request_.reply_headers = {{"X-Request-Id", RequestId("")}};
     keep_alive_ = false;
-    Answer()->Reply(commons_.handler.Refusal(status, code, message));
+    Answer()->Reply(server_.handler.Refusal(status, code, message));
   }
 
   std::shared_ptr<HttpExchange> Answer() {
     Enter(Stage::kAnswering);
     if (!writing_) SetDeadline(Clock::time_point::max());
-    exchange_ = std::make_shared<HttpExchange>(commons_.limits.stream_buffer,
-                                               [&io = commons_.io, weak = weak_from_this()] {
+    exchange_ = std::make_shared<HttpExchange>(server_.limits.stream_buffer,
+                                               [&io = server_.io, weak = weak_from_this()] {
                                                  asio::post(io, [weak] {
                                                    if (const auto self = weak.lock()) self->Pump();
                                                  });
@@ -270,7 +269,7 @@ class BeastConnection final : public HttpConnection,
     const HttpExchange::Output output = exchange_->Take();
     std::string bytes;
     if (output.start) {
-      keep_alive_ = keep_alive_ && !commons_.draining;
+      keep_alive_ = keep_alive_ && !server_.draining;
       bytes = HeadOf(*output.start, output.streamed);
       if (request_.method != "HEAD") bytes += output.start->body;
     }
@@ -305,7 +304,7 @@ class BeastConnection final : public HttpConnection,
     heard_ = Clock::now();
     if (keep_alive_) {
       Enter(Stage::kIdle);
-      Await(commons_.limits.idle_timeout);
+      Await(server_.limits.idle_timeout);
       Parse();
     } else {
       Enter(Stage::kLingering);
@@ -316,10 +315,10 @@ class BeastConnection final : public HttpConnection,
     Read();
   }
 
-  HttpCommons& commons_;
-  Socket socket_{commons_.io};
+  HttpServerState& server_;
+  Socket socket_{server_.io};
   std::unique_ptr<asio::ssl::stream<Socket&>> tls_;
-  asio::steady_timer timer_{commons_.io};
+  asio::steady_timer timer_{server_.io};
   Clock::time_point deadline_;
   Clock::time_point armed_ = Clock::time_point::max();
   Clock::time_point heard_ = Clock::now();
@@ -342,9 +341,9 @@ class BeastConnection final : public HttpConnection,
 
 }  // namespace
 
-void HttpConnection::Start(HttpCommons& commons, Fd socket, bool refuse) {
-  const auto connection = std::make_shared<BeastConnection>(commons, std::move(socket));
-  commons.connections.insert(connection);
+void HttpConnection::Start(HttpServerState& state, Fd socket, bool refuse) {
+  const auto connection = std::make_shared<BeastConnection>(state, std::move(socket));
+  state.connections.insert(connection);
   connection->Begin(refuse);
 }
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <set>
 #include "config/settings.h"
-#include "daemon/frontend/listener/tls.h"
 #include "daemon/frontend/http/exchange.h"
+#include "daemon/frontend/listener/tls.h"
 #include "lib/process/fd.h"
 
 namespace boost::asio {
@@ -18,7 +18,7 @@ namespace drover {
 class HttpConnection;
 
 // What the connections of one server share. Only `open_replies` may be read on another thread.
-struct HttpCommons {
+struct HttpServerState {
   boost::asio::io_context& io;
   const Limits limits;
   HttpHandler& handler;
@@ -32,9 +32,9 @@ struct HttpCommons {
 // One client's socket: reads requests within the limits, and writes their responses in turn.
 class HttpConnection {
  public:
-  // Adds one to `commons`, which it leaves when it closes. With `refuse`, it answers 503 and
+  // Adds one to `state`, which it leaves when it closes. With `refuse`, it answers 503 and
   // closes.
-  static void Start(HttpCommons& commons, Fd socket, bool refuse);
+  static void Start(HttpServerState& state, Fd socket, bool refuse);
 
   virtual ~HttpConnection() = default;
   // When it last heard from a client that it owes nothing; otherwise the end of time.

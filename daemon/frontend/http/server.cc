@@ -10,8 +10,8 @@
 #include <boost/asio/steady_timer.hpp>
 #include <list>
 #include <thread>
-#include "daemon/frontend/listener/listen.h"
 #include "daemon/frontend/http/connection.h"
+#include "daemon/frontend/listener/listen.h"
 #include "lib/errors/macros.h"
 
 namespace drover {
@@ -42,13 +42,13 @@ struct HttpServer::Impl {
   };
 
   Impl(const Limits& limits, HttpHandler& handler)
-      : commons{io, WithinDescriptors(limits), handler} {}
+      : state{io, WithinDescriptors(limits), handler} {}
 
   // Closes the connection that has been silent longest, if the limit asks for that.
   bool MakeRoom() {
-    while (std::ssize(commons.connections) >= commons.limits.http_connections) {
+    while (std::ssize(state.connections) >= state.limits.http_connections) {
       const std::shared_ptr<HttpConnection> oldest =
-          *std::ranges::min_element(commons.connections, {}, &HttpConnection::SilentSince);
+          *std::ranges::min_element(state.connections, {}, &HttpConnection::SilentSince);
       if (oldest->SilentSince() == std::chrono::steady_clock::time_point::max()) return false;
       oldest->Close();
     }
@@ -64,7 +64,7 @@ struct HttpServer::Impl {
     };
     if (socket.valid()) {
       const bool room = MakeRoom();
-      HttpConnection::Start(commons, std::move(socket), /*refuse=*/!room);
+      HttpConnection::Start(state, std::move(socket), /*refuse=*/!room);
       boost::asio::post(io, again);
     } else if (errno == EAGAIN) {
       listener.socket.async_wait(boost::asio::posix::descriptor_base::wait_read, again);
@@ -75,7 +75,7 @@ struct HttpServer::Impl {
   }
 
   boost::asio::io_context io{1};
-  HttpCommons commons;
+  HttpServerState state;
   std::list<Listener> listeners;
   std::string socket_path;
   TlsContext tls{nullptr, SSL_CTX_free};
@@ -92,7 +92,7 @@ absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const 
   ASSIGN_OR_RETURN(std::vector<Fd> sockets, Listen(parsed, "--http"));
   impl_->socket_path = parsed.socket_path;
   ASSIGN_OR_RETURN(impl_->tls, MakeTlsContext(parsed.socket_path.empty() ? tls : Tls()));
-  impl_->commons.tls = impl_->tls.get();
+  impl_->state.tls = impl_->tls.get();
   for (Fd& socket : sockets) {
     impl_->listeners.push_back(
         {{impl_->io, socket.Release()}, boost::asio::steady_timer(impl_->io)});
@@ -102,16 +102,16 @@ absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const 
   return parsed.ToString();
 }
 
-void HttpServer::Drain() { impl_->commons.draining = true; }
+void HttpServer::Drain() { impl_->state.draining = true; }
 
-bool HttpServer::HasOpenReplies() const { return impl_->commons.open_replies > 0; }
+bool HttpServer::HasOpenReplies() const { return impl_->state.open_replies > 0; }
 
 void HttpServer::Stop() {
   if (!impl_->thread.joinable()) return;
   impl_->io.stop();
   impl_->thread.join();
   impl_->listeners.clear();
-  for (const auto& connection : std::exchange(impl_->commons.connections, {})) connection->Close();
+  for (const auto& connection : std::exchange(impl_->state.connections, {})) connection->Close();
   if (!impl_->socket_path.empty()) unlink(impl_->socket_path.c_str());
 }
 

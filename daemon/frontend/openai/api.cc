@@ -46,7 +46,7 @@ const Route* FindRoute(std::string_view path) {
 
 std::optional<HttpResponse> OpenAiApi::Screen(HttpRequest& request) {
   if (std::optional<HttpResponse> response =
-          GuardAgainstBrowsers(*runtime_.catalog.settings(), gate_.HasKeys(), request))
+          GuardAgainstBrowsers(*service_.catalog.settings(), auth_.HasKeys(), request))
     return response;
   const Route* route = FindRoute(request.path);
   if (route == nullptr) {
@@ -60,7 +60,7 @@ std::optional<HttpResponse> OpenAiApi::Screen(HttpRequest& request) {
     return ErrorResponse(404, "route_not_found",
                          absl::StrCat("there is no route ", Quoted(request.path), "; ", hint));
   }
-  if (const absl::Status status = gate_.Admit(request.Header("authorization"), route->roles);
+  if (const absl::Status status = auth_.Admit(request.Header("authorization"), route->roles);
       route->roles != 0 && !status.ok())
     return ErrorResponse(status);
   if (route->method == (request.method == "HEAD" ? "GET" : request.method)) return std::nullopt;
@@ -75,14 +75,14 @@ void OpenAiApi::Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchan
   const bool has_body = request.method == "POST";
   auto serve = [this, has_body, request = std::move(request), exchange = std::move(exchange)] {
     if (exchange->disconnected()) return;
-    HttpCall call(runtime_, request, exchange);
+    HttpCall call(service_, request, exchange);
     absl::Status status = has_body ? call.ParseBody() : absl::OkStatus();
     if (status.ok()) status = FindRoute(request.path)->serve(call);
     if (!status.ok()) exchange->Reply(ErrorResponse(status));
   };
   // A probe must not wait behind large bodies.
   if (!has_body) return serve();
-  runtime_.tasks.Post(std::move(serve));
+  service_.tasks.Post(std::move(serve));
 }
 
 HttpResponse OpenAiApi::Refusal(int status, std::string_view code, std::string_view message) const {

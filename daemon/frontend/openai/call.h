@@ -11,13 +11,13 @@ namespace drover {
 // One request to a route, which reads its body, starts its work, and answers once.
 class HttpCall {
  public:
-  HttpCall(const Runtime& runtime, const HttpRequest& request,
+  HttpCall(const ServiceContext& service, const HttpRequest& request,
            std::shared_ptr<HttpExchange> exchange)
-      : runtime_(runtime), request_(request), exchange_(std::move(exchange)) {}
+      : service_(service), request_(request), exchange_(std::move(exchange)) {}
 
   absl::Status ParseBody();
 
-  const Runtime& runtime() const { return runtime_; }
+  const ServiceContext& service() const { return service_; }
   const HttpRequest& request() const { return request_; }
   const std::shared_ptr<HttpExchange>& exchange() const { return exchange_; }
   BodyField body() { return {json_, "", error_}; }
@@ -28,7 +28,7 @@ class HttpCall {
   // Answers with the failure, or with the JSON text that `write` makes of the result, off the loop.
   template <typename Result, typename Write>
   Done<Result> AnswerWith(const Write& write) const {
-    return [&tasks = runtime_.tasks, exchange = exchange_, write](absl::StatusOr<Result> result) {
+    return [&tasks = service_.tasks, exchange = exchange_, write](absl::StatusOr<Result> result) {
       if (!result.ok()) return exchange->Reply(ErrorResponse(result.status()));
       tasks.Post([exchange, write, result = *std::move(result)] {
         exchange->Reply({.body = write(result)});
@@ -42,7 +42,7 @@ class HttpCall {
   }
 
  private:
-  const Runtime& runtime_;
+  const ServiceContext& service_;
   const HttpRequest& request_;
   std::shared_ptr<HttpExchange> exchange_;
   OrderedJson json_;

@@ -75,7 +75,7 @@ absl::Status ServeDecide(HttpCall& call) {
     return Dump({{"model", response.model()}, {"answers", answers}, {"usage", usage}});
   };
   request.set_state(state.TextOrJson());
-  return call.Started(Decide(call.runtime(), std::move(head), std::move(request),
+  return call.Started(Decide(call.service(), std::move(head), std::move(request),
                              call.AnswerWith<v1::DecideResponse>(write)));
 }
 

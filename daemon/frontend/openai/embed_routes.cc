@@ -72,7 +72,7 @@ absl::Status ServeEmbeddings(HttpCall& call) {
                     Dump(InputUsage(response.prompt_tokens())), "}");
     return out;
   };
-  return call.Started(Embed(call.runtime(), std::move(head), std::move(request),
+  return call.Started(Embed(call.service(), std::move(head), std::move(request),
                             call.AnswerWith<v1::EmbedResponse>(write)));
 }
 
@@ -102,7 +102,7 @@ absl::Status ServeRerank(HttpCall& call) {
                  {"results", results},
                  {"usage", InputUsage(response.prompt_tokens())}});
   };
-  return call.Started(Rerank(call.runtime(), std::move(head), std::move(request),
+  return call.Started(Rerank(call.service(), std::move(head), std::move(request),
                              call.AnswerWith<v1::RerankResponse>(write)));
 }
 

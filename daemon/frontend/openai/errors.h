@@ -3,8 +3,8 @@
 
 #include <string_view>
 #include "absl/status/status.h"
-#include "daemon/frontend/http/exchange.h"
 #include "daemon/chat/json/json.h"
+#include "daemon/frontend/http/exchange.h"
 
 namespace drover {
 

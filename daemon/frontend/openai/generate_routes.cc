@@ -17,13 +17,13 @@ constexpr int kMaxChoicesInAll = 128;
 class Choices : public std::enable_shared_from_this<Choices> {
  public:
   Choices(const HttpCall& call, ReplyWriter::Shape shape)
-      : tasks_(call.runtime().tasks),
+      : tasks_(call.service().tasks),
         exchange_(call.exchange()),
         writer_(std::move(shape)),
         whole_(writer_.choices()),
         open_(writer_.choices()) {}
 
-  void Start(const Runtime& runtime, size_t index, GenerateRequest request) {
+  void Start(const ServiceContext& service, size_t index, GenerateRequest request) {
     ReplySink sink{.on_end = [self = shared_from_this(), index](
                                  Delta rest, const absl::StatusOr<v1::Finish>& finish) {
       self->OnEnd(index, std::move(rest), finish);
@@ -34,7 +34,7 @@ class Choices : public std::enable_shared_from_this<Choices> {
       };
       sink.on_accepted = [self = shared_from_this(), index] { self->OnAccepted(index); };
     }
-    const CancelHandle cancel = Generate(runtime, std::move(request), std::move(sink));
+    const CancelHandle cancel = Generate(service, std::move(request), std::move(sink));
     exchange_->OnDisconnect(cancel);
     const std::scoped_lock lock(mutex_);
     cancels_.push_back(cancel);
@@ -108,7 +108,7 @@ absl::Status CheckCopies(const HttpCall& call, const v1::ChatRequest& shared, si
   if (choices > kMaxChoicesInAll)
     return BadParam("prompt", "and n ask for ", choices, " choices, and the limit is ",
                     kMaxChoicesInAll);
-  const uint64_t most = call.runtime().catalog.settings()->limits.request_size * 4;
+  const uint64_t most = call.service().catalog.settings()->limits.request_size * 4;
   if (std::max(shared.ByteSizeLong() * choices, call.request().body.size() * n) <= most)
     return absl::OkStatus();
   return BadParam("n", "and the prompts make ", choices,
@@ -142,8 +142,8 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
   const v1::ChatRequest& first = requests[0].chat;
   RETURN_IF_ERROR(CheckCopies(call, first, count, n));
   if (!shape.stream) RETURN_IF_ERROR(CheckLogprobsFit(first.sampling(), count));
-  const absl::StatusOr<std::string> model = call.runtime().catalog.Resolve(requests[0].head.model);
-  if (!model.ok()) call.runtime().metrics.OnRequest("", model.status(), absl::ZeroDuration());
+  const absl::StatusOr<std::string> model = call.service().catalog.Resolve(requests[0].head.model);
+  if (!model.ok()) call.service().metrics.OnRequest("", model.status(), absl::ZeroDuration());
   ASSIGN_OR_RETURN(shape.model, model);
   shape.id = call.request().id;
   shape.logprobs = first.sampling().logprobs() || first.sampling().top_logprobs() > 0;
@@ -156,7 +156,7 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
     if (count > 1) absl::StrAppend(&request.head.id, ".", index);
     if (first.sampling().has_seed())
       request.chat.mutable_sampling()->set_seed(first.sampling().seed() + index % n);
-    choices->Start(call.runtime(), index, std::move(request));
+    choices->Start(call.service(), index, std::move(request));
   }
   return absl::OkStatus();
 }

@@ -47,7 +47,7 @@ constexpr const char* kAllWell = R"({"status":"ok"})";
 }  // namespace
 
 absl::Status ServeModels(HttpCall& call) {
-  ListModels(call.runtime(),
+  ListModels(call.service(),
              call.AnswerWith<v1::ListModelsResponse>([](const v1::ListModelsResponse& list) {
                OrderedJson data = OrderedJson::array();
                for (const v1::Model& model : list.models()) data.push_back(ModelJson(model));
@@ -58,9 +58,9 @@ absl::Status ServeModels(HttpCall& call) {
 
 absl::Status ServeModel(HttpCall& call) {
   ASSIGN_OR_RETURN(const std::string name,
-                   call.runtime().catalog.Resolve(
+                   call.service().catalog.Resolve(
                        PercentDecoded(absl::StripPrefix(call.request().path, "/v1/models/"))));
-  ListModels(call.runtime(),
+  ListModels(call.service(),
              call.AnswerWith<v1::ListModelsResponse>([name](const v1::ListModelsResponse& list) {
                const auto model = std::ranges::find(list.models(), name, &v1::Model::name);
                return Dump(model == list.models().end() ? OrderedJson() : ModelJson(*model));
@@ -69,7 +69,7 @@ absl::Status ServeModel(HttpCall& call) {
 }
 
 absl::Status ServeHealth(HttpCall& call) {
-  CheckHealth(call.runtime(), [exchange = call.exchange()](const absl::Status& health) {
+  CheckHealth(call.service(), [exchange = call.exchange()](const absl::Status& health) {
     exchange->Reply(health.ok() ? HttpResponse{.body = kAllWell} : ErrorResponse(health));
   });
   return absl::OkStatus();
@@ -77,12 +77,12 @@ absl::Status ServeHealth(HttpCall& call) {
 
 // Through the event loop, which is what has to be alive.
 absl::Status ServeLiveness(HttpCall& call) {
-  call.runtime().loop.Post([exchange = call.exchange()] { exchange->Reply({.body = kAllWell}); });
+  call.service().loop.Post([exchange = call.exchange()] { exchange->Reply({.body = kAllWell}); });
   return absl::OkStatus();
 }
 
 absl::Status ServeMetrics(HttpCall& call) {
-  Scrape(call.runtime(), [exchange = call.exchange()](const absl::StatusOr<std::string>& text) {
+  Scrape(call.service(), [exchange = call.exchange()](const absl::StatusOr<std::string>& text) {
     exchange->Reply(
         {.body = text.value_or(""), .content_type = "text/plain; version=0.0.4; charset=utf-8"});
   });
@@ -90,7 +90,7 @@ absl::Status ServeMetrics(HttpCall& call) {
 }
 
 absl::Status ServeWorkers(HttpCall& call) {
-  ListWorkers(call.runtime(),
+  ListWorkers(call.service(),
               call.AnswerWith<v1::ListWorkersResponse>([](const v1::ListWorkersResponse& list) {
                 google::protobuf::json::PrintOptions options;
                 options.always_print_fields_with_no_presence = true;

@@ -15,7 +15,7 @@ absl::Status ServeBridge(HttpCall& call) {
     return Dump({{"prompt_token_ids", response.ids()}, {"added_from", response.added_from()}});
   };
   return call.Started(
-      Bridge(call.runtime(), std::move(request), call.AnswerWith<v1::BridgeResponse>(write)));
+      Bridge(call.service(), std::move(request), call.AnswerWith<v1::BridgeResponse>(write)));
 }
 
 // Takes the requests of both llama-server (`content`) and vLLM (`prompt`), each with its defaults.
@@ -49,7 +49,7 @@ absl::Status ServeTokenize(HttpCall& call) {
     return absl::StrCat(R"({"tokens":[)", absl::StrJoin(response.ids(), ",", add), R"(],"count":)",
                         response.ids_size(), "}");
   };
-  return call.Started(Render(call.runtime(), std::move(request), with_pieces,
+  return call.Started(Render(call.service(), std::move(request), with_pieces,
                              call.AnswerWith<v1::RenderResponse>(write)));
 }
 
@@ -61,7 +61,7 @@ absl::Status ServeDetokenize(HttpCall& call) {
   const auto write = [](const std::string& text) {
     return Dump({{"content", text}, {"prompt", text}});
   };
-  return call.Started(Detokenize(call.runtime(), std::move(head), std::move(ids), skip_special,
+  return call.Started(Detokenize(call.service(), std::move(head), std::move(ids), skip_special,
                                  call.AnswerWith<std::string>(write)));
 }
 

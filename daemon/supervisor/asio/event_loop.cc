@@ -77,7 +77,7 @@ void EventLoop::Post(std::function<void()> task) {
                     [impl = impl_.get(), task = std::move(task)] { impl->Handle(task); });
 }
 
-void EventLoop::Call(const std::function<void()>& task) {
+void EventLoop::RunAndWait(const std::function<void()>& task) {
   const auto done = std::make_shared<std::promise<void>>();
   const std::future<void> finished = done->get_future();
   Post([&task, done] {

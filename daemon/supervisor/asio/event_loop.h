@@ -23,7 +23,7 @@ class EventLoop final : public Host {
   // From any thread. Tasks run in order.
   void Post(std::function<void()> task);
   // From any other thread, between Start() and Stop(): waits for the task.
-  void Call(const std::function<void()>& task);
+  void RunAndWait(const std::function<void()>& task);
 
   absl::Time Now() const override;
   absl::Time WallTime() const override;

@@ -9,11 +9,11 @@
 #include <deque>
 
 #include "daemon/supervisor/asio/channel.h"
+#include "lib/errors/macros.h"
 #include "lib/process/lines.h"
 #include "lib/process/proc.h"
-#include "proto/frames.h"
-#include "lib/errors/macros.h"
 #include "lib/text/display.h"
+#include "proto/frames.h"
 
 namespace drover {
 namespace {

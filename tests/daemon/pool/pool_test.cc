@@ -293,8 +293,8 @@ TEST(Pool, ShutdownLetsRequestsFinishUpToItsDeadline) {
 }
 
 TEST(Placement, AFasterWorkerGetsMoreAndANewOneItsChance) {
-  Pace slow;
-  Pace fast;
+  TimePerToken slow;
+  TimePerToken fast;
   for (int i = 0; i < 20; ++i) {
     slow.Add(absl::Milliseconds(35), 1, 1);
     fast.Add(absl::Milliseconds(40), 2, 2);
@@ -304,7 +304,7 @@ TEST(Placement, AFasterWorkerGetsMoreAndANewOneItsChance) {
   };
   EXPECT_EQ(choice(2, slow.get()), 0);
   EXPECT_EQ(choice(3, slow.get()), 1);
-  EXPECT_EQ(choice(1, Pace().get()), 1);
+  EXPECT_EQ(choice(1, TimePerToken().get()), 1);
   EXPECT_EQ(choice(1, fast.get() * 1.4), 1);
 }
 

@@ -63,8 +63,8 @@ TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn
   models[0].on_cpu = true;
   models[0].settings.parked_memory = 2000;
   EXPECT_EQ(ParkedBytes(models, models[0], 1600), 2000);
-  FindMisfits(models, 1600);
-  EXPECT_THAT(models[0].misfit, testing::HasSubstr("lower its `parked_memory`"));
+  FindOversized(models, 1600);
+  EXPECT_THAT(models[0].too_large, testing::HasSubstr("lower its `parked_memory`"));
 }
 
 TEST(Residency, BusyModelsTakeTurnsAndNeitherThrashNorStarve) {

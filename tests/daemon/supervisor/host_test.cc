@@ -17,9 +17,9 @@ class ScriptedWorker final : private Supervisor::Listener {
       : loop_(rules_, dir_.Write("worker", "#!/bin/sh\n" + script)) {
     chmod((dir_ / "worker").c_str(), 0700);
     loop_.Start([this] {
-      Agenda agenda(loop_.Now());
-      supervisor_.Advance(agenda);
-      return agenda.next();
+      Deadlines deadlines(loop_.Now());
+      supervisor_.Advance(deadlines);
+      return deadlines.next();
     });
   }
   ScriptedWorker(const ScriptedWorker&) = delete;
@@ -29,7 +29,7 @@ class ScriptedWorker final : private Supervisor::Listener {
   template <typename Work>
   auto OnLoop(const Work& work) {
     decltype(work(supervisor_)) result{};
-    loop_.Call([&] { result = work(supervisor_); });
+    loop_.RunAndWait([&] { result = work(supervisor_); });
     return result;
   }
 

@@ -27,9 +27,9 @@ TEST(RestartPolicy, AHealthySpellOrAPardonTakesBackTheDelay) {
   RestartPolicy policy{Supervision()};
   policy.OnCrash(1, At(0), 0);
   EXPECT_EQ(policy.OnCrash(2, At(1), 0).delay, Milliseconds(250));
-  policy.Pardon(2);
+  policy.Discount(2);
   EXPECT_EQ(policy.OnCrash(3, At(2), 0).delay, Milliseconds(250));
-  policy.OnHealthySpell();
+  policy.OnStable();
   EXPECT_EQ(policy.OnCrash(4, At(99), 0).delay, absl::ZeroDuration());
 }
 
@@ -40,7 +40,7 @@ TEST(RestartPolicy, QuarantinesForCrashesInTheWindowAndAgainUntilAHealthySpell) 
   EXPECT_FALSE(policy.OnCrash(3, At(11), 0).quarantine);
   EXPECT_EQ(policy.OnCrash(4, At(12), 0).delay, Supervision().quarantine_retry);
   EXPECT_TRUE(policy.OnCrash(5, At(500), 0).quarantine);
-  policy.OnHealthySpell();
+  policy.OnStable();
   EXPECT_FALSE(policy.OnCrash(6, At(900), 0).quarantine);
 }
 
@@ -96,8 +96,8 @@ std::string FirstComplaint(const Watchdog::Work& work,
     wire::Report report;
     fill(second, *report.mutable_heartbeat());
     if (second < beats) watchdog.OnReport(report, At(second));
-    Agenda agenda(At(second));
-    if (const auto complaint = watchdog.Check(work, agenda))
+    Deadlines deadlines(At(second));
+    if (const auto complaint = watchdog.Check(work, deadlines))
       return absl::StrCat(second, ": ", *complaint);
   }
   return "none";

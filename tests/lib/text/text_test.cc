@@ -1,7 +1,7 @@
-#include "tests/support/expect.h"
 #include "lib/text/display.h"
 #include "lib/text/nearest.h"
 #include "lib/text/utf8.h"
+#include "tests/support/expect.h"
 
 namespace drover::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "tests/worker/llama/real_attention.h"
-#include "worker/llama/draft/echo.h"
+#include "worker/llama/draft/ngram_drafter.h"
 
 namespace drover::test {
 namespace {
@@ -37,21 +37,22 @@ TEST(Drafts, MustBeSurerAfterALongPrompt) {
   EXPECT_THAT(KeptOf({0.99}, 4000), ElementsAre(testing::Ge(7)));
 }
 
-TEST(Echoes, GoOnWithThePromptOrWithACycle) {
+TEST(NgramDrafts, GoOnWithThePromptOrWithACycle) {
   const std::vector<int32_t> ids = {1, 2, 3, 4, 5, 6, 9, 1, 2, 3};
-  EXPECT_THAT(Echo(7).Guess(std::span(ids).first(9), 3).ids, ElementsAre());
-  EXPECT_THAT(Echo(7).Guess(ids, 3).ids, ElementsAre(4, 5, 6));
-  EXPECT_THAT(Echo(1).Guess(std::vector{9, 1, 2, 1, 2, 1}, 5).ids, ElementsAre(2, 1, 2, 1, 2));
+  EXPECT_THAT(NgramDrafter(7).Guess(std::span(ids).first(9), 3).ids, ElementsAre());
+  EXPECT_THAT(NgramDrafter(7).Guess(ids, 3).ids, ElementsAre(4, 5, 6));
+  EXPECT_THAT(NgramDrafter(1).Guess(std::vector{9, 1, 2, 1, 2, 1}, 5).ids,
+              ElementsAre(2, 1, 2, 1, 2));
 }
 
-TEST(Echoes, GoOnAfterASmallEdit) {
+TEST(NgramDrafts, GoOnAfterASmallEdit) {
   std::vector<int32_t> ids(60);
   std::iota(ids.begin(), ids.begin() + 40, 100);
   std::iota(ids.begin() + 40, ids.end(), 100);
   const auto after = [&](const std::vector<int32_t>& more) {
     std::vector<int32_t> all = ids;
     all.insert(all.end(), more.begin(), more.end());
-    return Echo(40).Guess(all, 2).ids;
+    return NgramDrafter(40).Guess(all, 2).ids;
   };
   EXPECT_THAT(after({7, 120}), ElementsAre(121, 122));
   EXPECT_THAT(after({7, 121}), ElementsAre(122, 123));
@@ -59,16 +60,16 @@ TEST(Echoes, GoOnAfterASmallEdit) {
   EXPECT_THAT(after({7, 8, 9, 10, 120}), ElementsAre());
 }
 
-TEST(Echoes, StopBeingDraftedWhenTheyKeepMissingAndAreTheSameOnAResume) {
+TEST(NgramDrafts, StopBeingDraftedWhenTheyKeepMissingAndAreTheSameOnAResume) {
   // Runs of eight from the prompt, each of which then goes its own way.
   std::vector<int32_t> ids(400);
   std::iota(ids.begin(), ids.end(), 0);
-  Echo echo(ids.size());
+  NgramDrafter drafter(ids.size());
   std::vector<size_t> drafted;
   for (int32_t run = 0; run < 30; ++run) {
     for (int32_t i = 0; i < 8; ++i) ids.push_back(run * 10 + i);
-    Draft draft = echo.Guess(ids, 15);
-    EXPECT_EQ(draft.chances, Echo(400).Guess(ids, 15).chances);
+    Draft draft = drafter.Guess(ids, 15);
+    EXPECT_EQ(draft.chances, NgramDrafter(400).Guess(ids, 15).chances);
     CutDrafts({&draft, 1}, kSomeCpu);
     drafted.push_back(draft.ids.size());
     ids.push_back(1000 + run);

@@ -18,10 +18,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "proto/wire.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
 #include "lib/text/utf8.h"
+#include "proto/wire.h"
 #include "worker/kernels/target.h"
 
 namespace drover {

@@ -20,7 +20,7 @@ void Parking::Keep(llama_seq_id sequence, std::span<const llama_token> ids, cons
       can_rewind_ && llama_memory_seq_pos_min(llama_get_memory(context_), sequence) == 0;
   // Its earlier turns are of no more use.
   copies_.remove_if([&](const Copy& old) {
-    const bool outgrown = rewinds && &old != needed && CommonStart(old.ids, ids) == old.ids.size();
+    const bool outgrown = rewinds && &old != needed && CommonPrefix(old.ids, ids) == old.ids.size();
     if (outgrown) used_ -= old.state.size();
     return outgrown;
   });

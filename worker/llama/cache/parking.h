@@ -11,7 +11,7 @@
 
 namespace drover {
 
-inline size_t CommonStart(std::span<const llama_token> a, std::span<const llama_token> b) {
+inline size_t CommonPrefix(std::span<const llama_token> a, std::span<const llama_token> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 

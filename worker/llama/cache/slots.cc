@@ -14,7 +14,7 @@ constexpr size_t kAnyCost = SIZE_MAX;
 
 size_t UsableStart(std::span<const llama_token> held, bool rewinds,
                    std::span<const llama_token> ids) {
-  const size_t shared = CommonStart(held, ids.first(ids.size() - 1));
+  const size_t shared = CommonPrefix(held, ids.first(ids.size() - 1));
   return rewinds || shared == held.size() ? shared : 0;
 }
 
@@ -100,7 +100,7 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
 
 bool SlotCache::Copy(int from, int to, size_t spared) {
   if (spared < Size(from) / kCopiesPerRead) return false;
-  const uint64_t room = spare_bytes_ - (aside_ ? aside_->state.size() : 0);
+  const uint64_t room = spare_bytes_ - (saved_ ? saved_->state.size() : 0);
   if (const std::optional<Snapshot> state =
           copies_wait_ ? std::nullopt : Snapshot::Of(context_, from, room)) {
     slots_[to].ids = state->Restore(context_, to) ? slots_[from].ids : std::vector<llama_token>();
@@ -117,7 +117,7 @@ bool SlotCache::Copy(int from, int to, size_t spared) {
 }
 
 bool SlotCache::Swap(int taken, int free) {
-  if (!SetAside(free, taken, spare_bytes_)) return false;
+  if (!SaveState(free, taken, spare_bytes_)) return false;
   Copy(taken, free, kAnyCost);
   Truncate(taken, 0);
   std::swap(slots_[taken].taken, slots_[free].taken);
@@ -131,27 +131,27 @@ int SlotCache::Borrow(size_t tokens) {
   if (Rewinds(slot)) {
     Truncate(slot, std::min(Size(slot), llama_n_ctx_seq(context_) - tokens));
   } else if (!can_rewind_ || Size(slot) + tokens > llama_n_ctx_seq(context_)) {
-    SetAside(slot, slot, /*most_bytes=*/UINT64_MAX);
+    SaveState(slot, slot, /*most_bytes=*/UINT64_MAX);
     Truncate(slot, 0);
   }
   return slot;
 }
 
 // Empties `slot`, whose tokens Settle() puts in the slot `later`.
-bool SlotCache::SetAside(int slot, int later, uint64_t most_bytes) {
+bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
   if (Size(slot) == 0) return true;
   std::optional<Snapshot> state = Snapshot::Of(context_, slot, most_bytes);
   if (!state) return false;
-  aside_ = {later, slots_[slot].ids, *std::move(state)};
+  saved_ = {later, slots_[slot].ids, *std::move(state)};
   Truncate(slot, 0);
   return true;
 }
 
 void SlotCache::Settle() {
   copies_wait_ = just_parked_ = false;
-  if (aside_ && aside_->state.Restore(context_, aside_->slot))
-    slots_[aside_->slot].ids = std::move(aside_->ids);
-  aside_.reset();
+  if (saved_ && saved_->state.Restore(context_, saved_->slot))
+    slots_[saved_->slot].ids = std::move(saved_->ids);
+  saved_.reset();
 }
 
 const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const {
@@ -174,7 +174,7 @@ void SlotCache::Append(int slot, std::span<const llama_token> ids) {
   slots_[slot].ids.insert(slots_[slot].ids.end(), ids.begin(), ids.end());
 }
 
-bool SlotCache::DropUnnoted(int slot) {
+bool SlotCache::DropUncommitted(int slot) {
   return llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(Size(slot)), -1);
 }
 

@@ -44,7 +44,7 @@ class SlotCache {
   // Notes tokens that a decode has added.
   void Append(int slot, std::span<const llama_token> ids);
   // Removes those that it added beyond them. Needs can_rewind(), unless none is noted.
-  bool DropUnnoted(int slot);
+  bool DropUncommitted(int slot);
 
   size_t Size(int slot) const { return slots_[slot].ids.size(); }
   // A recurrent state cannot be wound back, so it serves whole or not at all.
@@ -57,7 +57,7 @@ class SlotCache {
     uint64_t freed_at = 0;
   };
   // What goes into `slot` after the next decode.
-  struct Aside {
+  struct SavedState {
     int slot;
     std::vector<llama_token> ids;
     Snapshot state;
@@ -70,7 +70,7 @@ class SlotCache {
   // False if it is not worth sparing the reading of so many tokens.
   bool Copy(int from, int to, size_t spared);
   void Unpark(const Parking::Copy& copy, int slot);
-  bool SetAside(int slot, int later, uint64_t most_bytes);
+  bool SaveState(int slot, int later, uint64_t most_bytes);
   void Truncate(int slot, size_t size);
 
   llama_context* context_;
@@ -80,7 +80,7 @@ class SlotCache {
   std::vector<Slot> slots_;
   Parking parking_;
   uint64_t clock_ = 0;
-  std::optional<Aside> aside_;
+  std::optional<SavedState> saved_;
   bool copies_wait_ = false;  // For the next decode.
   bool just_parked_ = false;
 };

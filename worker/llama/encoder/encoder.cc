@@ -96,19 +96,19 @@ absl::Status Encoder::StartEncode(uint64_t id, const wire::Encode& call) {
       !std::ranges::all_of(call.sequences(), fits)) {
     return absl::InvalidArgumentError("the request does not fit the model");
   }
-  calls_.push_back({id, call});
+  requests_.push_back({id, call});
   return absl::OkStatus();
 }
 
 void Encoder::Cancel(uint64_t id) {
-  calls_.remove_if([&](const Call& call) { return call.id == id; });
+  requests_.remove_if([&](const Request& call) { return call.id == id; });
 }
 
 absl::Status Encoder::Step(bool /*hurry*/, std::vector<wire::Report>& reports) {
   std::vector<const wire::Sequence*> sequences;
   std::vector<int> taken;  // From each call in turn, until the batch is full.
   int room = std::min(kPackedTokens, parts_.context_size);
-  for (const Call& call : calls_) {
+  for (const Request& call : requests_) {
     int count = 0;
     for (int i = call.work.done(); i < call.work.sequences_size(); ++i, ++count) {
       const wire::Sequence& next = call.work.sequences(i);
@@ -124,15 +124,15 @@ absl::Status Encoder::Step(bool /*hurry*/, std::vector<wire::Report>& reports) {
 
   int sequence = 0;
   for (const int count : taken) {
-    Call& call = calls_.front();
+    Request& call = requests_.front();
     wire::Report& report = reports.emplace_back();
     report.set_id(call.id);
     for (int i = 0; i < count; ++i)
       RETURN_IF_ERROR(VectorOf(sequence++, *report.mutable_progress()->add_vectors()));
     call.work.set_done(call.work.done() + count);
     report.set_last(call.work.done() == call.work.sequences_size());
-    calls_.splice(calls_.end(), calls_, calls_.begin());
-    if (report.last()) calls_.pop_back();
+    requests_.splice(requests_.end(), requests_, requests_.begin());
+    if (report.last()) requests_.pop_back();
   }
   return absl::OkStatus();
 }

@@ -3,8 +3,8 @@
 #include <list>
 #include <memory>
 #include <vector>
-#include "worker/llama/encoder/bert_head.h"
 #include "worker/llama/base/loaded_model.h"
+#include "worker/llama/encoder/bert_head.h"
 
 namespace drover {
 
@@ -22,11 +22,11 @@ class Encoder final : public LoadedModel {
   absl::Status Start(uint64_t id, const wire::Generate& call) override;
   absl::Status StartEncode(uint64_t id, const wire::Encode& call) override;
   void Cancel(uint64_t id) override;
-  bool Busy() const override { return !calls_.empty(); }
+  bool Busy() const override { return !requests_.empty(); }
   absl::Status Step(bool hurry, std::vector<wire::Report>& reports) override;
 
  private:
-  struct Call {
+  struct Request {
     uint64_t id;
     wire::Encode work;
   };
@@ -39,7 +39,7 @@ class Encoder final : public LoadedModel {
   std::unique_ptr<BertHead> head_;
   int width_;
   Batch batch_;
-  std::list<Call> calls_;  // The first has waited longest for its turn.
+  std::list<Request> requests_;  // The first has waited longest for its turn.
 };
 
 }  // namespace drover

@@ -5,11 +5,11 @@
 #include <memory>
 
 #include "lib/text/reasoning.h"
+#include "worker/llama/base/vocabulary.h"
 #include "worker/llama/draft/draft.h"
 #include "worker/llama/sampling/grammar_shape.h"
 #include "worker/llama/sampling/lookahead.h"
 #include "worker/llama/sampling/sampler.h"
-#include "worker/llama/base/vocabulary.h"
 
 namespace drover {
 

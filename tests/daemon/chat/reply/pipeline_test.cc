@@ -3,8 +3,8 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "tests/support/expect.h"
 #include "lib/text/utf8.h"
+#include "tests/support/expect.h"
 
 namespace drover::test {
 namespace {

@@ -10,7 +10,7 @@ namespace drover {
 
 // Puts questions to a chat model so that its first token is the answer: each option gets a mark
 // that is one token, and the prompt ends where the assistant's text would start.
-class Ballot {
+class ChoicePrompt {
  public:
   struct Asked {
     RenderedPrompt prompt;
@@ -18,7 +18,7 @@ class Ballot {
   };
 
   // `format` must outlive it.
-  Ballot(const ChatFormat& format, absl::Time now) : format_(format), now_(now) {}
+  ChoicePrompt(const ChatFormat& format, absl::Time now) : format_(format), now_(now) {}
 
   // The words that could be marks. The result of this call goes to Learn(), before any Ask().
   absl::StatusOr<wire::Tokenize> Candidates() const;

@@ -1,11 +1,11 @@
-#include "daemon/service/abilities.h"
+#include "daemon/service/capabilities.h"
 
 #include <array>
 #include "lib/text/display.h"
 
 namespace drover {
 
-bool Abilities::Can(Work work) const {
+bool Capabilities::Can(Work work) const {
   const bool generates = model_.output() == wire::OUTPUT_UNSPECIFIED;
   const wire::Input input = model_.input();
   const bool has_ids = input == wire::INPUT_UNSPECIFIED;
@@ -29,7 +29,7 @@ bool Abilities::Can(Work work) const {
   return model_.output() == wire::OUTPUT_LABELS || (generates && has_template);
 }
 
-std::vector<v1::Capability> Abilities::List() const {
+std::vector<v1::Capability> Capabilities::List() const {
   std::vector<v1::Capability> list;
   const auto add = [&](v1::Capability capability, bool has) {
     if (has) list.push_back(capability);
@@ -50,7 +50,7 @@ std::vector<v1::Capability> Abilities::List() const {
   return list;
 }
 
-std::string Abilities::WhatItDoes(bool over_http) const {
+std::string Capabilities::WhatItDoes(bool over_http) const {
   const auto at = [&](std::string_view does, std::string_view route, std::string_view rpc) {
     return over_http ? absl::StrCat(does, ", at POST ", route)
                      : absl::StrCat(does, ", through ", rpc);
@@ -67,13 +67,13 @@ std::string Abilities::WhatItDoes(bool over_http) const {
   return "it is set to only decide, but has no head to decide with, and " + why;
 }
 
-absl::Status Abilities::Refuse(Reason reason, std::string_view what,
-                               const RequestHead& head) const {
+absl::Status Capabilities::Refuse(Reason reason, std::string_view what,
+                                  const RequestHead& head) const {
   return Failure(reason, "model ", Quoted(settings_.name), " cannot ", what, ": ",
                  WhatItDoes(head.over_http));
 }
 
-absl::Status Abilities::Check(Work work, const RequestHead& head) const {
+absl::Status Capabilities::Check(Work work, const RequestHead& head) const {
   if (Can(work)) return absl::OkStatus();
   Reason reason = Reason::kUnsupported;
   if (work == Work::kChat || work == Work::kComplete) {

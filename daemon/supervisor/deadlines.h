@@ -7,9 +7,9 @@
 namespace drover {
 
 // Answers "is it time?", and remembers the earliest time for which the answer was no.
-class Agenda {
+class Deadlines {
  public:
-  explicit Agenda(absl::Time now) : now_(now) {}
+  explicit Deadlines(absl::Time now) : now_(now) {}
 
   bool Due(absl::Time time) {
     if (time > now_) next_ = std::min(next_, time);

@@ -2,22 +2,22 @@
 
 #include <string>
 #include <vector>
-#include "daemon/service/abilities.h"
+#include "daemon/service/capabilities.h"
 #include "daemon/service/request.h"
 
 namespace drover {
 
 // A request to a model whose engine has no token ids.
-struct TextCall {
+struct TextRequest {
   wire::Generate call;
   ReplyRules rules;
   std::vector<std::string> ignored;  // The request's settings that the engine cannot apply.
 };
 
 // Refuses what needs ids or a grammar. `seed_given` is false if the seed is the daemon's own.
-absl::StatusOr<TextCall> PrepareTextCall(const GenerateRequest& request, bool seed_given,
-                                         const ModelSettings& settings,
-                                         const wire::ModelDescription& model,
-                                         const ChatFormat& format);
+absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, bool seed_given,
+                                               const ModelSettings& settings,
+                                               const wire::ModelDescription& model,
+                                               const ChatFormat& format);
 
 }  // namespace drover

@@ -12,11 +12,11 @@ namespace drover {
 enum class Work { kTokenize, kComplete, kChat, kEmbed, kRerank, kDecide };
 
 // What one model can do, and how a request for something else is told so.
-class Abilities {
+class Capabilities {
  public:
   // Without a `format`, the model is taken to have a working chat template.
-  Abilities(const ModelSettings& settings, const wire::ModelDescription& model,
-            const ChatFormat* format)
+  Capabilities(const ModelSettings& settings, const wire::ModelDescription& model,
+               const ChatFormat* format)
       : settings_(settings), model_(model), format_(format) {}
 
   bool Can(Work work) const;

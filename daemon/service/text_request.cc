@@ -1,4 +1,4 @@
-#include "daemon/service/text_call.h"
+#include "daemon/service/text_request.h"
 
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
@@ -85,14 +85,14 @@ absl::Status AddMessages(const v1::ChatRequest& chat, const ModelSettings& setti
   std::vector<std::string> markers = TagsOf(settings.chat_template);
   markers.insert(markers.end(), settings.profile.markers().begin(),
                  settings.profile.markers().end());
-  const auto defuse = [&](std::string* text) { *text = Defused(*text, markers); };
+  const auto escape = [&](std::string* text) { *text = WithMarkersEscaped(*text, markers); };
   for (v1::Message& message : conversation.messages) {
     for (std::string* text : {message.mutable_content(), message.mutable_reasoning(),
                               message.mutable_name(), message.mutable_tool_call_id()})
-      defuse(text);
+      escape(text);
     for (v1::ToolCall& made : *message.mutable_tool_calls()) {
       for (std::string* text : {made.mutable_id(), made.mutable_name(), made.mutable_arguments()})
-        defuse(text);
+        escape(text);
     }
   }
   wire::Reasoning& reasoning = *call.mutable_plan()->mutable_reasoning();
@@ -113,12 +113,12 @@ absl::Status AddMessages(const v1::ChatRequest& chat, const ModelSettings& setti
 
 }  // namespace
 
-absl::StatusOr<TextCall> PrepareTextCall(const GenerateRequest& request, bool seed_given,
-                                         const ModelSettings& settings,
-                                         const wire::ModelDescription& model,
-                                         const ChatFormat& format) {
+absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, bool seed_given,
+                                               const ModelSettings& settings,
+                                               const wire::ModelDescription& model,
+                                               const ChatFormat& format) {
   RETURN_IF_ERROR(CheckNeedsNoIds(request, settings.name));
-  TextCall prepared{
+  TextRequest prepared{
       .rules = TextRules(request.chat, settings),
       .ignored = IgnoredSettings(request.chat, seed_given, settings.profile, model.input())};
   // The prompt's size is only a guess, so it does not shorten the reply.

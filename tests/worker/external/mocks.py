@@ -1,4 +1,4 @@
-"""Stand-ins for vendors' programs: standins.py KIND [THEIR FLAGS...].
+"""Mocks of vendors' programs: mocks.py KIND [THEIR FLAGS...].
 
 Each answers a line L with "You said: L >> ok". Words in a prompt change that, and those that are
 faults strike once each, by leaving a file in $FAULT_DIR. Pids and prompts are appended to files there.

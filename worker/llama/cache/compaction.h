@@ -7,14 +7,14 @@
 
 namespace drover {
 
-enum class Seat { kFree, kReading, kReplying };
+enum class SlotUse { kFree, kPrefilling, kDecoding };
 
-struct SeatChange {
+struct SlotMove {
   int from;  // A reply's slot.
   int to;    // A free one.
 };
 
 // The next of the fewest changes that bring the replies together, if one can be made now.
-std::optional<SeatChange> NextSeatChange(std::span<const Seat> seats);
+std::optional<SlotMove> NextCompactionMove(std::span<const SlotUse> slots);
 
 }  // namespace drover

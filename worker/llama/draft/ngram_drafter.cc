@@ -1,4 +1,4 @@
-#include "worker/llama/draft/echo.h"
+#include "worker/llama/draft/ngram_drafter.h"
 
 #include <algorithm>
 #include <bit>
@@ -13,11 +13,11 @@ constexpr size_t kSmallEdit = 3;
 
 }  // namespace
 
-HitRate& Echo::RateAt(size_t matched) {
+HitRate& NgramDrafter::RateAt(size_t matched) {
   return rates_[std::bit_width(std::min(matched, kLongMatch)) - 2];
 }
 
-void Echo::Rejoin(std::span<const int32_t> ids) {
+void NgramDrafter::Rejoin(std::span<const int32_t> ids) {
   --patience_;
   for (size_t at = lost_at_; at <= lost_at_ + kSmallEdit && at + 1 < ids.size(); ++at) {
     if (ids[at] != ids.back()) continue;
@@ -29,7 +29,7 @@ void Echo::Rejoin(std::span<const int32_t> ids) {
 }
 
 // Takes in the last of `ids`.
-void Echo::Read(std::span<const int32_t> ids) {
+void NgramDrafter::Read(std::span<const int32_t> ids) {
   const size_t size = ids.size();
   if (matched_ > 0) {
     const bool hit = ids[source_++] == ids.back();
@@ -51,7 +51,7 @@ void Echo::Read(std::span<const int32_t> ids) {
   }
 }
 
-Draft Echo::Guess(std::span<const int32_t> ids, size_t most) {
+Draft NgramDrafter::Guess(std::span<const int32_t> ids, size_t most) {
   while (read_ < ids.size()) Read(ids.first(++read_));
   Draft draft;
   for (size_t i = 0; matched_ > 0 && i < most; ++i) {

@@ -1,4 +1,4 @@
-#include "daemon/chat/decide/ballot.h"
+#include "daemon/chat/decide/choice_prompt.h"
 
 #include <algorithm>
 #include <set>
@@ -49,7 +49,7 @@ std::string QuestionText(const v1::Question& question, const std::vector<std::st
 
 }  // namespace
 
-absl::StatusOr<jinja::Text> Ballot::UpToAnswer(const std::string& text) const {
+absl::StatusOr<jinja::Text> ChoicePrompt::UpToAnswer(const std::string& text) const {
   Conversation conversation{{MakeMessage("user", text)}};
   const std::string answer = UnusedWord(conversation);
   conversation.messages.push_back(MakeMessage("assistant", answer));
@@ -63,7 +63,7 @@ absl::StatusOr<jinja::Text> Ballot::UpToAnswer(const std::string& text) const {
   return whole.Slice(0, at);
 }
 
-absl::StatusOr<wire::Tokenize> Ballot::Candidates() const {
+absl::StatusOr<wire::Tokenize> ChoicePrompt::Candidates() const {
   ASSIGN_OR_RETURN(const jinja::Text lead, UpToAnswer("?"));
   const wire::Tokenize cut = format_.PromptOf(lead).pieces;
   const bool after_marker = !cut.pieces().empty() && cut.pieces().rbegin()->has_id();
@@ -77,7 +77,7 @@ absl::StatusOr<wire::Tokenize> Ballot::Candidates() const {
   return call;
 }
 
-void Ballot::Learn(const wire::TokenIds& candidates) {
+void ChoicePrompt::Learn(const wire::TokenIds& candidates) {
   const std::vector<std::string> marks = AllMarks();
   std::set<int32_t> taken;
   for (int i = 0, begin = 0;
@@ -88,7 +88,7 @@ void Ballot::Learn(const wire::TokenIds& candidates) {
   }
 }
 
-std::vector<std::string> Ballot::MarksFor(v1::QuestionType type, size_t count) const {
+std::vector<std::string> ChoicePrompt::MarksFor(v1::QuestionType type, size_t count) const {
   const auto is_token = [&](const std::string& mark) { return ids_.contains(mark); };
   std::vector<std::string> marks = NaturalMarks(type);
   if (marks.empty() || !std::ranges::all_of(marks, is_token)) marks = Letters();
@@ -97,8 +97,8 @@ std::vector<std::string> Ballot::MarksFor(v1::QuestionType type, size_t count) c
   return marks;
 }
 
-absl::StatusOr<Ballot::Asked> Ballot::Ask(const std::string& state,
-                                          const v1::Question& question) const {
+absl::StatusOr<ChoicePrompt::Asked> ChoicePrompt::Ask(const std::string& state,
+                                                      const v1::Question& question) const {
   const size_t count = OptionsOf(question).size();
   const std::vector<std::string> marks = MarksFor(question.type(), count);
   if (marks.size() < count) {

@@ -7,8 +7,8 @@
 namespace drover {
 
 // What one thread keeps up to date, and the heartbeat reads.
-struct Pulse {
-  void Read(wire::Pulse& out) const {
+struct ThreadProgress {
+  void Read(wire::ThreadProgress& out) const {
     out.set_done(done);
     out.set_busy(busy);
   }

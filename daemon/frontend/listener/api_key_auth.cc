@@ -1,4 +1,4 @@
-#include "daemon/frontend/listener/gate.h"
+#include "daemon/frontend/listener/api_key_auth.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -37,7 +37,8 @@ int RolesOf(std::string_view names) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Gate::Key>> Gate::ReadKeys(const std::filesystem::path& file) {
+absl::StatusOr<std::vector<ApiKeyAuth::Key>> ApiKeyAuth::ReadKeys(
+    const std::filesystem::path& file) {
   std::vector<Key> keys;
   if (file.empty()) return keys;
   ASSIGN_OR_RETURN(const std::string text, ReadConfigText(file));
@@ -64,17 +65,17 @@ absl::StatusOr<std::vector<Gate::Key>> Gate::ReadKeys(const std::filesystem::pat
   return keys;
 }
 
-void Gate::SetKeys(std::vector<Key> keys) {
+void ApiKeyAuth::SetKeys(std::vector<Key> keys) {
   const std::scoped_lock lock(mutex_);
   keys_ = std::move(keys);
 }
 
-bool Gate::HasKeys() const {
+bool ApiKeyAuth::HasKeys() const {
   const std::scoped_lock lock(mutex_);
   return !keys_.empty();
 }
 
-absl::Status Gate::Admit(std::string_view authorization, int roles) const {
+absl::Status ApiKeyAuth::Admit(std::string_view authorization, int roles) const {
   const std::scoped_lock lock(mutex_);
   if (keys_.empty()) return absl::OkStatus();
   if (!absl::StartsWithIgnoreCase(authorization, "Bearer ")) {

@@ -9,15 +9,15 @@
 namespace drover {
 
 // Renders a conversation; empty if the template fails on it.
-using TryRender = std::function<std::string(const Conversation&, const Habits&)>;
+using TryRender = std::function<std::string(const Conversation&, const TemplateTraits&)>;
 
 struct ReasoningMarkers {
   std::string open;
   std::string close;  // Empty if the model does not reason.
 };
 
-struct Learnt {
-  Habits habits;
+struct TemplateAnalysis {
+  TemplateTraits traits;
   ToolFormat tool_format = ToolFormat::kNone;
   ReasoningMarkers reasoning;
   // What the template writes from the end of the assistant's turn to the next turn's text.
@@ -25,7 +25,7 @@ struct Learnt {
 };
 
 // `mentions` says whether the template's source or the vocabulary has a marker.
-Learnt LearnTemplate(const TryRender& render,
-                     const std::function<bool(std::string_view)>& mentions);
+TemplateAnalysis AnalyzeTemplate(const TryRender& render,
+                                 const std::function<bool(std::string_view)>& mentions);
 
 }  // namespace drover

@@ -78,7 +78,7 @@ void AddChunk(Json chunk, Outcome& out) {
   }
 }
 
-class Doors : public Served {
+class ApiParity : public Served {
  protected:
   template <typename Request>
   static Request Parsed(const Json& json) {
@@ -123,7 +123,7 @@ class Doors : public Served {
   }
 };
 
-TEST_F(Doors, EveryCaseComesOutTheSameAllFourWays) {
+TEST_F(ApiParity, EveryCaseComesOutTheSameAllFourWays) {
   TestModel caller = Says({"<think>", "Hm.", "</think>", "Well", " <0xE2>", "HA", "LT",
                            R"(<tool_call>{"name": "get", "arguments": {"a": 1}}</tool_call>)"});
   caller.chat_template = ToolTemplate(kHermesCall) + "{{ '<think></think>' if never }}";
@@ -176,7 +176,7 @@ TEST_F(Doors, EveryCaseComesOutTheSameAllFourWays) {
   }
 }
 
-TEST_F(Doors, TheOfficialPythonClientWorksUnchanged) {
+TEST_F(ApiParity, TheOfficialPythonClientWorksUnchanged) {
   TestModel caller =
       Says({"<think>", "Hm.", "</think>", "Sure",
             R"(<tool_call>{"name": "get", "arguments": {"city": "Köln"}}</tool_call>)",

@@ -1,26 +1,26 @@
-#include "worker/llama/cache/seating.h"
+#include "worker/llama/cache/compaction.h"
 
 #include "tests/worker/llama/real_attention.h"
 
 namespace drover::test {
 namespace {
 
-// "R" replies, "p" reads its prompt and "." is free. The seats after each change.
+// "R" replies, "p" reads its prompt and "." is free. The slots after each change.
 std::vector<std::string> Changes(std::string row) {
   std::vector<std::string> rows;
   while (true) {
-    std::vector<Seat> seats(row.size());
-    std::ranges::transform(row, seats.begin(), [](char c) {
-      return c == 'R' ? Seat::kReplying : c == 'p' ? Seat::kReading : Seat::kFree;
+    std::vector<SlotUse> slots(row.size());
+    std::ranges::transform(row, slots.begin(), [](char c) {
+      return c == 'R' ? SlotUse::kDecoding : c == 'p' ? SlotUse::kPrefilling : SlotUse::kFree;
     });
-    const std::optional<SeatChange> change = NextSeatChange(seats);
+    const std::optional<SlotMove> change = NextCompactionMove(slots);
     if (!change) return rows;
     std::swap(row[change->from], row[change->to]);
     rows.push_back(row);
   }
 }
 
-TEST(Seating, BringsRepliesTogetherInTheFewestChanges) {
+TEST(Compaction, BringsRepliesTogetherInTheFewestChanges) {
   using testing::ElementsAre;
   for (const char* row : {".", "R", "pp", "..RRR.p", "RpR."})
     EXPECT_THAT(Changes(row), ElementsAre());

@@ -12,9 +12,9 @@ namespace drover {
 //
 // It scores the guess that it would have made for every token of the reply, drafted or not. So its
 // counts cost no decode, and are a function of the ids.
-class Echo {
+class NgramDrafter {
  public:
-  explicit Echo(size_t prompt_size) : prompt_size_(prompt_size) {}
+  explicit NgramDrafter(size_t prompt_size) : prompt_size_(prompt_size) {}
 
   // `ids` is the prompt and the reply, and has only grown since the last call.
   Draft Guess(std::span<const int32_t> ids, size_t most);

@@ -1,4 +1,4 @@
-#include "daemon/chat/prompt/habits.h"
+#include "daemon/chat/prompt/template_traits.h"
 
 #include <algorithm>
 
@@ -45,37 +45,37 @@ std::string Between(const std::string& text, std::string_view first, std::string
                                   : text.substr(start + first.size(), end - start - first.size());
 }
 
-void LearnRoles(const TryRender& render, bool names_developer, Habits& habits) {
-  const auto keeps = [&](const std::vector<std::string_view>& roles, const Habits& tried) {
+void LearnRoles(const TryRender& render, bool names_developer, TemplateTraits& traits) {
+  const auto keeps = [&](const std::vector<std::string_view>& roles, const TemplateTraits& tried) {
     const std::string text = render(Turns(roles), tried);
     for (size_t i = 0; i < roles.size(); ++i) {
       if (!absl::StrContains(text, Sentinel(i))) return false;
     }
     return true;
   };
-  habits.wants_parts = !keeps({"user"}, {}) && keeps({"user"}, {.wants_parts = true});
-  const Habits plain = habits;
+  traits.wants_parts = !keeps({"user"}, {}) && keeps({"user"}, {.wants_parts = true});
+  const TemplateTraits plain = traits;
   if (!keeps({"user"}, plain)) return;
-  habits.has_system = keeps({"system", "user"}, plain);
-  habits.has_late_system = keeps({"system", "system", "user"}, plain) &&
+  traits.has_system = keeps({"system", "user"}, plain);
+  traits.has_late_system = keeps({"system", "system", "user"}, plain) &&
                            keeps({"system", "user", "assistant", "system", "user"}, plain);
-  habits.has_developer =
+  traits.has_developer =
       names_developer && keeps({"developer", "user"}, plain) &&
       keeps({"system", "developer", "user", "assistant", "developer", "user"}, plain);
-  habits.has_repeats = keeps({"user", "user"}, plain);
+  traits.has_repeats = keeps({"user", "user"}, plain);
 }
 
-void LearnTools(const TryRender& render, Learnt& learnt) {
+void LearnTools(const TryRender& render, TemplateAnalysis& learnt) {
   Conversation conversation = ToolTurns();
-  Habits as_text = learnt.habits;
+  TemplateTraits as_text = learnt.traits;
   as_text.wants_text_arguments = true;
-  const std::string of_object = render(conversation, learnt.habits);
+  const std::string of_object = render(conversation, learnt.traits);
   // Python's form of a dict means that the template took it for text.
   if ((!absl::StrContains(of_object, Sentinel(1)) || absl::StrContains(of_object, "{'key': ")) &&
       absl::StrContains(render(conversation, as_text), Sentinel(1))) {
-    learnt.habits = as_text;
+    learnt.traits = as_text;
   }
-  const std::string text = render(conversation, learnt.habits);
+  const std::string text = render(conversation, learnt.traits);
   if (absl::StrContains(text, conversation.tools[0].description)) {
     learnt.tool_format =
         DetectToolFormat(text.substr(std::min(text.size(), text.find(Sentinel(0)))), kProbeTool);
@@ -83,21 +83,21 @@ void LearnTools(const TryRender& render, Learnt& learnt) {
   if (learnt.tool_format != ToolFormat::kNone)
     learnt.seams += Between(text, Sentinel(1), Sentinel(2));
   conversation.tools[0].description.clear();
-  learnt.habits.wants_descriptions = !text.empty() && render(conversation, learnt.habits).empty();
+  learnt.traits.wants_descriptions = !text.empty() && render(conversation, learnt.traits).empty();
 }
 
 void LearnReasoning(const TryRender& render, const std::function<bool(std::string_view)>& mentions,
-                    Learnt& learnt) {
+                    TemplateAnalysis& learnt) {
   Conversation conversation = Turns({"user", "assistant"});
   conversation.messages[1].set_reasoning(kThought);
   conversation.arguments["add_generation_prompt"] = false;
   std::string text;
   for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
-    Habits tried = learnt.habits;
+    TemplateTraits tried = learnt.traits;
     tried.reasoning_key = key;
     text = render(conversation, tried);
     if (!absl::StrContains(text, kThought)) continue;
-    learnt.habits = tried;
+    learnt.traits = tried;
     break;
   }
   // Many templates drop reasoning from the history, and only mention their markers.
@@ -112,7 +112,7 @@ void LearnReasoning(const TryRender& render, const std::function<bool(std::strin
   const std::string close(absl::StripAsciiWhitespace(Between(text, kThought, Sentinel(1))));
   const std::string lead = Between(text, Sentinel(0), kThought);
   const std::string prompt =
-      Between(render(Turns({"user"}), learnt.habits) + "\x01", Sentinel(0), "\x01");
+      Between(render(Turns({"user"}), learnt.traits) + "\x01", Sentinel(0), "\x01");
   std::string open(absl::StripAsciiWhitespace(
       std::string_view(std::ranges::mismatch(lead, prompt).in1, lead.end())));
   if (close.size() > 2 && close[1] == '/') open = close[0] + close.substr(2);
@@ -121,12 +121,12 @@ void LearnReasoning(const TryRender& render, const std::function<bool(std::strin
 
 }  // namespace
 
-Learnt LearnTemplate(const TryRender& render,
-                     const std::function<bool(std::string_view)>& mentions) {
-  Learnt learnt;
-  learnt.habits.has_developer = mentions("'developer'") || mentions("\"developer\"");
-  LearnRoles(render, learnt.habits.has_developer, learnt.habits);
-  learnt.seams = Between(render(Turns({"user", "assistant", "user"}), learnt.habits), Sentinel(1),
+TemplateAnalysis AnalyzeTemplate(const TryRender& render,
+                                 const std::function<bool(std::string_view)>& mentions) {
+  TemplateAnalysis learnt;
+  learnt.traits.has_developer = mentions("'developer'") || mentions("\"developer\"");
+  LearnRoles(render, learnt.traits.has_developer, learnt.traits);
+  learnt.seams = Between(render(Turns({"user", "assistant", "user"}), learnt.traits), Sentinel(1),
                          Sentinel(2));
   LearnTools(render, learnt);
   LearnReasoning(render, mentions, learnt);

@@ -14,7 +14,7 @@ enum Role : uint8_t { kInference = 1, kMonitor = 2, kAdmin = 4 };
 
 // Decides by API key who may call what. Safe on any thread. It holds only the keys' digests, and no
 // message of its quotes one.
-class Gate {
+class ApiKeyAuth {
  public:
   struct Key {
     std::array<uint8_t, 32> digest;
