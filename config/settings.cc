@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "config/engines.h"
 #include "config/profile.h"
 #include "config/reference.h"
 #include "lib/errors/failure.h"
@@ -105,7 +106,7 @@ absl::Status PlaceModel(ModelSettings& model, std::vector<DeviceSettings>& devic
                        " needs the engine \"", model.engine, "\", but device ", Quoted(wanted),
                        " has \"", found->engine, "\"");
       }
-      if (model.engine == "llama") continue;
+      if (!TraitsOf(model.engine).runs_profiles) continue;
       // The word to quit, SIGTERM, and the helpers' SIGTERM.
       found->stop_grace =
           std::max(found->stop_grace, absl::Milliseconds(3 * model.profile.quit_timeout() + 1000));
@@ -117,15 +118,16 @@ absl::Status PlaceModel(ModelSettings& model, std::vector<DeviceSettings>& devic
 }
 
 void AddDefaultDevices(Settings& settings) {
-  for (const auto& [engine, name] :
-       {std::pair("llama", "cpu0"), {"runner", "runner0"}, {"server", "server0"}}) {
-    if (std::ranges::count(settings.models, engine, &ModelSettings::engine) > 0)
-      settings.devices.push_back({.name = name, .engine = engine});
+  for (const EngineTraits& engine : kEngines) {
+    if (std::ranges::count(settings.models, engine.name, &ModelSettings::engine) > 0)
+      settings.devices.push_back(
+          {.name = std::string(engine.default_device), .engine = std::string(engine.name)});
   }
   const auto names_devices = [](const ModelSettings& model) {
     return !model.devices.empty() || !model.fallback.empty();
   };
-  settings.best_device = !settings.devices.empty() && settings.devices[0].engine == "llama" &&
+  settings.best_device = !settings.devices.empty() &&
+                         TraitsOf(settings.devices[0].engine).uses_llama_cpp &&
                          std::ranges::none_of(settings.models, names_devices);
 }
 
@@ -157,7 +159,8 @@ bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b) {
 bool LoadsAlike(const ModelSettings& a, const ModelSettings& b) {
   const auto fields = [](const ModelSettings& m) {
     return std::tuple(m.source, m.slots, m.context, m.draft, m.parked_memory, m.pooling, m.engine,
-                      m.profile.SerializeAsString(), m.engine != "llama" && m.decide_only);
+                      m.profile.SerializeAsString(),
+                      TraitsOf(m.engine).runs_profiles && m.decide_only);
   };
   return fields(a) == fields(b);
 }
@@ -219,7 +222,7 @@ absl::Status CompleteSettings(Settings& settings) {
   std::vector<std::string> devices;
   for (DeviceSettings& device : settings.devices) {
     RETURN_IF_ERROR(ClaimName("device", device.name, taken));
-    if (device.backend.empty()) device.backend = device.engine == "llama" ? "CPU" : "0";
+    if (device.backend.empty()) device.backend = TraitsOf(device.engine).default_backend;
     devices.push_back(device.name);
   }
 
@@ -231,7 +234,7 @@ absl::Status CompleteSettings(Settings& settings) {
   taken.clear();
   std::set<std::string> used;
   for (ModelSettings& model : settings.models) {
-    if (model.engine == "llama") {
+    if (!TraitsOf(model.engine).runs_profiles) {
       ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
       if (model.name.empty()) model.name = reference.DefaultName();
     } else {

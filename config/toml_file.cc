@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "config/engines.h"
 #include "config/profile.h"
 #include "config/reference.h"
 #include "config/table_reader.h"
@@ -86,7 +87,10 @@ void ReadSupervision(TableReader& in, Supervision& rules) {
 void ReadDevice(TableReader& in, DeviceSettings& device) {
   in.Require("name");
   in.Text("name", device.name);
-  in.Choice("engine", device.engine, {"llama", "runner", "server"});
+  std::vector<std::string> engines;
+  engines.reserve(kEngines.size());
+  for (const EngineTraits& engine : kEngines) engines.emplace_back(engine.name);
+  in.Choice("engine", device.engine, engines);
   in.Text("backend", device.backend);
   in.CpuSet("cpus", device.cpus);
   in.Int("threads", device.threads, 0, 512);
@@ -105,7 +109,7 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.Text("name", model.name);
   for (const char* engine : {"runner", "server"}) {
     if (!in.Has(engine)) continue;
-    if (in.Has("source") || model.engine != "llama") {
+    if (in.Has("source") || TraitsOf(model.engine).runs_profiles) {
       in.Check(engine,
                Failure(Reason::kInvalidArgument,
                        "a model has only one of `source`, [model.runner] and [model.server]"));
@@ -115,7 +119,7 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.Table("runner", [&](TableReader& part) { ReadProfileSection(part, "runner", model.profile); });
   in.Table("server", [&](TableReader& part) { ReadProfileSection(part, "server", model.profile); });
   in.Text("source", model.source);
-  if (model.engine == "llama") {
+  if (!TraitsOf(model.engine).runs_profiles) {
     in.Require("source");
     in.Check("source", ParseReference(model.source).status());
     if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);

@@ -33,7 +33,7 @@ function(proto_library name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
-proto_library(drover_proto_worker MESSAGES drover/wire/v1/profile drover/wire/v1/worker)
+proto_library(drover_proto_worker MESSAGES drover/wire/v1/one_off drover/wire/v1/profile drover/wire/v1/worker)
 proto_library(drover_proto_standard MESSAGES google/rpc/error_details grpc/health/v1/health)
 proto_library(drover_proto_api
               MESSAGES drover/v1/decision drover/v1/embedding drover/v1/generation drover/wire/v1/error_details

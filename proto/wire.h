@@ -10,7 +10,7 @@ namespace drover::wire {
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
 // Raised whenever a daemon and a worker of different builds would misread each other.
-inline constexpr uint32_t kVersion = 4;
+inline constexpr uint32_t kVersion = 5;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
 inline constexpr int kLlamaBuild = 9222;
@@ -24,6 +24,9 @@ inline constexpr int kChannelFd = 3;
 inline constexpr int kDefaultContext = 4096;
 // The cells that libllama gives a slot for so many tokens.
 constexpr uint64_t CellsFor(uint64_t context) { return (context + 255) / 256 * 256; }
+
+// No report may count more tokens than this, so that sums of counts cannot overflow.
+inline constexpr int kMaxTokenCount = 1 << 22;
 
 // An engine without ids gives these in their place: for a piece of text, for the end of the turn,
 // and for an end that a limit caused.

@@ -32,12 +32,15 @@ drover_test(prompt
   SOURCES daemon/chat/prompt/format_test.cc daemon/chat/jinja/template_test.cc daemon/chat/reply/pipeline_test.cc
           daemon/chat/json/json_test.cc daemon/chat/tools/call_parser_test.cc
   PRIVATE drover_prompt drover_reply drover_text)
-drover_test(supervisor SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
-            PRIVATE drover_asio)
+drover_test(supervisor
+  SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
+          daemon/supervisor/report_checker_test.cc
+  PRIVATE drover_asio)
 drover_test(pool
   SOURCES daemon/pool/pool_test.cc daemon/pool/residency_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
+drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drover_reloader)
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
@@ -57,7 +60,7 @@ drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
 drover_test(ops SOURCES e2e/ops/reload_test.cc e2e/ops/runtime_test.cc e2e/ops/security_test.cc e2e/ops/service_test.cc
-            e2e/ops/kernels_test.cc PRIVATE drover_devices drover_hardware drover_kernels)
+            e2e/ops/kernels_test.cc PRIVATE drover_hardware drover_kernels)
 drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
 foreach(test store_test e2e_test apis_test vendor_test ops_test real_model_test)
   add_dependencies(${test} programs faulty-worker)
@@ -95,11 +98,14 @@ add_test(NAME Templates.BridgeOnTheCorpus
 set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpus
                      PROPERTIES TIMEOUT 600 LABELS unsanitized)
 
-# Only `./dev fuzz` builds these, with clang; the linters see them in any build.
-add_custom_target(fuzzers)
-foreach(name template schema reply frames)
-  add_executable(fuzz-${name} EXCLUDE_FROM_ALL fuzz/${name}.cc)
-  target_link_libraries(fuzz-${name} PRIVATE drover_prompt drover_reply)
-  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
-  add_dependencies(fuzzers fuzz-${name})
-endforeach()
+add_library(fuzz_targets STATIC daemon/frontend/in_process_daemon.cc fuzz/daemon.cc fuzz/frames.cc
+            fuzz/model_files.cc fuzz/reply.cc fuzz/schema.cc fuzz/template.cc)
+target_link_libraries(fuzz_targets
+  PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base spdlog::spdlog test_support)
+drover_expose_folder(fuzz_targets RECURSE)
+drover_test(in_process SOURCES daemon/frontend/router_test.cc fuzz/corpus_test.cc PRIVATE fuzz_targets)
+
+# Only `./dev fuzz` builds it, with clang. The linters see it in any build.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/main.cc)
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -1,16 +1,14 @@
 // The worker's use of libllama, which a build may leave out.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
 #include "worker/loop/engine.h"
+#include "worker/loop/one_off.h"
 
 namespace drover {
 
 absl::StatusOr<std::unique_ptr<Engine>> OpenLlama(const wire::Setup& setup);
 
-// Runs `backends`, `inspect`, `plan` or `import`. Nothing if `args` is none of them.
-std::optional<absl::Status> RunLlamaCommand(const std::vector<std::string>& args);
+absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& command,
+                                                    const OneOffProgress& progress);
 
 }  // namespace drover

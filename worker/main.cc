@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "config/flags.h"
-#include "lib/errors/failure.h"
 #include "llama_support.h"
 #include "worker/external/doctor/doctor.h"
 #include "worker/external/engine.h"
@@ -17,20 +16,10 @@ namespace {
 
 constexpr std::string_view kUsage = R"(drover-worker is run by droverd.
 
-  drover-worker serve                     serve one device on descriptor 3
-  drover-worker backends                  list llama.cpp's devices
-  drover-worker doctor FLAG...            try the vendors' programs that droverd's flags name
-  drover-worker inspect FILE              check a GGUF file
-  drover-worker plan FOLDER TYPE          check that an import can work, without the weights
-  drover-worker import FOLDER TYPE FILE   convert safetensors to GGUF
+  drover-worker serve            serve one device on descriptor 3
+  drover-worker once             run one command from descriptor 3, such as an import
+  drover-worker doctor FLAG...   try the vendors' programs that droverd's flags name
 )";
-
-// The daemon reads the last line of stderr. Code 1 blames the model, and 3 the disk.
-int ExitCode(const absl::Status& status) {
-  if (status.ok()) return 0;
-  std::cerr << status.message() << '\n';
-  return drover::Is(status, drover::Reason::kStoreFailed) ? 3 : 1;
-}
 
 absl::StatusOr<std::unique_ptr<drover::Engine>> OpenEngine(const drover::wire::Setup& setup) {
   if (setup.engine() == "runner") return drover::OpenVendorEngine(setup, drover::MakeRunnerDriver);
@@ -41,7 +30,10 @@ absl::StatusOr<std::unique_ptr<drover::Engine>> OpenEngine(const drover::wire::S
 int Doctor(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   const auto read = drover::ReadFlags(argc, argv);
-  if (!read.ok()) return ExitCode(read.status()) + 1;
+  if (!read.ok()) {
+    std::cerr << read.status().message() << '\n';
+    return 2;
+  }
   const auto* settings = std::get_if<drover::Settings>(&*read);
   return settings == nullptr || drover::TryProfiles(*settings) ? 0 : 1;
 }
@@ -50,18 +42,17 @@ int Doctor(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> args(argv + 1, argv + argc);
-  const auto is = [&](std::string_view command, size_t operands) {
-    return args.size() == operands + 1 && args[0] == command;
-  };
-  if (is("serve", 0)) drover::Serve(drover::wire::kChannelFd, OpenEngine);
+  const auto is = [&](std::string_view command) { return args.size() == 1 && args[0] == command; };
+  if (is("serve")) drover::Serve(drover::wire::kChannelFd, OpenEngine);
+  if (is("once")) {
+    drover::ServeOneOff(drover::wire::kChannelFd, drover::RunOneOffCommand);
+    return 0;
+  }
   if (!args.empty() && args[0] == "doctor") return Doctor(argc - 1, argv + 1);
-
-  if (const std::optional<absl::Status> status = drover::RunLlamaCommand(args))
-    return ExitCode(*status);
-  if (is("--version", 0)) {
+  if (is("--version")) {
     std::cout << "drover-worker " DROVER_VERSION "\n";
     return 0;
   }
   std::cerr << kUsage;
-  return is("--help", 0) ? 0 : 2;
+  return is("--help") ? 0 : 2;
 }

@@ -1,4 +1,3 @@
-#include <iostream>
 #include "lib/errors/macros.h"
 #include "llama_support.h"
 #include "worker/import/import.h"
@@ -12,30 +11,34 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenLlama(const wire::Setup& setup) {
   return OpenLlamaEngine(setup);
 }
 
-std::optional<absl::Status> RunLlamaCommand(const std::vector<std::string>& args) {
-  const auto is = [&](std::string_view command, size_t operands) {
-    return args.size() == operands + 1 && args[0] == command;
-  };
+absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& command,
+                                                    const OneOffProgress& progress) {
   CaptureLlamaLog(/*to_stderr=*/false);
-  if (is("backends", 0)) {
-    ASSIGN_OR_RETURN(const std::string lines, DescribeBackends());
-    std::cout << lines;
-    return absl::OkStatus();
+  wire::OneOffReport report;
+  switch (command.body_case()) {
+    case wire::OneOffCommand::kListBackends: {
+      ASSIGN_OR_RETURN(*report.mutable_backends(), DescribeBackends());
+      return report;
+    }
+    case wire::OneOffCommand::kInspect:
+      RETURN_IF_ERROR(CheckGgufFile(command.inspect()));
+      *report.mutable_footprint() = FootprintOf(command.inspect());
+      return report;
+    case wire::OneOffCommand::kPlanImport: {
+      ASSIGN_OR_RETURN(*report.mutable_import_type(),
+                       PlanImport(command.plan_import().folder(), command.plan_import().type()));
+      return report;
+    }
+    case wire::OneOffCommand::kRunImport: {
+      const wire::ImportOptions& options = command.run_import();
+      RETURN_IF_ERROR(Import(options.folder(), options.type(), options.output(), progress));
+      report.set_import_type(options.type());
+      return report;
+    }
+    case wire::OneOffCommand::BODY_NOT_SET:
+      break;
   }
-  if (is("inspect", 1)) {
-    RETURN_IF_ERROR(CheckGgufFile(args[1]));
-    std::cout << DescribeFootprint(args[1]) << '\n';
-    return absl::OkStatus();
-  }
-  if (is("plan", 2)) {
-    ASSIGN_OR_RETURN(const std::string type, PlanImport(args[1], args[2]));
-    std::cout << type << '\n';
-    return absl::OkStatus();
-  }
-  if (!is("import", 3)) return std::nullopt;
-  return Import(args[1], args[2], args[3], [](uint64_t done, uint64_t total) {
-    std::cout << done << ' ' << total << '\n' << std::flush;
-  });
+  return absl::UnimplementedError("unknown command; install droverd and drover-worker together");
 }
 
 }  // namespace drover

@@ -14,10 +14,12 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenLlama(const wire::Setup& /*setup*/) 
   return NoLlama();
 }
 
-std::optional<absl::Status> RunLlamaCommand(const std::vector<std::string>& args) {
-  if (args.size() > 1) return NoLlama();
-  if (args.size() == 1 && args[0] == "backends") return absl::OkStatus();
-  return std::nullopt;
+absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& command,
+                                                    const OneOffProgress& /*progress*/) {
+  if (!command.has_list_backends()) return NoLlama();
+  wire::OneOffReport none;
+  none.mutable_backends();
+  return none;
 }
 
 }  // namespace drover

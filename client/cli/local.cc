@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/output.h"
 #include "client/cli/runtime.h"
+#include "config/engines.h"
 #include "config/toml_file.h"
 #include "lib/hardware/backends.h"
 #include "lib/hardware/npus.h"
@@ -55,7 +56,7 @@ void AddBackends(const std::filesystem::path& store, Findings& findings) {
       findings.kernels = backend.kernels;
       const std::string hidden = RuntimeOutOfReach(store);
       findings.build = absl::StrCat(
-          "\nDrover's CPU kernels use ", backend.kernels.at(0),
+          "\nDrover's CPU kernels use ", backend.kernels.empty() ? "nothing" : backend.kernels[0],
           " by default; this CPU can run: ", absl::StrJoin(backend.kernels, " "), "\nllama.cpp is ",
           runtime.empty() ? "the build that Drover came with" : "that in " + runtime.string(),
           "\n");
@@ -86,7 +87,7 @@ void AddKernelSetting(const DeviceSettings& device, Findings& findings) {
 // The builds and kernels that the config's devices name for themselves.
 void AddOwnBuilds(const Settings& settings, Findings& findings) {
   for (const DeviceSettings& device : settings.devices) {
-    if (device.engine != "llama") continue;
+    if (!TraitsOf(device.engine).uses_llama_cpp) continue;
     if (device.kernels != "auto" && !findings.kernels.empty()) AddKernelSetting(device, findings);
     if (device.llama_dir.empty()) continue;
     const std::string subject = absl::StrCat("The llama_dir of ", device.name);

@@ -129,7 +129,7 @@ ExitCode Crashes(const Client& client, const std::string& device, bool json) {
                   : crash.has_exit_code() ? absl::StrCat("exit code ", crash.exit_code())
                                           : "no exit status")
               << "\n  " << crash.cause() << '\n';
-    if (!crash.pinned_on().empty()) std::cout << "  pinned on: " << crash.pinned_on() << '\n';
+    if (!crash.pinned_on().empty()) std::cout << "  blamed on: " << crash.pinned_on() << '\n';
     if (!crash.request_ids().empty())
       std::cout << "  requests: " << absl::StrJoin(crash.request_ids(), ", ") << '\n';
     for (const std::string& line : crash.stderr_tail()) std::cout << "  | " << line << '\n';

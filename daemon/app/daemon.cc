@@ -7,14 +7,16 @@
 #include <cstdio>
 
 #include <csignal>
-#include "absl/strings/str_join.h"
-#include "daemon/app/devices.h"
 #include "daemon/app/log.h"
+#include "daemon/app/reloader.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
 #include "daemon/frontend/grpc/grpc_server.h"
+#include "daemon/frontend/http/router.h"
 #include "daemon/frontend/http/server.h"
-#include "daemon/frontend/openai/api.h"
+#include "daemon/frontend/openai/openai_dialect.h"
+#include "daemon/service/provisioner.h"
+#include "daemon/supervisor/asio/event_loop.h"
 #include "lib/download/meter.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -35,21 +37,20 @@ std::string ClientCommand(const std::string& address) {
 
 class Daemon {
  public:
-  Daemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again,
-         const std::filesystem::path& worker_program, DeviceChooser chooser)
-      : settings_(std::move(setup.settings)),
-        read_again_(std::move(read_again)),
-        chooser_(std::move(chooser)),
-        loop_(settings_.supervision, worker_program),
-        pool_(settings_, loop_,
+  Daemon(Setup setup, Reloader& reloader, const std::filesystem::path& worker_program)
+      : reloader_(reloader),
+        settings_(setup.settings),
+        loop_(setup.settings.supervision, worker_program),
+        pool_(setup.settings, loop_,
               {[this](const v1::Event& event) { events_.Add(event); }, [this] { OnChange(); }}),
-        catalog_(settings_),
-        provisioner_(service_, Store(settings_.store, worker_program, Hub::FromEnvironment())),
-        server_(service_, auth_, {events_, provisioner_, [this] { return Reload(); }}) {
+        store_(setup.settings.store, worker_program, Hub::FromEnvironment()),
+        server_(service_, auth_,
+                {events_, store_admin_, std::bind_front(&Reloader::Reload, &reloader)}),
+        http_(setup.settings.limits, router_) {
     auth_.SetKeys(std::move(setup.keys));
   }
 
-  ExitCode Run() {
+  ExitCode Run(std::function<absl::StatusOr<Setup>()> read_again) {
     if (const absl::Status status = Listen(); !status.ok()) {
       spdlog::error("{}", status.message());
       return kExitUnavailable;
@@ -61,9 +62,13 @@ class Daemon {
                          fetch_failure_ = ExitCodeOf(why);
                          GiveUp();
                        });
+    reloader_.Start(
+        {std::move(read_again), std::bind_front(&Daemon::Apply, this), [this](bool reloading) {
+           loop_.RunAndWait([&] { reloading ? systemd_.Reloading() : systemd_.Reloaded(); });
+         }});
     for (int signal = 0; !gave_up_ && (signal == 0 || signal == SIGHUP);) {
       signal = signals_.Wait(absl::InfiniteDuration());
-      if (signal == SIGHUP) Reload().IgnoreError();
+      if (signal == SIGHUP) reloader_.Reload([](const auto& /*logged*/) {});
     }
     const bool gave_up = gave_up_;
     if (gave_up) spdlog::error("there is no model to serve");
@@ -74,8 +79,8 @@ class Daemon {
  private:
   absl::Status Listen() {
     // HTTP first: it is the one that can be closed again before the loop runs.
-    if (!settings_.http.empty()) {
-      ASSIGN_OR_RETURN(http_address_, http_.Start(settings_.http, settings_.tls));
+    if (const std::shared_ptr<const Settings> settings = settings_.Get(); !settings->http.empty()) {
+      ASSIGN_OR_RETURN(http_address_, http_.Start(settings->http, settings->tls));
     }
     ASSIGN_OR_RETURN(address_, server_.Start());
     if (!http_address_.empty()) spdlog::info("HTTP is served on {}", http_address_);
@@ -89,44 +94,19 @@ class Daemon {
     return outside ? kExitUnavailable : kExitBadModel;
   }
 
-  // On any thread but the loop's.
-  absl::StatusOr<v1::ReloadResponse> Reload() {
-    const std::scoped_lock lock(reloading_);
-    loop_.RunAndWait([&] { systemd_.Reloading(); });
-    absl::StatusOr<v1::ReloadResponse> result = Apply();
-    loop_.RunAndWait([&] { systemd_.Reloaded(); });
-    if (!result.ok()) {
-      spdlog::error("the reload was refused, and the old settings stay: {}",
-                    result.status().message());
-      return Failure(Reason::kBadSettings, result.status().message());
-    }
-    spdlog::info("reloaded");
-    if (!result->needs_restart().empty())
-      spdlog::warn("these change only with a restart: {}",
-                   absl::StrJoin(result->needs_restart(), ", "));
-    return result;
-  }
-
-  absl::StatusOr<v1::ReloadResponse> Apply() {
-    ASSIGN_OR_RETURN(Setup next, read_again_());
-    ASSIGN_OR_RETURN(const std::vector<std::string> kept,
-                     KeepWhatNeedsRestart(settings_, next.settings));
-    chooser_.Choose(next.settings);
-    NoteRuntimes(next.settings);
+  // On the reloader's thread.
+  absl::Status Apply(const Setup& next) {
     bool stopping = false;
     loop_.RunAndWait([&] {
       stopping = pool_.stopping();
-      if (stopping) return;
-      pool_.Reconfigure(next.settings);
-      catalog_.Replace(next.settings);
+      if (!stopping) pool_.Reconfigure(next.settings);
     });
     if (stopping) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
-    auth_.SetKeys(std::move(next.keys));
+    settings_.Set(next.settings);
+    auth_.SetKeys(next.keys);
     SetLogLevel(next.settings.log_level);
     provisioner_.Refresh();
-    v1::ReloadResponse response;
-    response.mutable_needs_restart()->Assign(kept.begin(), kept.end());
-    return response;
+    return absl::OkStatus();
   }
 
   // Under systemd it stays up, shows why it cannot serve, and keeps trying.
@@ -157,7 +137,8 @@ class Daemon {
           command.c_str());
       if (!http_address_.empty() && !http_address_.starts_with("unix:"))
         std::printf("OpenAI clients take the base URL %s://%s/v1\n\n",
-                    settings_.tls.certificate.empty() ? "http" : "https", http_address_.c_str());
+                    settings_.Get()->tls.certificate.empty() ? "http" : "https",
+                    http_address_.c_str());
       std::fflush(stdout);
     } else if (std::ranges::all_of(models,
                                    [](const ModelStatus& m) {
@@ -181,7 +162,7 @@ class Daemon {
   }
 
   void ShutDown() {
-    const Supervision rules = catalog_.settings()->supervision;
+    const Supervision rules = settings_.Get()->supervision;
     loop_.RunAndWait([&] {
       pool_.AnnounceShutdown();
       systemd_.Stopping();
@@ -194,7 +175,9 @@ class Daemon {
     spdlog::info("stopping; running requests have {} to finish", FormatSpan(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
     loop_.RunAndWait([&] { pool_.ShutDown(grace); });
+    reloader_.Stop();
     provisioner_.Stop();
+    store_admin_.Stop();
     for (bool stopped = false; !stopped || ((server_.HasOpenReplies() || http_.HasOpenReplies()) &&
                                             std::chrono::steady_clock::now() < deadline);) {
       // A second signal ends the drain.
@@ -212,10 +195,8 @@ class Daemon {
     spdlog::info("stopped");
   }
 
-  const Settings settings_;  // Those that it started with.
-  const std::function<absl::StatusOr<Setup>()> read_again_;
-  DeviceChooser chooser_;
-  std::mutex reloading_;
+  Reloader& reloader_;
+  SharedSettings settings_;
   Signals signals_;
   SystemdNotifier systemd_;
   ApiKeyAuth auth_;
@@ -225,12 +206,15 @@ class Daemon {
   EventLoop loop_;
   Pool pool_;
   TaskPool tasks_{2};
-  Catalog catalog_;
-  ServiceContext service_{loop_, pool_, tasks_, catalog_, metrics_};
-  Provisioner provisioner_;
+  FormatCache formats_;
+  ServiceContext service_{loop_, tasks_, pool_, settings_, formats_, metrics_};
+  Store store_;
+  Provisioner provisioner_{service_, store_};
+  StoreAdmin store_admin_{store_, pool_.models()};
   GrpcServer server_;
-  OpenAiApi routes_{service_, auth_};
-  HttpServer http_{settings_.limits, routes_};
+  OpenAiDialect openai_;
+  Router router_{service_, auth_, {&openai_}};
+  HttpServer http_;
   std::string http_address_;
 
   std::string address_;
@@ -242,14 +226,12 @@ class Daemon {
 }  // namespace
 
 ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again) {
-  Settings& settings = setup.settings;
+  const Settings& settings = setup.settings;
   const std::filesystem::path worker = settings.worker_program.empty()
                                            ? BesideThisProgram("drover-worker")
                                            : settings.worker_program;
-  DeviceChooser chooser(worker);
-  chooser.Choose(settings);
-  NoteRuntimes(settings);
-  return Daemon(std::move(setup), std::move(read_again), worker, std::move(chooser)).Run();
+  Reloader reloader(std::move(setup), worker);
+  return Daemon(reloader.Initial(), reloader, worker).Run(std::move(read_again));
 }
 
 }  // namespace drover

@@ -1,20 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <vector>
-#include "config/settings.h"
-#include "daemon/frontend/listener/api_key_auth.h"
+
+#include "daemon/app/setup.h"
 
 namespace drover {
 
 // As in sysexits.h.
 enum ExitCode { kExitOk = 0, kExitBadModel = 66, kExitUnavailable = 69, kExitBadSettings = 78 };
-
-// The settings, and the keys that they name. Its certificates have been checked.
-struct Setup {
-  Settings settings;
-  std::vector<ApiKeyAuth::Key> keys;
-};
 
 // Serves until SIGTERM or SIGINT, and then drains. Unless systemd runs it, it gives up at the start
 // if no model can be loaded. `read_again` is for a reload.

@@ -2,6 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include <array>
+
+#include "config/engines.h"
 #include "lib/hardware/backends.h"
 #include "lib/hardware/npus.h"
 #include "lib/hardware/runtime.h"
@@ -11,38 +14,56 @@ namespace drover {
 
 namespace {
 
+constexpr std::array kRetrySeconds = {5, 15, 45, 135};
+
 std::string IdentityOf(const std::filesystem::path& runtime) {
   return runtime.string() + ReadSmallFile(runtime / kRuntimeStamp);
 }
 
-// The name of its backend, or "" for the CPU.
-std::string FindBestGpu(const std::filesystem::path& worker, const std::filesystem::path& store) {
-  const absl::StatusOr<std::vector<Backend>> backends = ListUsableBackends(worker, store);
-  if (!backends.ok()) spdlog::error("{}", backends.status().message());
-  const std::optional<Backend> gpu = BestGpu(backends.value_or(std::vector<Backend>()));
+void LogChoice(const std::optional<Backend>& gpu) {
   spdlog::info("no device is configured; the best that llama.cpp can drive is {}",
                gpu ? absl::StrCat(gpu->name, " (", gpu->description, ")") : "the CPU");
   for (const Npu& npu : FindNpus())
     spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
-  return gpu ? gpu->name : "";
 }
 
 }  // namespace
 
-void DeviceChooser::Choose(Settings& settings) {
-  if (!settings.best_device) return;
+bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& cancelled) {
+  retry_after_ = absl::InfiniteDuration();
+  if (!settings.best_device) return false;
   std::string runtimes;
   for (const std::filesystem::path& folder : Runtimes(settings.store))
     runtimes += IdentityOf(folder);
-  if (std::exchange(runtimes_, runtimes) != runtimes) gpu_ = FindBestGpu(worker_, settings.store);
+  const std::string before = gpu_;
+  if (gpu_.empty() || runtimes_ != runtimes) {
+    const absl::StatusOr<std::vector<Backend>> backends =
+        ListUsableBackends(worker_, settings.store, cancelled);
+    if (backends.ok()) {
+      const std::optional<Backend> gpu = BestGpu(*backends);
+      gpu_ = gpu ? gpu->name : "";
+      if (std::exchange(runtimes_, runtimes) != runtimes || gpu_ != before) LogChoice(gpu);
+    } else if (!absl::IsCancelled(backends.status())) {
+      spdlog::error("{}; using {} for now", backends.status().message(),
+                    gpu_.empty() ? "the CPU" : gpu_);
+    }
+    if (backends.ok() && !gpu_.empty()) {
+      misses_ = 0;
+    } else if (misses_ < std::ssize(kRetrySeconds)) {
+      retry_after_ = absl::Seconds(kRetrySeconds[misses_++]);
+    } else if (!backends.ok()) {
+      retry_after_ = absl::Minutes(5);
+    }
+  }
   if (!gpu_.empty()) UseBestDevice(settings, "gpu0", gpu_);
+  return gpu_ != before;
 }
 
 void NoteRuntimes(Settings& settings) {
   if (const std::string why = RuntimeOutOfReach(settings.store); !why.empty())
     spdlog::warn("{}", Printable(why));
   for (DeviceSettings& device : settings.devices) {
-    if (device.engine != "llama" || !device.llama_dir.empty()) continue;
+    if (!TraitsOf(device.engine).uses_llama_cpp || !device.llama_dir.empty()) continue;
     device.store = settings.store;
     const std::filesystem::path folder = FindRuntime(settings.store, device.backend);
     if (folder.empty()) continue;

@@ -2,7 +2,7 @@
 
 #include <string>
 #include <vector>
-#include "daemon/pool/pool.h"
+#include "daemon/pool/status.h"
 #include "lib/process/fd.h"
 
 namespace drover {

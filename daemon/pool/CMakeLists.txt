@@ -1,2 +1,4 @@
-drover_library(drover_pool SOURCES changes.cc dispatch.cc oversight.cc placement.cc pool.cc queue.cc
-               recovery.cc PUBLIC drover_supervisor PRIVATE drover_text)
+drover_library(drover_pool
+  SOURCES device_set.cc dispatcher.cc job.cc model_registry.cc placement.cc pool.cc queue.cc recovery.cc
+          request_registry.cc status.cc
+  PUBLIC drover_supervisor PRIVATE drover_text absl::check)

@@ -1,4 +1,3 @@
-// Admission, and the life of a ticket.
 #include "daemon/pool/pool.h"
 
 #include <algorithm>
@@ -10,105 +9,131 @@
 namespace drover {
 namespace {
 
-// Calls that need no slot are short, so this many may always be under way.
-constexpr int kLeastOtherCalls = 64;
+// Requests that need no slot are short, so this many are admitted however small the queue is.
+constexpr int kMinWithoutSlot = 64;
+
+absl::Status JustRemoved(const std::string& model) {
+  return Failure(Reason::kModelNotFound, "model ", Quoted(model), " has just been removed");
+}
 
 }  // namespace
 
 Pool::Pool(const Settings& settings, Host& host, Observers observers)
-    : host_(host), observers_(std::move(observers)) {
+    : host_(host),
+      observers_(std::move(observers)),
+      devices_(rules_, host, *this),
+      requests_(host),
+      dispatcher_(models_, devices_, requests_, limits_, host, *this),
+      recovery_(devices_, requests_, rules_, host, *this) {
   Reconfigure(settings);
 }
 
 absl::Time Pool::Advance() {
   while (true) {
     Deadlines deadlines(host_.Now());
-    AdvanceChanges();
-    TellDemand();
+    AdvanceModelChanges();
+    if (devices_.RemoveUnused(requests_)) changed_ = true;
+    devices_.UpdateDemand(requests_);
     AdvanceShutdown(deadlines);
-    if (changed_) ReplaceOutdated();
-    for (const auto& device : devices_) device->Advance(deadlines);
-    if (std::exchange(changed_, false)) {
-      needs_dispatch_ = true;
-      observers_.on_change();
-    }
-    if (!needs_dispatch_ && !deadlines.Due(next_timeout_)) return deadlines.next();
-    Dispatch();
+    if (changed_) devices_.RestartOutdated(models_);
+    for (const auto& device : devices_.all()) device->Advance(deadlines);
+    const bool changed = std::exchange(changed_, false);
+    if (changed) observers_.on_change();
+    if (!changed && !requests_.changed() && !deadlines.Due(dispatcher_.next_deadline()))
+      return deadlines.next();
+    dispatcher_.Run();
   }
 }
 
-absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool generates, std::string request_id,
-                                  std::shared_ptr<Caller> caller) {
+absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool needs_slot, std::string request_id,
+                                  std::shared_ptr<JobCaller> caller) {
   if (shutting_down()) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
-  if (!models_.contains(model) || models_.at(model).retired)
-    return Failure(Reason::kModelNotFound, "model ", Quoted(model), " has just been removed");
-  Model& entry = models_.at(model);
-  RETURN_IF_ERROR(Availability(entry));
+  const ModelRegistry::Model* entry = models_.Find(model);
+  if (entry == nullptr) return JustRemoved(model);
+  RETURN_IF_ERROR(devices_.Availability(*entry));
   int slots = 0;
-  for (const Replica& replica : entry.replicas) {
-    if (replica.device->Availability(model).ok()) slots += entry.settings->slots;
+  for (const Replica& replica : devices_.ReplicasOf(model)) {
+    if (replica.device->Availability(model).ok()) slots += entry->current.settings->slots;
   }
-  const int queue = settings_.limits.queue_size;
-  int& open = generates ? entry.generating : entry.others;
-  if (open >= (generates ? slots + queue : std::max(queue, kLeastOtherCalls))) {
+  const RequestRegistry::Counts counts = requests_.CountsOf(model);
+  const int open = needs_slot ? counts.with_slot : counts.without_slot;
+  const int queue = limits_.queue_size;
+  if (open >= (needs_slot ? slots + queue : std::max(queue, kMinWithoutSlot))) {
     return WithRetryAfter(
         Failure(Reason::kQueueFull, "model ", Quoted(model), " already has ", open,
                 " requests, and its queue is full (queue_size is ", queue, ")"),
         absl::Seconds(1));
   }
-  ++open;
-  jobs_.emplace(++last_ticket_, Job{&entry, generates, std::move(request_id), std::move(caller),
-                                    entry.next_file.has_value()});
-  if (entry.next_file) ++entry.held;
-  return last_ticket_;
+  return requests_.Add({std::move(request_id), model, needs_slot, std::move(caller),
+                        entry->ReadyToChange() ? job_lifecycle::State::kDeferred
+                                               : job_lifecycle::State::kAwaitingModel});
 }
 
-void Pool::Describe(Ticket ticket) { Run(ticket, {}, ""); }
-
-void Pool::Run(Ticket ticket, wire::Command command, std::string fingerprint) {
-  Job& job = jobs_.at(ticket);
+void Pool::Run(Ticket ticket, wire::Command command) {
+  Job& job = requests_.Get(ticket);
   job.command = std::move(command);
-  job.command.set_model(job.model->settings->name);
-  job.fingerprint = std::move(fingerprint);
-  job.blame = Blame();
-  Enqueue(ticket, job);
+  job.command.set_model(job.model);
+  requests_.Apply(ticket, job_lifecycle::Event::kSubmitted);
 }
 
-void Pool::Enqueue(Ticket ticket, Job& job) {
-  waiting_.Add(
-      ticket,
-      {job.model->settings->name, job.fingerprint, job.command.body_case(), job.blame.suspect()},
-      host_.Now());
-  needs_dispatch_ = true;
+void Pool::Reconfigure(const Settings& settings) {
+  limits_ = settings.limits;
+  rules_ = settings.supervision;
+  devices_.Reconfigure(settings.devices, limits_.model_turn);
+  models_.Reconfigure(settings.models);
+  OnModelsChanged();
 }
 
-// Takes the job out of the queue, or off its worker.
-void Pool::Withdraw(Ticket ticket, Job& job) {
-  waiting_.Remove(ticket);
-  if (Supervisor* device = std::exchange(job.device, nullptr)) {
-    if (device->calls().open().contains(job.command.id())) device->Cancel(job.command.id());
-    isolated_.erase(device);
-    needs_dispatch_ = true;
+void Pool::SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
+  models_.SetFile(source, file);
+  OnModelsChanged();
+}
+
+absl::Status Pool::Pin(const std::string& name, bool pinned) {
+  const ModelRegistry::Model* model = models_.Find(name);
+  if (model == nullptr) return JustRemoved(name);
+  if (absl::Status status = devices_.Availability(*model);
+      pinned && Is(status, Reason::kModelTooLarge))
+    return status;
+  models_.SetPinned(name, pinned);
+  OnModelsChanged();
+  for (const Replica& replica : devices_.ReplicasOf(name)) {
+    if (!pinned) replica.device->Unload(name);
   }
+  return absl::OkStatus();
 }
 
-void Pool::Close(Ticket ticket) {
-  auto node = jobs_.extract(ticket);
-  if (!node) return;
-  Job& job = node.mapped();
-  // A client that gives up before the verdict must not leave the device with the blame.
-  if (job.blame.crashes_alone() > 0) AttributeCrashesTo(job);
-  Withdraw(ticket, job);
-  --(job.generates ? job.model->generating : job.model->others);
-  if (job.held) --job.model->held;
-  // The model may now be idle, or free to change.
-  needs_dispatch_ = true;
+void Pool::OnModelsChanged() {
+  devices_.Assign(models_);
+  changed_ = true;
 }
 
-void Pool::Fail(Ticket ticket, const absl::Status& status) {
-  Job& job = jobs_.at(ticket);
-  Withdraw(ticket, job);
-  std::shared_ptr(job.caller)->OnFailed(status);
+// Replaces or removes each model whose earlier requests have all ended.
+void Pool::AdvanceModelChanges() {
+  std::vector<std::string> gone;
+  bool replaced = false;
+  for (const auto& [name, model] : models_.all()) {
+    const RequestRegistry::Counts counts = requests_.CountsOf(name);
+    if (model.retired && counts.total() == 0) {
+      gone.push_back(name);
+    } else if (model.ReadyToChange() && counts.current() == 0) {
+      models_.CompleteChange(name);
+      replaced = true;
+    }
+    if (!model.ReadyToChange()) requests_.ReleaseDeferred(name);
+  }
+  for (const std::string& name : gone) models_.Erase(name);
+  if (replaced || !gone.empty()) OnModelsChanged();
+}
+
+void Pool::OnEvent(Supervisor& from, v1::Event event) {
+  if (event.kind() == v1::EVENT_KIND_MODEL_READY)
+    models_.SetDescription(event.model(), from.model(event.model()).description());
+  if (event.request_id().empty()) changed_ = true;
+  SetProtoTime(host_.WallTime(), *event.mutable_time());
+  event.set_device(from.name());
+  event.set_state(from.State());
+  observers_.on_event(event);
 }
 
 void Pool::ShutDown(absl::Duration grace) {
@@ -120,21 +145,34 @@ void Pool::ShutDown(absl::Duration grace) {
 void Pool::AdvanceShutdown(Deadlines& deadlines) {
   if (!shutdown_deadline_) return;
   const absl::Time deadline = *shutdown_deadline_;
-  while (!jobs_.empty() && deadlines.Due(deadline)) {
-    const Ticket ticket = jobs_.begin()->first;
-    Fail(ticket,
-         Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));
-    Close(ticket);
+  while (!requests_.all().empty() && deadlines.Due(deadline)) {
+    requests_.Fail(
+        requests_.all().begin()->first,
+        Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));
   }
-  if (!jobs_.empty()) return;
-  for (const auto& device : devices_) device->Disable(/*now=*/true);
+  if (!requests_.all().empty()) return;
+  for (const auto& device : devices_.all()) device->Disable(/*now=*/true);
 }
 
 bool Pool::HasShutDown() const {
-  return shutting_down() && jobs_.empty() && std::ranges::all_of(devices_, [](const auto& device) {
+  return shutting_down() && requests_.all().empty() &&
+         std::ranges::all_of(devices_.all(), [](const auto& device) {
            return device->State() == v1::WORKER_STATE_DISABLED ||
                   device->State() == v1::WORKER_STATE_STUCK;
          });
+}
+
+std::vector<ModelStatus> Pool::Models() const {
+  std::vector<ModelStatus> list;
+  for (const ModelSettingsPtr& settings : models_.Configured())
+    list.push_back(StatusOfModel(models_.Get(settings->name), devices_, requests_));
+  return list;
+}
+
+v1::ListWorkersResponse Pool::Workers() const {
+  v1::ListWorkersResponse list = StatusOfWorkers(models_, devices_, requests_);
+  if (stopping()) list.set_healthy(false);
+  return list;
 }
 
 }  // namespace drover

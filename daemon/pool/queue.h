@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "daemon/supervisor/calls.h"
+#include "daemon/pool/job.h"
 
 namespace drover {
 
@@ -18,6 +18,8 @@ class Queue {
  public:
   struct Lane {
     std::string model;
+    job_lifecycle::State state;
+    // For a job that has a command:
     std::string fingerprint;
     wire::Command::BodyCase kind = wire::Command::BODY_NOT_SET;
     bool suspect = false;

@@ -37,9 +37,12 @@ absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerO
   } else {
     device->Restart(order == WorkerOrder::kRestartNow);
   }
+  // It may be one that a reload has removed, and Advance() may then destroy it.
+  const v1::Worker before = device->Status();
   pool.Advance();
   const v1::ListWorkersResponse list = pool.Workers();
-  return *std::ranges::find(list.workers(), device->name(), &v1::Worker::device);
+  const auto after = std::ranges::find(list.workers(), before.device(), &v1::Worker::device);
+  return after == list.workers().end() ? before : *after;
 }
 
 }  // namespace
@@ -69,7 +72,7 @@ void Scrape(const ServiceContext& service, Done<std::string> done) {
 
 void PinModel(const ServiceContext& service, const std::string& model, bool pinned,
               Done<std::string> done) {
-  service.loop.Post([&pool = service.pool, name = service.catalog.Resolve(model), pinned,
+  service.loop.Post([&pool = service.pool, name = service.pool.models().Resolve(model), pinned,
                      done = std::move(done)] {
     const absl::Status status = name.ok() ? pool.Pin(*name, pinned) : name.status();
     done(status.ok() ? name : status);

@@ -1,7 +1,8 @@
 // What the APIs call for operators. Each function is safe on any thread and returns at once.
 #pragma once
 
-#include "daemon/service/flow.h"
+#include "daemon/service/context.h"
+#include "daemon/service/request.h"
 #include "drover/v1/admin.pb.h"
 
 namespace drover {

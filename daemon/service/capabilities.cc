@@ -50,27 +50,22 @@ std::vector<v1::Capability> Capabilities::List() const {
   return list;
 }
 
-std::string Capabilities::WhatItDoes(bool over_http) const {
-  const auto at = [&](std::string_view does, std::string_view route, std::string_view rpc) {
-    return over_http ? absl::StrCat(does, ", at POST ", route)
-                     : absl::StrCat(does, ", through ", rpc);
-  };
-  if (Can(Work::kChat)) return at("it answers text with text", "/v1/chat/completions", "Chat");
-  if (Can(Work::kEmbed)) return at("it makes embeddings", "/v1/embeddings", "Embed");
-  if (Can(Work::kRerank)) return at("it ranks documents", "/v1/rerank", "Rerank");
-  if (Can(Work::kDecide)) return at("it only decides", "/v1/systemone", "Decide");
+std::string Capabilities::WhatItDoes(const ApiNames& names) const {
+  if (Can(Work::kChat)) return absl::StrCat("it answers text with text, ", names.chat);
+  if (Can(Work::kEmbed)) return absl::StrCat("it makes embeddings, ", names.embed);
+  if (Can(Work::kRerank)) return absl::StrCat("it ranks documents, ", names.rerank);
+  if (Can(Work::kDecide)) return absl::StrCat("it only decides, ", names.decide);
   if (model_.output() != wire::OUTPUT_UNSPECIFIED)
     return "it only reads text, and has neither a head to decide with nor pooling to embed with";
   const std::string why(format_ != nullptr ? format_->status().message() : "");
-  if (Can(Work::kComplete))
-    return at(why + "; it continues raw text", "/v1/completions", "Complete");
+  if (Can(Work::kComplete)) return absl::StrCat(why, "; it continues raw text, ", names.complete);
   return "it is set to only decide, but has no head to decide with, and " + why;
 }
 
 absl::Status Capabilities::Refuse(Reason reason, std::string_view what,
                                   const RequestHead& head) const {
   return Failure(reason, "model ", Quoted(settings_.name), " cannot ", what, ": ",
-                 WhatItDoes(head.over_http));
+                 WhatItDoes(*head.names));
 }
 
 absl::Status Capabilities::Check(Work work, const RequestHead& head) const {

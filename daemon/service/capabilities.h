@@ -27,7 +27,7 @@ class Capabilities {
   absl::Status Refuse(Reason reason, std::string_view what, const RequestHead& head) const;
 
  private:
-  std::string WhatItDoes(bool over_http) const;
+  std::string WhatItDoes(const ApiNames& names) const;
 
   const ModelSettings& settings_;
   const wire::ModelDescription& model_;

@@ -61,6 +61,11 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     OnLabels(report.progress());
   }
 
+  bool DiscardOutput() override {
+    forwarded_.clear();
+    return true;
+  }
+
   void OnForwarded(const wire::Report& report) {
     for (const wire::Token& token : report.progress().tokens()) forwarded_ += token.text();
     if (!report.last()) return;
@@ -81,9 +86,6 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
   }
 
   void OnLabels(const wire::Progress& progress) {
-    if (progress.vectors_size() != 1 ||
-        progress.vectors(0).values_size() != description().labels_size())
-      return EndWithoutLogits();
     for (int i = 0; i < request_.questions_size(); ++i) {
       std::vector<float> logits;
       for (const int label : outputs_[i]) logits.push_back(progress.vectors(0).values(label));

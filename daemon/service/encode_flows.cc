@@ -54,14 +54,9 @@ class EncodeFlow : public WholeFlow<Response> {
       return this->RunPrepared(
           [this, tokenized = report.tokenized()] { return EncodeCommand(tokenized); });
     }
-    for (const wire::Vector& vector : report.progress().vectors()) {
-      if (vector.values_size() != this->description().width()) break;
+    for (const wire::Vector& vector : report.progress().vectors())
       OnVector(vector.values(), response_);
-      --missing_;
-    }
     if (!report.last()) return;
-    if (missing_ != 0)
-      return this->End(Failure(Reason::kInternal, "the worker gave the wrong vectors"));
     this->metrics().OnPrompt(this->head().model, response_.prompt_tokens(), 0);
     Complete(response_);
     this->Succeed(std::move(response_));
@@ -70,7 +65,6 @@ class EncodeFlow : public WholeFlow<Response> {
   absl::StatusOr<wire::Command> EncodeCommand(const wire::TokenIds& tokenized) {
     wire::Command command;
     RETURN_IF_ERROR(AddSequences(IdsByPiece(tokenized), *command.mutable_encode()));
-    missing_ = command.encode().sequences_size();
     response_.Clear();
     response_.set_request_id(this->head().id);
     response_.set_model(this->head().model);
@@ -80,7 +74,6 @@ class EncodeFlow : public WholeFlow<Response> {
   }
 
   Response response_;
-  int missing_ = 0;
 };
 
 class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
@@ -89,7 +82,7 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
 
  private:
   std::string ParamOfInput(int index) const {
-    return absl::StrCat(head().over_http ? "input[" : "inputs[", index, "]");
+    return absl::StrCat(head().names->inputs_field, "[", index, "]");
   }
 
   absl::StatusOr<wire::Command> Prepare() override {
@@ -184,7 +177,7 @@ absl::Status CheckInputs(std::string_view param, int count, const v1::Truncation
 CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
                    Done<v1::EmbedResponse> done) {
   const absl::Status checked =
-      CheckInputs(head.over_http ? "input" : "inputs", request.inputs_size(), request.truncate());
+      CheckInputs(head.names->inputs_field, request.inputs_size(), request.truncate());
   return std::make_shared<EmbedFlow>(service, std::move(head), Work::kEmbed, std::move(request),
                                      std::move(done))
       ->Start(checked);

@@ -36,7 +36,7 @@ void EventLog::Add(const v1::Event& event) {
                               : !event.model().empty() ? absl::StrCat("model ", event.model(), ": ")
                                                        : "";
   spdlog::log(LevelOf(event), "{}: {}{}", event.device(), subject, event.message());
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   kept_.push_back(event);
   if (kept_.size() > kKeptEvents) kept_.pop_front();
   std::erase_if(watchers_, [&](const auto& entry) {
@@ -47,7 +47,7 @@ void EventLog::Add(const v1::Event& event) {
 }
 
 CancelHandle EventLog::Watch(size_t recent, Watcher watcher) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_ || watchers_.size() == kMaxWatchers) {
     watcher.on_end(
         closed_ ? Closing()
@@ -58,13 +58,13 @@ CancelHandle EventLog::Watch(size_t recent, Watcher watcher) {
     watcher.on_event(kept_[i]);
   watchers_.emplace(++last_watcher_, std::move(watcher));
   return [this, id = last_watcher_] {
-    const std::scoped_lock inner(mutex_);
+    const MutexLock inner(mutex_);
     watchers_.erase(id);
   };
 }
 
 void EventLog::Close() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
   for (const auto& [id, watcher] : std::exchange(watchers_, {})) watcher.on_end(Closing());
 }

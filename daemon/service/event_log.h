@@ -3,11 +3,11 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <mutex>
 
 #include "absl/status/status.h"
 #include "daemon/service/request.h"
 #include "drover/v1/admin.pb.h"
+#include "lib/process/mutex.h"
 
 namespace drover {
 
@@ -26,11 +26,11 @@ class EventLog {
   void Close();
 
  private:
-  std::mutex mutex_;
-  std::deque<v1::Event> kept_;
-  std::map<uint64_t, Watcher> watchers_;
-  uint64_t last_watcher_ = 0;
-  bool closed_ = false;
+  Mutex mutex_;
+  std::deque<v1::Event> kept_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint64_t, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_watcher_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace drover

@@ -10,7 +10,6 @@
 namespace drover {
 namespace {
 
-constexpr int kMaxFreshStarts = 3;
 constexpr size_t kLoggedPromptBytes = 4000;
 
 // An engine's own words, and the paths in them, are for the operator.
@@ -32,7 +31,7 @@ Flow::Flow(const ServiceContext& service, RequestHead head, Work work)
     : service_(service), head_(std::move(head)), work_(work) {}
 
 CancelHandle Flow::Start(const absl::Status& checked) {
-  const absl::StatusOr<std::string> model = service_.catalog.Resolve(head_.model);
+  const absl::StatusOr<std::string> model = service_.pool.models().Resolve(head_.model);
   head_.model = model.value_or("");
   if (!model.ok() || !checked.ok()) {
     End(model.ok() ? checked : model.status());
@@ -50,22 +49,22 @@ CancelHandle Flow::Start(const absl::Status& checked) {
 
 void Flow::Admit() {
   // What can never work is refused as such, also while the queue is full or the worker is down.
-  if (const DescriptionPtr known = service_.pool.DescriptionOf(head_.model);
-      known && !Capabilities(*service_.pool.SettingsOf(head_.model), *known, nullptr).Can(work_)) {
-    return OnDescribed(known);
+  if (const ModelRegistry::Model* known = service_.pool.models().Find(head_.model);
+      known != nullptr && !known->next && known->description &&
+      !Capabilities(*known->current.settings, *known->description, nullptr).Can(work_)) {
+    return OnDescribed(known->current.settings, known->description);
   }
   const absl::StatusOr<Ticket> ticket =
       service_.pool.Open(head_.model, work_ != Work::kTokenize, head_.id, shared_from_this());
   if (!ticket.ok()) return End(ticket.status());
   ticket_ = *ticket;
-  service_.pool.Describe(ticket_);
 }
 
-void Flow::OnDescribed(const DescriptionPtr& model) {
-  description_ = model;
-  settings_ = service_.pool.SettingsOf(head_.model);
+void Flow::OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) {
+  settings_ = settings;
+  description_ = description;
   RunPrepared([this]() -> absl::StatusOr<wire::Command> {
-    format_ = service_.catalog.FormatOf(settings_, description_);
+    format_ = service_.formats.Get(settings_, description_);
     RETURN_IF_ERROR(capabilities().Check(work_, head_));
     return Prepare();
   });
@@ -89,15 +88,7 @@ void Flow::OnPlaced(const std::string& /*device*/, bool resumed) {
 
 void Flow::Run(wire::Command command) {
   wants_slot_ = wire::TakesSlot(command.body_case());
-  service_.pool.Run(ticket_, std::move(command), description_->fingerprint());
-}
-
-void Flow::OnFailed(const absl::Status& status) {
-  if (Is(status, Reason::kResumeImpossible) && fresh_starts_++ < kMaxFreshStarts && StartOver()) {
-    metrics().OnResume(head_.model);
-    return service_.pool.Describe(ticket_);
-  }
-  End(status);
+  service_.pool.Run(ticket_, std::move(command));
 }
 
 void Flow::End(const absl::Status& status) {
@@ -109,17 +100,16 @@ void Flow::End(const absl::Status& status) {
     const ReasonInfo& reason = ReasonOf(status);
     const bool ours = reason.retryable || reason.reason == Reason::kInternal ||
                       reason.reason == Reason::kPoisonRequest;
-    spdlog::log(ours ? spdlog::level::warn : spdlog::level::info, "request {} ended with {}{}",
-                head_.id, reason.name,
-                ours || service_.catalog.settings()->log_prompts
-                    ? absl::StrCat(": ", status.message())
-                    : "");
+    spdlog::log(
+        ours ? spdlog::level::warn : spdlog::level::info, "request {} ended with {}{}", head_.id,
+        reason.name,
+        ours || service_.settings.Get()->log_prompts ? absl::StrCat(": ", status.message()) : "");
   }
   OnEnd(ForClient(status, head_.model));
 }
 
 void Flow::LogPrompt(std::string_view text) const {
-  if (service_.catalog.settings()->log_prompts)
+  if (service_.settings.Get()->log_prompts)
     spdlog::info("request {} prompt: {}", head_.id, Printable(text, kLoggedPromptBytes));
 }
 

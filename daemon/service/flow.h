@@ -4,27 +4,14 @@
 #include <chrono>
 #include <memory>
 
-#include "daemon/pool/pool.h"
 #include "daemon/service/capabilities.h"
-#include "daemon/service/catalog.h"
-#include "daemon/service/metrics/metrics.h"
-#include "daemon/supervisor/asio/event_loop.h"
-#include "daemon/supervisor/asio/task_pool.h"
+#include "daemon/service/context.h"
 
 namespace drover {
 
-// What requests run on. All of it outlives them.
-struct ServiceContext {
-  EventLoop& loop;
-  Pool& pool;
-  TaskPool& tasks;
-  Catalog& catalog;
-  Metrics& metrics;
-};
-
 // The course that every request takes: admission, the model's description, preparing a command off
 // the loop, running it, and exactly one end. After Start() it lives on the loop's thread.
-class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
+class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
  public:
   // `checked` is the result of checking the request. A failure ends it at once.
   CancelHandle Start(const absl::Status& checked);
@@ -34,11 +21,11 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
 
   // The first command, made as by RunPrepared(). The model is known to be able to do the work.
   virtual absl::StatusOr<wire::Command> Prepare() = 0;
-  // Forgets all results so far, unless the client has seen some.
-  virtual bool StartOver() { return true; }
   virtual void OnEnd(const absl::Status& status) = 0;
 
   void OnPlaced(const std::string& device, bool resumed) override;
+  // Right for a flow that keeps nothing until its command has ended.
+  bool DiscardOutput() override { return true; }
   void Run(wire::Command command);
   // Calls `prepare` on a task thread, while the loop leaves the request's own state alone.
   void RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare);
@@ -59,8 +46,8 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
 
  private:
   void Admit();
-  void OnDescribed(const DescriptionPtr& model) final;
-  void OnFailed(const absl::Status& status) final;
+  void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) final;
+  void OnFailed(const absl::Status& status) final { End(status); }
 
   ServiceContext service_;
   RequestHead head_;
@@ -72,7 +59,6 @@ class Flow : public Pool::Caller, public std::enable_shared_from_this<Flow> {
   bool wants_slot_ = false;  // The command that was last run does.
   bool had_slot_ = false;
   std::shared_ptr<const ChatFormat> format_;
-  int fresh_starts_ = 0;
   std::atomic<bool> ended_ = false;
 };
 

@@ -55,7 +55,7 @@ class GenerateFlow final : public PromptFlow {
       unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());
     *plan->mutable_reasoning() = prepared.prompt.reasoning;
     plan->set_grammar(std::move(prepared.grammar));
-    pipeline_.emplace(*plan, prepared.rules);
+    StartPipeline(*plan, std::move(prepared.rules));
     wire::Command command;
     command.mutable_generate()->mutable_prompt()->Swap(prompt.mutable_ids());
     *command.mutable_generate()->mutable_plan() = *std::move(plan);
@@ -71,11 +71,18 @@ class GenerateFlow final : public PromptFlow {
     finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     finish_.mutable_usage()->set_prompt_tokens(wire::EstimateTokens(prepared.call.text().size()));
     finish_.mutable_usage()->set_estimated(true);
-    pipeline_.emplace(prepared.call.plan(), prepared.rules);
+    StartPipeline(prepared.call.plan(), std::move(prepared.rules));
     if (sink_.on_accepted) sink_.on_accepted();
     wire::Command command;
     *command.mutable_generate() = std::move(prepared.call);
     return command;
+  }
+
+  void StartPipeline(wire::Plan plan, ReplyRules rules) {
+    plan.clear_grammar();  // It can be large, and only the worker needs it.
+    plan_ = std::move(plan);
+    rules_ = std::move(rules);
+    pipeline_.emplace(plan_, rules_);
   }
 
   void OnLaterReport(const wire::Report& report) override {
@@ -132,12 +139,11 @@ class GenerateFlow final : public PromptFlow {
     last_token_ = now;
   }
 
-  bool StartOver() override {
+  bool DiscardOutput() override {
     if (sent_) return false;
-    pipeline_.reset();
-    unsent_ = {};
+    if (pipeline_) pipeline_.emplace(plan_, rules_);
+    unsent_ = {.prompt_ids = std::move(unsent_.prompt_ids)};
     started_ = false;
-    finish_.set_resumes(finish_.resumes() + 1);
     return true;
   }
 
@@ -160,6 +166,8 @@ class GenerateFlow final : public PromptFlow {
 
   ReplySink sink_;
   bool seed_given_;
+  wire::Plan plan_;
+  ReplyRules rules_;
   std::optional<ReplyPipeline> pipeline_;  // Set once the prompt is tokenized.
   bool started_ = false;
   Delta unsent_;

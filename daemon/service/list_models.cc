@@ -4,7 +4,7 @@
 namespace drover {
 namespace {
 
-v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
+v1::Model DescribeModel(const ModelStatus& status, FormatCache& formats) {
   v1::Model model;
   model.set_name(status.settings->name);
   model.set_source(ToValidUtf8(status.settings->source));
@@ -19,8 +19,7 @@ v1::Model DescribeModel(const ModelStatus& status, Catalog& catalog) {
   model.set_architecture(description.architecture());
   if (description.output() == wire::OUTPUT_EMBEDDING) model.set_dimensions(description.width());
   *model.mutable_labels() = description.labels();
-  const std::shared_ptr<const ChatFormat> format =
-      catalog.FormatOf(status.settings, status.description);
+  const std::shared_ptr<const ChatFormat> format = formats.Get(status.settings, status.description);
   for (const v1::Capability capability :
        Capabilities(*status.settings, description, format.get()).List())
     model.add_capabilities(capability);
@@ -34,7 +33,7 @@ void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done
     service.tasks.Post([service, done, models = service.pool.Models()] {
       v1::ListModelsResponse list;
       for (const ModelStatus& status : models)
-        *list.add_models() = DescribeModel(status, service.catalog);
+        *list.add_models() = DescribeModel(status, service.formats);
       done(std::move(list));
     });
   });

@@ -1,57 +1,50 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
-#include "absl/synchronization/notification.h"
-#include "daemon/service/flow.h"
+#include "daemon/service/context.h"
 #include "daemon/store/store.h"
+#include "lib/process/mutex.h"
 
 namespace drover {
 
-// Gets models into the store, off the event loop: those in the settings, and those that are pulled.
+// Gets the file of each configured model from the store, on a thread of its own, and gives it to
+// the pool. It reports failures to the pool too, and retries them with backoff.
 class Provisioner {
  public:
   using Progress = decltype(FetchControl::progress);
 
-  Provisioner(const ServiceContext& service, Store store)
-      : service_(service), store_(std::move(store)) {}
+  // `store` must outlive it.
+  Provisioner(const ServiceContext& service, const Store& store)
+      : service_(service), store_(store) {}
   ~Provisioner() { Stop(); }
 
-  // Gives the pool the file of each model in the settings, or the reason that there is none, and
-  // keeps trying those that failed. `on_all_failed` gets the first failure if no model survives the
-  // first round.
+  // `on_all_failed` gets the first failure if the first round gets no model at all.
   void Start(Progress progress, std::function<void(const absl::Status&)> on_all_failed);
-  // The settings have changed.
+  // The configured models have changed.
   void Refresh();
-
-  // From any thread. `done` gets the bytes that were freed.
-  void Remove(const std::string& source, Done<uint64_t> done);
-  // From any thread. `done` gets the model's file.
-  CancelHandle Pull(const std::string& source, Progress progress, Done<std::string> done);
-
-  // Cancels all fetches, and waits for them.
+  // Cancels the fetch under way, and waits for it.
   void Stop();
 
  private:
   void Provide(const Progress& progress,
                const std::function<void(const absl::Status&)>& on_all_failed);
-  // Those that need the store, with the ones at hand first. The pool is told of the others.
+  // The sources that need the store, with those that it already has first. The pool is given the
+  // others at once.
   std::vector<std::string> WantedSources() const;
-  // Removes the sources that it got, and returns the first failure.
+  // Removes the sources that it got from `missing`, and returns the first failure.
   absl::Status TryAll(std::vector<std::string>& missing, const Progress& progress);
+  bool Interrupted() const { return refresh_ || stopping_; }
 
   ServiceContext service_;
-  Store store_;
-  absl::Notification stopping_;
+  const Store& store_;
   std::thread thread_;
-  std::mutex mutex_;
-  std::condition_variable woken_;
+  // The fetch polls these two. They are set under the mutex, so that no wake-up is lost.
   std::atomic<bool> refresh_ = true;
-  int pulls_ = 0;
-  TaskPool pull_threads_{2};
+  std::atomic<bool> stopping_ = false;
+  Mutex mutex_;
+  CondVar woken_;
 };
 
 }  // namespace drover

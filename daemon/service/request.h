@@ -19,10 +19,22 @@ struct RawText {
   std::vector<int32_t> ids;  // In place of the text, and used as they are.
 };
 
+// What an API calls things, so that an error message can speak the client's own language.
+struct ApiNames {
+  // Where each kind of work is served, such as "through Chat" or "at POST /v1/embeddings".
+  std::string_view chat;
+  std::string_view complete;
+  std::string_view embed;
+  std::string_view rerank;
+  std::string_view decide;
+  std::string_view inputs_field;  // Of an embedding request.
+  std::string_view ids_field;     // Of a request to detokenize.
+};
+
 struct RequestHead {
   std::string id;  // Printable.
   std::string model;
-  bool over_http = false;  // So that a refusal names routes, not RPCs.
+  const ApiNames* names;  // Never null, and never destroyed.
 };
 
 struct GenerateRequest {

@@ -37,7 +37,7 @@ class DetokenizeFlow final : public WholeFlow<std::string> {
 
  private:
   absl::StatusOr<wire::Command> Prepare() override {
-    RETURN_IF_ERROR(CheckTokenIds(ids_, head().over_http ? "tokens" : "ids", description()));
+    RETURN_IF_ERROR(CheckTokenIds(ids_, head().names->ids_field, description()));
     wire::Command command;
     command.mutable_detokenize()->mutable_ids()->Assign(ids_.begin(), ids_.end());
     command.mutable_detokenize()->set_skip_special(skip_special_);

@@ -76,7 +76,7 @@ std::string ChatBodyOf(const Conversation& conversation) {
     }
   }
   if (!conversation.arguments.empty()) body["chat_template_kwargs"] = conversation.arguments;
-  return body.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+  return Dump(body);
 }
 
 absl::Status AddMessages(const v1::ChatRequest& chat, const ModelSettings& settings,

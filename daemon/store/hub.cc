@@ -63,8 +63,8 @@ absl::Status ReadPage(const std::string& body, std::vector<HubFile>& files) {
 }
 
 // Appends to `fd` what the server has from `have` on.
-absl::Status FetchRest(HttpGet get, const HubFile& file, const std::filesystem::path& path, int fd,
-                       uint64_t& have, const FetchControl& control) {
+absl::Status FetchRest(HttpFetch get, const HubFile& file, const std::filesystem::path& path,
+                       int fd, uint64_t& have, const FetchControl& control) {
   const std::string step = "Downloading " + path.filename().string();
   bool first = true;
   get.from = have;
@@ -105,17 +105,17 @@ absl::StatusOr<std::vector<HubFile>> Hub::List(const std::string& repo,
   std::string query = "?recursive=true";
   for (int page = 0; page < kMaxPages; ++page) {
     std::string body;
-    const HttpGet get{.url = absl::StrCat(endpoint, "/api/models/", repo, "/tree/main", query),
-                      .token = token,
-                      .on_body =
-                          [&](int, std::string_view bytes) {
-                            body += bytes;
-                            return body.size() <= kMaxPageBytes
-                                       ? absl::OkStatus()
-                                       : Failure(Reason::kDownloadFailed,
-                                                 "the list of files is over 16 MiB");
-                          },
-                      .cancelled = control.cancelled};
+    const HttpFetch get{.url = absl::StrCat(endpoint, "/api/models/", repo, "/tree/main", query),
+                        .token = token,
+                        .on_body =
+                            [&](int, std::string_view bytes) {
+                              body += bytes;
+                              return body.size() <= kMaxPageBytes
+                                         ? absl::OkStatus()
+                                         : Failure(Reason::kDownloadFailed,
+                                                   "the list of files is over 16 MiB");
+                            },
+                        .on_tick = [&] { return control.Check(); }};
     ASSIGN_OR_RETURN(const HttpResult result, Perform(get));
     RETURN_IF_ERROR(CheckResponse(result.status, get.url));
     RETURN_IF_ERROR(ReadPage(body, files));
@@ -137,10 +137,10 @@ absl::Status Hub::Download(const std::string& repo, const HubFile& file,
     if (ftruncate(fd.get(), 0) != 0) return DiskError("write", path, errno);
   }
 
-  const HttpGet get{
+  const HttpFetch get{
       .url = absl::StrCat(endpoint, "/", repo, "/resolve/main/", EscapePath(file.path)),
       .token = token,
-      .cancelled = control.cancelled};
+      .on_tick = [&] { return control.Check(); }};
   for (int attempt = 1; have < file.size; ++attempt) {
     const uint64_t before = have;
     const absl::Status status = FetchRest(get, file, path, fd.get(), have, control);

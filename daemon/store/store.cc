@@ -3,15 +3,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <set>
-#include <sstream>
 
+#include "absl/strings/ascii.h"
+#include "daemon/store/lease.h"
 #include "daemon/store/selection.h"
 #include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/one_off.h"
 #include "lib/process/proc.h"
-#include "lib/process/run.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -20,7 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kDefaultLink = "default";
-constexpr absl::Duration kLongestStep = absl::Hours(6);
+constexpr absl::Duration kLongestCheck = absl::Minutes(5);
+constexpr absl::Duration kLongestImport = absl::Hours(6);
 
 bool IsPlainFile(const ModelReference& reference) {
   std::error_code error;
@@ -84,38 +87,44 @@ std::optional<fs::path> Store::Find(const ModelReference& reference) const {
 
 bool Store::NeedsFetch(const ModelReference& reference) const { return !Find(reference); }
 
-absl::StatusOr<fs::path> Store::Resolve(const ModelReference& reference,
-                                        const FetchControl& control, Footprint* footprint) const {
+absl::Status Store::FetchIfMissing(const ModelReference& reference,
+                                   const FetchControl& control) const {
   if (!IsPlainFile(reference)) RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/false));
-  if (NeedsFetch(reference)) {
-    if (reference.repo.empty()) RETURN_IF_ERROR(CheckImportable(reference.path));
-    const fs::path home = HomeOf(reference);
-    ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
-    RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/true));
-    if (NeedsFetch(reference)) {
-      ASSIGN_OR_RETURN(const std::string quant, reference.repo.empty()
-                                                    ? ImportFolder(reference, control)
-                                                    : FetchFromHub(reference, control));
-      if (reference.quant.empty()) RETURN_IF_ERROR(LinkDefault(home, quant));
-    }
-  }
+  if (!NeedsFetch(reference)) return absl::OkStatus();
+  if (reference.repo.empty()) RETURN_IF_ERROR(CheckImportable(reference.path));
+  const fs::path home = HomeOf(reference);
+  ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
+  RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/true));
+  if (!NeedsFetch(reference)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string quant, reference.repo.empty()
+                                                ? ImportFolder(reference, control)
+                                                : FetchFromHub(reference, control));
+  return reference.quant.empty() ? LinkDefault(home, quant) : absl::OkStatus();
+}
+
+absl::StatusOr<StoredModel> Store::Resolve(const ModelReference& reference,
+                                           const FetchControl& control) const {
+  RETURN_IF_ERROR(FetchIfMissing(reference, control));
   const std::optional<fs::path> file = Find(reference);
   if (!file)
     return Failure(Reason::kModelInvalid, "the model's files changed while they were read");
+  // Taken first, so that a file which passes the checks below can no longer be deleted.
+  std::shared_ptr<const void> lease = TakeLease(*file, root_ / "hf");
   if (std::error_code error; !fs::exists(*file, error) && !error) {
     return Failure(
         Reason::kModelInvalid, file->string(),
         " does not exist; a model is a GGUF file, a folder of safetensors, or hf:OWNER/REPO");
   }
-  ASSIGN_OR_RETURN(const std::string sizes, RunWorker({"inspect", *file}, "", control));
-  if (footprint != nullptr)
-    std::istringstream(sizes) >> footprint->weight_bytes >> footprint->token_bytes >>
-        footprint->trained_context;
-  return *file;
+  wire::OneOffCommand command;
+  command.set_inspect(*file);
+  ASSIGN_OR_RETURN(const wire::OneOffReport report,
+                   RunOneOff({.argv = {worker_program_}}, command, "reading " + file->string(),
+                             {kLongestCheck, control.cancelled}));
+  return StoredModel{*file, report.footprint(), std::move(lease)};
 }
 
 absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
-                                       const std::vector<ModelReference>& in_use) const {
+                                       const std::vector<ModelReference>& configured) const {
   RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/false));
   const fs::path home = HomeOf(reference);
   std::error_code error;
@@ -126,20 +135,27 @@ absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
     return Failure(Reason::kModelInUse, reference.repo, " is being downloaded");
   const std::string inside = (home / reference.quant / "").string();
-  for (const ModelReference& used : in_use) {
+  for (const ModelReference& used : configured) {
     if (Find(used).value_or("").string().starts_with(inside))
       return Failure(Reason::kModelInUse,
                      "the settings name this model; take it out of them and reload first");
   }
-  // Out of sight first, so that what a kill leaves does not look like a model.
   const fs::path bin = home / ".removed";
-  fs::remove_all(bin, error);
-  RETURN_IF_ERROR(MakeFolder(bin));
-  for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(home), {})) {
-    const bool doomed = reference.quant.empty() || entry.filename() == reference.quant ||
-                        fs::read_symlink(entry, error) == reference.quant;
-    if (doomed && entry != bin && rename(entry.c_str(), (bin / entry.filename()).c_str()) != 0)
-      return DiskError("delete", entry, errno);
+  std::vector<fs::path> doomed;
+  for (const fs::path& entry : fs::directory_iterator(home)) {
+    if (entry != bin && (reference.quant.empty() || entry.filename() == reference.quant ||
+                         fs::read_symlink(entry, error) == reference.quant))
+      doomed.push_back(entry);
+  }
+  {
+    ASSIGN_OR_RETURN(const std::vector<Fd> unleased, ExcludeLeases(doomed));
+    // Renamed first, so that what a kill leaves behind does not look like a model.
+    fs::remove_all(bin, error);
+    RETURN_IF_ERROR(MakeFolder(bin));
+    for (const fs::path& entry : doomed) {
+      if (rename(entry.c_str(), (bin / entry.filename()).c_str()) != 0)
+        return DiskError("delete", entry, errno);
+    }
   }
   uint64_t bytes = 0;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(bin))
@@ -153,8 +169,7 @@ absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
 absl::StatusOr<std::string> Store::ImportFolder(const ModelReference& reference,
                                                 const FetchControl& control) const {
   const fs::path home = HomeOf(reference);
-  ASSIGN_OR_RETURN(std::string type,
-                   RunWorker({"plan", reference.path, reference.quant}, "", control));
+  ASSIGN_OR_RETURN(std::string type, PlanImport(reference.path, reference.quant, control));
   if (!FirstGguf(home / type))
     RETURN_IF_ERROR(Import(reference.path, reference.path.filename(), type, home, control));
   return type;
@@ -184,7 +199,7 @@ absl::StatusOr<std::string> Store::FetchFromHub(const ModelReference& reference,
     // These paths are from a list of ours, and one has a folder.
     RETURN_IF_ERROR(download({file}, (source / file.path).parent_path()));
   }
-  ASSIGN_OR_RETURN(std::string type, RunWorker({"plan", source, selection.quant}, "", control));
+  ASSIGN_OR_RETURN(std::string type, PlanImport(source, selection.quant, control));
   if (!FirstGguf(home / type)) {
     RETURN_IF_ERROR(download(selection.weights, source));
     RETURN_IF_ERROR(Import(source, home.filename(), type, home, control));
@@ -199,9 +214,16 @@ absl::Status Store::Import(const fs::path& source, const std::string& name,
                            const FetchControl& control) const {
   const fs::path staged = StagingOf(home, quant);
   RETURN_IF_ERROR(MakeFolder(staged));
+  wire::OneOffCommand command;
+  command.mutable_run_import()->set_folder(source);
+  command.mutable_run_import()->set_type(quant);
+  command.mutable_run_import()->set_output(staged / absl::StrCat(name, "-", quant, ".gguf"));
+  const auto on_progress = [&](uint64_t done, uint64_t total) {
+    control.progress("Importing as " + quant, done, total);
+  };
   absl::Status status =
-      RunWorker({"import", source, quant, staged / absl::StrCat(name, "-", quant, ".gguf")},
-                "Importing as " + quant, control)
+      RunOneOff({.argv = {worker_program_}}, command, "reading " + source.string(),
+                {kLongestImport, control.cancelled, on_progress})
           .status();
   if (status.ok()) status = Publish(staged, home / quant);
   std::error_code ignored;
@@ -209,32 +231,19 @@ absl::Status Store::Import(const fs::path& source, const std::string& name,
   return status;
 }
 
-// The daemon never opens a model itself: a bad file could crash it.
-absl::StatusOr<std::string> Store::RunWorker(std::vector<std::string> arguments,
-                                             const std::string& step,
-                                             const FetchControl& control) const {
-  std::string last_line;
-  const auto on_line = [&](std::string_view line) {
-    last_line = line;
-    uint64_t done = 0;
-    uint64_t total = 0;
-    if (std::istringstream(std::string(line)) >> done >> total) control.progress(step, done, total);
-  };
-  const std::string subject = arguments[1];
-  arguments.insert(arguments.begin(), worker_program_);
-  const absl::StatusOr<RunResult> result =
-      RunToEnd({.argv = arguments},
-               {step.empty() ? absl::Minutes(5) : kLongestStep, on_line, control.cancelled});
-  if (!result.ok()) {
-    return Failure(absl::IsCancelled(result.status()) ? Reason::kCancelled : Reason::kInternal,
-                   result.status().message());
-  }
-  if (result->status.ok()) return last_line;
-  const std::string said = Printable(result->last_error_line);
-  if (result->status.code == 1) return Failure(Reason::kModelInvalid, said);
-  if (result->status.code == 3) return Failure(Reason::kStoreFailed, said);
-  return Failure(result->status.signal != 0 ? Reason::kModelInvalid : Reason::kInternal, "reading ",
-                 subject, " ended with ", result->status.ToString(), ": ", said);
+absl::StatusOr<std::string> Store::PlanImport(const fs::path& folder, const std::string& quant,
+                                              const FetchControl& control) const {
+  wire::OneOffCommand command;
+  command.mutable_plan_import()->set_folder(folder);
+  command.mutable_plan_import()->set_type(quant);
+  ASSIGN_OR_RETURN(const wire::OneOffReport report,
+                   RunOneOff({.argv = {worker_program_}}, command, "reading " + folder.string(),
+                             {kLongestCheck, control.cancelled}));
+  // It becomes the name of a folder.
+  const std::string& type = report.import_type();
+  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (!type.empty() && std::ranges::all_of(type, is_plain)) return type;
+  return Failure(Reason::kInternal, "the worker named the quantization ", Quoted(type));
 }
 
 }  // namespace drover

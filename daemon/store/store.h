@@ -1,37 +1,43 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 
 #include "absl/status/statusor.h"
 #include "config/reference.h"
 #include "daemon/store/hub.h"
+#include "drover/wire/v1/one_off.pb.h"
 #include "lib/download/control.h"
+#include "proto/wire.h"
 
 namespace drover {
 
-// What a model takes when it is loaded.
-struct Footprint {
-  uint64_t weight_bytes = 0;
-  uint64_t token_bytes = 0;  // Of cache.
-  uint64_t trained_context = 0;
+// A GGUF file that a worker has checked.
+struct StoredModel {
+  std::filesystem::path path;
+  wire::Footprint footprint;
+  // While any copy of this exists, Remove() refuses the model, in this process and in every other.
+  // Null for a file that Remove() could not delete anyway.
+  std::shared_ptr<const void> lease;
 };
 
 // Turns model references into GGUF files, downloading and importing as needed. docs/models.md has
 // the layout. A model's folder appears whole or not at all. Safe on any thread, and beside other
-// daemons with the same store.
+// daemons with the same store. It never opens a model itself, since a bad file could crash the
+// daemon: one-off workers check and import them.
 class Store {
  public:
   Store(std::filesystem::path root, std::filesystem::path worker_program, Hub hub);
 
   // Blocks. Uses the network only for a model that the store lacks.
-  absl::StatusOr<std::filesystem::path> Resolve(const ModelReference& reference,
-                                                const FetchControl& control,
-                                                Footprint* footprint = nullptr) const;
-  // Deletes a hub model's quantization, or with none named all of it, unless one of `in_use` is
-  // among that. Returns the bytes that are freed.
+  absl::StatusOr<StoredModel> Resolve(const ModelReference& reference,
+                                      const FetchControl& control) const;
+  // Deletes one quantization of a hub model, or all of them if none is named, and returns the bytes
+  // freed. It refuses what is leased, after waiting up to 3 s for a model that is being unloaded,
+  // and what `configured` names.
   absl::StatusOr<uint64_t> Remove(const ModelReference& reference,
-                                  const std::vector<ModelReference>& in_use) const;
+                                  const std::vector<ModelReference>& configured) const;
 
   // Whether Resolve() would take long.
   bool NeedsFetch(const ModelReference& reference) const;
@@ -47,9 +53,10 @@ class Store {
   absl::Status Import(const std::filesystem::path& source, const std::string& name,
                       const std::string& quant, const std::filesystem::path& home,
                       const FetchControl& control) const;
-  // Returns the last line that it printed.
-  absl::StatusOr<std::string> RunWorker(std::vector<std::string> arguments, const std::string& step,
-                                        const FetchControl& control) const;
+  absl::Status FetchIfMissing(const ModelReference& reference, const FetchControl& control) const;
+  absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
+                                         const std::string& quant,
+                                         const FetchControl& control) const;
 
   std::filesystem::path root_;
   std::filesystem::path worker_program_;

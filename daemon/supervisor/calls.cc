@@ -55,13 +55,18 @@ absl::StatusOr<const CallLedger::Call*> CallLedger::Check(const wire::Report& re
         absl::StrCat("sent a frame for id ", report.id(), ", which it was never given"));
   }
   const auto found = open_.find(report.id());
-  if (found == open_.end()) return nullptr;
+  if (found == open_.end()) {
+    ++late_frames_;
+    return nullptr;
+  }
   Call& call = found->second;
   if (report.sequence() != call.next_sequence) {
     return absl::DataLossError(absl::StrCat(
         "sent frame ", report.sequence(), " of a request where ", call.next_sequence, " was due"));
   }
   if (!Answers(report, call.kind)) return absl::DataLossError("sent a frame of the wrong kind");
+  if (const std::string problem = call.checker.Check(report); !problem.empty())
+    return absl::DataLossError("sent a wrong report: " + problem);
   ++call.next_sequence;
   return &call;
 }

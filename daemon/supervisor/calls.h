@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/supervisor/report_checker.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -21,6 +22,7 @@ class CallLedger {
     Ticket ticket;
     std::string model;
     wire::Command::BodyCase kind;
+    ReportChecker checker;
     uint32_t next_sequence = 0;
   };
 
@@ -41,6 +43,8 @@ class CallLedger {
   bool Uses(const std::string& model) const;
   std::vector<Ticket> Tickets() const;
   bool HasTickets() const;
+  // Reports that arrived after their call was closed, as they do after a cancel.
+  uint64_t late_frames() const { return late_frames_; }
 
  private:
   std::map<uint64_t, Call> open_;
@@ -48,6 +52,7 @@ class CallLedger {
   std::map<std::pair<std::string, wire::Command::BodyCase>, int> counts_;
   uint64_t first_id_ = 1;  // The current process was given the ids from here to next_id_.
   uint64_t next_id_ = 1;
+  uint64_t late_frames_ = 0;
 };
 
 }  // namespace drover

@@ -45,7 +45,7 @@ const v1::Crash& CrashHistory::Complete(const std::optional<ExitStatus>& status,
   return crash;
 }
 
-void CrashHistory::Pin(uint64_t id, const std::string& culprit) {
+void CrashHistory::Attribute(uint64_t id, const std::string& culprit) {
   const uint64_t age = last_id_ - id;
   if (age < crashes_.size()) crashes_[crashes_.size() - 1 - age].set_pinned_on(culprit);
 }

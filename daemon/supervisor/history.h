@@ -24,7 +24,7 @@ class CrashHistory {
   // Fills in the newest crash. `status` is absent for a process that is stuck or never ran.
   const v1::Crash& Complete(const std::optional<ExitStatus>& status,
                             const std::vector<std::string>& stderr_tail);
-  void Pin(uint64_t id, const std::string& culprit);
+  void Attribute(uint64_t id, const std::string& culprit);
 
   uint64_t last_id() const { return last_id_; }
   const std::deque<v1::Crash>& crashes() const { return crashes_; }

@@ -3,127 +3,130 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/log/check.h"
 #include "daemon/supervisor/backoff.h"
 
 namespace drover {
-namespace {
 
-bool IsLoading(const PlacedModel& model) {
-  return model.stage == PlacedModel::kLoading || model.stage == PlacedModel::kProbing ||
-         model.stage == PlacedModel::kUnloading;
+void PlacedModels::Assign(const std::vector<ModelAssignment>& assignments, bool on_cpu) {
+  for (PlacedModel& model : models_) {
+    const auto names_it = [&](const ModelAssignment& one) {
+      return one.settings->name == model.name();
+    };
+    if (std::ranges::none_of(assignments, names_it)) model.Remove();
+  }
+  for (const ModelAssignment& assignment : assignments) {
+    const auto known = std::ranges::find(models_, assignment.settings->name, &PlacedModel::name);
+    if (known == models_.end()) {
+      models_.emplace_back(assignment, on_cpu);
+    } else {
+      known->Assign(assignment, on_cpu);
+    }
+  }
 }
 
-void ClearFailures(PlacedModel& model) {
-  model.failures = 0;
-  model.error.clear();
-  model.crashes = 0;
-  model.retry_at = absl::InfinitePast();
-}
-
-}  // namespace
-
-uint64_t PlacedModel::Bytes() const {
-  if (settings.memory > 0) return settings.memory;
-  const uint64_t context = settings.context > 0
-                               ? settings.context
-                               : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
-  return file.weight_bytes + file.token_bytes * wire::CellsFor(context) * settings.slots +
-         (on_cpu ? settings.parked_memory.value_or(0) : 0);
-}
-
-PlacedModels::PlacedModels(const Supervision& rules, const std::vector<ModelSettings>& models)
-    : rules_(rules) {
-  for (const ModelSettings& settings : models) models_.push_back({.settings = settings});
+void PlacedModels::DropRemoved() {
+  std::erase_if(models_, [](const PlacedModel& model) {
+    return model.removed() && model.state() == PlacedModel::State::kAbsent;
+  });
 }
 
 const PlacedModel& PlacedModels::Get(const std::string& name) const {
-  const auto named = [&](const PlacedModel& model) { return model.settings.name == name; };
-  return models_.at(std::ranges::find_if(models_, named) - models_.begin());
+  const auto found = std::ranges::find(models_, name, &PlacedModel::name);
+  CHECK(found != models_.end()) << "model " << name << " is not on this device";
+  return *found;
 }
 
 PlacedModel& PlacedModels::Get(const std::string& name) {
   return models_[&std::as_const(*this).Get(name) - models_.data()];
 }
 
-PlacedModel* PlacedModels::Find(const std::string& name) {
-  const auto found = std::ranges::find_if(
-      models_, [&](const PlacedModel& model) { return model.settings.name == name; });
+const PlacedModel* PlacedModels::InTransition() const {
+  const auto found =
+      std::ranges::find_if(models_, model_lifecycle::InTransition, &PlacedModel::state);
   return found == models_.end() ? nullptr : &*found;
-}
-
-const PlacedModel* PlacedModels::Loading() const {
-  const auto found = std::ranges::find_if(models_, IsLoading);
-  return found == models_.end() ? nullptr : &*found;
-}
-
-bool PlacedModels::AnyReady() const {
-  return std::ranges::count(models_, PlacedModel::kReady, &PlacedModel::stage) > 0;
 }
 
 absl::Time PlacedModels::ReservedUntil() const {
-  const PlacedModel* model = Loading();
-  return model != nullptr && model->crashes == 1 ? model->load_started + rules_.stall_timeout
-                                                 : absl::InfinitePast();
+  const PlacedModel* model = InTransition();
+  return model != nullptr && model->failures().crashes == 1
+             ? model->times().load_started + rules_.stall_timeout
+             : absl::InfinitePast();
 }
 
 PlacedModel* PlacedModels::NextToLoad(bool busy, Deadlines& deadlines) {
-  if (Loading() != nullptr) return nullptr;
+  const auto rank = [](const PlacedModel& model) {
+    return std::pair(model.failures().count, model.times().wanted_since);
+  };
   PlacedModel* next = nullptr;
   for (PlacedModel& model : models_) {
-    if (model.stage != PlacedModel::kAbsent || model.file.path.empty() || !model.wanted() ||
-        !model.too_large.empty())
+    if (model.state() != PlacedModel::State::kAbsent || !model.assignment().file ||
+        !model.wanted() || !model.too_large().empty())
       continue;
-    if ((busy && model.crashes > 0) || !deadlines.Due(model.retry_at)) continue;
-    if (next == nullptr || std::pair(model.failures, model.wanted_since) <
-                               std::pair(next->failures, next->wanted_since))
-      next = &model;
+    if ((busy && model.failures().crashes > 0) || !deadlines.Due(model.failures().retry_at))
+      continue;
+    if (next == nullptr || rank(model) < rank(*next)) next = &model;
   }
   return next;
 }
 
-void PlacedModels::OnReady(PlacedModel& model, absl::Time now) {
-  model.stage = PlacedModel::kReady;
-  model.last_used = model.ready_at = model.idle_since = now;
-  ClearFailures(model);
-}
-
 void PlacedModels::OnLoadFailed(PlacedModel& model, std::string error, absl::Time now,
                                 double random) {
-  model.stage = PlacedModel::kAbsent;
-  model.leaving = false;
-  model.error = std::move(error);
-  model.retry_at = now + BackoffDelay(++model.failures + 1, rules_.backoff_initial,
-                                      rules_.quarantine_retry, random);
+  PlacedModel::Failures failures = model.failures();
+  failures.error = std::move(error);
+  failures.retry_at = now + BackoffDelay(++failures.count + 1, rules_.backoff_initial,
+                                         rules_.quarantine_retry, random);
+  model.SetFailures(std::move(failures));
 }
 
 const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
-  const auto model = std::ranges::find_if(models_, IsLoading);
-  if (model == models_.end() || model->stage == PlacedModel::kUnloading) return nullptr;
-  // With no other model that works, or may, the device is as likely a cause, and its own backoff
-  // and quarantine apply.
+  const auto model =
+      std::ranges::find_if(models_, model_lifecycle::InTransition, &PlacedModel::state);
+  if (model == models_.end() || model->state() == PlacedModel::State::kUnloading) return nullptr;
+  // If no other model works, or may yet, the device is as likely the cause, and its own backoff and
+  // quarantine apply.
   const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
-    return &other != &*model && other.failures == 0 && !other.fetch_failed &&
-           other.too_large.empty();
+    return &other != &*model && other.failures().count == 0 && !other.assignment().fetch_failed &&
+           other.too_large().empty();
   });
-  ++model->failures;
-  if (!others_may_work) return nullptr;
-  // Once may be chance. After that each try costs the other models a restart, so tries are rare.
-  if (++model->crashes > 1) {
-    model->error = "loading it crashes or hangs the worker; see `drover crashes`";
-
-    model->retry_at = now + rules_.quarantine_retry * (1 + random / 4);
+  PlacedModel::Failures failures = model->failures();
+  ++failures.count;
+  // One crash may be chance. After two, each try costs the other models a restart, so tries are
+  // rare.
+  if (others_may_work && ++failures.crashes > 1) {
+    failures.error = "loading it crashes or hangs the worker; see `drover crashes`";
+    failures.retry_at = now + rules_.quarantine_retry * (1 + random / 4);
   }
-  return &*model;
+  model->SetFailures(std::move(failures));
+  return others_may_work ? &*model : nullptr;
 }
 
-void PlacedModels::UnloadAll() {
-  for (PlacedModel& model : models_) {
-    model.stage = PlacedModel::kAbsent;
-    model.description.reset();
-    model.leaving = false;
-  }
+v1::WorkerState PlacedModels::RunningState() const {
+  const auto is_loaded = [](const PlacedModel& model) {
+    return model.state() == PlacedModel::State::kReady ||
+           model.state() == PlacedModel::State::kDraining;
+  };
+  if (std::ranges::any_of(models_, is_loaded) ||
+      std::ranges::none_of(models_, &PlacedModel::pinned))
+    return v1::WORKER_STATE_READY;
+  const auto may_load = [](const PlacedModel& model) {
+    return model.pinned() && model.failures().error.empty() && model.too_large().empty();
+  };
+  return std::ranges::any_of(models_, may_load) ? v1::WORKER_STATE_STARTING
+                                                : v1::WORKER_STATE_NO_MODEL;
 }
 
-void PlacedModels::ForgetFailures() { std::ranges::for_each(models_, ClearFailures); }
+void PlacedModels::Describe(v1::Worker& worker) const {
+  for (const PlacedModel& placed : models_) {
+    if (placed.removed()) continue;
+    v1::WorkerModel& model = *worker.add_models();
+    model.set_name(placed.name());
+    model.set_on_demand(!placed.pinned());
+    model.set_memory_bytes(placed.Bytes());
+    model.set_ready(placed.state() == PlacedModel::State::kReady);
+    model.set_error(placed.too_large().empty() ? placed.failures().error : placed.too_large());
+    model.set_slots(placed.settings().slots);
+  }
+}
 
 }  // namespace drover

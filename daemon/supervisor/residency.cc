@@ -7,26 +7,28 @@
 namespace drover {
 
 void FindOversized(std::span<PlacedModel> models, uint64_t budget) {
-  const auto holds = [](const PlacedModel& model) { return model.stage != PlacedModel::kAbsent; };
+  const auto holds = [](const PlacedModel& model) {
+    return model.state() != PlacedModel::State::kAbsent;
+  };
   uint64_t pinned = 0;
   for (PlacedModel& model : models) {
-    if (holds(model) && model.pinned && !model.removed) pinned += model.Bytes();
-    if (holds(model)) model.too_large.clear();
+    if (holds(model) && model.pinned()) pinned += model.Bytes();
+    if (holds(model)) model.SetTooLarge("");
   }
   for (const bool first : {true, false}) {
     for (PlacedModel& model : models) {
-      if (holds(model) || model.pinned != first || model.removed) continue;
+      if (holds(model) || model.pinned() != first || model.removed()) continue;
       if (budget == 0 || pinned + model.Bytes() <= budget) {
-        model.too_large.clear();
-        if (model.pinned) pinned += model.Bytes();
+        model.SetTooLarge("");
+        if (model.pinned()) pinned += model.Bytes();
         continue;
       }
-      model.too_large = absl::StrCat(
+      model.SetTooLarge(absl::StrCat(
           "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
           FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
           "; lower its ",
-          model.on_cpu && model.settings.parked_memory > 0 ? "`parked_memory`, " : "",
-          "`slots` or `context`, or raise the budget");
+          model.on_cpu() && model.settings().parked_memory > 0 ? "`parked_memory`, " : "",
+          "`slots` or `context`, or raise the budget"));
     }
   }
 }
@@ -34,8 +36,8 @@ void FindOversized(std::span<PlacedModel> models, uint64_t budget) {
 uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
                      uint64_t budget) {
   constexpr uint64_t kMost = 256 << 20;
-  if (model.settings.parked_memory || budget == 0)
-    return model.settings.parked_memory.value_or(kMost);
+  if (model.settings().parked_memory || budget == 0)
+    return model.settings().parked_memory.value_or(kMost);
   uint64_t all = 0;
   for (const PlacedModel& other : models) all += other.Bytes();
   const double share =
@@ -44,11 +46,11 @@ uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& mod
   return std::min(kMost, static_cast<uint64_t>(share * static_cast<double>(budget) / 16));
 }
 
-void ExpireIdle(std::span<PlacedModel> models, Deadlines& deadlines) {
+void EvictIdle(std::span<PlacedModel> models, Deadlines& deadlines) {
   for (PlacedModel& model : models) {
-    if (model.stage == PlacedModel::kReady && !model.wanted() &&
-        deadlines.Due(model.idle_since + model.settings.idle_unload))
-      model.leaving = true;
+    if (model.state() == PlacedModel::State::kReady && !model.wanted() &&
+        deadlines.Due(model.times().idle_since + model.settings().idle_unload))
+      model.Evict();
   }
 }
 
@@ -58,22 +60,24 @@ bool MakeRoom(std::span<PlacedModel> models, const PlacedModel& next, uint64_t b
   uint64_t staying = used;
   std::vector<PlacedModel*> victims;
   for (PlacedModel& model : models) {
-    if (model.stage == PlacedModel::kAbsent) continue;
+    if (model.state() == PlacedModel::State::kAbsent) continue;
     used += model.Bytes();
-    if (!model.leaving) staying += model.Bytes();
-    if (!model.leaving && !model.pinned) victims.push_back(&model);
+    if (!model_lifecycle::IsLeaving(model.state())) staying += model.Bytes();
+    if (!model_lifecycle::IsLeaving(model.state()) && !model.pinned()) victims.push_back(&model);
   }
   if (budget == 0 || used <= budget) return true;
   std::ranges::sort(victims, {}, [](const PlacedModel* model) {
-    return std::pair(model->in_demand, model->idle_since);
+    return std::pair(model->in_demand(), model->times().idle_since);
   });
   for (PlacedModel* model : victims) {
-    const absl::Time over = std::max(model->ready_at, next.wanted_since) +
-                            std::max(turn, 4 * (model->ready_at - model->load_started));
+    const absl::Time over =
+        std::max(model->times().ready_at, next.times().wanted_since) +
+        std::max(turn, 4 * (model->times().ready_at - model->times().load_started));
     if (staying <= budget ||
-        !deadlines.Due(model->in_demand ? over : std::min(over, model->idle_since + turn / 10)))
+        !deadlines.Due(model->in_demand() ? over
+                                          : std::min(over, model->times().idle_since + turn / 10)))
       break;
-    model->leaving = true;
+    model->Evict();
     staying -= model->Bytes();
   }
   return false;

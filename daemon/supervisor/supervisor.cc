@@ -1,23 +1,29 @@
-// The life of the process: starting, stopping, and what follows a crash.
 #include "daemon/supervisor/supervisor.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
 namespace drover {
 
-Supervisor::Supervisor(DeviceSettings device, const std::vector<ModelSettings>& models,
-                       const Supervision& rules, Host& host, Listener& listener)
+Supervisor::Supervisor(DeviceSettings device, const Supervision& rules, Host& host,
+                       Listener& listener)
     : device_(std::move(device)),
       rules_(rules),
       host_(host),
       listener_(listener),
-      models_(rules, models),
+      models_(rules),
+      loader_(models_, rules, host, std::bind_front(&Supervisor::Emit, this)),
       policy_(rules) {}
 
 void Supervisor::Advance(Deadlines& deadlines) {
   using enum lifecycle::State;
   using enum lifecycle::Event;
-  CheckFit();
+  loader_.CheckFit(MemoryBudget());
   // A state that is entered here has deadlines of its own, so go on until nothing changes.
   for (bool changed = true; changed;) {
     const std::pair before(state_, starts_);
@@ -71,9 +77,7 @@ void Supervisor::Apply(lifecycle::Event event) {
 }
 
 void Supervisor::Start(bool reset) {
-  const absl::Time now = host_.Now();
-  run_ = std::make_unique<Run>(
-      Run{.is_reset = reset, .started = now, .watchdog = Watchdog(rules_, now)});
+  run_ = std::make_unique<Run>(Run{device_, reset, host_.Now()});
   if (reset) {
     quarantine_ = Quarantine::kAfterReset;
   } else {
@@ -82,20 +86,85 @@ void Supervisor::Start(bool reset) {
   auto process = reset ? host_.StartReset(device_, *this) : host_.StartWorker(device_, *this);
   if (!process.ok()) {
     Fault("could not be started: " + Printable(process.status().message()));
-    EndRun(std::nullopt);
-    return;
+    return EndRun(std::nullopt);
   }
   run_->process = *std::move(process);
-  if (reset) return;
+  if (!reset)
+    run_->session =
+        std::make_unique<WorkerSession>(*run_->process, calls_, device_, rules_, host_.Now());
+}
+
+void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
+  if (state_ == lifecycle::State::kRunning) CheckMemory(run, deadlines.now());
+  if (state_ == lifecycle::State::kRunning) {
+    // With no model to run, opening the device is all the proof that it can give.
+    if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) OnRecovered();
+    loader_.Advance(*run.session, {MemoryBudget(), model_turn_, device_.stop_grace}, deadlines);
+    if (run.ready_since && deadlines.Due(*run.ready_since + rules_.healthy_after))
+      policy_.OnStable();
+  }
+  if (const std::optional<std::string> hang =
+          run.session->FindHang(models_.InTransition(), deadlines)) {
+    Fault(*hang);
+  } else if (state_ == lifecycle::State::kDraining &&
+             (!calls_.HasTickets() || deadlines.Due(entered_ + rules_.drain_timeout))) {
+    Apply(lifecycle::Event::kStop);
+  }
+}
+
+// It needs no deadline of its own: the owner advances at least once in each heartbeat interval.
+void Supervisor::CheckMemory(Run& run, absl::Time now) {
+  if (device_.memory_limit == 0 || now < run.next_memory_check) return;
+  run.next_memory_check = now + HeartbeatInterval(rules_) / 2;
+  const uint64_t used = run.process->MemoryBytes();
+  if (used <= device_.memory_limit) return;
+  run.over_memory = true;
+  Apply(lifecycle::Event::kDrain);
+  Emit(v1::EVENT_KIND_MEMORY_LIMIT,
+       absl::StrCat("the worker uses ", FormatBytes(used), ", over its memory_limit of ",
+                    FormatBytes(device_.memory_limit), ", and will be replaced"));
+}
+
+void Supervisor::OnReport(const wire::Report& report) {
+  Run& run = *run_;
+  const absl::StatusOr<WorkerSession::Received> received =
+      run.session->Receive(report, host_.Now());
+  if (!received.ok()) return Fault(std::string(received.status().message()));
+  switch (received->kind) {
+    case WorkerSession::Received::kNothing:
+      break;
+    case WorkerSession::Received::kOpened:
+      info_ = run.session->info();
+      for (PlacedModel& model : models_.all()) model.OnWorkerOpened(info_.Arithmetic());
+      Apply(lifecycle::Event::kOpened);
+      break;
+    case WorkerSession::Received::kCallReport:
+      if (report.has_progress()) models_.Get(received->model).OnRun(host_.Now());
+      if (received->ticket != 0) {
+        listener_.OnCallReport(received->ticket, report);
+      } else if (loader_.OnReport(*run.session, *received, report)) {
+        run.ready_since = run.ready_since.value_or(host_.Now());
+        OnRecovered();
+      }
+      break;
+  }
+}
+
+void Supervisor::OnRecovered() {
+  recovering_ = false;
+  quarantine_ = Quarantine::kNone;
+}
+
+void Supervisor::Send(Ticket ticket, wire::Command& command) {
+  run_->session->Send(ticket, command, model(command.model()).description());
+}
+
+void Supervisor::SendBarrier(const wire::Command& next) {
+  if (wire::TakesSlot(next.body_case())) return run_->session->SendProbe(next.model());
   wire::Command command;
-  wire::Setup& setup = *command.mutable_setup();
-  setup.set_engine(device_.engine);
-  setup.set_backend(device_.backend);
-  setup.set_threads(device_.threads);
-  setup.set_kernels(device_.kernels);
-  setup.set_heartbeat_ms(absl::ToInt64Milliseconds(HeartbeatInterval(rules_)));
-  setup.set_step_budget_ms(absl::ToInt64Milliseconds(rules_.stall_timeout / 4));
-  run_->process->Send(command);
+  command.set_model(next.model());
+  command.mutable_tokenize();
+  run_->session->Send(0, command);
 }
 
 void Supervisor::Fault(const std::string& why) {
@@ -103,7 +172,7 @@ void Supervisor::Fault(const std::string& why) {
   Apply(lifecycle::Event::kStop);
 }
 
-// The requests move on at once: a process that is slow to die must not hold them.
+// The requests move on at once, so that a process that is slow to die does not hold them up.
 void Supervisor::Kill() {
   if (run_->process) run_->process->Kill();
   if (run_->is_reset) return;
@@ -111,42 +180,40 @@ void Supervisor::Kill() {
   const std::vector<Ticket> tickets = calls_.Reset();
   if (!run_->fault && run_->over_memory)
     run_->fault = "went over its memory_limit of " + FormatBytes(device_.memory_limit);
-  if (run_->fault) {
-    recovering_ = true;
-    v1::Crash& crash = history_.Begin(name(), run_->process ? run_->process->pid() : 0,
-                                      *run_->fault, host_.WallTime());
-    // A drain for memory that runs out of time is no request's fault.
-    listener_.OnCallsLost(*this, tickets, run_->over_memory ? nullptr : &crash,
-                          open == tickets.size());
-    const PlacedModel* culprit =
-        crash.pinned_on().empty() ? models_.OnCrash(host_.Now(), host_.Random()) : nullptr;
-    if (culprit != nullptr) crash.set_pinned_on("model " + culprit->settings.name);
-    if (culprit != nullptr && culprit->crashes > 1) {
-      Emit(v1::EVENT_KIND_MODEL_FAILED, culprit->error, culprit->settings.name);
-    }
-    if (crash.pinned_on().empty()) CountCrash(!tickets.empty());
+  if (const std::optional<std::string>& fault = run_->fault) {
+    RecordCrash(*fault, tickets, /*only_calls=*/open == tickets.size());
   } else {
     listener_.OnCallsLost(*this, tickets, nullptr, false);
   }
-  models_.UnloadAll();
+  for (PlacedModel& model : models_.all()) model.OnWorkerGone();
   PublishState();
 }
 
-void Supervisor::CountCrash(bool had_requests) {
+// Blames a request, or else a model that was loading, or else the device.
+void Supervisor::RecordCrash(const std::string& cause, std::span<const Ticket> tickets,
+                             bool only_calls) {
+  recovering_ = true;
+  v1::Crash& crash =
+      history_.Begin(name(), run_->process ? run_->process->pid() : 0, cause, host_.WallTime());
+  // A drain for memory that runs out of time is no request's fault.
+  listener_.OnCallsLost(*this, tickets, run_->over_memory ? nullptr : &crash, only_calls);
+  if (!crash.pinned_on().empty()) return;
+  if (const PlacedModel* model = models_.OnCrash(host_.Now(), host_.Random())) {
+    crash.set_pinned_on("model " + model->name());
+    if (model->failures().crashes > 1)
+      Emit(v1::EVENT_KIND_MODEL_FAILED, model->failures().error, model->name());
+    return;
+  }
   const RestartPolicy::Verdict verdict =
-      policy_.OnCrash(history_.last_id(), host_.Now(), host_.Random(), had_requests);
+      policy_.OnCrash(history_.last_id(), host_.Now(), host_.Random(), !tickets.empty());
   start_at_ = host_.Now() + verdict.delay;
   if (verdict.quarantine) quarantine_ = Quarantine::kBeforeReset;
 }
 
 void Supervisor::Discount(uint64_t crash, const std::string& culprit) {
   policy_.Discount(crash);
-  history_.Pin(crash, culprit);
+  history_.Attribute(crash, culprit);
 }
-
-void Supervisor::OnBroken(const std::string& why) { Fault(why); }
-
-void Supervisor::OnGone(ExitStatus status) { EndRun(status); }
 
 void Supervisor::EndRun(const std::optional<ExitStatus>& status) {
   const std::vector<std::string> tail =
@@ -161,7 +228,7 @@ void Supervisor::EndRun(const std::optional<ExitStatus>& status) {
     const v1::Crash& crash = history_.Complete(status, tail);
     last_exit_ = crash.cause();
     Emit(v1::EVENT_KIND_WORKER_CRASHED,
-         crash.cause() + (crash.pinned_on().empty() ? "" : "; pinned on " + crash.pinned_on()));
+         crash.cause() + (crash.pinned_on().empty() ? "" : "; blamed on " + crash.pinned_on()));
   } else {
     last_exit_ = "the worker was stopped on request";
   }
@@ -184,9 +251,115 @@ void Supervisor::Enable() {
   quarantine_ = Quarantine::kNone;
   start_at_ = absl::InfinitePast();
   policy_.Forget();
-  models_.ForgetFailures();
+  for (PlacedModel& model : models_.all()) model.SetFailures({});
   if (run_) run_->over_memory = false;
-  Apply(lifecycle::Event::kEnable);
+  if (!run_ || StartsAlike(run_->started_with, device_)) Apply(lifecycle::Event::kEnable);
+}
+
+void Supervisor::Reconfigure(const DeviceSettings& device, absl::Duration model_turn) {
+  const bool alike = StartsAlike(std::exchange(device_, device), device);
+  model_turn_ = model_turn;
+  policy_.SetRules(rules_);
+  if (!alike && enabled_) Restart(/*now=*/false);
+}
+
+void Supervisor::Assign(const std::vector<ModelAssignment>& models) {
+  models_.Assign(models, /*on_cpu=*/absl::EqualsIgnoreCase(device_.backend, "CPU"));
+}
+
+uint64_t Supervisor::MemoryBudget() const {
+  return device_.memory_budget > 0 ? device_.memory_budget : info_.memory / 10 * 9;
+}
+
+bool Supervisor::Serves(const std::string& model) const {
+  return state_ == lifecycle::State::kRunning &&
+         models_.Get(model).state() == PlacedModel::State::kReady;
+}
+
+absl::Status Supervisor::Availability(const std::string& model) const {
+  const auto hint = [&](absl::Time time) { return std::max(time - host_.Now(), absl::Seconds(1)); };
+  if (!enabled_) return Failure(Reason::kNoWorker, "device ", name(), " is drained");
+  if (state_ == lifecycle::State::kStuck) {
+    return WithRetryAfter(Failure(Reason::kNoWorker, "the worker of device ", name(), " is stuck"),
+                          rules_.kill_timeout);
+  }
+  const PlacedModel& placed = models_.Get(model);
+  if (!placed.too_large().empty()) return Failure(Reason::kModelTooLarge, placed.too_large());
+  if (const PlacedModel::Failures& failures = placed.failures(); !failures.error.empty())
+    return WithRetryAfter(Failure(Reason::kModelUnavailable, failures.error),
+                          hint(failures.retry_at));
+  if (quarantine_ != Quarantine::kNone) {
+    return WithRetryAfter(
+        Failure(Reason::kNoWorker, "device ", name(), " is quarantined after repeated crashes"),
+        hint(start_at_));
+  }
+  return absl::OkStatus();
+}
+
+v1::WorkerState Supervisor::State() const {
+  switch (state_) {
+    case lifecycle::State::kWaiting:
+      return quarantine_ == Quarantine::kNone ? v1::WORKER_STATE_BACKOFF
+                                              : v1::WORKER_STATE_QUARANTINED;
+    case lifecycle::State::kResetting:
+      return v1::WORKER_STATE_QUARANTINED;
+    case lifecycle::State::kStarting:
+      return v1::WORKER_STATE_STARTING;
+    case lifecycle::State::kRunning:
+      return models_.RunningState();
+    case lifecycle::State::kDraining:
+      return v1::WORKER_STATE_DRAINING;
+    case lifecycle::State::kStopping:
+      return v1::WORKER_STATE_STOPPING;
+    case lifecycle::State::kStuck:
+      return v1::WORKER_STATE_STUCK;
+    case lifecycle::State::kDisabled:
+      break;
+  }
+  return v1::WORKER_STATE_DISABLED;
+}
+
+v1::Worker Supervisor::Status() const {
+  v1::Worker worker;
+  worker.set_device(name());
+  worker.set_description(info_.description);
+  worker.mutable_instruction_sets()->Assign(info_.instruction_sets.begin(),
+                                            info_.instruction_sets.end());
+  worker.set_kernels(info_.kernels);
+  worker.set_state(State());
+  worker.set_restarts(std::max(0, starts_ - 1));
+  worker.set_last_exit(last_exit_);
+  worker.set_running_requests(calls_.Running());
+  worker.set_late_frames(calls_.late_frames());
+  worker.set_memory_budget(MemoryBudget());
+  if (run_ && run_->session) {
+    worker.set_pid(run_->process->pid());
+    worker.set_memory_bytes(run_->process->MemoryBytes());
+    SetProtoSpan(host_.Now() - run_->started, *worker.mutable_uptime());
+  }
+  if (state_ == lifecycle::State::kWaiting)
+    SetProtoSpan(start_at_ - host_.Now(), *worker.mutable_next_start());
+  models_.Describe(worker);
+  return worker;
+}
+
+void Supervisor::Emit(v1::EventKind kind, const std::string& message, const std::string& model) {
+  v1::Event event;
+  event.set_kind(kind);
+  event.set_model(model);
+  event.set_message(message);
+  listener_.OnEvent(*this, std::move(event));
+}
+
+void Supervisor::PublishState() {
+  if (published_ == State()) return;
+  published_ = State();
+  std::string message =
+      absl::AsciiStrToLower(absl::StripPrefix(v1::WorkerState_Name(published_), "WORKER_STATE_"));
+  if (run_ && run_->process) absl::StrAppend(&message, ", pid ", run_->process->pid());
+  if (state_ == lifecycle::State::kWaiting)
+    absl::StrAppend(&message, ", next start in ", FormatSpan(start_at_ - host_.Now()));
+  Emit(v1::EVENT_KIND_WORKER_STATE, message);
 }
 
 }  // namespace drover

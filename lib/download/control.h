@@ -4,6 +4,8 @@
 #include <functional>
 #include <string_view>
 
+#include "lib/errors/failure.h"
+
 namespace drover {
 
 // How a long fetch is followed and stopped. Both are called on the fetching thread.
@@ -12,6 +14,11 @@ struct FetchControl {
   std::function<void(std::string_view step, uint64_t done, uint64_t total)> progress =
       [](std::string_view, uint64_t, uint64_t) {};
   std::function<bool()> cancelled = [] { return false; };
+
+  // CANCELLED once it has been cancelled.
+  absl::Status Check() const {
+    return cancelled() ? Failure(Reason::kCancelled, "cancelled") : absl::OkStatus();
+  }
 };
 
 }  // namespace drover

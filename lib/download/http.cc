@@ -2,11 +2,12 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
-#include <memory>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
@@ -16,10 +17,14 @@
 namespace drover {
 namespace {
 
+constexpr size_t kMaxErrorBody = 4096;
+constexpr int kTickMilliseconds = 20;
+
 struct Transfer {
-  const HttpGet& get;
+  const HttpFetch& fetch;
   CURL* curl;
   absl::Status status;
+  HttpResult result;
 
   int ResponseCode() const {
     long code = 0;  // NOLINT(google-runtime-int): libcurl's type.
@@ -30,21 +35,18 @@ struct Transfer {
 
 size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* user) {
   Transfer& transfer = *static_cast<Transfer*>(user);
-  const int code = transfer.ResponseCode();
   if (curl_off_t length = 0;
-      transfer.get.body_size != nullptr &&
+      transfer.fetch.body_size != nullptr &&
       curl_easy_getinfo(transfer.curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length) == CURLE_OK &&
       length > 0)
-    *transfer.get.body_size = length;
-  if (code / 100 == 2) transfer.status = transfer.get.on_body(code, {bytes, size});
+    *transfer.fetch.body_size = length;
+  if (const int code = transfer.ResponseCode(); code / 100 == 2) {
+    transfer.status = transfer.fetch.on_body(code, {bytes, size});
+  } else {
+    std::string& kept = transfer.result.error_body;
+    kept.append(bytes, std::min(size, kMaxErrorBody - kept.size()));
+  }
   return transfer.status.ok() ? size : 0;
-}
-
-int OnTick(void* user, curl_off_t /*unused*/, curl_off_t /*unused*/, curl_off_t /*unused*/,
-           curl_off_t /*unused*/) {
-  Transfer& transfer = *static_cast<Transfer*>(user);
-  if (transfer.get.cancelled()) transfer.status = Failure(Reason::kCancelled, "cancelled");
-  return transfer.status.ok() ? 0 : 1;
 }
 
 // A libcurl from another distribution would trust its own certificates, not this machine's.
@@ -58,48 +60,79 @@ const char* SystemCertificates() {
   return nullptr;
 }
 
-}  // namespace
-
-absl::StatusOr<HttpResult> Perform(const HttpGet& get) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
-  CURL* curl = handle.get();
-  Transfer transfer{get, curl};
-  std::array<char, CURL_ERROR_SIZE> error{};
-  curl_easy_setopt(curl, CURLOPT_URL, get.url.c_str());
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "drover/" DROVER_VERSION);
+void SetRemoteOptions(CURL* curl) {
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 30L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 120L);
+  if (const char* certificates = SystemCertificates())
+    curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
+}
+
+void SetOptions(const HttpFetch& fetch, CURL* curl) {
+  curl_easy_setopt(curl, CURLOPT_URL, fetch.url.c_str());
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "drover/" DROVER_VERSION);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  if (fetch.local) {
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  } else {
+    SetRemoteOptions(curl);
+  }
+  if (fetch.from > 0) curl_easy_setopt(curl, CURLOPT_RANGE, absl::StrCat(fetch.from, "-").c_str());
+  if (!fetch.token.empty()) {
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, fetch.token.c_str());
+  }
+  if (!fetch.json_body.empty()) curl_easy_setopt(curl, CURLOPT_POSTFIELDS, fetch.json_body.c_str());
+}
+
+}  // namespace
+
+absl::StatusOr<HttpResult> Perform(const HttpFetch& fetch) {
+  std::array<char, CURL_ERROR_SIZE> error{};
+  CURLM* multi = curl_multi_init();
+  CURL* curl = curl_easy_init();
+  curl_slist* headers =
+      fetch.json_body.empty()
+          ? nullptr
+          : curl_slist_append(curl_slist_append(nullptr, "Content-Type: application/json"),
+                              "Expect:");
+  Transfer transfer{fetch, curl};
+  const absl::Cleanup free = [&] {
+    curl_multi_remove_handle(multi, curl);
+    curl_easy_cleanup(curl);
+    curl_multi_cleanup(multi);
+    curl_slist_free_all(headers);
+  };
+  SetOptions(fetch, curl);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnTick);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  if (const char* certificates = SystemCertificates())
-    curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
-  if (get.from > 0) curl_easy_setopt(curl, CURLOPT_RANGE, absl::StrCat(get.from, "-").c_str());
-  if (!get.token.empty()) {
-    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, get.token.c_str());
-  }
+  curl_multi_add_handle(multi, curl);
 
-  const CURLcode code = curl_easy_perform(curl);
-  RETURN_IF_ERROR(transfer.status);
-  if (code != CURLE_OK) {
-    return Failure(Reason::kDownloadFailed, "cannot download ", get.url, ": ",
-                   error[0] != 0 ? error.data() : curl_easy_strerror(code));
+  int running = 1;
+  while (curl_multi_perform(multi, &running) == CURLM_OK && running > 0) {
+    RETURN_IF_ERROR(fetch.on_tick());
+    curl_multi_poll(multi, nullptr, 0, kTickMilliseconds, nullptr);
   }
-  HttpResult result{.status = transfer.ResponseCode()};
+  RETURN_IF_ERROR(transfer.status);
+  const CURLMsg* done = curl_multi_info_read(multi, &running);
+  if (const CURLcode code = done != nullptr ? done->data.result : CURLE_FAILED_INIT;
+      code != CURLE_OK) {
+    return Failure(
+        Reason::kDownloadFailed,
+        fetch.local ? "the connection to the server failed" : "cannot download " + fetch.url, ": ",
+        error[0] != 0 ? error.data() : curl_easy_strerror(code));
+  }
+  transfer.result.status = transfer.ResponseCode();
   if (curl_header* link = nullptr;
       curl_easy_header(curl, "Link", 0, CURLH_HEADER, -1, &link) == CURLHE_OK) {
-    result.link = link->value;
+    transfer.result.link = link->value;
   }
-  return result;
+  return transfer.result;
 }
 
 std::string EscapePath(std::string_view path) {

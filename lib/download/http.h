@@ -1,3 +1,4 @@
+// The one wrapper around libcurl.
 #pragma once
 
 #include <cstdint>
@@ -9,23 +10,30 @@
 
 namespace drover {
 
-struct HttpGet {
+struct HttpFetch {
   std::string url;
-  std::string token;  // Not sent on to another host after a redirect.
-  uint64_t from = 0;  // Asks for the bytes from here on.
+  std::string token;  // A bearer token. It is not sent on to another host after a redirect.
+  uint64_t from = 0;  // Asks for the bytes from this offset on.
   // Gets the body of a 2xx response, whose code is `status`. An error ends the transfer.
   std::function<absl::Status(int status, std::string_view bytes)> on_body;
-  std::function<bool()> cancelled;
-  uint64_t* body_size = nullptr;  // Set before the body comes, if the server says.
+  // Called after each part, and at least every 20 ms. An error ends the transfer.
+  std::function<absl::Status()> on_tick;
+  uint64_t* body_size = nullptr;  // Set before the body comes, if the server gives it.
+  std::string json_body;          // Makes the request a POST.
+  // For a program that we started on this machine: no proxy, no redirects, and no time limits
+  // other than those of `on_tick`.
+  bool local = false;
 };
 
 struct HttpResult {
   int status = 0;
-  std::string link;  // The Link header.
+  std::string link;        // The Link header.
+  std::string error_body;  // The first 4 KiB of a response that is not 2xx.
 };
 
-// Blocks. Gives up on a connection after 30 s, and on a transfer after 120 s of silence.
-absl::StatusOr<HttpResult> Perform(const HttpGet& get);
+// Blocks, on a new connection. Gives up on connecting after 30 s, and on a transfer after 120 s of
+// silence. A callback's error is returned as it is, and any other is DOWNLOAD_FAILED.
+absl::StatusOr<HttpResult> Perform(const HttpFetch& fetch);
 
 // Escapes all of a URL's path but its slashes.
 std::string EscapePath(std::string_view path);

@@ -2,42 +2,44 @@
 
 #include <algorithm>
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "lib/errors/macros.h"
 #include "lib/hardware/runtime.h"
-#include "lib/process/run.h"
+#include "lib/process/one_off.h"
 #include "lib/text/display.h"
 
 namespace drover {
 
 absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program,
-                                                  const std::filesystem::path& llama_dir) {
-  ChildSpec spec{.argv = {worker_program, "backends"}};
+                                                  const std::filesystem::path& llama_dir,
+                                                  const std::function<bool()>& cancelled) {
+  ChildSpec spec{.argv = {worker_program}};
   UseLibraries(llama_dir, spec);
+  wire::OneOffCommand command;
+  command.mutable_list_backends();
+  ASSIGN_OR_RETURN(
+      const wire::OneOffReport report,
+      RunOneOff(spec, command, "listing llama.cpp's devices", {absl::Seconds(30), cancelled}));
   std::vector<Backend> backends;
-  const auto on_line = [&](std::string_view line) {
-    const std::vector<std::string> fields = absl::StrSplit(line, '\t');
-    uint64_t memory = 0;
-    if (fields.size() == 6 && absl::SimpleAtoi(fields[2], &memory))
-      backends.push_back({fields[0], fields[1], memory, fields[3],
-                          absl::StrSplit(fields[4], ' ', absl::SkipEmpty()),
-                          absl::StrSplit(fields[5], ' ', absl::SkipEmpty())});
-  };
-  ASSIGN_OR_RETURN(const RunResult result, RunToEnd(spec, {absl::Seconds(30), on_line}));
-  if (result.status.ok()) return backends;
-  return absl::InternalError(absl::StrCat("listing llama.cpp's devices ended with ",
-                                          result.status.ToString(), ": ",
-                                          Printable(result.last_error_line)));
+  for (const wire::Backend& one : report.backends().backends()) {
+    backends.push_back({Printable(one.name(), 200),
+                        one.kind(),
+                        one.memory(),
+                        Printable(one.description(), 200),
+                        {one.instruction_sets().begin(), one.instruction_sets().end()},
+                        {one.kernels().begin(), one.kernels().end()}});
+  }
+  return backends;
 }
 
 absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::path& worker_program,
-                                                        const std::filesystem::path& store) {
+                                                        const std::filesystem::path& store,
+                                                        const std::function<bool()>& cancelled) {
   std::vector<std::filesystem::path> folders = Runtimes(store);
   folders.emplace_back();
   std::vector<Backend> usable;
   for (const std::filesystem::path& folder : folders) {
-    ASSIGN_OR_RETURN(const std::vector<Backend> backends, ListBackends(worker_program, folder));
+    ASSIGN_OR_RETURN(const std::vector<Backend> backends,
+                     ListBackends(worker_program, folder, cancelled));
     std::ranges::copy_if(backends, std::back_inserter(usable), [&](const Backend& backend) {
       return FindRuntime(store, backend.name) == folder;
     });

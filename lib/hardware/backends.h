@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,10 +23,12 @@ struct Backend {
 // Asks a worker, because listing loads the drivers, and one may crash or hang. `llama_dir` may
 // be empty.
 absl::StatusOr<std::vector<Backend>> ListBackends(const std::filesystem::path& worker_program,
-                                                  const std::filesystem::path& llama_dir);
+                                                  const std::filesystem::path& llama_dir,
+                                                  const std::function<bool()>& cancelled = nullptr);
 // The devices as the workers of a daemon with this store would have them.
-absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::path& worker_program,
-                                                        const std::filesystem::path& store);
+absl::StatusOr<std::vector<Backend>> ListUsableBackends(
+    const std::filesystem::path& worker_program, const std::filesystem::path& store,
+    const std::function<bool()>& cancelled = nullptr);
 
 // One of the `usable` devices that would be given the build in `folder`, which drives only
 // `offered`.

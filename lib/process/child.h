@@ -11,21 +11,10 @@
 #include "absl/status/statusor.h"
 #include "lib/process/exit_status.h"
 #include "lib/process/fd.h"
+#include "lib/process/launch.h"
 #include "lib/process/proc.h"
 
 namespace drover {
-
-struct ChildSpec {
-  std::vector<std::string> argv;         // A program without a slash is looked up in PATH.
-  std::vector<std::string> environment;  // "NAME=value", on top of ours.
-  std::vector<int> cpus;                 // Empty for all of ours.
-  int channel_fd = -1;                   // Gives the child a socket to us under this number.
-  std::string folder;                    // Empty for ours.
-  // With a terminal, its input and output are one raw pty, and stderr stays a pipe.
-  enum class Input { kNone, kPipe, kTerminal } input = Input::kNone;
-  // It stays when we die, to end its own children. It must notice the end of its channel.
-  bool outlives_us = false;
-};
 
 // A child process and all its descendants: its family.
 //
@@ -35,7 +24,7 @@ struct ChildSpec {
 // session. No call blocks on the child. One thread at a time may use an object.
 class Child {
  public:
-  static absl::StatusOr<std::unique_ptr<Child>> Start(const ChildSpec& spec);
+  static absl::StatusOr<std::unique_ptr<Child>> Start(ChildSpec spec);
 
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -46,8 +35,7 @@ class Child {
   // Our ends, for the caller to take.
   Fd channel;
   Fd in;
-  Fd out;
-  Fd err;
+  OutputPump output;
   Fd exited;  // Readable once the child has ended. Not valid before Linux 5.3.
 
   // How the child itself ended, if it has.
@@ -66,9 +54,9 @@ class Child {
   Child() = default;
 
   pid_t pid_ = 0;
-  std::filesystem::path input_;  // What /proc calls it.
-  std::string mark_;             // An entry in the family's environment.
-  std::set<pid_t> strays_;       // Adopted members that left the session.
+  std::string input_;       // What /proc shows for its stdin.
+  std::string mark_;        // An entry in the family's environment.
+  std::set<pid_t> strays_;  // Adopted members that left the session.
   std::optional<ExitStatus> status_;
   bool gone_ = true;
 };

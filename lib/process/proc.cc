@@ -54,6 +54,11 @@ bool HasEnvironmentEntry(pid_t pid, std::string_view entry) {
   return false;
 }
 
+std::string DescriptorName(pid_t pid, int fd) {
+  std::error_code error;
+  return std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", fd), error);
+}
+
 uint64_t ResidentBytes(pid_t pid) {
   std::istringstream fields(ReadSmallFile(absl::StrCat("/proc/", pid, "/statm")));
   uint64_t size = 0;

@@ -23,6 +23,9 @@ std::vector<ProcessInfo> ListProcesses();
 // Whether the process was started with `entry` ("NAME=value") in its environment.
 bool HasEnvironmentEntry(pid_t pid, std::string_view entry);
 
+// What a descriptor of the process refers to, such as "pipe:[123]", or "".
+std::string DescriptorName(pid_t pid, int fd);
+
 // 0 if the process is gone.
 uint64_t ResidentBytes(pid_t pid);
 

@@ -1,45 +1,53 @@
 #include "lib/process/run.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 
 #include "absl/time/clock.h"
 #include "lib/errors/macros.h"
-#include "lib/process/lines.h"
 
 namespace drover {
+namespace {
+
+// True if there was anything to read.
+bool ReadChannel(Fd& channel, const RunOptions& options) {
+  if (!channel.valid()) return false;
+  std::array<char, 4096> buffer;
+  const ssize_t size = recv(channel.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (size > 0) options.on_channel({buffer.data(), static_cast<size_t>(size)});
+  if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) channel = Fd();
+  return size > 0;
+}
+
+}  // namespace
 
 absl::StatusOr<RunResult> RunToEnd(const ChildSpec& spec, const RunOptions& options) {
+  using enum OutputPump::Stream;
   ASSIGN_OR_RETURN(const std::unique_ptr<Child> child, Child::Start(spec));
+  if (child->channel.valid()) {
+    send(child->channel.get(), options.channel_input.data(), options.channel_input.size(),
+         MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
   const auto start = std::chrono::steady_clock::now();
   RunResult result;
-  std::array<pollfd, 2> pipes = {{{child->out.get(), POLLIN, 0}, {child->err.get(), POLLIN, 0}}};
-  std::array<LineSplitter, 2> lines;
-  const std::array<std::function<void(std::string_view)>, 2> sinks = {
-      [&](std::string_view line) {
-        if (options.on_line) options.on_line(line);
-      },
-      [&](std::string_view line) { result.last_error_line = line; }};
-
   absl::Status outcome;
   while (true) {
+    std::array<pollfd, 4> fds = {{{child->output.fd(kStdout), POLLIN, 0},
+                                  {child->output.fd(kStderr), POLLIN, 0},
+                                  {child->channel.get(), POLLIN, 0},
+                                  {child->exited.get(), POLLIN, 0}}};
+    poll(fds.data(), fds.size(), 100);
+    // Asked before reading, so that all that it wrote before its end is read.
     const std::optional<ExitStatus> status = child->Status();
-    const bool closed = pipes[0].fd < 0 && pipes[1].fd < 0;
-    const int ready = poll(pipes.data(), pipes.size(), status || closed ? 1 : 100);
-    for (size_t i = 0; ready > 0 && i < pipes.size(); ++i) {
-      if (pipes[i].revents == 0) continue;
-      std::array<char, 4096> buffer;
-      const ssize_t size = read(pipes[i].fd, buffer.data(), buffer.size());
-      if (size > 0) {
-        lines[i].Feed({buffer.data(), static_cast<size_t>(size)}, sinks[i]);
-      } else {
-        lines[i].Flush(sinks[i]);
-        pipes[i].fd = -1;
-      }
-    }
-    if (status && ready == 0) {
+    const OutputPump::Chunk out = child->output.Read(kStdout, status.has_value());
+    const OutputPump::Chunk err = child->output.Read(kStderr, status.has_value());
+    if (options.on_line) std::ranges::for_each(out.lines, options.on_line);
+    if (!err.lines.empty()) result.last_error_line = err.lines.back();
+    if (!ReadChannel(child->channel, options) && status && out.bytes.empty() && err.bytes.empty()) {
       result.status = *status;
       break;
     }

@@ -14,6 +14,9 @@ struct RunOptions {
   absl::Duration timeout;
   std::function<void(std::string_view)> on_line;  // Each line of stdout.
   std::function<bool()> cancelled;                // Asked ten times a second.
+  // For a child with a channel: a short request to send on it, and what gets the child's answer.
+  std::string channel_input;
+  std::function<void(std::string_view)> on_channel;
 };
 
 struct RunResult {

@@ -1,5 +1,6 @@
 // Embedding and reranking, on tiny random models that go through the importer.
 #include <numeric>
+#include "lib/process/one_off.h"
 #include "tests/e2e/fixtures.h"
 #include "tests/support/fake_hub.h"
 
@@ -34,8 +35,11 @@ class Encoders : public Served {
 
 TEST_F(Encoders, AVectorDoesNotDependOnItsBatchNorOnACrash) {
   BertConfig("source", BertKind::kEmbedder);
-  ASSERT_TRUE(
-      Program({kWorker, "import", dir / "source", "F32", dir / "embedder.gguf"}).Wait().ok());
+  wire::OneOffCommand import;
+  import.mutable_run_import()->set_folder(dir / "source");
+  import.mutable_run_import()->set_type("F32");
+  import.mutable_run_import()->set_output(dir / "embedder.gguf");
+  ASSERT_TRUE(RunOneOff({.argv = {kWorker}}, import, "importing", {absl::Minutes(1)}).ok());
   Launch(FaultyProgram() + DeviceConfig() + ModelConfig(dir / "embedder.gguf") +
          ModelConfig(Says({"too"}).Write(dir / "m.gguf")));
   std::vector<std::string> texts(100);

@@ -130,6 +130,31 @@ TEST_F(Faults, WithoutResumingAWholeReplyIsRetriedAndAStreamEndsRetryably) {
   EXPECT_TRUE(!cut.text.empty() && expected.starts_with(cut.text));
 }
 
+TEST_F(Faults, AWellFormedButWrongReportEndsTheWorkerAndNotTheDaemon) {
+  // The faulty worker cannot import, so the real one does that first.
+  const std::string model = DeviceConfig() + BertConfig("embedder", BertKind::kEmbedder);
+  Launch(model);
+  const Json body = {{"input", "BAD_ENDS"}};
+  const Json expected = Http().Post("/v1/embeddings", body).json();
+  Launch(FaultyProgram() + model);
+  EXPECT_EQ(Http().Post("/v1/embeddings", body).json(), expected);
+  EXPECT_THAT(daemon().Crashes().at(0).cause(), HasSubstr("sent a wrong report"));
+}
+
+TEST_F(Faults, AnEngineErrorIsNotBlamedOnTheRequestsGrammar) {
+  ServeFaulty();
+  const HttpReply failed =
+      Http().Post("/v1/chat/completions", ChatBody("REFUSED", {{"grammar", R"(root ::= "a")"}}));
+  EXPECT_EQ(failed.status, 500);
+  EXPECT_THAT(failed.body, testing::Not(HasSubstr("secret")));
+  WaitUntil("the log has the cause",
+            [&] { return absl::StrContains(daemon().program().err(), "secret.gguf"); });
+  const HttpReply refused =
+      Http().Post("/v1/chat/completions", ChatBody("hi", {{"grammar", "root ::= ("}}));
+  EXPECT_EQ(refused.status, 400);
+  EXPECT_EQ(refused.json()["error"]["param"], "grammar");
+}
+
 TEST_F(Faults, ASlowDeviceIsNotAHungOne) {
   ServeFaulty("[supervision]\nstall_timeout = '2s'");
   Must(Stream(client(), Ask("SLOW " + std::string(3500, 'x'), 15)).status);

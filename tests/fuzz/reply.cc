@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "daemon/chat/reply/pipeline.h"
 #include "lib/text/utf8.h"
+#include "tests/fuzz/targets.h"
 
 namespace drover {
 namespace {
@@ -38,12 +39,10 @@ std::string ReplyOf(unsigned options, std::string_view bytes, size_t step) {
 }  // namespace
 }  // namespace drover
 
-extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  if (size < 2) return 0;
-  const auto options = static_cast<unsigned char>(data[0]);
-  const std::string whole = drover::ReplyOf(options, {data + 1, size - 1}, size);
-  if (whole != drover::ReplyOf(options, {data + 1, size - 1}, 1) ||
-      whole != drover::ToValidUtf8(whole))
+void drover::test::FuzzReply(std::string_view input) {
+  if (input.size() < 2) return;
+  const auto options = static_cast<unsigned char>(input[0]);
+  const std::string whole = drover::ReplyOf(options, input.substr(1), input.size());
+  if (whole != drover::ReplyOf(options, input.substr(1), 1) || whole != drover::ToValidUtf8(whole))
     std::abort();
-  return 0;
 }

@@ -2,13 +2,13 @@
 #include "daemon/chat/grammar/schema.h"
 
 #include "lib/text/utf8.h"
+#include "tests/fuzz/targets.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  const std::string text = drover::ToValidUtf8({data, size});
+void drover::test::FuzzSchema(std::string_view input) {
+  const std::string text = drover::ToValidUtf8(input);
   const auto parsed = drover::ParseJson(text, "");
   const drover::OrderedJson schema = parsed.ok() ? *parsed : drover::OrderedJson{{"pattern", text}};
   drover::Grammar grammar;
   drover::AddSchema(grammar, schema, "").IgnoreError();
   drover::AddTaggedSchema(grammar, schema, {"<k>", "</k>", "</v>", "</v>"}, "").IgnoreError();
-  return 0;
 }

@@ -1,6 +1,7 @@
 #include "tests/support/daemon.h"
 
-#include <array>
+#include <poll.h>
+
 #include <csignal>
 
 #include "absl/strings/match.h"
@@ -21,23 +22,30 @@ std::string AwaitAddress(Program& program, std::string_view words) {
   return log.substr(start, log.find('\n', start) - start);
 }
 
+// `./dev sanitize` names a droverd that was built for ThreadSanitizer.
+const char* DaemonProgram() {
+  const char* other = std::getenv("DROVER_TEST_DAEMON");
+  return other != nullptr ? other : kDroverd;
+}
+
 }  // namespace
 
 Program::Program(const std::vector<std::string>& argv, const std::vector<std::string>& environment)
     : child_(Must(Child::Start({.argv = argv, .environment = environment}))) {
-  readers_.emplace_back([this] { Collect(child_->out, out_); });
-  readers_.emplace_back([this] { Collect(child_->err, err_); });
+  readers_.emplace_back([this] { Collect(OutputPump::kStdout, out_); });
+  readers_.emplace_back([this] { Collect(OutputPump::kStderr, err_); });
 }
 
 Program::~Program() {
   while (!child_->KillAndReap()) absl::SleepFor(absl::Milliseconds(1));
 }
 
-void Program::Collect(const Fd& pipe, std::string& text) {
-  std::array<char, 65536> buffer;
-  for (ssize_t size = 0; (size = read(pipe.get(), buffer.data(), buffer.size())) > 0;) {
+void Program::Collect(OutputPump::Stream stream, std::string& text) {
+  while (child_->output.fd(stream) >= 0) {
+    pollfd pipe = {child_->output.fd(stream), POLLIN, 0};
+    poll(&pipe, 1, -1);
     const std::scoped_lock lock(mutex_);
-    text.append(buffer.data(), size);
+    text += child_->output.Read(stream).bytes;
   }
   --open_pipes_;
 }
@@ -95,7 +103,7 @@ v1::ChatRequest Whole(const v1::StreamChatRequest& request) {
 Daemon::Daemon(const TempDir& dir, const std::string& config,
                const std::vector<std::string>& environment)
     : program_(
-          {kDroverd, "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--config",
+          {DaemonProgram(), "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--config",
            dir.Write("drover.toml",
                      absl::StartsWith(config, "store") ? config : "store = 'store'\n" + config)},
           environment),

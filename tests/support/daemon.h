@@ -36,7 +36,7 @@ class Program {
   std::string err();
 
  private:
-  void Collect(const Fd& pipe, std::string& text);
+  void Collect(OutputPump::Stream stream, std::string& text);
 
   std::unique_ptr<Child> child_;
   std::mutex mutex_;

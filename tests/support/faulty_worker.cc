@@ -18,6 +18,7 @@
 #include "lib/errors/macros.h"
 #include "proto/frames.h"
 #include "worker/llama/engine.h"
+#include "worker/loop/one_off.h"
 #include "worker/loop/serve.h"
 
 namespace drover {
@@ -82,7 +83,10 @@ class FaultyModel final : public EngineModel {
 
   absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const override {
     if (absl::StrContains(call.SerializeAsString(), "BAD_TEXT")) Crash();
-    return real_->Tokenize(call);
+    ASSIGN_OR_RETURN(wire::TokenIds ids, real_->Tokenize(call));
+    if (absl::StrContains(call.SerializeAsString(), "BAD_ENDS") && Once("BAD_ENDS"))
+      ids.set_ends(0, 1'000'000);
+    return ids;
   }
 
   absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const override {
@@ -100,6 +104,8 @@ class FaultyModel final : public EngineModel {
     *ids.mutable_ids() = call.prompt();
     ASSIGN_OR_RETURN(const std::string prompt, real_->Detokenize(ids));
     std::ofstream(FaultFile("started"), std::ios::app) << prompt << '\n';
+    if (absl::StrContains(prompt, "REFUSED"))
+      return absl::InternalError("no buffer for /opt/models/secret.gguf");
     calls_[id] = {prompt, call.reply_size()};
     return real_->Start(id, call);
   }
@@ -194,11 +200,22 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenFaultyEngine(const wire::Setup& setu
   return std::make_unique<FaultyEngine>(std::move(real));
 }
 
+// Every file passes inspection, so that tests reach the load. There is no GPU.
+wire::OneOffReport PassEveryCheck(const wire::OneOffCommand& command,
+                                  const OneOffProgress& /*progress*/) {
+  wire::OneOffReport report;
+  if (command.has_inspect()) report.mutable_footprint();
+  if (command.has_list_backends()) report.mutable_backends();
+  return report;
+}
+
 }  // namespace
 }  // namespace drover
 
 int main(int argc, char** argv) {
-  // Every file passes inspection, so that tests reach the load.
-  if (argc < 2 || std::string_view(argv[1]) != "serve") return 0;
+  if (argc == 2 && std::string_view(argv[1]) == "once") {
+    drover::ServeOneOff(drover::wire::kChannelFd, drover::PassEveryCheck);
+    return 0;
+  }
   drover::Serve(drover::wire::kChannelFd, drover::OpenFaultyEngine);
 }

@@ -13,11 +13,13 @@ namespace drover {
 
 LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
     : LoadedModel(std::move(parts)),
-      tuning_(tuning),
-      cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes) {}
+      parks_(tuning.parked_bytes > 0),
+      cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes),
+      scheduler_(cache_, parts_.slots, parts_.step_budget, tuning.draft_cost) {}
 
 wire::ModelDescription LlamaModel::Describe() const {
   wire::ModelDescription description = LoadedModel::Describe();
+  description.set_parks_conversations(parks_);
   if (const char* source = llama_model_chat_template(parts_.model.get(), nullptr)) {
     description.set_chat_template(source);
   }
@@ -29,10 +31,10 @@ absl::Status LlamaModel::Probe() {
   const int slot = cache_.Borrow(ids.size());
   batch_.Clear();
   const int last = batch_.Add(slot, cache_.Size(slot), ids, true);
-  RETURN_IF_ERROR(Decode(/*measure=*/last_chunk_.tokens == 0));
+  RETURN_IF_ERROR(Decode(/*measure=*/!scheduler_.has_timing()));
   if (!cache_.DropUncommitted(slot)) return absl::InternalError("the cache cannot drop a probe");
   cache_.Settle();
-  Call greedy{};
+  Sequence greedy{};
   greedy.plan.set_repeat_penalty(1);
   return SampleAt(last, greedy).status();
 }
@@ -51,105 +53,108 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
   for (const llama_token token : call.reply()) RETURN_IF_ERROR(guide->Accept(token));
   const std::optional<int> slot = cache_.Take(ids);
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
-  calls_.push_back({id, *slot, call.plan(), std::move(ids), static_cast<size_t>(call.prompt_size()),
-                    std::move(guide), NgramDrafter(call.prompt_size())});
+  sequences_.push_back({id, *slot, call.plan(), std::move(ids),
+                        static_cast<size_t>(call.prompt_size()), std::move(guide),
+                        NgramDrafter(call.prompt_size())});
   return absl::OkStatus();
 }
 
 void LlamaModel::Cancel(uint64_t id) {
-  const auto call = std::ranges::find(calls_, id, &Call::id);
-  if (call == calls_.end()) return;
-  cache_.Free(call->slot);
-  calls_.erase(call);
+  const auto sequence = std::ranges::find(sequences_, id, &Sequence::id);
+  if (sequence == sequences_.end()) return;
+  cache_.Free(sequence->slot);
+  sequences_.erase(sequence);
 }
 
 absl::Status LlamaModel::Decode(bool measure) {
   const auto start = std::chrono::steady_clock::now();
   RETURN_IF_ERROR(Run(batch_));
   if (measure) {
-    last_chunk_ = {batch_.get().n_tokens,
-                   absl::FromChrono(std::chrono::steady_clock::now() - start)};
+    scheduler_.OnTimed(batch_.get().n_tokens,
+                       absl::FromChrono(std::chrono::steady_clock::now() - start));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Call& call) {
+absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Sequence& sequence) {
   const float* logits = llama_get_logits_ith(parts_.context.get(), index);
   if (logits == nullptr) return absl::InternalError("the model gave no logits");
-  return sampler_.Choose({logits, static_cast<size_t>(vocabulary_.size())}, call.plan, call.ids,
-                         call.prompt_size, call.guide.get());
+  return sampler_.Choose({logits, static_cast<size_t>(vocabulary_.size())}, sequence.plan,
+                         sequence.ids, sequence.prompt_size, sequence.guide.get());
 }
 
-absl::Status LlamaModel::AddToken(Call& call, int logits_index, wire::Report& report) {
-  ASSIGN_OR_RETURN(const Sample sample, SampleAt(logits_index, call));
+absl::Status LlamaModel::AddToken(Sequence& sequence, int logits_index, wire::Report& report) {
+  ASSIGN_OR_RETURN(const Sample sample, SampleAt(logits_index, sequence));
   const auto fill = [&](wire::Token& token, llama_token id, float logprob) {
     token.set_id(id);
-    token.set_text(call.guide->TextOf(id));
+    token.set_text(sequence.guide->TextOf(id));
     token.set_logprob(logprob);
   };
   wire::Token token;
   fill(token, sample.id, sample.logprob);
   for (const ScoredToken& other : sample.top) fill(*token.add_top(), other.id, other.score);
-  call.ids.push_back(sample.id);
-  RETURN_IF_ERROR(call.guide->Accept(sample.id));
+  sequence.ids.push_back(sample.id);
+  RETURN_IF_ERROR(sequence.guide->Accept(sample.id));
   *report.mutable_progress()->add_tokens() = std::move(token);
-  report.set_last(
-      std::ranges::count(call.plan.end_ids(), sample.id) > 0 ||
-      std::cmp_greater_equal(call.ids.size() - call.prompt_size, call.plan.max_tokens()));
+  report.set_last(std::ranges::count(sequence.plan.end_ids(), sample.id) > 0 ||
+                  std::cmp_greater_equal(sequence.ids.size() - sequence.prompt_size,
+                                         sequence.plan.max_tokens()));
   return absl::OkStatus();
 }
 
 // Each drafted token that the sampler also chooses makes the logits after it the right ones.
-absl::Status LlamaModel::AddTokens(const Share& share, wire::Report& report) {
-  Call& call = *share.call;
-  absl::Status status = AddToken(call, share.logits_index, report);
+absl::Status LlamaModel::AddTokens(const Scheduler::Share& share, wire::Report& report) {
+  Sequence& sequence = *share.sequence;
+  absl::Status status = AddToken(sequence, share.logits_index, report);
   int accepted = 0;
   for (const llama_token guess : share.draft) {
-    if (!status.ok() || report.last() || call.ids.back() != guess) break;
-    cache_.Append(call.slot, {&guess, 1});
-    status = AddToken(call, share.logits_index + ++accepted, report);
+    if (!status.ok() || report.last() || sequence.ids.back() != guess) break;
+    cache_.Append(sequence.slot, {&guess, 1});
+    status = AddToken(sequence, share.logits_index + ++accepted, report);
   }
   report.mutable_progress()->set_drafted(static_cast<int>(share.draft.size()));
-  if (accepted < std::ssize(share.draft) && !cache_.DropUncommitted(call.slot))
+  if (accepted < std::ssize(share.draft) && !cache_.DropUncommitted(sequence.slot))
     return absl::InternalError("the cache cannot drop a draft; set the model's `draft` to false");
   return status;
 }
 
 absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
-  std::vector<Share> shares = PlanStep(hurry);
-  const auto tokens_of = [&](const Share& share) {
-    return std::span(share.call->ids).subspan(cache_.Size(share.call->slot), share.tokens);
+  std::vector<Scheduler::Share> shares = scheduler_.Plan(sequences_, exact(), hurry);
+  const auto tokens_of = [&](const Scheduler::Share& share) {
+    return std::span(share.sequence->ids).subspan(cache_.Size(share.sequence->slot), share.tokens);
   };
   batch_.Clear();
   bool reads_prompt = false;
-  for (Share& share : shares) {
-    Call& call = *share.call;
-    if (!call.cached) call.cached = cache_.Size(call.slot);
-    share.logits_index = batch_.Add(call.slot, cache_.Size(call.slot), tokens_of(share),
-                                    share.tokens == Unread(call));
+  for (Scheduler::Share& share : shares) {
+    Sequence& sequence = *share.sequence;
+    if (!sequence.cached) sequence.cached = cache_.Size(sequence.slot);
+    share.logits_index = batch_.Add(sequence.slot, cache_.Size(sequence.slot), tokens_of(share),
+                                    share.tokens == scheduler_.Unread(sequence));
     for (size_t i = 0; i < share.draft.size(); ++i)
-      batch_.Add(call.slot, call.ids.size() + i, {&share.draft[i], 1}, /*want_logits=*/true);
-    reads_prompt = reads_prompt || Unread(call) > 1;
+      batch_.Add(sequence.slot, sequence.ids.size() + i, {&share.draft[i], 1},
+                 /*want_logits=*/true);
+    reads_prompt = reads_prompt || scheduler_.Unread(sequence) > 1;
   }
   RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
   cache_.Settle();
 
   std::vector<uint64_t> ended;
-  for (const Share& share : shares) {
-    const Call& call = *share.call;
-    cache_.Append(call.slot, tokens_of(share));
+  for (const Scheduler::Share& share : shares) {
+    const Sequence& sequence = *share.sequence;
+    cache_.Append(sequence.slot, tokens_of(share));
     wire::Report& report = reports.emplace_back();
-    report.set_id(call.id);
-    report.mutable_progress()->set_read(static_cast<int>(cache_.Size(call.slot)));
-    report.mutable_progress()->set_cached(static_cast<int>(call.cached.value_or(0)));
-    const absl::Status status = Unread(call) == 0 ? AddTokens(share, report) : absl::OkStatus();
+    report.set_id(sequence.id);
+    report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));
+    report.mutable_progress()->set_cached(static_cast<int>(sequence.cached.value_or(0)));
+    const absl::Status status =
+        scheduler_.Unread(sequence) == 0 ? AddTokens(share, report) : absl::OkStatus();
     if (absl::IsFailedPrecondition(status)) {
       // In a report of its own: the tokens before it may yet end the reply, by a stop string.
-      reports.push_back(ErrorReport(call.id, status));
+      reports.push_back(ErrorReport(sequence.id, status));
     } else {
       RETURN_IF_ERROR(status);
     }
-    if (reports.back().last()) ended.push_back(call.id);
+    if (reports.back().last()) ended.push_back(sequence.id);
   }
   for (const uint64_t id : ended) Cancel(id);
   return absl::OkStatus();

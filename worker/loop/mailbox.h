@@ -1,9 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <list>
-#include <mutex>
 #include <utility>
+
+#include "lib/process/mutex.h"
 
 namespace drover {
 
@@ -13,36 +13,36 @@ class Mailbox {
  public:
   void Put(T item) {
     {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       items_.push_back(std::move(item));
     }
     arrived_.notify_one();
   }
 
   T Take() {
-    std::unique_lock lock(mutex_);
-    arrived_.wait(lock, [&] { return !items_.empty(); });
+    const MutexLock lock(mutex_);
+    while (items_.empty()) arrived_.wait(mutex_);
     T item = std::move(items_.front());
     items_.pop_front();
     return item;
   }
 
   std::list<T> TakeAll(bool wait) {
-    std::unique_lock lock(mutex_);
-    arrived_.wait(lock, [&] { return !wait || !items_.empty(); });
+    const MutexLock lock(mutex_);
+    while (wait && items_.empty()) arrived_.wait(mutex_);
     return std::exchange(items_, {});
   }
 
   template <typename Predicate>
   void DropIf(const Predicate& predicate) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     items_.remove_if(predicate);
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable arrived_;
-  std::list<T> items_;
+  Mutex mutex_;
+  CondVar arrived_;
+  std::list<T> items_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace drover

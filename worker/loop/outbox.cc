@@ -6,6 +6,8 @@
 #include <iostream>
 #include <string>
 
+#include "absl/strings/cord.h"
+#include "lib/process/mutex.h"
 #include "lib/text/utf8.h"
 #include "proto/frames.h"
 
@@ -13,13 +15,15 @@ namespace drover {
 
 namespace {
 
-std::mutex exiting;
-std::function<void()> before_exit;
+constexpr std::string_view kFaultPayload = "drover/fault";
+
+Mutex exiting;
+std::function<void()> before_exit ABSL_GUARDED_BY(exiting);
 
 }  // namespace
 
 void BeforeWorkerExit(std::function<void()> clean_up) {
-  const std::scoped_lock lock(exiting);
+  const MutexLock lock(exiting);
   before_exit = std::move(clean_up);
 }
 
@@ -40,17 +44,35 @@ wire::Report LastReport(uint64_t id) {
   return report;
 }
 
+absl::Status WithFault(absl::Status error, wire::Fault fault) {
+  error.SetPayload(kFaultPayload, absl::Cord(wire::Fault_Name(fault)));
+  return error;
+}
+
 wire::Report ErrorReport(uint64_t id, const absl::Status& status) {
   wire::Report report = LastReport(id);
   report.set_error(ToValidUtf8(status.message()));
+  if (wire::Fault fault{}; wire::Fault_Parse(
+          std::string(status.GetPayload(kFaultPayload).value_or(absl::Cord())), &fault))
+    report.set_fault(fault);
   return report;
 }
 
 void Outbox::Send(std::span<const wire::Report> reports) {
   std::string bytes;
   for (const wire::Report& report : reports) AppendFrame(report, bytes);
-  const std::scoped_lock lock(mutex_);
-  for (std::string_view rest = bytes; !rest.empty();) {
+  Write(bytes);
+}
+
+void Outbox::Send(const google::protobuf::MessageLite& report) {
+  std::string bytes;
+  AppendFrame(report, bytes);
+  Write(bytes);
+}
+
+void Outbox::Write(std::string_view frames) {
+  const MutexLock lock(mutex_);
+  for (std::string_view rest = frames; !rest.empty();) {
     const ssize_t sent = send(fd_, rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent >= 0) {
       rest.remove_prefix(sent);

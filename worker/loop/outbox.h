@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <span>
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "lib/process/mutex.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -19,6 +19,9 @@ void BeforeWorkerExit(std::function<void()> clean_up);
 
 // The only report of a call.
 wire::Report LastReport(uint64_t id);
+// Marks an error as the request's own fault, so that the client is shown its message. The daemon
+// only logs the message of any other error.
+absl::Status WithFault(absl::Status error, wire::Fault fault);
 wire::Report ErrorReport(uint64_t id, const absl::Status& status);
 
 // Writes reports to the daemon, from any thread. Ends the process if the daemon is gone.
@@ -27,11 +30,13 @@ class Outbox {
   explicit Outbox(int fd) : fd_(fd) {}
 
   void Send(std::span<const wire::Report> reports);
-  void Send(const wire::Report& report) { Send({&report, 1}); }
+  void Send(const google::protobuf::MessageLite& report);
 
  private:
+  void Write(std::string_view frames);
+
   int fd_;
-  std::mutex mutex_;
+  Mutex mutex_;  // Keeps the frames of different threads apart.
 };
 
 }  // namespace drover

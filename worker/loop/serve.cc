@@ -1,17 +1,13 @@
 #include "worker/loop/serve.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <array>
 #include <chrono>
 #include <csignal>
 #include <map>
 #include <thread>
 
-#include "absl/strings/str_cat.h"
 #include "lib/errors/macros.h"
-#include "proto/frames.h"
+#include "lib/process/mutex.h"
+#include "worker/loop/inbox.h"
 #include "worker/loop/stepper.h"
 
 namespace drover {
@@ -20,7 +16,7 @@ namespace {
 // Lives until the process ends, so its threads are detached.
 class Worker {
  public:
-  explicit Worker(int fd) : fd_(fd), outbox_(fd), stepper_(outbox_) {}
+  explicit Worker(int fd) : inbox_(fd), outbox_(fd), stepper_(outbox_) {}
 
   [[noreturn]] void Run(const EngineFactory& open_engine) {
     const wire::Command first = Read();
@@ -48,18 +44,8 @@ class Worker {
  private:
   wire::Command Read() {
     wire::Command command;
-    while (true) {
-      const absl::StatusOr<bool> complete = decoder_.Next(command);
-      if (!complete.ok()) ExitWorker(1, complete.status().message());
-      if (*complete) return command;
-      std::array<char, 65536> buffer;
-      const ssize_t size = read(fd_, buffer.data(), buffer.size());
-      if (size > 0) {
-        decoder_.Feed({buffer.data(), static_cast<size_t>(size)});
-      } else if (size == 0 || errno != EINTR) {
-        ExitWorker(0, "the daemon closed the channel");
-      }
-    }
+    inbox_.Read(command);
+    return command;
   }
 
   void Route(wire::Command command) {
@@ -79,7 +65,7 @@ class Worker {
   }
 
   std::shared_ptr<EngineModel> FindModel(const std::string& name) {
-    const std::scoped_lock lock(models_mutex_);
+    const MutexLock lock(models_mutex_);
     const auto found = models_.find(name);
     return found == models_.end() ? nullptr : found->second;
   }
@@ -117,7 +103,7 @@ class Worker {
     } else {
       ASSIGN_OR_RETURN(std::unique_ptr<EngineModel> model, engine_->Load(command.load()));
       *report.mutable_loaded() = model->Describe();
-      const std::scoped_lock lock(models_mutex_);
+      const MutexLock lock(models_mutex_);
       models_.emplace(command.model(), std::move(model));
     }
     return absl::OkStatus();
@@ -126,7 +112,7 @@ class Worker {
   void Unload(const std::string& name) {
     const std::shared_ptr<EngineModel> model = FindModel(name);
     {
-      const std::scoped_lock lock(models_mutex_);
+      const MutexLock lock(models_mutex_);
       models_.erase(name);
     }
     // The other threads may still be at a cancelled call. It is freed here, where that stops no
@@ -135,8 +121,7 @@ class Worker {
     std::atomic_thread_fence(std::memory_order_acquire);
   }
 
-  int fd_;
-  FrameDecoder decoder_;
+  Inbox inbox_;
   Outbox outbox_;
   Stepper stepper_;
   Mailbox<Task> loads_;
@@ -144,17 +129,13 @@ class Worker {
   ThreadProgress loading_;
   ThreadProgress tokenizing_;
   std::unique_ptr<Engine> engine_;
-  std::mutex models_mutex_;
-  std::map<std::string, std::shared_ptr<EngineModel>> models_;
+  Mutex models_mutex_;
+  std::map<std::string, std::shared_ptr<EngineModel>> models_ ABSL_GUARDED_BY(models_mutex_);
 };
 
 }  // namespace
 
 void Serve(int fd, const EngineFactory& open_engine) {
-  // A program that the engine starts must not be able to write frames.
-  if (fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
-    ExitWorker(2, absl::StrCat("descriptor ", fd, " is not open; a worker is started by droverd"));
-  }
   std::signal(SIGPIPE, SIG_IGN);
   Worker(fd).Run(open_engine);
 }

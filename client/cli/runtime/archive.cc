@@ -80,14 +80,14 @@ absl::Status DownloadArchive(const std::string& url, const fs::path& file,
   ArchiveFile out(file);
   uint64_t total = 0;
   const std::string step = "Downloading " + Printable(url);
-  const HttpGet get{.url = url,
-                    .on_body =
-                        [&](int /*status*/, std::string_view bytes) {
-                          control.progress(step, out.size() + bytes.size(), total);
-                          return out.Add(bytes);
-                        },
-                    .cancelled = control.cancelled,
-                    .body_size = &total};
+  const HttpFetch get{.url = url,
+                      .on_body =
+                          [&](int /*status*/, std::string_view bytes) {
+                            control.progress(step, out.size() + bytes.size(), total);
+                            return out.Add(bytes);
+                          },
+                      .on_tick = [&] { return control.Check(); },
+                      .body_size = &total};
   ASSIGN_OR_RETURN(const HttpResult result, Perform(get));
   if (result.status / 100 == 2) return absl::OkStatus();
   return Failure(Reason::kDownloadFailed, "the server answered HTTP ", result.status, " for ", url);

@@ -148,4 +148,8 @@ const OrderedJson& Field(const OrderedJson& object, std::string_view key) {
   return found == object.end() ? null : *found;
 }
 
+std::string Dump(const OrderedJson& json) {
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
 }  // namespace drover

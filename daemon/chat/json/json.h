@@ -26,4 +26,7 @@ size_t JsonExtent(std::string_view text);
 // A member, or null if `object` lacks it or is no object.
 const OrderedJson& Field(const OrderedJson& object, std::string_view key);
 
+// Compact JSON text. Bytes that are not UTF-8 become U+FFFD.
+std::string Dump(const OrderedJson& json);
+
 }  // namespace drover

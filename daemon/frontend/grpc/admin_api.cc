@@ -25,7 +25,7 @@ class AdminApi final : public v1::AdminService::CallbackService {
       : service_(service),
         auth_(auth),
         events_(parts.events),
-        provisioner_(parts.provisioner),
+        store_(parts.store),
         reload_(std::move(parts.reload)) {}
 
   grpc::ServerUnaryReactor* ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
@@ -97,7 +97,7 @@ class AdminApi final : public v1::AdminService::CallbackService {
       if (file.ok()) call->Send(std::move(response));
       call->End(file.status());
     };
-    call->SetCancelHandle(provisioner_.Pull(request->reference(), on_progress, on_done));
+    call->SetCancelHandle(store_.Pull(request->reference(), on_progress, on_done));
     return call.get();
   }
 
@@ -107,7 +107,7 @@ class AdminApi final : public v1::AdminService::CallbackService {
     return Answer<uint64_t>(
         context,
         [&](UnaryReactor& /*call*/, const auto& done) {
-          provisioner_.Remove(request->reference(), done);
+          store_.Remove(request->reference(), done);
         },
         [response](const std::string& /*id*/, uint64_t bytes) {
           response->set_freed_bytes(bytes);
@@ -129,9 +129,7 @@ class AdminApi final : public v1::AdminService::CallbackService {
   grpc::ServerUnaryReactor* Reload(Context* context, const v1::ReloadRequest* /*request*/,
                                    v1::ReloadResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
-    return AnswerWith(context, response, [&](const auto& done) {
-      service_.tasks.Post([this, done] { done(reload_()); });
-    });
+    return AnswerWith(context, response, reload_);
   }
 
  private:
@@ -150,7 +148,7 @@ class AdminApi final : public v1::AdminService::CallbackService {
   ServiceContext service_;
   const ApiKeyAuth& auth_;
   EventLog& events_;
-  Provisioner& provisioner_;
+  StoreAdmin& store_;
   decltype(AdminParts::reload) reload_;
 };
 

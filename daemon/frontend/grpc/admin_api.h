@@ -3,8 +3,9 @@
 #include <memory>
 
 #include "daemon/frontend/listener/api_key_auth.h"
+#include "daemon/service/context.h"
 #include "daemon/service/event_log.h"
-#include "daemon/service/provisioner.h"
+#include "daemon/service/store_admin.h"
 
 namespace grpc {
 class Service;
@@ -14,8 +15,8 @@ namespace drover {
 
 struct AdminParts {
   EventLog& events;
-  Provisioner& provisioner;
-  std::function<absl::StatusOr<v1::ReloadResponse>()> reload;  // It blocks.
+  StoreAdmin& store;
+  std::function<void(Done<v1::ReloadResponse>)> reload;  // Must not block.
 };
 
 // drover.v1.AdminService.

@@ -53,7 +53,7 @@ struct GrpcServer::Impl {
 };
 
 GrpcServer::GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, AdminParts parts)
-    : impl_(new Impl{*service.catalog.settings()}) {
+    : impl_(new Impl{*service.settings.Get()}) {
   impl_->inference = MakeInferenceApi(service, auth, impl_->open_replies);
   impl_->admin = MakeAdminApi(service, auth, std::move(parts));
 }

@@ -11,9 +11,17 @@ namespace {
 
 using Context = grpc::CallbackServerContext;
 
+constexpr ApiNames kGrpcNames = {.chat = "through Chat",
+                                 .complete = "through Complete",
+                                 .embed = "through Embed",
+                                 .rerank = "through Rerank",
+                                 .decide = "through Decide",
+                                 .inputs_field = "inputs",
+                                 .ids_field = "ids"};
+
 template <typename Request>
 GenerateRequest ToInternal(const Request& request, const std::string& id) {
-  GenerateRequest internal{.head = {id, request.model()}};
+  GenerateRequest internal{.head = {id, request.model(), &kGrpcNames}};
   if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
     internal.chat = request;
   } else if constexpr (requires { request.messages(); }) {
@@ -126,7 +134,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                   v1::EmbedResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Embed(service_, {id, request->model()}, *request, done);
+      return drover::Embed(service_, {id, request->model(), &kGrpcNames}, *request, done);
     });
   }
 
@@ -134,7 +142,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::RerankResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Rerank(service_, {id, request->model()}, *request, done);
+      return drover::Rerank(service_, {id, request->model(), &kGrpcNames}, *request, done);
     });
   }
 
@@ -142,7 +150,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::DecideResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Decide(service_, {id, request->model()}, *request, done);
+      return drover::Decide(service_, {id, request->model(), &kGrpcNames}, *request, done);
     });
   }
 
@@ -152,7 +160,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
     return Answer<v1::RenderResponse>(
         context,
         [&](UnaryReactor& call, const Done<v1::RenderResponse>& done) {
-          GenerateRequest internal{.head = {call.id(), request->model()}};
+          GenerateRequest internal{.head = {call.id(), request->model(), &kGrpcNames}};
           *internal.chat.mutable_messages() = request->messages();
           if (request->messages().empty()) {
             internal.raw =
@@ -176,9 +184,9 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
     return Answer<std::string>(
         context,
         [&](UnaryReactor& call, const Done<std::string>& done) {
-          call.SetCancelHandle(drover::Detokenize(service_, {call.id(), request->model()},
-                                                  {request->ids().begin(), request->ids().end()},
-                                                  request->skip_special(), done));
+          call.SetCancelHandle(drover::Detokenize(
+              service_, {call.id(), request->model(), &kGrpcNames},
+              {request->ids().begin(), request->ids().end()}, request->skip_special(), done));
         },
         [response](const std::string& id, const std::string& text) {
           response->set_request_id(id);
@@ -219,7 +227,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
   template <typename Response, typename Request>
   grpc::ServerWriteReactor<Response>* Streamed(Context* context, const Request& request) {
     const auto call =
-        StreamReactor<Response>::Open(context, service_.catalog.settings()->limits.stream_buffer,
+        StreamReactor<Response>::Open(context, service_.settings.Get()->limits.stream_buffer,
                                       MergeParts<Response>, &open_replies_);
     const auto on_delta = [call](Delta delta) {
       return call->Send(ToResponse<Response>(call->id(), std::move(delta), nullptr));

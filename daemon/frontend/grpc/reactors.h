@@ -8,12 +8,12 @@
 #include <atomic>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "daemon/frontend/grpc/rpc_status.h"
 #include "daemon/frontend/listener/api_key_auth.h"
 #include "daemon/service/request.h"
+#include "lib/process/mutex.h"
 
 namespace drover {
 
@@ -29,10 +29,11 @@ class Reactor : public Base {
                                     Arguments... arguments) {
     auto call = std::make_shared<Self>(arguments...);
     call->self_ = call;
-    call->context_ = context;
     call->id_ = TakeRequestId(*context);
     call->open_ = open;
     if (open != nullptr) ++*open;
+    const MutexLock lock(call->mutex_);
+    call->context_ = context;
     return call;
   }
 
@@ -48,13 +49,14 @@ class Reactor : public Base {
 
   void OnDone() override {
     const std::shared_ptr<void> last = std::move(self_);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     context_ = nullptr;
     if (open_ != nullptr) --*open_;
   }
 
-  std::mutex mutex_;
-  grpc::CallbackServerContext* context_ = nullptr;  // Null once gRPC is done.
+  Mutex mutex_;
+  grpc::CallbackServerContext* context_ ABSL_GUARDED_BY(mutex_) =
+      nullptr;  // Null once gRPC is done.
 
  private:
   std::shared_ptr<void> self_;
@@ -113,7 +115,7 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
 
   // False if the buffer is now over its limit. The message is still sent.
   bool Send(Response response) {
-    const std::scoped_lock lock(this->mutex_);
+    const MutexLock lock(this->mutex_);
     if (status_) return true;
     const bool may_merge =
         !waiting_.empty() && merge_ != nullptr && waiting_.back().second < kMergedBytes;
@@ -129,7 +131,7 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
 
   // Ends the stream after what has been sent.
   void End(const absl::Status& status) {
-    const std::scoped_lock lock(this->mutex_);
+    const MutexLock lock(this->mutex_);
     if (status_) return;
     status_ = ToRpcStatus(status, this->id());
     Pump();
@@ -144,7 +146,7 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
   // Well under the 4 MiB that clients take by default.
   static constexpr size_t kMergedBytes = size_t{256} << 10;
 
-  void Pump() {
+  void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(this->mutex_) {
     if (writing_ || finished_) return;
     if (!waiting_.empty()) {
       current_ = std::move(waiting_.front().first);
@@ -158,14 +160,14 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
     }
   }
 
-  void Abandon() {
+  void Abandon() ABSL_EXCLUSIVE_LOCKS_REQUIRED(this->mutex_) {
     waiting_.clear();
     status_ = grpc::Status::CANCELLED;
   }
 
   void OnWriteDone(bool ok) override {
     if (!ok) Reactor<grpc::ServerWriteReactor<Response>>::OnCancel();
-    const std::scoped_lock lock(this->mutex_);
+    const MutexLock lock(this->mutex_);
     writing_ = false;
     if (!ok) Abandon();
     Pump();
@@ -173,25 +175,25 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
 
   void OnCancel() override {
     Reactor<grpc::ServerWriteReactor<Response>>::OnCancel();
-    const std::scoped_lock lock(this->mutex_);
+    const MutexLock lock(this->mutex_);
     Abandon();
     Pump();
   }
 
   void GiveUp() {
-    const std::scoped_lock lock(this->mutex_);
+    const MutexLock lock(this->mutex_);
     if (this->context_ != nullptr) this->context_->TryCancel();
   }
 
   size_t limit_;
   Merge merge_;
-  std::deque<std::pair<Response, size_t>> waiting_;
-  size_t waiting_bytes_ = 0;
-  Response current_;
-  bool writing_ = false;
-  std::optional<grpc::Status> status_;
-  bool finished_ = false;
-  std::optional<grpc::Alarm> unread_;
+  std::deque<std::pair<Response, size_t>> waiting_ ABSL_GUARDED_BY(this->mutex_);
+  size_t waiting_bytes_ ABSL_GUARDED_BY(this->mutex_) = 0;
+  Response current_ ABSL_GUARDED_BY(this->mutex_);
+  bool writing_ ABSL_GUARDED_BY(this->mutex_) = false;
+  std::optional<grpc::Status> status_ ABSL_GUARDED_BY(this->mutex_);
+  bool finished_ ABSL_GUARDED_BY(this->mutex_) = false;
+  std::optional<grpc::Alarm> unread_ ABSL_GUARDED_BY(this->mutex_);
 };
 
 // Null if the caller's key has one of `roles`; otherwise a reactor that has refused the call. With

@@ -1,2 +1,3 @@
-drover_library(drover_http SOURCES connection.cc exchange.cc server.cc
-  PUBLIC drover_listener PRIVATE drover_text Boost::headers spdlog::spdlog Threads::Threads)
+drover_library(drover_http
+  SOURCES body_field.cc browser_guard.cc connection.cc exchange.cc responder.cc route_context.cc router.cc server.cc
+  PUBLIC drover_listener drover_service PRIVATE drover_text Boost::headers spdlog::spdlog Threads::Threads)

@@ -231,7 +231,8 @@ class BeastConnection final : public HttpConnection,
   void Refuse(int status, std::string_view code, std::string_view message) {
     if (request_.id.empty()) request_.reply_headers = {{"X-Request-Id", RequestId("")}};
     keep_alive_ = false;
-    Answer()->Reply(server_.handler.Refusal(status, code, message));
+    Answer()->Reply(
+        server_.handler.Refusal(request_, {status, std::string(code), std::string(message)}));
   }
 
   std::shared_ptr<HttpExchange> Answer() {

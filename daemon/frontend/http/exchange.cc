@@ -16,18 +16,18 @@ void HttpExchange::Wake() {
 }
 
 void HttpExchange::Reply(HttpResponse response) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (output_.ended || output_.streamed) return;
   output_ = {.start = std::move(response), .ended = true};
   Wake();
 }
 
-bool HttpExchange::Stream(std::string_view bytes, bool last) {
-  const std::scoped_lock lock(mutex_);
+bool HttpExchange::Stream(std::string_view content_type, std::string_view bytes, bool last) {
+  const MutexLock lock(mutex_);
   if (output_.ended) return true;
   if (!std::exchange(output_.streamed, true)) {
     // The second keeps nginx from holding the events back.
-    output_.start = {.content_type = "text/event-stream",
+    output_.start = {.content_type = std::string(content_type),
                      .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
   }
   // One large event is no sign of a slow client.
@@ -40,7 +40,7 @@ bool HttpExchange::Stream(std::string_view bytes, bool last) {
 
 void HttpExchange::OnDisconnect(const std::function<void()>& cancel) {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!output_.ended) cancels_.push_back(cancel);
     if (!disconnected_) return;
   }
@@ -48,12 +48,12 @@ void HttpExchange::OnDisconnect(const std::function<void()>& cancel) {
 }
 
 bool HttpExchange::disconnected() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return disconnected_;
 }
 
 HttpExchange::Output HttpExchange::Take() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   woken_ = false;
   return {std::exchange(output_.start, {}), output_.streamed, std::exchange(output_.bytes, {}),
           output_.ended};
@@ -62,7 +62,7 @@ HttpExchange::Output HttpExchange::Take() {
 void HttpExchange::Disconnect() {
   std::vector<std::function<void()>> cancels;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     disconnected_ = true;
     output_ = {.ended = true};
     cancels.swap(cancels_);

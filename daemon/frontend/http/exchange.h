@@ -4,10 +4,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "absl/time/time.h"
+#include "lib/process/mutex.h"
 
 namespace drover {
 
@@ -32,6 +34,15 @@ struct HttpResponse {
   HttpHeaders headers;
 };
 
+// A failure in no particular API's shape.
+struct HttpError {
+  int status = 500;
+  std::string code;  // Such as "queue_full".
+  std::string message;
+  std::string param;  // The request's field that is at fault, if one is.
+  absl::Duration retry_after = absl::Seconds(1);
+};
+
 // The way back to one request's client. Safe on any thread; what comes after the end is ignored.
 class HttpExchange {
  public:
@@ -48,8 +59,8 @@ class HttpExchange {
       : buffer_(buffer), wake_(std::move(wake)) {}
 
   void Reply(HttpResponse response);
-  // Adds to a 200 response of server-sent events. False if the client is now too far behind.
-  bool Stream(std::string_view bytes, bool last = false);
+  // Adds to a streamed 200 response. False if the client is now too far behind.
+  bool Stream(std::string_view content_type, std::string_view bytes, bool last);
   // Called if the client goes before the end; at once if it has.
   void OnDisconnect(const std::function<void()>& cancel);
   bool disconnected();
@@ -59,15 +70,15 @@ class HttpExchange {
   void Disconnect();
 
  private:
-  void Wake();
+  void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t buffer_;
   const std::function<void()> wake_;
-  std::mutex mutex_;
-  Output output_;
-  bool woken_ = false;
-  bool disconnected_ = false;
-  std::vector<std::function<void()>> cancels_;
+  Mutex mutex_;
+  Output output_ ABSL_GUARDED_BY(mutex_);
+  bool woken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool disconnected_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::function<void()>> cancels_ ABSL_GUARDED_BY(mutex_);
 };
 
 // What a server serves. Called on the server's one thread, so nothing here may block.
@@ -78,9 +89,8 @@ class HttpHandler {
   // Sees each request before its body is read. A response ends it there.
   virtual std::optional<HttpResponse> Screen(HttpRequest& request) = 0;
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) = 0;
-  // The form of the server's own refusals.
-  virtual HttpResponse Refusal(int status, std::string_view code,
-                               std::string_view message) const = 0;
+  // The response for an error that the server itself finds. The request may be incomplete.
+  virtual HttpResponse Refusal(const HttpRequest& request, const HttpError& error) const = 0;
 };
 
 }  // namespace drover

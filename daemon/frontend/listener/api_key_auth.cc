@@ -66,17 +66,17 @@ absl::StatusOr<std::vector<ApiKeyAuth::Key>> ApiKeyAuth::ReadKeys(
 }
 
 void ApiKeyAuth::SetKeys(std::vector<Key> keys) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   keys_ = std::move(keys);
 }
 
 bool ApiKeyAuth::HasKeys() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return !keys_.empty();
 }
 
 absl::Status ApiKeyAuth::Admit(std::string_view authorization, int roles) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (keys_.empty()) return absl::OkStatus();
   if (!absl::StartsWithIgnoreCase(authorization, "Bearer ")) {
     return Failure(Reason::kUnauthenticated,

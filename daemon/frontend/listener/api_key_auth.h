@@ -3,9 +3,9 @@
 #include <array>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <vector>
 #include "absl/status/statusor.h"
+#include "lib/process/mutex.h"
 
 namespace drover {
 
@@ -32,8 +32,8 @@ class ApiKeyAuth {
   absl::Status Admit(std::string_view authorization, int roles) const;
 
  private:
-  mutable std::mutex mutex_;
-  std::vector<Key> keys_;
+  mutable Mutex mutex_;
+  std::vector<Key> keys_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace drover

@@ -1,7 +1,7 @@
 // From OpenAI's requests to ours. Only types are checked here; the service checks the values.
 #pragma once
 
-#include "daemon/frontend/openai/fields.h"
+#include "daemon/frontend/http/body_field.h"
 #include "daemon/service/request.h"
 
 namespace drover {

@@ -1,5 +1,5 @@
 // /v1/systemone.
-#include "daemon/frontend/openai/call.h"
+#include "daemon/frontend/openai/routes.h"
 #include "lib/errors/macros.h"
 
 namespace drover {
@@ -50,7 +50,7 @@ OrderedJson AnswerJson(const v1::Question& question, const v1::Decision& decisio
 
 }  // namespace
 
-absl::Status ServeDecide(HttpCall& call) {
+absl::Status ServeDecide(RouteContext& call) {
   const BodyField body = call.body();
   v1::DecideRequest request;
   const BodyField state = body.Required("state");

@@ -2,7 +2,7 @@
 #include <bit>
 #include <charconv>
 #include "absl/strings/escaping.h"
-#include "daemon/frontend/openai/call.h"
+#include "daemon/frontend/openai/routes.h"
 #include "lib/errors/macros.h"
 
 namespace drover {
@@ -40,7 +40,7 @@ void AppendVector(std::span<const float> values, bool base64, std::string& out) 
 
 }  // namespace
 
-absl::Status ServeEmbeddings(HttpCall& call) {
+absl::Status ServeEmbeddings(RouteContext& call) {
   const BodyField body = call.body();
   v1::EmbedRequest request;
   for (const BodyField& item : body.Required("input").Prompts()) {
@@ -76,7 +76,7 @@ absl::Status ServeEmbeddings(HttpCall& call) {
                             call.AnswerWith<v1::EmbedResponse>(write)));
 }
 
-absl::Status ServeRerank(HttpCall& call) {
+absl::Status ServeRerank(RouteContext& call) {
   const BodyField body = call.body();
   v1::RerankRequest request;
   request.set_query(body.Required("query").Text());

@@ -1,11 +1,11 @@
 // /v1/chat/completions and /v1/completions. Each choice is a request of its own.
-#include <mutex>
 #include <set>
-#include "daemon/frontend/openai/call.h"
 #include "daemon/frontend/openai/chat_request.h"
 #include "daemon/frontend/openai/reply_writer.h"
+#include "daemon/frontend/openai/routes.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/process/mutex.h"
 
 namespace drover {
 namespace {
@@ -16,9 +16,10 @@ constexpr int kMaxChoicesInAll = 128;
 // failure until then is a status. The first failure ends them all.
 class Choices : public std::enable_shared_from_this<Choices> {
  public:
-  Choices(const HttpCall& call, ReplyWriter::Shape shape)
+  Choices(const RouteContext& call, ReplyWriter::Shape shape)
       : tasks_(call.service().tasks),
-        exchange_(call.exchange()),
+        responder_(call.responder()),
+        stream_(shape.stream),
         writer_(std::move(shape)),
         whole_(writer_.choices()),
         open_(writer_.choices()) {}
@@ -28,15 +29,15 @@ class Choices : public std::enable_shared_from_this<Choices> {
                                  Delta rest, const absl::StatusOr<v1::Finish>& finish) {
       self->OnEnd(index, std::move(rest), finish);
     }};
-    if (writer_.shape().stream) {
+    if (stream_) {
       sink.on_delta = [self = shared_from_this(), index](const Delta& delta) {
         return self->OnDelta(index, delta);
       };
       sink.on_accepted = [self = shared_from_this(), index] { self->OnAccepted(index); };
     }
     const CancelHandle cancel = Generate(service, std::move(request), std::move(sink));
-    exchange_->OnDisconnect(cancel);
-    const std::scoped_lock lock(mutex_);
+    responder_.OnDisconnect(cancel);
+    const MutexLock lock(mutex_);
     cancels_.push_back(cancel);
     if (failed_) cancel();
   }
@@ -44,28 +45,28 @@ class Choices : public std::enable_shared_from_this<Choices> {
  private:
   // One prompt may be too long while another's reply has begun, so events wait for all verdicts.
   void OnAccepted(size_t index) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (accepted_.insert(index).second && accepted_.size() == writer_.choices()) Send("");
   }
 
-  bool Send(std::string_view events) {
+  bool Send(std::string_view events) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     held_ += events;
     if (failed_ || accepted_.size() < writer_.choices() || held_.empty()) return true;
     streaming_ = true;
-    return exchange_->Stream(std::exchange(held_, {}), /*last=*/open_ == 0);
+    return responder_.Stream(std::exchange(held_, {}), /*last=*/open_ == 0);
   }
 
   bool OnDelta(size_t index, const Delta& delta) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return Send(writer_.Events(index, delta, nullptr));
   }
 
   void OnEnd(size_t index, Delta rest, const absl::StatusOr<v1::Finish>& finish) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (failed_) return;
     if (!finish.ok()) return Fail(finish.status());
     --open_;
-    if (writer_.shape().stream) {
+    if (stream_) {
       const std::string events = writer_.Events(index, rest, &*finish);
       Send(open_ == 0 ? events + writer_.LastEvents() : events);
       return;
@@ -73,42 +74,44 @@ class Choices : public std::enable_shared_from_this<Choices> {
     whole_[index] = {std::move(rest), *finish};
     if (open_ > 0) return;
     tasks_.Post([this, self = shared_from_this()] {
+      const MutexLock inner(mutex_);
       for (size_t i = 0; i < whole_.size(); ++i)
         writer_.AddChoice(i, whole_[i].first, whole_[i].second);
-      exchange_->Reply({.body = writer_.Whole()});
+      responder_.Reply({.body = writer_.Whole()});
     });
   }
 
-  void Fail(const absl::Status& status) {
+  void Fail(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     failed_ = true;
     if (streaming_) {
-      exchange_->Stream(absl::StrCat("data: ", ErrorResponse(status).body, "\n\n"), /*last=*/true);
+      responder_.FailStream(status);
     } else {
-      exchange_->Reply(ErrorResponse(status));
+      responder_.Fail(status);
     }
     for (const CancelHandle& cancel : cancels_) cancel();
   }
 
-  TaskPool& tasks_;
-  const std::shared_ptr<HttpExchange> exchange_;
-  std::mutex mutex_;
-  ReplyWriter writer_;
-  std::vector<std::pair<Delta, v1::Finish>> whole_;
-  std::vector<CancelHandle> cancels_;
-  size_t open_;
-  std::set<size_t> accepted_;
-  std::string held_;
-  bool streaming_ = false;
-  bool failed_ = false;
+  Executor& tasks_;
+  const Responder responder_;
+  const bool stream_;
+  Mutex mutex_;
+  ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::pair<Delta, v1::Finish>> whole_ ABSL_GUARDED_BY(mutex_);
+  std::vector<CancelHandle> cancels_ ABSL_GUARDED_BY(mutex_);
+  size_t open_ ABSL_GUARDED_BY(mutex_);
+  std::set<size_t> accepted_ ABSL_GUARDED_BY(mutex_);
+  std::string held_ ABSL_GUARDED_BY(mutex_);
+  bool streaming_ ABSL_GUARDED_BY(mutex_) = false;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // Each choice has a copy of what they share, and each of a prompt's n has one of that prompt.
-absl::Status CheckCopies(const HttpCall& call, const v1::ChatRequest& shared, size_t choices,
+absl::Status CheckCopies(const RouteContext& call, const v1::ChatRequest& shared, size_t choices,
                          size_t n) {
   if (choices > kMaxChoicesInAll)
     return BadParam("prompt", "and n ask for ", choices, " choices, and the limit is ",
                     kMaxChoicesInAll);
-  const uint64_t most = call.service().catalog.settings()->limits.request_size * 4;
+  const uint64_t most = call.service().settings.Get()->limits.request_size * 4;
   if (std::max(shared.ByteSizeLong() * choices, call.request().body.size() * n) <= most)
     return absl::OkStatus();
   return BadParam("n", "and the prompts make ", choices,
@@ -128,7 +131,7 @@ absl::Status CheckLogprobsFit(const v1::Sampling& sampling, size_t choices) {
 }
 
 // `requests` has one for each prompt.
-absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& requests,
+absl::Status StartChoices(RouteContext& call, const std::vector<GenerateRequest>& requests,
                           ReplyWriter::Shape shape) {
   const BodyField body = call.body();
   shape.stream = body["stream"].Bool().value_or(false);
@@ -142,7 +145,8 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
   const v1::ChatRequest& first = requests[0].chat;
   RETURN_IF_ERROR(CheckCopies(call, first, count, n));
   if (!shape.stream) RETURN_IF_ERROR(CheckLogprobsFit(first.sampling(), count));
-  const absl::StatusOr<std::string> model = call.service().catalog.Resolve(requests[0].head.model);
+  const absl::StatusOr<std::string> model =
+      call.service().pool.models().Resolve(requests[0].head.model);
   if (!model.ok()) call.service().metrics.OnRequest("", model.status(), absl::ZeroDuration());
   ASSIGN_OR_RETURN(shape.model, model);
   shape.id = call.request().id;
@@ -163,13 +167,13 @@ absl::Status StartChoices(HttpCall& call, const std::vector<GenerateRequest>& re
 
 }  // namespace
 
-absl::Status ServeChat(HttpCall& call) {
+absl::Status ServeChat(RouteContext& call) {
   std::vector<GenerateRequest> requests;
   requests.push_back(ReadChat(call.body(), call.Head()));
   return StartChoices(call, requests, {.chat = true});
 }
 
-absl::Status ServeCompletions(HttpCall& call) {
+absl::Status ServeCompletions(RouteContext& call) {
   const BodyField body = call.body();
   GenerateRequest common{call.Head()};
   ReadGeneration(body, common.chat);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "daemon/frontend/openai/errors.h"
 #include "lib/text/utf8.h"
 
 namespace drover {

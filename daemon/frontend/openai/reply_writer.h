@@ -24,7 +24,6 @@ class ReplyWriter {
 
   explicit ReplyWriter(Shape shape);
 
-  const Shape& shape() const { return shape_; }
   size_t choices() const { return offsets_.size(); }
 
   // For a stream: the events for a part of a choice, and for the end of all.

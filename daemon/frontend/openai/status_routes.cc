@@ -3,7 +3,7 @@
 #include <charconv>
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "daemon/frontend/openai/call.h"
+#include "daemon/frontend/openai/routes.h"
 #include "daemon/service/admin.h"
 #include "lib/errors/macros.h"
 
@@ -46,7 +46,7 @@ constexpr const char* kAllWell = R"({"status":"ok"})";
 
 }  // namespace
 
-absl::Status ServeModels(HttpCall& call) {
+absl::Status ServeModels(RouteContext& call) {
   ListModels(call.service(),
              call.AnswerWith<v1::ListModelsResponse>([](const v1::ListModelsResponse& list) {
                OrderedJson data = OrderedJson::array();
@@ -56,9 +56,9 @@ absl::Status ServeModels(HttpCall& call) {
   return absl::OkStatus();
 }
 
-absl::Status ServeModel(HttpCall& call) {
+absl::Status ServeModel(RouteContext& call) {
   ASSIGN_OR_RETURN(const std::string name,
-                   call.service().catalog.Resolve(
+                   call.service().pool.models().Resolve(
                        PercentDecoded(absl::StripPrefix(call.request().path, "/v1/models/"))));
   ListModels(call.service(),
              call.AnswerWith<v1::ListModelsResponse>([name](const v1::ListModelsResponse& list) {
@@ -68,28 +68,29 @@ absl::Status ServeModel(HttpCall& call) {
   return absl::OkStatus();
 }
 
-absl::Status ServeHealth(HttpCall& call) {
-  CheckHealth(call.service(), [exchange = call.exchange()](const absl::Status& health) {
-    exchange->Reply(health.ok() ? HttpResponse{.body = kAllWell} : ErrorResponse(health));
+absl::Status ServeHealth(RouteContext& call) {
+  CheckHealth(call.service(), [responder = call.responder()](const absl::Status& health) {
+    if (!health.ok()) return responder.Fail(health);
+    responder.Reply({.body = kAllWell});
   });
   return absl::OkStatus();
 }
 
 // Through the event loop, which is what has to be alive.
-absl::Status ServeLiveness(HttpCall& call) {
-  call.service().loop.Post([exchange = call.exchange()] { exchange->Reply({.body = kAllWell}); });
+absl::Status ServeLiveness(RouteContext& call) {
+  call.service().loop.Post([responder = call.responder()] { responder.Reply({.body = kAllWell}); });
   return absl::OkStatus();
 }
 
-absl::Status ServeMetrics(HttpCall& call) {
-  Scrape(call.service(), [exchange = call.exchange()](const absl::StatusOr<std::string>& text) {
-    exchange->Reply(
+absl::Status ServeMetrics(RouteContext& call) {
+  Scrape(call.service(), [responder = call.responder()](const absl::StatusOr<std::string>& text) {
+    responder.Reply(
         {.body = text.value_or(""), .content_type = "text/plain; version=0.0.4; charset=utf-8"});
   });
   return absl::OkStatus();
 }
 
-absl::Status ServeWorkers(HttpCall& call) {
+absl::Status ServeWorkers(RouteContext& call) {
   ListWorkers(call.service(),
               call.AnswerWith<v1::ListWorkersResponse>([](const v1::ListWorkersResponse& list) {
                 google::protobuf::json::PrintOptions options;

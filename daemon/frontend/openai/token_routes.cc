@@ -1,13 +1,13 @@
 // /v1/bridge, /tokenize and /detokenize.
 #include "absl/strings/str_join.h"
-#include "daemon/frontend/openai/call.h"
 #include "daemon/frontend/openai/chat_request.h"
+#include "daemon/frontend/openai/routes.h"
 #include "lib/errors/macros.h"
 #include "lib/text/utf8.h"
 
 namespace drover {
 
-absl::Status ServeBridge(HttpCall& call) {
+absl::Status ServeBridge(RouteContext& call) {
   call.body().Required("previous");
   GenerateRequest request = ReadChat(call.body(), call.Head());
   RETURN_IF_ERROR(call.error());
@@ -19,7 +19,7 @@ absl::Status ServeBridge(HttpCall& call) {
 }
 
 // Takes the requests of both llama-server (`content`) and vLLM (`prompt`), each with its defaults.
-absl::Status ServeTokenize(HttpCall& call) {
+absl::Status ServeTokenize(RouteContext& call) {
   const BodyField body = call.body();
   const BodyField text = body.Either("content", "prompt");
   GenerateRequest request{call.Head()};
@@ -53,7 +53,7 @@ absl::Status ServeTokenize(HttpCall& call) {
                              call.AnswerWith<v1::RenderResponse>(write)));
 }
 
-absl::Status ServeDetokenize(HttpCall& call) {
+absl::Status ServeDetokenize(RouteContext& call) {
   std::vector<int32_t> ids = call.body().Required("tokens").Ids();
   const bool skip_special = call.body()["skip_special"].Bool().value_or(false);
   RequestHead head = call.Head();

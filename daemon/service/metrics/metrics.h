@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 #include <vector>
-#include "daemon/pool/pool.h"
+#include "daemon/pool/status.h"
 
 namespace drover {
 

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "config/engines.h"
 #include "daemon/supervisor/asio/worker_process.h"
 #include "daemon/supervisor/watchdog.h"
 #include "lib/hardware/runtime.h"
@@ -105,7 +106,7 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
                  .channel_fd = wire::kChannelFd,
                  .outlives_us = device.stop_grace > absl::ZeroDuration()};
   // Huge pages make a model's cache quicker to set up, to read, and to free after a kill.
-  if (device.engine == "llama" && std::getenv("GLIBC_TUNABLES") == nullptr)
+  if (TraitsOf(device.engine).uses_llama_cpp && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   UseLibraries(
       device.llama_dir.empty() ? FindRuntime(device.store, device.backend) : device.llama_dir,

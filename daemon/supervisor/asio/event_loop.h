@@ -5,11 +5,12 @@
 #include <memory>
 
 #include "daemon/supervisor/host.h"
+#include "lib/process/executor.h"
 
 namespace drover {
 
 // The real Host: one Asio thread, which owns all pool and supervisor state.
-class EventLoop final : public Host {
+class EventLoop final : public Host, public Executor {
  public:
   EventLoop(const Supervision& rules, std::filesystem::path worker_program);
   ~EventLoop() override;
@@ -21,7 +22,7 @@ class EventLoop final : public Host {
   void Stop();
 
   // From any thread. Tasks run in order.
-  void Post(std::function<void()> task);
+  void Post(std::function<void()> task) override;
   // From any other thread, between Start() and Stop(): waits for the task.
   void RunAndWait(const std::function<void()>& task);
 

@@ -3,15 +3,17 @@
 #include <functional>
 #include <memory>
 
+#include "lib/process/executor.h"
+
 namespace drover {
 
-// Threads for slow work that must stay off the event loop. Callers bound what they post.
-class TaskPool {
+// Threads for slow work that must stay off the event loop.
+class TaskPool final : public Executor {
  public:
   explicit TaskPool(int threads);
-  ~TaskPool();
+  ~TaskPool() override;
 
-  void Post(std::function<void()> task);
+  void Post(std::function<void()> task) override;
   // Waits for the tasks that were posted. Later ones never run.
   void Join();
 

@@ -10,7 +10,6 @@
 
 #include "daemon/supervisor/asio/channel.h"
 #include "lib/errors/macros.h"
-#include "lib/process/lines.h"
 #include "lib/process/proc.h"
 #include "lib/text/display.h"
 #include "proto/frames.h"
@@ -28,21 +27,29 @@ class WorkerProcess final : public HostProcess {
  public:
   WorkerProcess(std::unique_ptr<Child> child, ProcessContext context)
       : context_(std::move(context)), child_(std::move(child)) {
-    Adopt(out_.pipe, child_->out);
-    Adopt(err_.pipe, child_->err);
-    WatchOutput(out_);
-    WatchOutput(err_);
+    for (const OutputPump::Stream stream : OutputPump::kStreams) {
+      pipes_[stream].assign(child_->output.fd(stream));
+      WatchOutput(stream);
+    }
     if (child_->channel.valid()) {
       channel_ = std::make_unique<Channel>(
           context_.io, std::move(child_->channel),
           Channel::Handlers{[this](std::string_view bytes) { OnBytes(bytes); },
                             [this] { Break(""); }});
     }
-    if (Adopt(exited_, child_->exited)) {
+    if (child_->exited.valid()) {
+      exited_.assign(child_->exited.Release());
       exited_.async_wait(Descriptor::wait_read, IfAlive([this] { OnExit(); }));
     } else {
       PollExit();
     }
+  }
+
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  // The pump owns these descriptors.
+  ~WorkerProcess() override {
+    for (Descriptor& pipe : pipes_) pipe.release();
   }
 
   int pid() const override { return child_->pid(); }
@@ -67,32 +74,12 @@ class WorkerProcess final : public HostProcess {
   }
 
  private:
-  struct Output {
-    Descriptor pipe;
-    LineSplitter lines;
-  };
-
   // A handler that was already queued may run after this object is gone.
   std::function<void(boost::system::error_code)> IfAlive(std::function<void()> then) {
     return [alive = std::weak_ptr(alive_),
             then = std::move(then)](boost::system::error_code cancelled) {
       if (!cancelled && !alive.expired()) then();
     };
-  }
-
-  static bool Adopt(Descriptor& descriptor, Fd& fd) {
-    if (!fd.valid()) return false;
-    descriptor.assign(fd.Release());
-    descriptor.native_non_blocking(true);
-    return true;
-  }
-
-  // The bytes that are there now, or nothing at the end of the stream.
-  std::optional<std::string_view> ReadSome(Descriptor& from) {
-    const ssize_t size = read(from.native_handle(), buffer_.data(), buffer_.size());
-    if (size > 0) return std::string_view(buffer_.data(), size);
-    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return std::string_view();
-    return std::nullopt;
   }
 
   void Break(const std::string& why) {
@@ -123,21 +110,16 @@ class WorkerProcess final : public HostProcess {
     }
   }
 
-  void WatchOutput(Output& output) {
-    output.pipe.async_wait(Descriptor::wait_read, IfAlive([this, &output] {
-                             if (ReadOutput(output)) WatchOutput(output);
-                           }));
+  void WatchOutput(OutputPump::Stream stream) {
+    pipes_[stream].async_wait(Descriptor::wait_read, IfAlive([this, stream] {
+                                ReadOutput(stream);
+                                if (child_->output.fd(stream) >= 0) WatchOutput(stream);
+                              }));
   }
 
-  bool ReadOutput(Output& output) {
-    const auto on_line = [&](std::string_view line) { OnLine(Printable(line), &output == &err_); };
-    const std::optional<std::string_view> bytes = ReadSome(output.pipe);
-    if (bytes) {
-      output.lines.Feed(*bytes, on_line);
-    } else {
-      output.lines.Flush(on_line);
-    }
-    return bytes.has_value();
+  void ReadOutput(OutputPump::Stream stream) {
+    for (const std::string& line : child_->output.Read(stream).lines)
+      OnLine(Printable(line), stream == OutputPump::kStderr);
   }
 
   void OnLine(const std::string& line, bool is_stderr) {
@@ -170,8 +152,10 @@ class WorkerProcess final : public HostProcess {
         return Reap(milliseconds(5));
       if (!child_->KillAndReap())
         return Reap(std::min(wait * 5 / 4 + milliseconds(1), milliseconds(1000)));
-      // A pipe holds one buffer of ours, and then its end.
-      for (Output* output : {&out_, &out_, &err_, &err_}) ReadOutput(*output);
+      // One read empties a pipe, and a second finds its end.
+      for (int pass = 0; pass < 2; ++pass) {
+        for (const OutputPump::Stream stream : OutputPump::kStreams) ReadOutput(stream);
+      }
       // The listener may destroy this object.
       const ProcessContext context = context_;
       const ExitStatus status = child_->Status().value_or(ExitStatus());
@@ -184,10 +168,8 @@ class WorkerProcess final : public HostProcess {
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::unique_ptr<Channel> channel_;
   Descriptor exited_{context_.io};
-  Output out_{Descriptor(context_.io)};
-  Output err_{Descriptor(context_.io)};
+  std::array<Descriptor, 2> pipes_{Descriptor(context_.io), Descriptor(context_.io)};
   boost::asio::steady_timer timer_{context_.io};
-  std::array<char, 65536> buffer_{};
   FrameDecoder decoder_;
   bool killed_ = false;
   std::chrono::steady_clock::time_point kill_at_;

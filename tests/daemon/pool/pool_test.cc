@@ -12,7 +12,7 @@ using absl::Minutes;
 using absl::Seconds;
 using testing::HasSubstr;
 
-SimRequest Job(int first_id, int length = 6, size_t prompt_size = 3) {
+SimRequest Request(int first_id, int length = 6, size_t prompt_size = 3) {
   SimRequest request;
   request.prompt.assign(prompt_size, first_id);
   request.length = length;
@@ -20,7 +20,7 @@ SimRequest Job(int first_id, int length = 6, size_t prompt_size = 3) {
 }
 
 SimRequest Poison(int first_id) {
-  SimRequest request = Job(first_id);
+  SimRequest request = Request(first_id);
   request.poison = true;
   return request;
 }
@@ -39,15 +39,15 @@ TEST(Pool, AFullQueueRefusesAtOnceAndACancelledRequestNeverStarts) {
   Settings settings = World::SettingsFor(1);
   settings.limits.queue_size = 1;
   World world(settings);
-  world.Send(Job(1, 100));
-  world.Send(Job(2, 100));
-  const auto queued = world.Send(Job(3));
-  EXPECT_TRUE(Is(world.Send(Job(4))->status, Reason::kQueueFull));
+  world.Send(Request(1, 100));
+  world.Send(Request(2, 100));
+  const auto queued = world.Send(Request(3));
+  EXPECT_TRUE(Is(world.Send(Request(4))->status, Reason::kQueueFull));
   world.RunFor(Seconds(1));
   EXPECT_EQ(world.Worker().running_requests(), 2);
   EXPECT_EQ(world.Worker().queued_requests(), 1);
   queued->Cancel();
-  ExpectWhole(world, world.Send(Job(5)));
+  ExpectWhole(world, world.Send(Request(5)));
   EXPECT_EQ(queued->device, "");
 }
 
@@ -55,9 +55,9 @@ TEST(Pool, AWaitHasALimit) {
   Settings settings = World::SettingsFor(1);
   settings.limits.queue_timeout = Seconds(2);
   World world(settings);
-  world.Send(Job(1, 1000));
-  world.Send(Job(2, 1000));
-  const auto late = world.Send(Job(3));
+  world.Send(Request(1, 1000));
+  world.Send(Request(2, 1000));
+  const auto late = world.Send(Request(3));
   Finish(world, late);
   EXPECT_TRUE(Is(late->status, Reason::kQueueTimeout));
 }
@@ -65,10 +65,10 @@ TEST(Pool, AWaitHasALimit) {
 TEST(Pool, WeighsACachedPrefixAgainstLoad) {
   World world(World::SettingsFor(2));
   world.RunFor(Seconds(1));
-  const auto first = world.Send(Job(1, 1000, 200));
-  const auto shares_much = world.Send(Job(1, 6, 300));
+  const auto first = world.Send(Request(1, 1000, 200));
+  const auto shares_much = world.Send(Request(1, 6, 300));
   Finish(world, shares_much);
-  const auto shares_little = world.Send(Job(1, 6, 20));
+  const auto shares_little = world.Send(Request(1, 6, 20));
   Finish(world, shares_little);
   EXPECT_EQ(shares_much->device, first->device);
   EXPECT_NE(shares_little->device, first->device);
@@ -77,13 +77,13 @@ TEST(Pool, WeighsACachedPrefixAgainstLoad) {
 TEST(Pool, AConversationGoesBackToTheWorkerThatHasParkedIt) {
   World world(World::SettingsFor(2));
   world.RunFor(Seconds(1));
-  const auto busy = world.Send(Job(9, 1000));
+  const auto busy = world.Send(Request(9, 1000));
   world.RunFor(Seconds(1));
-  const auto first = world.Send(Job(1, 6, 300));
+  const auto first = world.Send(Request(1, 6, 300));
   Finish(world, first);
-  for (int other = 2; other <= 5; ++other) Finish(world, world.Send(Job(other)));
+  for (int other = 2; other <= 5; ++other) Finish(world, world.Send(Request(other)));
   busy->Cancel();
-  const auto again = world.Send(Job(1, 6, 320));
+  const auto again = world.Send(Request(1, 6, 320));
   Finish(world, again);
   EXPECT_EQ(first->device, "d1");
   EXPECT_EQ(again->device, "d1");
@@ -95,8 +95,8 @@ TEST(Pool, ALongQueueIsServedInOrderAndHoldsUpNoOtherModel) {
   settings.models[1].name = "other";
   World world(settings);
   std::vector<std::shared_ptr<SimRequest>> queued(200);
-  std::ranges::generate(queued, [&, id = 0]() mutable { return world.Send(Job(++id)); });
-  SimRequest other = Job(999);
+  std::ranges::generate(queued, [&, id = 0]() mutable { return world.Send(Request(++id)); });
+  SimRequest other = Request(999);
   other.model = "other";
   ExpectWhole(world, world.Send(other));
   EXPECT_GT(world.Worker().queued_requests(), 190);
@@ -110,7 +110,7 @@ TEST(Pool, ALongReplySurvivesAnyNumberOfCrashes) {
   Settings settings = World::SettingsFor(1);
   settings.supervision.quarantine_crashes = 0;
   World world(settings);
-  const auto request = world.Send(Job(1, 50));
+  const auto request = world.Send(Request(1, 50));
   for (size_t tokens = 1; tokens <= 20; ++tokens) {
     ASSERT_TRUE(world.RunUntil([&] { return request->reply.size() >= tokens * 2; }));
     world.Inject("d0", Fault::kCrash);
@@ -125,7 +125,7 @@ TEST(Pool, PoisonFailsAloneAndCostsTheDeviceNothing) {
   World world(settings);
   for (int round = 0; round < 10; ++round) {
     const auto poison = world.Send(Poison(1));
-    ExpectWhole(world, world.Send(Job(2, 30)));
+    ExpectWhole(world, world.Send(Request(2, 30)));
     Finish(world, poison);
     ASSERT_TRUE(Is(poison->status, Reason::kPoisonRequest)) << poison->status;
   }
@@ -138,7 +138,7 @@ TEST(Pool, PoisonIsNotPinnedOnAModelThatLoadsBesideIt) {
   settings.models.push_back({.name = "other", .source = "large", .devices = {"d0"}});
   World world(settings);
   world.RunFor(Seconds(5));
-  SimRequest other = Job(2, 50);
+  SimRequest other = Request(2, 50);
   other.model = "other";
   const auto poison = world.Send(Poison(1));
   ExpectWhole(world, world.Send(other));
@@ -150,7 +150,7 @@ TEST(Pool, ASuspectIsNotBlamedForAWorkerThatWasAlreadyHung) {
   Settings settings = World::SettingsFor(1);
   settings.supervision.poison_crashes = 1;
   World world(settings);
-  const auto request = world.Send(Job(1, 50));
+  const auto request = world.Send(Request(1, 50));
   ASSERT_TRUE(world.RunUntil([&] { return request->reply.size() == 9; }));
   for (int resumes = 0; resumes < 3; ++resumes) {
     ASSERT_TRUE(world.RunUntil([&] { return request->resumes == resumes; }));
@@ -187,7 +187,7 @@ TEST(Pool, AModelWithoutAFileDoesNotShieldABrokenDevice) {
 
 TEST(Pool, AStuckWorkerKeepsItsDeviceAndNotItsRequests) {
   World world(World::SettingsFor(2));
-  const auto request = world.Send(Job(1, 50));
+  const auto request = world.Send(Request(1, 50));
   world.RunFor(Seconds(1));
   world.Inject("d0", Fault::kUnkillable);
   ExpectWhole(world, request);
@@ -221,7 +221,7 @@ TEST(Pool, AModelThatCannotLoadLeavesTheOthersAlone) {
   }
   World world(settings);
   world.RunFor(Seconds(5));
-  const auto request = world.Send(Job(1, 10'000));
+  const auto request = world.Send(Request(1, 10'000));
   ExpectWhole(world, request);
   EXPECT_EQ(request->resumes, 0);
   EXPECT_THAT(ErrorOf(world.pool().Models()[0].problem), HasSubstr("the file is truncated"));
@@ -251,7 +251,7 @@ TEST(Pool, AWorkerThatIsAlwaysOverItsMemoryLimitEndsInQuarantine) {
 
 TEST(Pool, ADrainThatRunsOutOfTimeMovesItsRequests) {
   World world(World::SettingsFor(2));
-  const auto request = world.Send(Job(1, 2000));
+  const auto request = world.Send(Request(1, 2000));
   world.RunFor(Seconds(1));
   world.pool().devices()[0]->Disable(/*now=*/false);
   world.RunFor(Seconds(59));
@@ -261,10 +261,65 @@ TEST(Pool, ADrainThatRunsOutOfTimeMovesItsRequests) {
   EXPECT_EQ(world.Worker().state(), v1::WORKER_STATE_DISABLED);
 }
 
+TEST(Pool, EnablingADeviceDoesNotCancelTheRestartThatAReloadNeeds) {
+  for (const bool drained_first : {false, true}) {
+    Settings settings = World::SettingsFor(1);
+    World world(settings);
+    const auto request = world.Send(Request(1, 100));
+    world.RunFor(Seconds(1));
+    Supervisor& device = *Must(world.pool().FindDevice("d0"));
+    if (drained_first) device.Disable(/*now=*/false);
+    settings.devices[0].threads = 7;
+    world.pool().Reconfigure(settings);
+    world.RunFor(Seconds(1));
+    device.Enable();
+    ExpectWhole(world, request);
+    EXPECT_EQ(request->resumes, 0);
+    world.RunFor(Seconds(1));
+    EXPECT_EQ(world.runs.back().threads, 7) << drained_first;
+  }
+}
+
+TEST(Pool, ASuspectWaitsForStreamsThatCannotBeResumed) {
+  Settings settings = World::SettingsFor(1);
+  settings.models.push_back({.name = "slow", .source = "large", .devices = {"d0"}});
+  World world(settings);
+  world.can_resume = false;
+  SimRequest slow = Request(1, 6, 200);
+  slow.model = "slow";
+  const auto suspect = world.Send(slow);
+  for (int crash = 0; crash < 2; ++crash) {
+    ASSERT_TRUE(world.RunUntil([&] { return world.Worker().running_requests() == 1; }));
+    world.Inject("d0", Fault::kCrash);
+    world.RunFor(Milliseconds(50));
+  }
+  // The stream starts while the suspect's model is still loading.
+  const auto stream = world.Send(Request(2, 200));
+  ASSERT_TRUE(world.RunUntil([&] { return !stream->reply.empty(); }));
+  ASSERT_EQ(suspect->resumes, 1);
+  ExpectWhole(world, stream);
+  ExpectWhole(world, suspect);
+}
+
+TEST(Pool, AWholeReplyStartsOverIfItCannotBeResumed) {
+  for (const bool file_changes : {false, true}) {
+    World world(World::SettingsFor(1));
+    world.can_resume = file_changes;
+    SimRequest whole = Request(1, 50);
+    whole.streamed = false;
+    const auto request = world.Send(whole);
+    ASSERT_TRUE(world.RunUntil([&] { return request->reply.size() == 9; }));
+    if (file_changes) world.fingerprint = "v2";
+    world.Inject("d0", Fault::kCrash);
+    ExpectWhole(world, request);
+    EXPECT_EQ(request->resumes, 1);
+  }
+}
+
 TEST(Pool, AReplyNeverGoesOnWithAnotherFile) {
   World world(World::SettingsFor(2));
   world.RunFor(Seconds(1));
-  const auto on_first = world.Send(Job(1, 100));
+  const auto on_first = world.Send(Request(1, 100));
   world.RunFor(Milliseconds(500));
   world.fingerprint = "v2";
   world.Inject("d0", Fault::kCrash);
@@ -276,13 +331,13 @@ TEST(Pool, AReplyNeverGoesOnWithAnotherFile) {
   world.fingerprint = "v3";
   world.Inject("d0", Fault::kCrash);
   world.RunFor(Seconds(5));
-  EXPECT_EQ(world.pool().devices()[1]->model("m").description->fingerprint(), "v3");
+  EXPECT_EQ(world.pool().devices()[1]->model("m").description()->fingerprint(), "v3");
 }
 
 TEST(Pool, ShutdownLetsRequestsFinishUpToItsDeadline) {
   World world(World::SettingsFor(1));
-  const auto quick = world.Send(Job(1, 50));
-  const auto endless = world.Send(Job(2, 10'000));
+  const auto quick = world.Send(Request(1, 50));
+  const auto endless = world.Send(Request(2, 10'000));
   world.RunFor(Seconds(1));
   world.pool().ShutDown(Seconds(10));
   world.Inject("d0", Fault::kCrash);

@@ -45,26 +45,27 @@ TEST(Residency, TheLeastRecentlyUsedIdleModelMakesRoom) {
   EXPECT_EQ(Moves(world), "+a+b-b+c-a-c");
 }
 
+PlacedModel Placed(const ModelFile& file, const ModelSettings& settings = {}, bool on_cpu = false) {
+  return {{std::make_shared<ModelSettings>(settings), file}, on_cpu};
+}
+
 TEST(Residency, ASlotCountsAsTheCellsThatItGets) {
-  PlacedModel model{.file = {.weight_bytes = 7, .token_bytes = 10}};
-  model.settings.slots = 2;
-  model.settings.context = 300;
+  const PlacedModel model =
+      Placed({.weight_bytes = 7, .token_bytes = 10}, {.slots = 2, .context = 300});
   EXPECT_EQ(model.Bytes(), 7 + 10 * 2 * 512);
 }
 
 TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn) {
-  std::vector<PlacedModel> models = {{.file = {.weight_bytes = 200}},
-                                     {.file = {.weight_bytes = 600}}};
+  std::vector<PlacedModel> models = {Placed({.weight_bytes = 200}), Placed({.weight_bytes = 600})};
   EXPECT_EQ(ParkedBytes(models, models[0], 1600), 25);
   EXPECT_EQ(ParkedBytes(models, models[1], 1600), 75);
   // Now only one fits at a time.
   EXPECT_EQ(ParkedBytes(models, models[1], 600), 37);
   EXPECT_EQ(ParkedBytes(models, models[1], uint64_t{1} << 40), 256 << 20);
-  models[0].on_cpu = true;
-  models[0].settings.parked_memory = 2000;
+  models[0] = Placed({.weight_bytes = 200}, {.parked_memory = 2000}, /*on_cpu=*/true);
   EXPECT_EQ(ParkedBytes(models, models[0], 1600), 2000);
   FindOversized(models, 1600);
-  EXPECT_THAT(models[0].too_large, testing::HasSubstr("lower its `parked_memory`"));
+  EXPECT_THAT(models[0].too_large(), testing::HasSubstr("lower its `parked_memory`"));
 }
 
 TEST(Residency, BusyModelsTakeTurnsAndNeitherThrashNorStarve) {

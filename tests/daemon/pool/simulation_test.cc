@@ -1,4 +1,5 @@
-// Random schedules of requests, cancels, faults and operators' orders, checked against the promise.
+// Random schedules of requests, cancels, faults, reloads and operators' orders, over one or two
+// models, checked against the promise.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -32,17 +33,22 @@ class Schedule {
       world_.After(Soon(), [this, fault, device = AnyDevice()] { world_.Inject(device, fault); });
     }
     if (Below(5) == 0) PlanOrder();
+    for (int reloads = Below(3) == 0 ? 1 + Below(2) : 0; reloads > 0; --reloads) PlanReload();
 
     world_.RunFor(absl::Seconds(2));
     Check(world_.RunUntil([&] {
       return std::ranges::all_of(requests_, [](const auto& r) { return r->ends > 0; });
     }),
           "a request never ended");
+    // Long enough for a worker that SIGKILL does not end at once.
+    world_.RunFor(absl::Seconds(40));
+    CheckWorkersHaveTheLatestSettings();
     world_.pool().ShutDown(absl::ZeroDuration());
     Check(world_.RunUntil([&] { return world_.pool().HasShutDown(); }),
           "the pool did not shut down");
     for (const auto& request : requests_) CheckOutcome(*request);
-    if (!ordered_) {
+    // These reset the backoff, and with a second model a crash may be blamed on its load.
+    if (!ordered_ && !reloaded_ && settings_.models.size() == 1) {
       for (const DeviceSettings& device : settings_.devices) CheckBackoff(device.name);
     }
     return world_.violations;
@@ -66,6 +72,14 @@ class Schedule {
     settings.supervision.backoff_initial = absl::Milliseconds(50);
     settings.supervision.backoff_max = absl::Seconds(1);
     settings.supervision.quarantine_crashes = Below(3) == 0 ? 4 : 0;
+    if (Below(3) == 0) {
+      ModelSettings& second = settings.models.emplace_back(settings.models[0]);
+      second.name = "second";
+      second.on_demand = Below(2) == 0;
+    }
+    for (ModelSettings& model : settings.models) {
+      if (Below(4) == 0) model.source = "no-resume";
+    }
     return settings;
   }
 
@@ -74,6 +88,8 @@ class Schedule {
     request.prompt.assign(1 + Below(9), index);
     request.length = 3 + Below(6);
     request.poison = Below(12) == 0;
+    request.streamed = Below(2) == 0;
+    request.model = settings_.models[Below(static_cast<int>(settings_.models.size()))].name;
     world_.After(Soon() / 2, [this, request, cancel = Below(4) == 0 ? Soon() / 2 : absl::Hours(9)] {
       world_.After(cancel,
                    [sent = requests_.emplace_back(world_.Send(request))] { sent->Cancel(); });
@@ -83,10 +99,73 @@ class Schedule {
   void PlanOrder() {
     ordered_ = true;
     Supervisor* device = Must(world_.pool().FindDevice(AnyDevice()));
-    world_.After(Soon(), [device, order = Below(4)] {
+    const absl::Duration start = Soon();
+    const absl::Duration end = Soon();
+    const int order = Below(4);
+    world_.After(start, [device, order] {
       order < 2 ? device->Restart(order == 0) : device->Disable(order == 2);
     });
-    world_.After(Soon(), [device] { device->Enable(); });
+    world_.After(end, [device] { device->Enable(); });
+    if (order >= 2)
+      drain_ = {device->name(), world_.Now() + start,
+                end < start ? absl::InfiniteFuture() : world_.Now() + end};
+  }
+
+  // It replaces a worker, loads a model again, or takes the second model away.
+  void PlanReload() {
+    reloaded_ = true;
+    world_.After(Soon(), [this] {
+      ModelSettings& model = latest_.models[Below(static_cast<int>(latest_.models.size()))];
+      const int change = Below(4);
+      if (change == 0) ++latest_.devices[Below(static_cast<int>(latest_.devices.size()))].threads;
+      if (change == 1) model.slots = 1 + Below(4);
+      if (change == 2 && model.source != "no-resume") {
+        world_.After(Soon() / 4, [this, source = model.source += "'"] {
+          world_.pool().SetModelFile(source, ModelFile{source});
+        });
+      }
+      if (change == 3) latest_.models.resize(1);
+      world_.pool().Reconfigure(latest_);
+    });
+  }
+
+  void CheckWorkersHaveTheLatestSettings() {
+    for (const SimRun& run : world_.runs) {
+      const auto device = std::ranges::find(latest_.devices, run.device, &DeviceSettings::name);
+      Check(run.killed != absl::InfiniteFuture() || run.faulted || run.threads == device->threads,
+            "a worker kept its old settings");
+    }
+  }
+
+  // Whether the device was drained, stuck or quarantined when the request ended.
+  bool WasOut(const std::string& device, const SimRequest& request) const {
+    if (drain_.device == device && drain_.from <= request.ended_at &&
+        request.ended_at <= drain_.until)
+      return true;
+    const int limit = settings_.supervision.quarantine_crashes;
+    const bool crashed_enough =
+        limit > 0 && std::ranges::count_if(world_.runs, [&](const SimRun& run) {
+                       return run.device == device && run.faulted && run.killed <= request.ended_at;
+                     }) >= limit;
+    // A quarantine lasts until a model is ready again. It begins when the worker is killed, but
+    // shows only once that is gone, and not at all if an operator ends it before then.
+    bool quarantined = false;
+    v1::WorkerState state = v1::WORKER_STATE_UNSPECIFIED;
+    for (size_t i = 0; i < world_.events.size(); ++i) {
+      const v1::Event& event = world_.events[i];
+      if (event.device() != device) continue;
+      if (i >= request.events_at_end) {
+        if (state != v1::WORKER_STATE_STOPPING) break;
+        if (event.state() == v1::WORKER_STATE_STOPPING || event.state() == v1::WORKER_STATE_STUCK)
+          continue;
+        return crashed_enough &&
+               (event.state() == v1::WORKER_STATE_QUARANTINED || ordered_ || reloaded_);
+      }
+      state = event.state();
+      quarantined = state == v1::WORKER_STATE_QUARANTINED ||
+                    (quarantined && event.kind() != v1::EVENT_KIND_MODEL_READY);
+    }
+    return state == v1::WORKER_STATE_STUCK || (quarantined && crashed_enough);
   }
 
   // The processes that died with the request as their only one.
@@ -111,14 +190,33 @@ class Schedule {
       return Check(request.poison || faults_ >= settings_.supervision.poison_crashes,
                    "poison failed its batch mate");
     }
-    // Only a device that is drained, quarantined or stuck may turn a request away.
-    const bool device_was_out = std::ranges::any_of(world_.events, [](const v1::Event& event) {
-      return event.state() == v1::WORKER_STATE_QUARANTINED ||
-             event.state() == v1::WORKER_STATE_STUCK;
+    Check(HasExcuse(request), request.status.message());
+  }
+
+  bool HasExcuse(const SimRequest& request) const {
+    const ModelSettings& model =
+        *std::ranges::find(settings_.models, request.model, &ModelSettings::name);
+    if (Is(request.status, Reason::kModelNotFound))
+      return request.ticket == 0 &&
+             std::ranges::count(latest_.models, model.name, &ModelSettings::name) == 0;
+    if (Is(request.status, Reason::kResumeImpossible)) {
+      return model.source == "no-resume" && request.streamed &&
+             std::ranges::any_of(world_.runs, [&](const SimRun& run) {
+               return run.killed == request.ended_at &&
+                      run.running_at_kill.contains(request.prompt[0]);
+             });
+    }
+    if (!Is(request.status, Reason::kNoWorker) && !Is(request.status, Reason::kModelUnavailable))
+      return false;
+    return std::ranges::all_of(model.devices, [&](const std::string& device) {
+      // Two faults in a row while a model loads look like the model's doing.
+      const bool blamed =
+          faults_ > 0 && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
+            return event.device() == device && event.model() == model.name &&
+                   event.kind() == v1::EVENT_KIND_MODEL_FAILED;
+          });
+      return blamed || WasOut(device, request);
     });
-    Check(Is(request.status, Reason::kNoWorker) &&
-              (device_was_out || ordered_ || settings_.supervision.quarantine_crashes > 0),
-          request.status.message());
   }
 
   // Counts only the crashes that no request can be blamed for, so the real wait is never shorter.
@@ -144,11 +242,18 @@ class Schedule {
   }
 
   std::minstd_rand random_;
-  Settings settings_;
+  const Settings settings_;  // Those at the start.
+  Settings latest_ = settings_;
   World world_;
   std::vector<std::shared_ptr<SimRequest>> requests_;
   int faults_ = 0;
   bool ordered_ = false;
+  bool reloaded_ = false;
+  struct {
+    std::string device;
+    absl::Time from;
+    absl::Time until;
+  } drain_;
 };
 
 class Simulation : public testing::TestWithParam<int> {};
@@ -156,17 +261,20 @@ class Simulation : public testing::TestWithParam<int> {};
 TEST_P(Simulation, EachRequestEndsOnceWithItsOwnText) {
   int resumed = 0;
   int convicted = 0;
+  int cut_off = 0;
   for (int seed = GetParam(); seed < kSchedules; seed += kShards) {
     Schedule schedule(seed * 7919 + 1);
     ASSERT_THAT(schedule.Run(), testing::IsEmpty()) << "seed " << seed;
     for (const auto& request : schedule.requests()) {
       resumed += request->status.ok() && request->resumes > 0 ? 1 : 0;
       convicted += Is(request->status, Reason::kPoisonRequest) ? 1 : 0;
+      cut_off += Is(request->status, Reason::kResumeImpossible) ? 1 : 0;
     }
   }
   // The schedules must really reach the hard cases.
   EXPECT_GT(resumed, kSchedules / kShards / 2);
   EXPECT_GT(convicted, kSchedules / kShards / 10);
+  EXPECT_GT(cut_off, kSchedules / kShards / 50);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Simulation, testing::Range(0, kShards));

@@ -9,12 +9,13 @@ namespace drover::test {
 namespace {
 
 constexpr absl::Duration kStepTime = absl::Milliseconds(40);
+constexpr int kVocabulary = 100'003;
 
 // Depends on every id so far, so a reply that is resumed from the wrong place goes wrong.
 int32_t NextToken(const std::vector<int32_t>& ids) {
   uint32_t hash = 1;
   for (const int32_t id : ids) hash = hash * 31 + id;
-  return static_cast<int32_t>(hash % 100'003);
+  return static_cast<int32_t>(hash % kVocabulary);
 }
 
 }  // namespace
@@ -25,12 +26,13 @@ std::vector<int32_t> SimRequest::Expected() const {
   return {ids.end() - length, ids.end()};
 }
 
-void SimRequest::OnDescribed(const DescriptionPtr& description) {
+void SimRequest::OnDescribed(const ModelSettingsPtr& /*settings*/,
+                             const DescriptionPtr& /*description*/) {
   wire::Command command;
   command.mutable_generate()->mutable_prompt()->Assign(prompt.begin(), prompt.end());
   command.mutable_generate()->mutable_plan()->set_max_tokens(length);
   command.mutable_generate()->mutable_plan()->set_seed(poison ? 1 : 0);
-  pool->Run(ticket, std::move(command), description->fingerprint());
+  world->pool().Run(ticket, std::move(command));
 }
 
 void SimRequest::OnPlaced(const std::string& where, bool resumed) {
@@ -43,10 +45,18 @@ void SimRequest::OnReport(const wire::Report& report) {
   if (report.last() || ends > 0) End(absl::OkStatus());
 }
 
+bool SimRequest::DiscardOutput() {
+  if (streamed && !reply.empty()) return false;
+  reply.clear();
+  return true;
+}
+
 void SimRequest::End(const absl::Status& outcome) {
   ++ends;
   status = outcome;
-  pool->Close(ticket);
+  ended_at = world->Now();
+  events_at_end = world->events.size();
+  world->pool().Close(ticket);
 }
 
 void SimRequest::Cancel() {
@@ -150,6 +160,7 @@ class World::Process final : public HostProcess {
     report.set_id(command.id());
     report.set_last(command.id() != 0);
     if (command.has_setup()) {
+      run_.threads = command.setup().threads();
       if (world_.broken_devices.contains(run_.device)) return Inject(Fault::kCrash);
       report.mutable_hello()->set_version(wire::kVersion);
       Report(report);
@@ -160,7 +171,10 @@ class World::Process final : public HostProcess {
       if (command.load().path() == "crashes") return Inject(Fault::kCrash);
       slots_[command.model()] = command.load().slots();
       report.mutable_loaded()->set_fingerprint(world_.fingerprint);
-      report.mutable_loaded()->set_can_resume(true);
+      report.mutable_loaded()->set_can_resume(world_.can_resume &&
+                                              command.load().path() != "no-resume");
+      report.mutable_loaded()->set_vocabulary_size(kVocabulary);
+      report.mutable_loaded()->set_parks_conversations(command.load().parked_bytes() > 0);
       if (command.load().path() == "truncated") report.set_error("the file is truncated");
       Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));
     } else if (command.has_unload()) {
@@ -256,11 +270,11 @@ World::~World() = default;
 
 std::shared_ptr<SimRequest> World::Send(SimRequest request) {
   auto sent = std::make_shared<SimRequest>(std::move(request));
-  sent->pool = pool_.get();
+  sent->world = this;
   const absl::StatusOr<Ticket> ticket =
       pool_->Open(sent->model, true, absl::StrCat("r", sent->prompt[0]), sent);
   if (ticket.ok()) {
-    pool_->Describe(sent->ticket = *ticket);
+    sent->ticket = *ticket;
   } else {
     sent->End(ticket.status());
   }

@@ -12,11 +12,14 @@ namespace drover::test {
 
 enum class Fault { kCrash, kFreeze, kStall, kGarble, kForeignFrame, kUnkillable };
 
+class World;
+
 // One client's request, and all that it was told.
-struct SimRequest final : Pool::Caller {
-  void OnDescribed(const DescriptionPtr& description) override;
+struct SimRequest final : JobCaller {
+  void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) override;
   void OnPlaced(const std::string& where, bool resumed) override;
   void OnReport(const wire::Report& report) override;
+  bool DiscardOutput() override;
   void OnFailed(const absl::Status& failure) override { End(failure); }
   void End(const absl::Status& outcome);
   void Cancel();
@@ -25,15 +28,18 @@ struct SimRequest final : Pool::Caller {
   std::string model = "m";
   std::vector<int32_t> prompt = {1, 2, 3};
   int length = 6;
-  bool poison = false;  // Crashes any worker that reaches its third token.
+  bool poison = false;   // Crashes any worker that reaches its third token.
+  bool streamed = true;  // The client sees each token as it comes.
 
-  Pool* pool = nullptr;
+  World* world = nullptr;
   Ticket ticket = 0;
   std::vector<int32_t> reply;
   std::string device;
   int resumes = 0;
   int ends = 0;
   absl::Status status;
+  absl::Time ended_at;
+  size_t events_at_end = 0;  // How many of the world's events came before its end.
 };
 
 // One process's life.
@@ -41,6 +47,7 @@ struct SimRun {
   std::string device;
   bool is_reset = false;
   absl::Time started;
+  int threads = 0;
   absl::Time killed = absl::InfiniteFuture();
   bool faulted = false;
   bool gone = false;
@@ -76,6 +83,7 @@ class World final : public Host {
   std::set<std::string> broken_devices;  // Until their reset command runs.
   std::string fingerprint = "v1";
   uint64_t memory = 1000;
+  bool can_resume = true;  // A model whose source is "no-resume" never can.
 
   std::deque<SimRun> runs;
   std::vector<v1::Event> events;

@@ -49,7 +49,10 @@ class StoreTest : public testing::Test {
  protected:
   absl::StatusOr<std::filesystem::path> Resolve(const std::string& source, const Hub& hub,
                                                 const FetchControl& control = {}) {
-    return Store(dir / "store", kWorker, hub).Resolve(Must(ParseReference(source)), control);
+    const absl::StatusOr<StoredModel> model =
+        Store(dir / "store", kWorker, hub).Resolve(Must(ParseReference(source)), control);
+    if (!model.ok()) return model.status();
+    return model->path;
   }
 
   TempDir dir;

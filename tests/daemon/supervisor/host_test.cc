@@ -48,7 +48,7 @@ class ScriptedWorker final : private Supervisor::Listener {
   TempDir dir_;
   Supervision rules_;
   EventLoop loop_;
-  Supervisor supervisor_{{.name = "d"}, {{.name = "m"}}, rules_, loop_, *this};
+  Supervisor supervisor_{{.name = "d"}, rules_, loop_, *this};
 };
 
 TEST(RealHost, KeepsAWorkersLastWordsHoweverMuchItPrints) {

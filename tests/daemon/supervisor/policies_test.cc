@@ -1,6 +1,7 @@
 #include "daemon/supervisor/backoff.h"
 #include "daemon/supervisor/calls.h"
 #include "daemon/supervisor/lifecycle.h"
+#include "daemon/supervisor/model_lifecycle.h"
 #include "daemon/supervisor/watchdog.h"
 #include "tests/support/expect.h"
 
@@ -61,6 +62,21 @@ TEST(Lifecycle, StartsAProcessOnlyAfterTheLastIsGone) {
         EXPECT_TRUE(!has_process(state) || has_process(next.state) ||
                     event == static_cast<int>(lifecycle::Event::kGone));
       }
+    }
+  }
+}
+
+TEST(ModelLifecycle, AnEvictedModelIsNeverReadyAgainUntilItHasBeenUnloaded) {
+  using model_lifecycle::Event;
+  using model_lifecycle::State;
+  for (int from = static_cast<int>(State::kLoading); from <= static_cast<int>(State::kUnloading);
+       ++from) {
+    const State evicted = Next(static_cast<State>(from), Event::kEvict);
+    EXPECT_TRUE(IsLeaving(evicted)) << from;
+    EXPECT_NE(evicted, State::kReady);
+    for (int event = 0; event <= static_cast<int>(Event::kWorkerGone); ++event) {
+      const State next = Next(evicted, static_cast<Event>(event));
+      EXPECT_TRUE(IsLeaving(next) || next == State::kAbsent) << from << " " << event;
     }
   }
 }

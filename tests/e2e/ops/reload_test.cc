@@ -117,6 +117,31 @@ TEST_F(Reloading, AModelThatCannotFitIsRefusedWithTheFigures) {
   EXPECT_EQ(Answer("second"), "two");
 }
 
+TEST_F(Reloading, ASlowReloadHoldsUpNeitherRequestsNorDeletions) {
+  // Each probe of this worker waits for as long as the file `hold` exists.
+  const std::string worker =
+      dir.Write("worker", absl::StrCat("#!/bin/sh\nwhile [ $1 = once -a -e '", dir / "hold",
+                                       "' ]; do : >'", dir / "probing",
+                                       "'; sleep 0.01; done\nexec '", kFaultyWorker, "' \"$@\"\n"));
+  std::filesystem::permissions(worker, std::filesystem::perms::owner_all);
+  const std::string program = absl::StrCat("worker_program = '", worker, "'\n");
+  Launch(program + DeviceConfig() + Saying("m", "one"));
+  daemon().WaitUntilHealthy();
+  dir.Write("hold", "");
+  Rewrite(program + Saying("m", "one"));
+  std::vector<std::future<bool>> reloads(4);
+  for (auto& reload : reloads)
+    reload = std::async(std::launch::async, [&] { return client().Reload().ok(); });
+  WaitUntil("a reload probes the devices",
+            [&] { return std::filesystem::exists(dir / "probing"); });
+  EXPECT_EQ(Answer("m"), "one");
+  EXPECT_THAT(Cli({"rm", "hf:acme/absent"}), HasSubstr("MODEL_NOT_FOUND"));
+  for (auto& reload : reloads)
+    EXPECT_EQ(reload.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  Release();
+  for (auto& reload : reloads) EXPECT_TRUE(reload.get());
+}
+
 TEST(Store, HasAFormatAndRemovesOnlyWhatIsNotInUse) {
   const TempDir dir;
   const FakeHub hub(TinyRepository());
@@ -139,6 +164,46 @@ TEST(Store, HasAFormatAndRemovesOnlyWhatIsNotInUse) {
   dir.Write("store/format", "2\n");
   EXPECT_THAT(run("pull", "hf:acme/tiny"),
               HasSubstr("has format \"2\", and this release reads format 1"));
+}
+
+std::string Remove(const Daemon& daemon, const std::string& reference) {
+  v1::RemoveModelRequest request;
+  request.set_reference(reference);
+  return ReasonName(daemon.client().RemoveModel(request));
+}
+
+TEST(Store, KeepsAModelThatIsServedUntilItsReplacementArrives) {
+  const TempDir dir;
+  const FakeHub hub(TinyRepository());
+  const Daemon daemon(dir, DeviceConfig() + ModelConfig("hf:acme/tiny", "name = 'm'"),
+                      {"HF_ENDPOINT=" + hub.endpoint()});
+  daemon.WaitUntilHealthy();
+  const auto reload = [&](const std::string& source) {
+    dir.Write("drover.toml",
+              "store = 'store'\n" + DeviceConfig() + ModelConfig(source, "name = 'm'"));
+    Must(daemon.client().Reload());
+  };
+  reload("hf:acme/absent");
+  EXPECT_EQ(Remove(daemon, "hf:acme/tiny"), "MODEL_IN_USE");
+  reload(Says({"new"}).Write(dir / "new.gguf"));
+  WaitUntil("the new model answers",
+            [&] { return Stream(daemon.client(), Ask("hi")).text == "new"; });
+  EXPECT_EQ(Remove(daemon, "hf:acme/tiny"), "OK");
+}
+
+TEST(Store, KeepsAModelThatAnotherDaemonServes) {
+  const TempDir dir;
+  const TempDir other_dir;
+  const FakeHub hub(TinyRepository());
+  auto serving = std::make_unique<Daemon>(dir, DeviceConfig() + ModelConfig("hf:acme/tiny"),
+                                          std::vector{"HF_ENDPOINT=" + hub.endpoint()});
+  serving->WaitUntilHealthy();
+  const Daemon other(other_dir,
+                     absl::StrCat("store = '", dir / "store", "'\n", DeviceConfig(),
+                                  ModelConfig(Says({"hi"}).Write(other_dir / "m.gguf"))));
+  EXPECT_EQ(Remove(other, "hf:acme/tiny:Q8_0"), "MODEL_IN_USE");
+  serving.reset();
+  EXPECT_EQ(Remove(other, "hf:acme/tiny:Q8_0"), "OK");
 }
 
 }  // namespace

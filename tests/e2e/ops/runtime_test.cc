@@ -1,7 +1,6 @@
 #include "lib/hardware/runtime.h"
 
 #include "absl/strings/str_replace.h"
-#include "daemon/app/devices.h"
 #include "lib/hardware/backends.h"
 #include "lib/hardware/instructions.h"
 #include "tests/e2e/fixtures.h"
@@ -133,36 +132,6 @@ TEST_F(Installing, ADeviceIsNotGivenOneThatLacksItsBackend) {
   const std::vector<Backend> usable = {{"CUDA0"}, {"Vulkan0"}, {"CPU"}};
   EXPECT_EQ(LostTo(dir / home, {{"CPU"}}, usable).value_or(Backend()).name, "Vulkan0");
   EXPECT_FALSE(LostTo(dir / home, {{"CPU"}, {"Vulkan0"}}, usable));
-}
-
-TEST_F(Installing, TheBestDeviceIsChosenAgainOnlyWhenTheRuntimeChanges) {
-  const std::string worker = dir.Write("worker", "#!/bin/sh\ncat \"$0.backends\"\n");
-  std::filesystem::permissions(worker, std::filesystem::perms::owner_all);
-  DeviceChooser chooser(worker);
-  // Where the model runs after a reload, if the worker then lists these.
-  const auto reload = [&](const std::string& backends) {
-    dir.Write("worker.backends", backends);
-    Settings settings;
-    settings.store = dir / "store";
-    settings.best_device = true;
-    settings.devices.emplace_back().name = "cpu0";
-    settings.devices[0].backend = "CPU";
-    settings.models.emplace_back().devices = {"cpu0"};
-    chooser.Choose(settings);
-    return settings.models[0].devices[0] + " " + settings.devices[0].backend;
-  };
-  const std::string cpu = "CPU\tcpu\t8\tA CPU\t\tsse2\n";
-  const std::string both = cpu + "Vulkan0\tgpu\t4\tA GPU\t\t\n";
-  const std::string home = "store/runtime/llama-b9222/";
-  EXPECT_EQ(reload(cpu), "cpu0 CPU");
-  dir.Write(home + "libggml-vulkan.so", "");
-  dir.Write(absl::StrCat(home, kRuntimeStamp), "first");
-  EXPECT_EQ(reload(both), "gpu0 Vulkan0");
-  EXPECT_EQ(reload(cpu), "gpu0 Vulkan0") << "a driver's passing fault moves nothing";
-  dir.Write(absl::StrCat(home, kRuntimeStamp), "second");
-  EXPECT_EQ(reload(cpu), "cpu0 CPU");
-  std::filesystem::remove_all(dir / home);
-  EXPECT_EQ(reload(both), "gpu0 Vulkan0");
 }
 
 TEST_F(Installing, TheDoctorTriesADevicesOwnBuild) {

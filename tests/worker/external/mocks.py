@@ -94,6 +94,12 @@ class Axera:
                 break
             if index == 4 and once("DEAD", line):
                 self.die()
+            if index == 4 and "POISON" in line:
+                time.sleep(0.05)  # The daemon gets the start of the reply first.
+                os._exit(139)
+            if index == 4 and once("LATE", line):
+                time.sleep(0.05)
+                os._exit(139)
             if index == 4 and once("ERROR", line):
                 self.log("E", "Run", "layer 3 failed\nret=-1")
             while index == 4 and (FOLDER / "hold").exists() and "HOLD" in line:

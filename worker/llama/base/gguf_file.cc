@@ -60,11 +60,11 @@ absl::Status CheckGgufFile(const std::filesystem::path& path) {
   return absl::OkStatus();
 }
 
-std::string DescribeFootprint(const std::filesystem::path& path) {
+wire::Footprint FootprintOf(const std::filesystem::path& path) {
   const gguf_context_ptr gguf(
       gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
   const int64_t named = gguf ? gguf_find_key(gguf.get(), "general.architecture") : -1;
-  if (named < 0 || gguf_get_kv_type(gguf.get(), named) != GGUF_TYPE_STRING) return "0 0 0";
+  if (named < 0 || gguf_get_kv_type(gguf.get(), named) != GGUF_TYPE_STRING) return {};
   // Some models have a value for each layer.
   const auto mean = [&](std::string_view name, double fallback) -> double {
     const int64_t key = gguf_find_key(
@@ -99,9 +99,11 @@ std::string DescribeFootprint(const std::filesystem::path& path) {
         weights += entry.file_size(error);
     }
   }
-  return absl::StrCat(weights, " ",
-                      caches ? static_cast<uint64_t>(std::clamp(2 * values, 0.0, 1e9)) : 0, " ",
-                      static_cast<uint64_t>(mean("context_length", 0)));
+  wire::Footprint footprint;
+  footprint.set_weight_bytes(weights);
+  footprint.set_token_bytes(caches ? static_cast<uint64_t>(std::clamp(2 * values, 0.0, 1e9)) : 0);
+  footprint.set_trained_context(static_cast<uint64_t>(std::max(mean("context_length", 0), 0.0)));
+  return footprint;
 }
 
 std::string FileFingerprint(const std::filesystem::path& path) {

@@ -161,26 +161,26 @@ void UnloadAccelerators() {
     ggml_backend_unload(ggml_backend_dev_backend_reg(device));
 }
 
-absl::StatusOr<std::string> DescribeBackends() {
+absl::StatusOr<wire::BackendList> DescribeBackends() {
   ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
-  std::string lines;
+  wire::BackendList list;
   for (ggml_backend_dev_t device : devices) {
     size_t free = 0;
     size_t total = 0;
     ggml_backend_dev_memory(device, &free, &total);
     const enum ggml_backend_dev_type type = ggml_backend_dev_type(device);
     const bool cpu = type == GGML_BACKEND_DEVICE_TYPE_CPU;
-    absl::StrAppend(
-        &lines, ggml_backend_dev_name(device), "\t",
-        cpu                                    ? "cpu"
-        : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu"
-                                               : "igpu",
-        "\t", total, "\t",
-        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200), "\t",
-        cpu ? absl::StrJoin(BuiltInstructionSets(), " ") : "", "\t",
-        cpu ? absl::StrJoin(kernels::SupportedTargets(), " ") : "", "\n");
+    wire::Backend& backend = *list.add_backends();
+    backend.set_name(Printable(ggml_backend_dev_name(device), 200));
+    backend.set_kind(cpu ? "cpu" : type == GGML_BACKEND_DEVICE_TYPE_GPU ? "gpu" : "igpu");
+    backend.set_memory(total);
+    backend.set_description(
+        Printable(absl::StripAsciiWhitespace(ggml_backend_dev_description(device)), 200));
+    if (!cpu) continue;
+    for (const std::string& name : BuiltInstructionSets()) backend.add_instruction_sets(name);
+    for (const auto& name : kernels::SupportedTargets()) backend.add_kernels(name);
   }
-  return lines;
+  return list;
 }
 
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend) {

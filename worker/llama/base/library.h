@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "drover/wire/v1/one_off.pb.h"
+#include "proto/wire.h"
 
 namespace drover {
 
@@ -40,9 +42,7 @@ std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads);
 // Removes backends such as BLAS, which libllama would give some of the CPU's products to.
 void UnloadAccelerators();
 
-// A line for each device: its name, its kind (cpu, gpu or igpu), its bytes of memory, its
-// description, its instruction sets and the targets of our kernels, with tabs between. It checks as
-// OpenBackend() does.
-absl::StatusOr<std::string> DescribeBackends();
+// Loads the backends, with the same checks as OpenBackend(), and lists their devices.
+absl::StatusOr<wire::BackendList> DescribeBackends();
 
 }  // namespace drover

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/text/utf8.h"
 #include "worker/llama/base/library.h"
+#include "worker/loop/outbox.h"
 
 namespace drover {
 
@@ -135,13 +136,15 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
       out.add_ends(out.ids_size());
     }
   } catch (const std::exception&) {
-    return absl::InvalidArgumentError("the model's tokenizer cannot read this text");
+    return WithFault(absl::InvalidArgumentError("the model's tokenizer cannot read this text"),
+                     wire::FAULT_REQUEST);
   }
   constexpr int kMaxPieces = 1 << 18;
   if (call.want_pieces() && out.ids_size() > kMaxPieces)
-    return absl::InvalidArgumentError(absl::StrCat("the text has ", out.ids_size(),
-                                                   " tokens, and the pieces of only ", kMaxPieces,
-                                                   " can be shown"));
+    return WithFault(absl::InvalidArgumentError(absl::StrCat("the text has ", out.ids_size(),
+                                                             " tokens, and the pieces of only ",
+                                                             kMaxPieces, " can be shown")),
+                     wire::FAULT_REQUEST);
   for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
     out.add_pieces(Bytes(out.ids(i), true));
   return out;
@@ -153,12 +156,14 @@ absl::StatusOr<std::string> Vocabulary::Detokenize(const wire::Detokenize& call)
   std::string text;
   bool at_start = true;
   for (const llama_token id : call.ids()) {
-    if (id < 0 || id >= size()) return absl::InvalidArgumentError("an id is out of range");
+    if (id < 0 || id >= size())
+      return WithFault(absl::InvalidArgumentError("an id is out of range"), wire::FAULT_REQUEST);
     const std::string bytes = Bytes(id, !call.skip_special());
     const bool added_space = at_start && adds_space_ && absl::StartsWith(bytes, " ");
     text.append(bytes, added_space ? 1 : 0);
     at_start = at_start && id == llama_vocab_bos(vocab_);
-    if (text.size() > kMaxText) return absl::InvalidArgumentError("the text is over 32 MiB");
+    if (text.size() > kMaxText)
+      return WithFault(absl::InvalidArgumentError("the text is over 32 MiB"), wire::FAULT_REQUEST);
   }
   return text;
 }

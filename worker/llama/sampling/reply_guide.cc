@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "worker/loop/outbox.h"
 
 namespace drover {
 namespace {
@@ -39,8 +40,10 @@ absl::StatusOr<std::unique_ptr<ReplyGuide>> ReplyGuide::Make(const Vocabulary& v
   guide->grammar_.reset(
       llama_sampler_init_grammar(vocabulary.get(), plan.grammar().c_str(), "root"));
   if (guide->grammar_) return guide;
-  return absl::InvalidArgumentError(
-      "the grammar is not valid GBNF with a rule named root and no left recursion");
+  return WithFault(
+      absl::InvalidArgumentError(
+          "the grammar is not valid GBNF with a rule named root and no left recursion"),
+      wire::FAULT_GRAMMAR);
 }
 
 std::string ReplyGuide::TextOf(int32_t id) const {
@@ -156,7 +159,8 @@ absl::Status ReplyGuide::Accept(int32_t id) {
     grammar_alive_ = false;
   }
   if (grammar_alive_ || phase == ReasoningSplitter::kUndecided) return absl::OkStatus();
-  return absl::FailedPreconditionError("the reply does not fit the grammar");
+  return WithFault(absl::FailedPreconditionError("the reply does not fit the grammar"),
+                   wire::FAULT_GRAMMAR);
 }
 
 }  // namespace drover

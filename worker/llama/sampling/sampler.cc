@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "lib/errors/macros.h"
+#include "worker/loop/outbox.h"
 
 namespace drover {
 namespace {
@@ -177,7 +178,8 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
     if (scores.data() != adjusted_.data()) adjusted_.assign(scores.begin(), scores.end());
     guide->Mask(adjusted_);
     if (Largest(adjusted_) == kBanned)
-      return absl::FailedPreconditionError("the grammar allows no further token");
+      return WithFault(absl::FailedPreconditionError("the grammar allows no further token"),
+                       wire::FAULT_GRAMMAR);
     ASSIGN_OR_RETURN(sample.id, Draw(adjusted_, plan, ids.size() - prompt_size));
   }
 

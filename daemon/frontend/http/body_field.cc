@@ -1,0 +1,118 @@
+#include "daemon/frontend/http/body_field.h"
+
+#include <cmath>
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+// More than any list of a request but one of ids may hold.
+constexpr size_t kMaxItems = 16'384;
+
+std::optional<int32_t> AsInt(const OrderedJson& json) {
+  // Some languages write every number with a fraction.
+  const double number = json.is_number() ? json.get<double>() : NAN;
+  if (number != std::trunc(number) || std::abs(number) > INT32_MAX) return std::nullopt;
+  return static_cast<int32_t>(number);
+}
+
+}  // namespace
+
+void BodyField::Fail(std::string_view why) const { error_->Update(BadParam(name_, why)); }
+
+void BodyField::Expected(std::string_view what) const {
+  if (!error_->ok()) return;
+  const std::string found = json_->is_object()  ? "an object"
+                            : json_->is_array() ? "a list"
+                                                : Printable(Dump(*json_), 60);
+  Fail(absl::StrCat("must be ", what, ", not ", found));
+}
+
+bool BodyField::Is(bool right_type, std::string_view what) const {
+  if (!right_type && *this) Expected(what);
+  return right_type;
+}
+
+BodyField BodyField::operator[](std::string_view key) const {
+  Is(json_->is_object(), "an object");
+  return {Field(*json_, key), absl::StrCat(name_, name_.empty() ? "" : ".", Printable(key, 200)),
+          *error_};
+}
+
+BodyField BodyField::Either(std::string_view key, std::string_view alias) const {
+  return (*this)[(*this)[key] || !(*this)[alias] ? key : alias];
+}
+
+BodyField BodyField::Required(std::string_view key) const {
+  BodyField member = (*this)[key];
+  if (!member) member.Fail("is required");
+  return member;
+}
+
+std::string BodyField::Text() const {
+  return Is(json_->is_string(), "a string") ? json_->get<std::string>() : "";
+}
+
+std::string BodyField::TextOrJson() const {
+  return json_->is_string() || !*this ? Text() : Dump(*json_);
+}
+
+std::optional<bool> BodyField::Bool() const {
+  if (!Is(json_->is_boolean(), "true or false")) return std::nullopt;
+  return json_->get<bool>();
+}
+
+std::optional<double> BodyField::Number() const {
+  if (!Is(json_->is_number(), "a number")) return std::nullopt;
+  return json_->get<double>();
+}
+
+std::optional<int32_t> BodyField::Int() const {
+  const std::optional<int32_t> number = AsInt(*json_);
+  Is(number.has_value(), "a whole number of 32 bits");
+  return number;
+}
+
+std::vector<int32_t> BodyField::Ids() const {
+  std::vector<int32_t> ids;
+  if (!Is(json_->is_array(), "a list of token ids")) return ids;
+  for (const OrderedJson& item : *json_) {
+    const std::optional<int32_t> id = AsInt(item);
+    if (!id) {
+      BodyField(item, absl::StrCat(name_, "[", ids.size(), "]"), *error_).Expected("a token id");
+      break;
+    }
+    ids.push_back(*id);
+  }
+  return ids;
+}
+
+std::vector<BodyField> BodyField::Items() const {
+  std::vector<BodyField> items;
+  if (!Is(json_->is_array(), "a list")) return items;
+  if (json_->size() > kMaxItems) {
+    Fail(absl::StrCat("has too many items: ", json_->size()));
+    return items;
+  }
+  for (const OrderedJson& item : *json_) {
+    items.emplace_back(item, absl::StrCat(name_, "[", items.size(), "]"), *error_);
+    if (!items.back()) items.back().Fail("may not be null");
+  }
+  return items;
+}
+
+std::vector<BodyField> BodyField::Prompts() const {
+  if (json_->is_string() || (json_->is_array() && !json_->empty() && json_->front().is_number()))
+    return {*this};
+  if (!Is(json_->is_array(), "a string, a list of token ids, or a list of either")) return {};
+  std::vector<BodyField> items = Items();
+  if (items.empty()) Fail("may not be empty");
+  for (const BodyField& item : items) {
+    if (!item.json().is_string() && (!item.json().is_array() || item.json().empty()))
+      item.Expected("a string or a list of one or more token ids");
+  }
+  return items;
+}
+
+}  // namespace drover

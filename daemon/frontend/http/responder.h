@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/frontend/http/dialect.h"
+
+namespace drover {
+
+HttpError ToHttpError(const absl::Status& failure);
+// The dialect's body, with the headers that HTTP asks for: Retry-After, or WWW-Authenticate.
+HttpResponse ErrorResponse(const Dialect& dialect, const HttpError& error);
+
+// Answers one request in its dialect. It may be copied, and used from any thread.
+class Responder {
+ public:
+  Responder(const Dialect& dialect, std::shared_ptr<HttpExchange> exchange)
+      : dialect_(&dialect), exchange_(std::move(exchange)) {}
+
+  void Reply(HttpResponse response) const { exchange_->Reply(std::move(response)); }
+  // False if the client is now too far behind.
+  bool Stream(std::string_view bytes, bool last) const {
+    return exchange_->Stream(dialect_->stream_content_type(), bytes, last);
+  }
+  // Before the first Stream(), and after it.
+  void Fail(const absl::Status& status) const {
+    Reply(ErrorResponse(*dialect_, ToHttpError(status)));
+  }
+  void FailStream(const absl::Status& status) const {
+    Stream(dialect_->StreamError(ToHttpError(status)), /*last=*/true);
+  }
+
+  void OnDisconnect(const CancelHandle& cancel) const { exchange_->OnDisconnect(cancel); }
+
+ private:
+  const Dialect* dialect_;
+  std::shared_ptr<HttpExchange> exchange_;
+};
+
+}  // namespace drover

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/frontend/http/body_field.h"
+#include "daemon/frontend/http/responder.h"
+#include "daemon/service/context.h"
+
+namespace drover {
+
+// What a route gets: the request, its parsed body, and the way to answer. It lasts only until the
+// route returns, so later work keeps a copy of responder().
+class RouteContext {
+ public:
+  RouteContext(const ServiceContext& service, const Dialect& dialect, const HttpRequest& request,
+               std::shared_ptr<HttpExchange> exchange)
+      : service_(service),
+        dialect_(dialect),
+        request_(request),
+        responder_(dialect, std::move(exchange)) {}
+
+  absl::Status ParseBody();
+
+  const ServiceContext& service() const { return service_; }
+  const HttpRequest& request() const { return request_; }
+  const Responder& responder() const { return responder_; }
+  BodyField body() { return {json_, "", error_}; }
+  RequestHead Head() { return {request_.id, body()["model"].Text(), &dialect_.names()}; }
+  // The first thing that was wrong with the body. A route checks it before it starts any work.
+  const absl::Status& error() const { return error_; }
+
+  // A callback that answers with the failure, or with the JSON text that `write` makes of the
+  // result. `write` runs on a task thread.
+  template <typename Result, typename Write>
+  Done<Result> AnswerWith(const Write& write) const {
+    return [&tasks = service_.tasks, responder = responder_, write](absl::StatusOr<Result> result) {
+      if (!result.ok()) return responder.Fail(result.status());
+      tasks.Post([responder, write, result = *std::move(result)] {
+        responder.Reply({.body = write(result)});
+      });
+    };
+  }
+
+  // The route has started work, which is cancelled if the client disconnects.
+  absl::Status Started(const CancelHandle& cancel) const {
+    responder_.OnDisconnect(cancel);
+    return absl::OkStatus();
+  }
+
+ private:
+  const ServiceContext& service_;
+  const Dialect& dialect_;
+  const HttpRequest& request_;
+  Responder responder_;
+  OrderedJson json_;
+  absl::Status error_;
+};
+
+}  // namespace drover

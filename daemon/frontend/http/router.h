@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "daemon/frontend/http/dialect.h"
+#include "daemon/service/context.h"
+
+namespace drover {
+
+// Finds each request's route by its method and path, among the routes of all dialects. Before the
+// body is read, it applies the browser guard and checks the API key.
+class Router final : public HttpHandler {
+ public:
+  // All must outlive it. The first dialect also shapes the errors for paths that none has.
+  Router(const ServiceContext& service, const ApiKeyAuth& auth,
+         const std::vector<const Dialect*>& dialects);
+
+  std::optional<HttpResponse> Screen(HttpRequest& request) override;
+  void Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) override;
+  HttpResponse Refusal(const HttpRequest& request, const HttpError& error) const override;
+
+ private:
+  struct Entry {
+    bool HasPath(std::string_view path) const;
+
+    const Dialect* dialect;
+    const Route* route;
+  };
+
+  // The route with that method and path; or else any with that path; or else null.
+  const Entry* Find(std::string_view method, std::string_view path) const;
+  const Dialect& DialectOf(const HttpRequest& request) const;
+  HttpError NoSuchRoute(const std::string& path) const;
+  HttpResponse WrongMethod(const HttpRequest& request, const Entry& entry) const;
+
+  ServiceContext service_;
+  const ApiKeyAuth& auth_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace drover

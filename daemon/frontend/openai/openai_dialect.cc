@@ -1,0 +1,61 @@
+#include "daemon/frontend/openai/openai_dialect.h"
+
+#include <array>
+
+#include "daemon/frontend/openai/routes.h"
+
+namespace drover {
+namespace {
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"POST", "/v1/chat/completions", ServeChat},
+    {"POST", "/v1/completions", ServeCompletions},
+    {"POST", "/v1/embeddings", ServeEmbeddings},
+    {"POST", "/v1/rerank", ServeRerank},
+    {"POST", "/v1/systemone", ServeDecide},
+    {"POST", "/v1/bridge", ServeBridge},
+    {"POST", "/tokenize", ServeTokenize},
+    {"POST", "/detokenize", ServeDetokenize},
+    {"GET", "/v1/models", ServeModels, kInference | kMonitor},
+    {"GET", "/v1/models/", ServeModel, kInference | kMonitor},
+    {"GET", "/health", ServeHealth, 0},
+    {"GET", "/livez", ServeLiveness, 0},
+    {"GET", "/admin/workers", ServeWorkers, kMonitor},
+    {"GET", "/metrics", ServeMetrics, kMonitor},
+});
+
+constexpr ApiNames kNames = {.chat = "at POST /v1/chat/completions",
+                             .complete = "at POST /v1/completions",
+                             .embed = "at POST /v1/embeddings",
+                             .rerank = "at POST /v1/rerank",
+                             .decide = "at POST /v1/systemone",
+                             .inputs_field = "input",
+                             .ids_field = "tokens"};
+
+}  // namespace
+
+std::span<const Route> OpenAiDialect::routes() const { return kRoutes; }
+
+const ApiNames& OpenAiDialect::names() const { return kNames; }
+
+std::string OpenAiDialect::ErrorBody(const HttpError& error) const {
+  const char* type = error.code == "decision_only" ? "decision_model_error"
+                     : error.status == 429         ? "rate_limit_error"
+                     : error.status >= 500         ? "server_error"
+                                                   : "invalid_request_error";
+  // Clients look for this code, and for the field under the name that they sent.
+  const std::string code = error.code == "prompt_too_long" ? "context_length_exceeded" : error.code;
+  const std::string param =
+      error.param == "template_arguments" ? "chat_template_kwargs" : error.param;
+  const OrderedJson body = {{"message", error.message},
+                            {"type", type},
+                            {"param", param.empty() ? OrderedJson() : OrderedJson(param)},
+                            {"code", code}};
+  return Dump({{"error", body}});
+}
+
+std::string OpenAiDialect::StreamError(const HttpError& error) const {
+  return absl::StrCat("data: ", ErrorBody(error), "\n\n");
+}
+
+}  // namespace drover

@@ -1,0 +1,141 @@
+#include "daemon/pool/dispatcher.h"
+
+#include <algorithm>
+
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+// An estimate of how many conversations a worker that parks them keeps for each slot.
+constexpr size_t kPromptsPerSlot = 4;
+
+std::span<const int32_t> PromptOf(const wire::Command& command) {
+  return {command.generate().prompt().data(),
+          static_cast<size_t>(command.generate().prompt_size())};
+}
+
+std::string ResumeMessage(const Job& job) {
+  return absl::StrCat("resumed after ",
+                      job.command.has_encode()
+                          ? absl::StrCat(job.command.encode().done(), " inputs")
+                          : absl::StrCat(job.command.generate().reply_size(), " tokens"),
+                      job.isolated ? ", alone, as a suspect" : "");
+}
+
+}  // namespace
+
+void Dispatcher::Run() {
+  requests_.ClearChanged();
+  next_deadline_ = absl::InfiniteFuture();
+  awaited_.clear();
+  for (const Ticket ticket : requests_.queue().Heads()) {
+    Consider(ticket, requests_.Get(ticket));
+    if (requests_.changed()) return;
+  }
+  ExpireLongestWait();
+}
+
+void Dispatcher::Consider(Ticket ticket, Job& job) {
+  if (job.state == job_lifecycle::State::kDeferred) return;
+  const ModelRegistry::Model& model = models_.Get(job.model);
+  if (job.state == job_lifecycle::State::kAwaitingModel) {
+    if (model.description) {
+      requests_.Apply(ticket, job_lifecycle::Event::kDescribed);
+      job.description = model.description;
+      return std::shared_ptr(job.caller)->OnDescribed(model.current.settings, model.description);
+    }
+  } else if (model.description->fingerprint() != job.description->fingerprint()) {
+    if (job.TryStartOver(/*after_crash=*/false))
+      return requests_.Apply(ticket, job_lifecycle::Event::kOutdated);
+    return requests_.Fail(
+        ticket, Failure(Reason::kResumeImpossible, "the file of model ", Quoted(job.model),
+                        " changed while the request was under way"));
+  } else if (Replica* replica = ChooseReplica(job)) {
+    return Place(ticket, job, *replica);
+  }
+  if (const absl::Status status = devices_.Availability(model); !status.ok())
+    requests_.Fail(ticket, status);
+}
+
+bool Dispatcher::CanTake(const Replica& replica, const Job& job) {
+  const Supervisor& device = *replica.device;
+  if ((replica.fallback && !devices_.FallsBack(job.model)) || !device.Serves(job.model) ||
+      requests_.IsIsolated(device) ||
+      device.model(job.model).description()->fingerprint() != job.description->fingerprint())
+    return false;
+  if (const absl::Time reserved = device.models().ReservedUntil(); reserved > host_.Now()) {
+    next_deadline_ = std::min(next_deadline_, reserved);
+    return false;
+  }
+  // A suspect needs no free slot, since the others make way. A load beside it would blur the blame.
+  if (job.blame.suspect()) return device.models().InTransition() == nullptr;
+  if (!wire::TakesSlot(job.command.body_case())) return true;
+  if (awaited_.contains(&device) && !job.description->can_resume()) return false;
+  return device.calls().Running(&job.model) < device.model(job.model).settings().slots;
+}
+
+int Dispatcher::UnresumableJobsOn(const Supervisor& device) const {
+  return static_cast<int>(std::ranges::count_if(device.calls().Tickets(), [&](Ticket ticket) {
+    return requests_.Get(ticket).HasUnresumableOutput();
+  }));
+}
+
+Replica* Dispatcher::ChooseReplica(const Job& job) {
+  std::vector<Replica*> able;
+  for (Replica& replica : devices_.ReplicasOf(job.model)) {
+    if (CanTake(replica, job)) able.push_back(&replica);
+  }
+  if (job.blame.suspect() && !able.empty()) {
+    const auto in_the_way = [&](const Replica* replica) {
+      return UnresumableJobsOn(*replica->device);
+    };
+    const Replica* least_blocked = *std::ranges::min_element(able, {}, in_the_way);
+    std::erase_if(able, [&](const Replica* replica) { return in_the_way(replica) > 0; });
+    if (able.empty()) awaited_.insert(least_blocked->device);
+  }
+  if (able.empty()) return nullptr;
+  const std::span<const int32_t> prompt = PromptOf(job.command);
+  std::vector<Candidate> candidates;
+  candidates.reserve(able.size());
+  for (const Replica* replica : able) {
+    candidates.push_back({replica->recent.LongestPrefix(prompt), replica->device->calls().Running(),
+                          replica->pace.get()});
+  }
+  return able[ChooseWorker(candidates, prompt.size())];
+}
+
+void Dispatcher::Place(Ticket ticket, Job& job, Replica& replica) {
+  Supervisor& device = *replica.device;
+  if (job.blame.suspect()) {
+    // The others pause or move. Waiting for them could take as long as their replies.
+    for (const Ticket other : device.calls().Tickets())
+      requests_.Apply(other, job_lifecycle::Event::kInterrupted);
+    device.SendBarrier(job.command);
+  }
+  requests_.Place(ticket, device, /*isolated=*/job.blame.suspect());
+  if (job.command.has_generate()) {
+    const PlacedModel& model = device.model(job.model);
+    replica.recent.Add(PromptOf(job.command),
+                       model.settings().slots *
+                           (model.description()->parks_conversations() ? kPromptsPerSlot : 1));
+  }
+  const bool resumed = std::exchange(job.lost_worker, false);
+  if (resumed)
+    events_.OnEvent(device, job.MakeEvent(v1::EVENT_KIND_REQUEST_RESUMED, ResumeMessage(job)));
+  std::shared_ptr(job.caller)->OnPlaced(device.name(), resumed);
+}
+
+void Dispatcher::ExpireLongestWait() {
+  const std::optional<Queue::Wait> longest = requests_.queue().LongestWait();
+  if (!longest) return;
+  const absl::Time deadline = longest->since + limits_.queue_timeout;
+  next_deadline_ = std::min(next_deadline_, deadline);
+  if (host_.Now() < deadline) return;
+  requests_.Fail(longest->ticket,
+                 Failure(Reason::kQueueTimeout, "no worker could take the request within ",
+                         FormatSpan(limits_.queue_timeout), " (queue_timeout)"));
+}
+
+}  // namespace drover

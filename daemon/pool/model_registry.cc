@@ -1,0 +1,104 @@
+#include "daemon/pool/model_registry.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "lib/errors/failure.h"
+#include "lib/text/display.h"
+
+namespace drover {
+
+std::vector<ModelSettingsPtr> ModelRegistry::Configured() const {
+  const MutexLock lock(mutex_);
+  return configured_;
+}
+
+absl::StatusOr<std::string> ModelRegistry::Resolve(std::string_view wanted) const {
+  const std::vector<ModelSettingsPtr> models = Configured();
+  if (wanted.empty() && models.size() == 1) return models[0]->name;
+  for (const auto field : {&ModelSettings::name, &ModelSettings::source}) {
+    for (const ModelSettingsPtr& model : models) {
+      if (absl::EqualsIgnoreCase((*model).*field, wanted)) return model->name;
+    }
+  }
+  const std::string names = absl::StrJoin(
+      models, ", ", [](std::string* out, const ModelSettingsPtr& model) { *out += model->name; });
+  return WithParam(wanted.empty() ? Failure(Reason::kInvalidArgument,
+                                            "the request must name a model: one of ", names)
+                                  : Failure(Reason::kModelNotFound, "there is no model named ",
+                                            Quoted(wanted), "; the models are ", names),
+                   "model");
+}
+
+const ModelRegistry::Model* ModelRegistry::Find(const std::string& name) const {
+  const auto found = models_.find(name);
+  return found == models_.end() || found->second.retired ? nullptr : &found->second;
+}
+
+std::vector<ModelAssignment> ModelRegistry::AssignmentsFor(const std::string& device) const {
+  std::vector<ModelAssignment> assignments;
+  const auto add = [&](const Model& model) {
+    if (std::ranges::count(model.current.settings->devices, device) == 0) return;
+    assignments.push_back(
+        {model.current.settings, model.current.file, !model.file_problem.ok(), model.pinned});
+  };
+  // In the config's order, which is also the order in which they get memory.
+  for (const ModelSettingsPtr& settings : Configured()) add(Get(settings->name));
+  for (const auto& [name, model] : models_) {
+    if (model.retired) add(model);
+  }
+  return assignments;
+}
+
+void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
+  for (auto& [name, model] : models_) model.retired = true;
+  std::vector<ModelSettingsPtr> configured;
+  for (const ModelSettings& wanted : models) {
+    const ModelSettingsPtr& settings =
+        configured.emplace_back(std::make_shared<ModelSettings>(wanted));
+    Model& model = models_[wanted.name];
+    model.retired = false;
+    const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
+    // Otherwise what `drover load` or `unload` has set stays.
+    if (!latest || latest->on_demand != wanted.on_demand) model.pinned = !wanted.on_demand;
+    if (!model.current.settings || LoadsAlike(*model.current.settings, wanted)) {
+      model.current.settings = settings;
+      model.next.reset();
+    } else if (model.next && model.next->settings->source == wanted.source) {
+      model.next->settings = settings;
+    } else {
+      const bool same_file = wanted.source == model.current.settings->source;
+      model.next = Version{settings, same_file ? model.current.file : std::nullopt};
+    }
+  }
+  const MutexLock lock(mutex_);
+  configured_ = std::move(configured);
+}
+
+void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
+  for (auto& [name, model] : models_) {
+    if (model.next && model.next->settings->source == source && file.ok()) model.next->file = *file;
+    // A file that is already in use stays so, whatever has become of it on the disk.
+    if (model.current.settings->source != source || (model.current.file && !file.ok())) continue;
+    model.file_problem = file.status();
+    if (file.ok()) model.current.file = *file;
+  }
+}
+
+void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {
+  // The same object is kept while the file is the same, because chat formats are cached by it.
+  DescriptionPtr& known = models_.at(name).description;
+  if (!known || known->fingerprint() != description->fingerprint()) known = description;
+}
+
+void ModelRegistry::CompleteChange(const std::string& name) {
+  Model& model = models_.at(name);
+  if (!model.next || !model.next->file) return;
+  model.current = *std::move(model.next);
+  model.next.reset();
+  model.file_problem = absl::OkStatus();
+  model.description.reset();
+}
+
+}  // namespace drover

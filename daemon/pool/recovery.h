@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "daemon/pool/device_set.h"
+
+namespace drover {
+
+// Records each running job's progress, so that the job can go on without its worker. When a worker
+// is lost, decides for each of its jobs whether it resumes, starts over or fails. Used on the
+// host's thread only.
+class Recovery {
+ public:
+  // All references must outlive it. `events` gets the events of poison requests.
+  Recovery(DeviceSet& devices, RequestRegistry& requests, const Supervision& rules,
+           const Host& host, Supervisor::Listener& events)
+      : devices_(devices), requests_(requests), rules_(rules), host_(host), events_(events) {}
+
+  // As in Supervisor::Listener.
+  void OnCallReport(Ticket ticket, const wire::Report& report);
+  void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
+                   bool only_calls);
+
+ private:
+  void RecordProgress(Job& job, const wire::Progress& progress);
+  void MeasureSpeed(Job& job, int tokens);
+  void FailAsPoison(Ticket ticket, Supervisor& last);
+
+  DeviceSet& devices_;
+  RequestRegistry& requests_;
+  const Supervision& rules_;
+  const Host& host_;
+  Supervisor::Listener& events_;
+};
+
+}  // namespace drover

@@ -1,0 +1,118 @@
+#include "daemon/pool/request_registry.h"
+
+#include "absl/log/check.h"
+
+namespace drover {
+
+Ticket RequestRegistry::Add(Job job) {
+  Counts& counts = counts_[job.model];
+  ++(job.needs_slot ? counts.with_slot : counts.without_slot);
+  const Ticket ticket = ++last_ticket_;
+  Enter(ticket, jobs_.emplace(ticket, std::move(job)).first->second);
+  return ticket;
+}
+
+Job* RequestRegistry::Find(Ticket ticket) {
+  const auto found = jobs_.find(ticket);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+RequestRegistry::Counts RequestRegistry::CountsOf(const std::string& model) const {
+  const auto found = counts_.find(model);
+  return found == counts_.end() ? Counts() : found->second;
+}
+
+void RequestRegistry::Apply(Ticket ticket, job_lifecycle::Event event) {
+  Job& job = Get(ticket);
+  const std::optional<job_lifecycle::State> next = job_lifecycle::Next(job.state, event);
+  CHECK(next.has_value()) << "event " << static_cast<int>(event) << " for a job in state "
+                          << static_cast<int>(job.state);
+  Leave(ticket, job);
+  job.state = next.value_or(job.state);
+  Enter(ticket, job);
+}
+
+void RequestRegistry::Enter(Ticket ticket, Job& job) {
+  using enum job_lifecycle::State;
+  changed_ = true;
+  Queue::Lane lane{.model = job.model, .state = job.state};
+  switch (job.state) {
+    case kDeferred:
+      ++counts_.at(job.model).deferred;
+      break;
+    case kAwaitingModel:
+      break;
+    case kQueued:
+      lane.fingerprint = job.description->fingerprint();
+      lane.kind = job.command.body_case();
+      lane.suspect = job.blame.suspect();
+      break;
+    case kPreparing:
+    case kRunning:
+      return;
+  }
+  queue_.Add(ticket, std::move(lane), host_.Now());
+}
+
+void RequestRegistry::Leave(Ticket ticket, Job& job) {
+  changed_ = true;
+  queue_.Remove(ticket);
+  if (job.state == job_lifecycle::State::kDeferred) --counts_.at(job.model).deferred;
+  if (job.state != job_lifecycle::State::kRunning) return;
+  EndIsolation(job);
+  Supervisor& device = *std::exchange(job.device, nullptr);
+  if (device.calls().open().contains(job.command.id())) device.Cancel(job.command.id());
+}
+
+void RequestRegistry::Place(Ticket ticket, Supervisor& device, bool isolated) {
+  Apply(ticket, job_lifecycle::Event::kPlaced);
+  Job& job = Get(ticket);
+  job.device = &device;
+  job.isolated = isolated;
+  job.last_token.reset();
+  if (isolated) isolated_.insert(&device);
+  device.Send(ticket, job.command);
+}
+
+void RequestRegistry::EndIsolation(Job& job) {
+  if (!std::exchange(job.isolated, false)) return;
+  isolated_.erase(job.device);
+  changed_ = true;
+}
+
+void RequestRegistry::ReleaseDeferred(const std::string& model) {
+  if (CountsOf(model).deferred == 0) return;
+  for (const auto& [ticket, job] : jobs_) {
+    if (job.model == model && job.state == job_lifecycle::State::kDeferred)
+      Apply(ticket, job_lifecycle::Event::kChangeEnded);
+  }
+}
+
+void RequestRegistry::Close(Ticket ticket) {
+  auto node = jobs_.extract(ticket);
+  if (!node) return;
+  Job& job = node.mapped();
+  // This is also for a client that gives up before the verdict: a crash with no other request on
+  // the worker is evidence enough to clear the device.
+  if (job.blame.crashes_alone() > 0) {
+    for (const auto& [device, crash] : job.crashes)
+      device->Discount(crash, "request " + job.request_id);
+  }
+  Leave(ticket, job);
+  Counts& counts = counts_.at(job.model);
+  --(job.needs_slot ? counts.with_slot : counts.without_slot);
+  if (counts.total() == 0) counts_.erase(job.model);
+}
+
+void RequestRegistry::Fail(Ticket ticket, const absl::Status& status) {
+  const std::shared_ptr<JobCaller> caller = Get(ticket).caller;
+  Close(ticket);
+  caller->OnFailed(status);
+}
+
+void RequestRegistry::ForgetDevice(const Supervisor& device) {
+  for (auto& [ticket, job] : jobs_)
+    std::erase_if(job.crashes, [&](const auto& crash) { return crash.first == &device; });
+}
+
+}  // namespace drover

@@ -1,0 +1,71 @@
+#include "daemon/pool/status.h"
+
+#include <algorithm>
+
+#include "lib/text/display.h"
+
+namespace drover {
+
+ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,
+                          const RequestRegistry& requests) {
+  const std::string& name = model.current.settings->name;
+  const std::span<const Replica> replicas = devices.ReplicasOf(name);
+  ModelStatus status{.settings = model.current.settings,
+                     .problem = devices.Availability(model),
+                     .has_file = model.file_problem.ok(),
+                     .description = model.description,
+                     .pinned = model.pinned};
+  status.failing =
+      std::ranges::all_of(replicas, [&](const Replica& r) { return r.device->HasFailed(name); });
+  const auto exact_on = [&](const Replica& r) { return r.device->model(name).exact_on(); };
+  status.exact = std::ranges::all_of(replicas, [&](const Replica& r) {
+    return !exact_on(r).empty() && exact_on(r) == exact_on(replicas.front());
+  });
+
+  int64_t tokens = 0;
+  for (const auto& [ticket, job] : requests.all()) {
+    if (job.model != name || !job.needs_slot) continue;
+    const bool running =
+        job.state == job_lifecycle::State::kRunning && wire::TakesSlot(job.command.body_case());
+    ++(running ? status.running : status.waiting);
+    const wire::Generate& call = job.command.generate();
+    if (running)
+      tokens += call.prompt_size() + call.reply_size() + wire::EstimateTokens(call.text().size());
+  }
+  const int64_t serving =
+      std::ranges::count_if(replicas, [&](const Replica& r) { return r.device->Serves(name); });
+  const int64_t capacity =
+      model.description ? serving * status.settings->slots * model.description->context() : 0;
+  if (capacity > 0)
+    status.cache_use = std::min(1.0, static_cast<double>(tokens) / static_cast<double>(capacity));
+
+  if (!status.problem.ok()) {
+    status.state = v1::MODEL_STATE_UNAVAILABLE;
+  } else if (serving > 0) {
+    status.state = v1::MODEL_STATE_READY;
+  } else if (!model.pinned && model.current.file && requests.CountsOf(name).total() == 0) {
+    status.state = v1::MODEL_STATE_UNLOADED;
+  }
+  return status;
+}
+
+v1::ListWorkersResponse StatusOfWorkers(const ModelRegistry& models, const DeviceSet& devices,
+                                        const RequestRegistry& requests) {
+  v1::ListWorkersResponse list;
+  list.set_version(DROVER_VERSION);
+  bool healthy = true;
+  for (const auto& device : devices.all()) {
+    v1::Worker& worker = *list.add_workers() = device->Status();
+    healthy = healthy && worker.state() == v1::WORKER_STATE_READY;
+    for (v1::WorkerModel& model : *worker.mutable_models()) {
+      worker.set_queued_requests(worker.queued_requests() + requests.queue().Count(model.name()));
+      const absl::Status& problem = models.Get(model.name()).file_problem;
+      if (!problem.ok()) model.set_error(Printable(problem.message()));
+      healthy = healthy && (model.ready() || (model.on_demand() && model.error().empty()));
+    }
+  }
+  list.set_healthy(healthy);
+  return list;
+}
+
+}  // namespace drover

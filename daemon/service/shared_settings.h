@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "config/settings.h"
+#include "lib/process/mutex.h"
+
+namespace drover {
+
+// The daemon-wide settings in force, for any thread. They have no models and no devices, which the
+// pool owns.
+class SharedSettings {
+ public:
+  explicit SharedSettings(const Settings& settings) { Set(settings); }
+
+  std::shared_ptr<const Settings> Get() const {
+    const MutexLock lock(mutex_);
+    return settings_;
+  }
+
+  void Set(Settings settings) {
+    settings.models.clear();
+    settings.devices.clear();
+    const MutexLock lock(mutex_);
+    settings_ = std::make_shared<const Settings>(std::move(settings));
+  }
+
+ private:
+  mutable Mutex mutex_;
+  std::shared_ptr<const Settings> settings_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace drover

@@ -1,0 +1,60 @@
+#include "daemon/store/lease.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "absl/time/clock.h"
+#include "lib/download/files.h"
+#include "lib/errors/failure.h"
+
+namespace drover {
+namespace {
+
+// Enough for a reload to unload an idle model, so that `drover reload && drover rm` works.
+constexpr absl::Duration kUnloadTime = absl::Seconds(3);
+// Enough for a deletion to find that another folder is leased, and give up.
+constexpr absl::Duration kDeletionTime = absl::Seconds(10);
+constexpr absl::Duration kLockRetry = absl::Milliseconds(20);
+
+// Takes the time that it waits out of `patience`.
+bool LockWithin(const Fd& folder, int mode, absl::Duration& patience) {
+  for (; flock(folder.get(), mode | LOCK_NB) != 0; patience -= kLockRetry) {
+    if (errno != EWOULDBLOCK || patience <= absl::ZeroDuration()) return false;
+    absl::SleepFor(kLockRetry);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::shared_ptr<const void> TakeLease(const std::filesystem::path& file,
+                                      const std::filesystem::path& deletable) {
+  std::error_code error;
+  const std::filesystem::path root = std::filesystem::canonical(deletable, error);
+  if (error) return nullptr;
+  const std::filesystem::path folder = std::filesystem::canonical(file, error).parent_path();
+  if (error || !folder.string().starts_with((root / "").string())) return nullptr;
+  auto lease = std::make_shared<Fd>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  absl::Duration patience = kDeletionTime;
+  return LockWithin(*lease, LOCK_SH, patience) ? lease : nullptr;
+}
+
+absl::StatusOr<std::vector<Fd>> ExcludeLeases(std::span<const std::filesystem::path> folders) {
+  std::vector<Fd> locks;
+  absl::Duration patience = kUnloadTime;
+  for (const std::filesystem::path& folder : folders) {
+    Fd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (!lock.valid() && (errno == ENOTDIR || errno == ELOOP)) continue;
+    if (!lock.valid()) return DiskError("delete", folder, errno);
+    if (!LockWithin(lock, LOCK_EX, patience)) {
+      return Failure(
+          Reason::kModelInUse, "its quantization ", folder.filename().string(),
+          " is still being served: by this daemon, until a reload has finished replacing it, or by "
+          "another daemon with the same store");
+    }
+    locks.push_back(std::move(lock));
+  }
+  return locks;
+}
+
+}  // namespace drover

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "config/settings.h"
+#include "proto/wire.h"
+
+namespace drover {
+
+using ModelSettingsPtr = std::shared_ptr<const ModelSettings>;
+using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
+
+// Where a model is, and the memory that it needs.
+struct ModelFile {
+  std::string path;
+  uint64_t weight_bytes = 0;
+  uint64_t token_bytes = 0;  // KV cache bytes for each token of context.
+  uint64_t trained_context = 0;
+  // While any copy of this exists, no daemon can delete the file from the store.
+  std::shared_ptr<const void> lease;
+};
+
+// What the model registry tells a device about a model that it should serve.
+struct ModelAssignment {
+  ModelSettingsPtr settings;
+  std::optional<ModelFile> file;  // Absent until the store has it.
+  bool fetch_failed = false;
+  bool pinned = true;  // It stays loaded. Otherwise it is loaded on demand.
+};
+
+}  // namespace drover

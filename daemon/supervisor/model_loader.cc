@@ -1,0 +1,105 @@
+#include "daemon/supervisor/model_loader.h"
+
+#include "absl/strings/str_cat.h"
+#include "config/engines.h"
+#include "daemon/supervisor/residency.h"
+#include "lib/text/display.h"
+
+namespace drover {
+
+void ModelLoader::CheckFit(uint64_t memory_budget) {
+  models_.DropRemoved();
+  std::vector<const PlacedModel*> fitted;
+  for (const PlacedModel& model : models_.all()) {
+    if (model.too_large().empty()) fitted.push_back(&model);
+  }
+  FindOversized(models_.all(), memory_budget);
+  for (const PlacedModel* model : fitted) {
+    if (!model->too_large().empty())
+      emit_(v1::EVENT_KIND_MODEL_FAILED, model->too_large(), model->name());
+  }
+}
+
+void ModelLoader::Advance(WorkerSession& session, const Limits& limits, Deadlines& deadlines) {
+  if (models_.InTransition() == nullptr) LoadOrUnload(session, limits, deadlines);
+  for (PlacedModel& model : models_.all()) {
+    if (model.state() == PlacedModel::State::kReady &&
+        deadlines.Due(model.times().last_run + rules_.probe_interval)) {
+      model.OnRun(deadlines.now());
+      session.SendProbe(model.name());
+    }
+  }
+}
+
+void ModelLoader::LoadOrUnload(WorkerSession& session, const Limits& limits, Deadlines& deadlines) {
+  EvictIdle(models_.all(), deadlines);
+  PlacedModel* next = models_.NextToLoad(/*busy=*/!session.calls().open().empty(), deadlines);
+  const bool fits = next != nullptr && MakeRoom(models_.all(), *next, limits.memory_budget,
+                                                limits.model_turn, deadlines);
+  for (PlacedModel& model : models_.all()) {
+    if (model.state() != PlacedModel::State::kDraining || session.calls().Uses(model.name()))
+      continue;
+    model.OnUnloadSent();
+    wire::Command command;
+    command.set_model(model.name());
+    command.mutable_unload();
+    return session.SendSlow(command, limits.stop_grace);
+  }
+  if (!fits) return;
+  next->OnLoadSent(deadlines.now());
+  wire::Command command = LoadCommand(*next, limits.memory_budget);
+  session.SendSlow(command, absl::Milliseconds(next->settings().profile.start_timeout()));
+}
+
+wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory_budget) const {
+  const ModelSettings& settings = model.settings();
+  wire::Command command;
+  command.set_model(settings.name);
+  wire::Load& load = *command.mutable_load();
+  load.set_path(model.assignment().file.value_or(ModelFile()).path);
+  load.set_slots(settings.slots);
+  load.set_context(settings.context);
+  load.set_draft(settings.draft);
+  load.set_parked_bytes(ParkedBytes(models_.all(), model, memory_budget));
+  load.set_pooling(settings.pooling);
+  load.set_decide_only(settings.decide_only);
+  if (TraitsOf(settings.engine).runs_profiles) *load.mutable_profile() = settings.profile;
+  return command;
+}
+
+bool ModelLoader::OnReport(WorkerSession& session, const WorkerSession::Received& call,
+                           const wire::Report& report) {
+  PlacedModel& model = models_.Get(call.model);
+  if (call.command == wire::Command::kLoad) {
+    OnLoadReport(session, model, report);
+  } else if (call.command == wire::Command::kUnload) {
+    model.OnUnloaded(host_.Now());
+    emit_(v1::EVENT_KIND_MODEL_UNLOADED, "unloaded", model.name());
+  } else if (call.command == wire::Command::kProbe &&
+             model.OnProbed(report.exact() ? session.info().Arithmetic() : "", host_.Now())) {
+    emit_(v1::EVENT_KIND_MODEL_READY,
+          absl::StrCat("ready, with ", model.settings().slots, " slots of ",
+                       model.description()->context(), " tokens"),
+          model.name());
+    return true;
+  }
+  return false;
+}
+
+void ModelLoader::OnLoadReport(WorkerSession& session, PlacedModel& model,
+                               const wire::Report& report) {
+  // The result of a stale load says nothing about the model's present settings.
+  const bool current = model.state() == PlacedModel::State::kLoading;
+  if (report.has_loaded()) {
+    model.OnLoaded(std::make_shared<wire::ModelDescription>(report.loaded()));
+    if (current) session.SendProbe(model.name());
+    return;
+  }
+  const std::string error =
+      report.error().empty() ? "the worker gave no reason" : Printable(report.error());
+  model.OnLoadFailed();
+  if (current) models_.OnLoadFailed(model, error, host_.Now(), host_.Random());
+  emit_(v1::EVENT_KIND_MODEL_FAILED, error, model.name());
+}
+
+}  // namespace drover

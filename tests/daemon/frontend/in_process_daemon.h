@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "daemon/frontend/http/router.h"
+#include "daemon/frontend/openai/openai_dialect.h"
+
+namespace drover::test {
+
+// The real router, service, pool and supervisor on one thread, with a simulated clock and a mock
+// worker. The mock has a token for each byte, and its replies are three tokens long.
+class InProcessDaemon final : private Host, private Executor {
+ public:
+  // A model's name says what it is: "chat", "embed", "rerank", "labels", or "text" for an engine
+  // that has no token ids. `dialect` is served beside OpenAI's.
+  explicit InProcessDaemon(const std::vector<std::string>& models,
+                           const Dialect* dialect = nullptr);
+
+  // Runs until the response is complete, and aborts if it never is. A stream's body is all of its
+  // bytes.
+  HttpResponse Send(const std::string& method, const std::string& path,
+                    const std::string& body = "");
+
+  // May change each report on its way to the daemon.
+  std::function<void(wire::Report&)> tamper = [](wire::Report&) {};
+
+ private:
+  class MockWorker;
+
+  void Post(std::function<void()> task) override { tasks_.push_back(std::move(task)); }
+  absl::Time Now() const override { return now_; }
+  absl::Time WallTime() const override { return now_; }
+  double Random() override { return 0; }
+  absl::StatusOr<std::unique_ptr<HostProcess>> StartWorker(const DeviceSettings& device,
+                                                           ProcessListener& listener) override;
+  absl::StatusOr<std::unique_ptr<HostProcess>> StartReset(const DeviceSettings& /*device*/,
+                                                          ProcessListener& /*listener*/) override {
+    return absl::UnimplementedError("there is no reset command");
+  }
+
+  absl::Time now_ = absl::UnixEpoch();
+  std::deque<std::function<void()>> tasks_;
+  const Settings settings_;
+  SharedSettings shared_{settings_};
+  FormatCache formats_;
+  Metrics metrics_;
+  Pool pool_;
+  ServiceContext service_{*this, *this, pool_, shared_, formats_, metrics_};
+  ApiKeyAuth auth_;
+  OpenAiDialect openai_;
+  Router router_;
+};
+
+}  // namespace drover::test

@@ -1,0 +1,139 @@
+#include "worker/llama/scheduler.h"
+
+#include <algorithm>
+
+#include "worker/llama/cache/compaction.h"
+
+namespace drover {
+namespace {
+
+constexpr int64_t kMaxChunk = 256;
+// How long a chunk may hold up running replies, times as much as waiting prompts outnumber them.
+constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
+// Each step reads all the weights, so prefill in smaller chunks than this would be slow. It would
+// also measure a longer time for each token, and shrink the next chunk further.
+constexpr int64_t kMinHurriedChunk = 64;
+// A request waits a step for another to read their common start, if that spares so many tokens.
+constexpr size_t kWorthAStep = 8;
+
+}  // namespace
+
+// The most prompt tokens for one step. No step may take so long that it looks like a hang.
+size_t Scheduler::ChunkSize(size_t held_up, size_t prompts) const {
+  if (last_chunk_.tokens == 0) return kMaxChunk;
+  const auto fits = [&](absl::Duration time, int64_t least) {
+    const int64_t tokens = time * last_chunk_.tokens / last_chunk_.time;
+    return static_cast<size_t>(std::clamp(tokens, std::min(least, kMaxChunk), kMaxChunk));
+  };
+  // Most of a small chunk's time may be the reading of the weights, so one that fits is doubled.
+  const bool in_time = last_chunk_.time < step_budget_;
+  const size_t chunk = fits(step_budget_, in_time ? 2 * last_chunk_.tokens : 1);
+  if (held_up == 0) return chunk;
+  return std::min(chunk,
+                  fits(kHurriedStep * std::max<size_t>(prompts / held_up, 1), kMinHurriedChunk));
+}
+
+// The tokens that may go in one chunk. For a model that is not exact, a prompt's last token has a
+// step of its own, as it has when the rest is cached, so that both give the same reply.
+size_t Scheduler::Readable(const Sequence& sequence, bool exact) const {
+  return Unread(sequence) - (exact ? 0 : 1);
+}
+
+// The start that `leader` has in common with `sequence`, if enough of that is still to be read; or
+// 0.
+size_t Scheduler::SoonShared(const Sequence& leader, const Sequence& sequence) const {
+  if (!cache_.can_rewind() || Unread(leader) <= kWorthAStep || Unread(sequence) <= kWorthAStep)
+    return 0;
+  const size_t common = CommonPrefix(leader.ids, sequence.ids);
+  return common >= std::max(cache_.Size(leader.slot), cache_.Size(sequence.slot)) + kWorthAStep
+             ? common
+             : 0;
+}
+
+// Whether `sequence` waits for what `leader` reads in this step.
+bool Scheduler::Follow(Share& leader, const Sequence& sequence, bool exact) const {
+  const size_t common = SoonShared(*leader.sequence, sequence);
+  // Their own ends then go in one batch, before any reply makes the chunks small.
+  if (common > 0 && leader.tokens == Readable(*leader.sequence, exact))
+    leader.tokens = std::min(leader.tokens, common - cache_.Size(leader.sequence->slot));
+  return common > 0;
+}
+
+void Scheduler::CompactSlots(std::vector<Sequence>& sequences) {
+  std::vector<SlotUse> slots(slots_, SlotUse::kFree);
+  // No first token waits for a move.
+  for (const Sequence& sequence : sequences) {
+    const bool replying =
+        Unread(sequence) == 1 && sequence.cached && sequence.ids.size() > sequence.prompt_size;
+    slots[sequence.slot] = replying ? SlotUse::kDecoding : SlotUse::kPrefilling;
+  }
+  const std::optional<SlotMove> change = NextCompactionMove(slots);
+  if (change && cache_.Swap(change->from, change->to))
+    std::ranges::find(sequences, change->from, &Sequence::slot)->slot = change->to;
+}
+
+std::vector<Scheduler::Share> Scheduler::Plan(std::vector<Sequence>& sequences, bool exact,
+                                              bool hurry) {
+  for (const Sequence& sequence : sequences) {
+    if (Unread(sequence) > 1) cache_.Recall(sequence.slot, sequence.ids);
+  }
+  // Each looks again at every step: another may have read its prefix by now. It copies that once.
+  for (Sequence& sequence : sequences) {
+    sequence.waits = std::ranges::any_of(sequences, [&](const Sequence& other) {
+      return cache_.Size(other.slot) > cache_.Size(sequence.slot) &&
+             SoonShared(other, sequence) > 0;
+    });
+    if (Unread(sequence) > 1 && !sequence.waits) cache_.Reuse(sequence.slot, sequence.ids);
+  }
+  CompactSlots(sequences);
+  std::vector<Share> shares;
+  std::vector<Sequence*> reading;
+  for (Sequence& sequence : sequences) {
+    if (Unread(sequence) == 1) {
+      shares.push_back({&sequence, 1});
+    } else {
+      reading.push_back(&sequence);
+    }
+  }
+  // In order of arrival, but on every other step short prompts go first: neither kind can starve.
+  short_first_ = !short_first_;
+  std::ranges::stable_partition(reading, [&](const Sequence* sequence) {
+    return short_first_ && Unread(*sequence) <= kMaxChunk;
+  });
+  size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
+  for (Sequence* sequence : reading) {
+    if (room == 0) break;
+    if (std::ranges::any_of(shares,
+                            [&](Share& share) { return Follow(share, *sequence, exact); }) ||
+        sequence->waits)
+      continue;
+    shares.push_back({sequence, std::min(room, Readable(*sequence, exact))});
+    room -= shares.back().tokens;
+  }
+  std::ranges::sort(shares, {}, [](const Share& share) { return share.sequence->slot; });
+  if (reading.empty() && draft_cost_ && cache_.can_rewind()) AddDrafts(shares, *draft_cost_);
+  return shares;
+}
+
+void Scheduler::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
+  const size_t room = std::min(cost.max_tokens, ChunkSize(0, 0));
+  if (shares.size() >= room) return;
+  std::vector<Draft> drafts(shares.size());
+  for (size_t i = 0; i < shares.size(); ++i) {
+    Sequence& sequence = *shares[i].sequence;
+    const size_t written = sequence.ids.size() - sequence.prompt_size;
+    const size_t left = sequence.plan.max_tokens() - written - 1;
+    const size_t most = std::min(room - shares.size(), left);
+    // The first token is not kept waiting.
+    if (written > 0 && most > 0) {
+      drafts[i] =
+          std::max(sequence.guide->Guess(most, left), sequence.drafter.Guess(sequence.ids, most),
+                   [](const Draft& a, const Draft& b) { return a.Worth() < b.Worth(); });
+    }
+    drafts[i].depth = sequence.ids.size();
+  }
+  CutDrafts(drafts, cost);
+  for (size_t i = 0; i < shares.size(); ++i) shares[i].draft = std::move(drafts[i].ids);
+}
+
+}  // namespace drover

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "proto/frames.h"
+
+namespace drover {
+
+// Reads the daemon's commands, on one thread.
+class Inbox {
+ public:
+  // Ends the process if `fd` is not open.
+  explicit Inbox(int fd);
+
+  // Blocks. Ends the process if the daemon is gone, or the frame cannot be parsed.
+  void Read(google::protobuf::MessageLite& command);
+
+ private:
+  int fd_;
+  FrameDecoder decoder_;
+};
+
+}  // namespace drover
