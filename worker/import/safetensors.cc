@@ -1,5 +1,6 @@
 #include "worker/import/safetensors.h"
 
+#include <algorithm>
 #include <fstream>
 #include <set>
 
@@ -49,8 +50,9 @@ absl::Status ReadShard(const std::filesystem::path& path, TensorIndex& index) {
                         entry.at("shape").get<std::vector<int64_t>>()};
     double elements = 1;
     for (const int64_t size : tensor.shape) elements *= static_cast<double>(size);
-    if (begin > end || elements * static_cast<double>(ggml_type_size(tensor.type)) !=
-                           static_cast<double>(end - begin)) {
+    if (begin > end || std::ranges::any_of(tensor.shape, [](int64_t size) { return size < 0; }) ||
+        elements * static_cast<double>(ggml_type_size(tensor.type)) !=
+            static_cast<double>(end - begin)) {
       return Failure(Reason::kModelInvalid, "tensor ", Quoted(key), " in ", name,
                      " has a size that does not fit its shape");
     }
