@@ -6,7 +6,7 @@
 namespace drover {
 namespace {
 
-// More doublings than any cap allows.
+// Enough doublings to reach any cap.
 constexpr int kLongestStreak = 64;
 
 }  // namespace
@@ -25,7 +25,8 @@ RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, do
   if (rules_.quarantine_crashes > 0) {
     window_.push_back({crash, now});
     while (now - window_.front().time > rules_.quarantine_window) window_.pop_front();
-    // On probation too, a request must get the chance to be found guilty.
+    // On probation one crash quarantines the device again, unless requests were running. Then it
+    // takes enough crashes for a poison request to be isolated and blamed instead.
     const bool relapse =
         on_probation_ && (!had_requests || std::ssize(window_) > kCrashesToSuspect);
     if (relapse || std::ssize(window_) >= rules_.quarantine_crashes) {

@@ -8,16 +8,17 @@
 
 namespace drover {
 
-// A request is suspected, and run alone, after this many crashes without progress. One crash may
-// be anyone's fault, and its requests are simply tried again.
+// A request that has been through this many crashes without making progress becomes a suspect, and
+// runs alone on a worker. A single crash may have any cause, so its requests are simply retried.
 inline constexpr int kCrashesToSuspect = 2;
 
-// The wait after `failures` in a row: none after the first, then `initial`, doubling, with up to
-// a quarter more by `random` (0 to 1), and never more than `cap`.
+// The delay after `failures` consecutive failures: zero after the first, then `initial`, doubling
+// each time. `random` (0 to 1) adds up to 25% of jitter. The result never exceeds `cap`.
 absl::Duration BackoffDelay(int failures, absl::Duration initial, absl::Duration cap,
                             double random);
 
-// Decides when a device is started again. It is told only of crashes that count against it.
+// Decides when a device's worker is restarted after a crash, and when the device is quarantined. It
+// is told only about crashes that are blamed on the device, rather than on a request or a model.
 class RestartPolicy {
  public:
   struct Verdict {
@@ -30,7 +31,7 @@ class RestartPolicy {
   void SetRules(const Supervision& rules) { rules_ = rules; }
 
   Verdict OnCrash(uint64_t crash, absl::Time now, double random, bool had_requests = false);
-  // The crash turned out to be a request's fault.
+  // Stops counting a crash against the device, because it turned out to be a request's fault.
   void Discount(uint64_t crash);
   // The worker has been ready for `healthy_after`.
   void OnStable();
@@ -44,8 +45,8 @@ class RestartPolicy {
 
   Supervision rules_;
   std::deque<Crash> window_;
-  std::deque<uint64_t> streak_;  // Since the last healthy spell.
-  bool on_probation_ = false;    // Quarantined since the last healthy spell.
+  std::deque<uint64_t> streak_;  // The ids of the crashes since the last OnStable().
+  bool on_probation_ = false;    // Has been quarantined since the last OnStable().
 };
 
 }  // namespace drover

@@ -12,10 +12,11 @@
 
 namespace drover {
 
-// Names a request in the pool. 0 stands for the supervisor's own loads and probes.
+// Identifies a request in the pool. 0 marks the supervisor's own calls, such as loads and probes.
 using Ticket = uint64_t;
 
-// The open calls to one device's worker. Decides whether each report may be believed.
+// Tracks the open calls to one device's worker, and validates each report against them. A call is
+// one command sent to the worker, and stays open until its last report or until it is cancelled.
 class CallLedger {
  public:
   struct Call {
@@ -26,19 +27,21 @@ class CallLedger {
     uint32_t next_sequence = 0;
   };
 
-  // Returns the call's id, which no other call to this device ever has.
+  // Returns the call's id. Ids are never reused on this device, even after a worker restart.
   uint64_t Open(Call call);
   void Close(uint64_t id);
-  // Closes all calls, for a new process that was given none of them. Returns their tickets.
+  // Closes all calls when their worker is stopped, so that their ids are invalid for the next
+  // worker. Returns the tickets of the calls that belonged to requests.
   std::vector<Ticket> Reset();
 
-  // The report's call; null for a late report of a closed one. An error, in words that follow
-  // "the worker", means that nothing more from this process can be believed.
+  // Returns the call that the report belongs to, or null for a late report of a closed call. An
+  // error is a protocol violation, after which the process cannot be trusted. Its message completes
+  // the sentence "the worker ...".
   absl::StatusOr<const Call*> Check(const wire::Report& report);
 
   const std::map<uint64_t, Call>& open() const { return open_; }
   int Count(wire::Command::BodyCase kind) const;
-  // The calls that hold a slot, of one model or of any.
+  // The number of calls that hold a slot of `model`, or of any model if `model` is null.
   int Running(const std::string* model = nullptr) const;
   bool Uses(const std::string& model) const;
   std::vector<Ticket> Tickets() const;
@@ -48,9 +51,10 @@ class CallLedger {
 
  private:
   std::map<uint64_t, Call> open_;
-  // By model and kind. These are asked for at every frame, and a whole queue may be tokenizing.
+  // The number of open calls by model and kind. Kept up to date rather than counted, because the
+  // counts are read for every frame, and every queued request may have a tokenize call open.
   std::map<std::pair<std::string, wire::Command::BodyCase>, int> counts_;
-  uint64_t first_id_ = 1;  // The current process was given the ids from here to next_id_.
+  uint64_t first_id_ = 1;  // The current process's call ids are [first_id_, next_id_).
   uint64_t next_id_ = 1;
   uint64_t late_frames_ = 0;
 };

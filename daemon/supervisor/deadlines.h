@@ -6,7 +6,8 @@
 
 namespace drover {
 
-// Answers "is it time?", and remembers the earliest time for which the answer was no.
+// Checks whether deadlines have passed, and remembers the earliest one that has not. next() is then
+// the time at which the event loop must wake up.
 class Deadlines {
  public:
   explicit Deadlines(absl::Time now) : now_(now) {}

@@ -13,13 +13,14 @@ namespace drover {
 void SetProtoTime(absl::Time time, google::protobuf::Timestamp& out);
 void SetProtoSpan(absl::Duration span, google::protobuf::Duration& out);
 
-// One device's recent crashes. A crash is begun when it is noticed, and completed when the process
-// is gone, since only then are its exit status and its last words known.
+// One device's recent crashes. A record is started when the crash is noticed, and completed when
+// the process is gone, since only then are its exit status and last stderr lines known.
 class CrashHistory {
  public:
   static constexpr size_t kKept = 32;
 
-  // The new crash, whose id is then last_id(). An empty `cause` means that the process just ended.
+  // Adds and returns a record, whose id is then last_id(). An empty `cause` means that the process
+  // ended by itself, in which case Complete() derives the cause from the exit status.
   v1::Crash& Begin(const std::string& device, int pid, const std::string& cause, absl::Time time);
   // Fills in the newest crash. `status` is absent for a process that is stuck or never ran.
   const v1::Crash& Complete(const std::optional<ExitStatus>& status,

@@ -1,5 +1,6 @@
-// The outside world, as the supervisor and the pool see it. All of it is used on one thread, and
-// no listener is called from within a call to these.
+// The interfaces through which the supervisor and the pool reach the clock and child processes, so
+// that tests can simulate both. All are used on one thread, the host's thread, which in droverd is
+// the event loop. A ProcessListener is never called from within a call to Host or HostProcess.
 #pragma once
 
 #include <memory>
@@ -18,12 +19,12 @@ class ProcessListener {
  public:
   virtual ~ProcessListener() = default;
 
-  // Neither is called after Kill().
+  // OnReport() and OnBroken() are never called after HostProcess::Kill().
   virtual void OnReport(const wire::Report& report) = 0;
   // The process ended (`why` is empty), or its channel cannot be read.
   virtual void OnBroken(const std::string& why) = 0;
 
-  // After Kill(), once the process and all its descendants are gone. The last call.
+  // Called after Kill(), once the process and all its descendants are gone. No callback follows.
   virtual void OnGone(ExitStatus status) = 0;
 };
 
@@ -42,7 +43,7 @@ class Host {
  public:
   virtual ~Host() = default;
 
-  // Stands still while the daemon is paused or the machine is suspended.
+  // A monotonic clock that stops while the daemon is paused or the machine is suspended.
   virtual absl::Time Now() const = 0;
   virtual absl::Time WallTime() const = 0;
   virtual double Random() = 0;  // From 0 to 1.

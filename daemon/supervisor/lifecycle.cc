@@ -34,7 +34,7 @@ Transition Next(State state, Event event, bool enabled) {
       if (event == Event::kEnable) return {State::kWaiting};
       break;
   }
-  return {state};  // Every other pair changes nothing.
+  return {state};  // Any other event leaves the state unchanged.
 }
 
 }  // namespace drover::lifecycle

@@ -5,20 +5,20 @@ namespace drover::lifecycle {
 
 enum class State {
   kWaiting,    // No process; the next start is scheduled.
-  kResetting,  // The reset command runs.
+  kResetting,  // The device's reset command is running.
   kStarting,   // The worker is opening its device.
   kRunning,
   kDraining,
-  kStopping,  // Killed, and not yet gone.
+  kStopping,  // Killed, but has not exited yet.
   kStuck,
-  kDisabled,  // No process, and none is wanted.
+  kDisabled,  // No process, and none will be started.
 };
 
 enum class Event {
   kStartDue,
   kResetDue,
   kOpened,
-  kDrain,  // Stop when the running calls have ended.
+  kDrain,  // Stop once the running calls have ended.
   kStop,   // Stop now: a fault, the end of a drain, or the end of the reset command.
   kKillTimedOut,
   kGone,
@@ -32,8 +32,8 @@ struct Transition {
   Action action = Action::kNone;
 };
 
-// `enabled` says whether a worker is wanted on the device. Only kWaiting starts a process, and only
-// kGone leads back to it, so there are never two.
+// `enabled` says whether the device should have a worker. A process is started only from kWaiting,
+// and a state with a process returns there only through kGone, so there are never two processes.
 Transition Next(State state, Event event, bool enabled);
 
 }  // namespace drover::lifecycle

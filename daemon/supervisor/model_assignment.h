@@ -12,7 +12,7 @@ namespace drover {
 using ModelSettingsPtr = std::shared_ptr<const ModelSettings>;
 using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
 
-// Where a model is, and the memory that it needs.
+// A model file's path, and the sizes from which its memory use is estimated.
 struct ModelFile {
   std::string path;
   uint64_t weight_bytes = 0;
@@ -27,7 +27,7 @@ struct ModelAssignment {
   ModelSettingsPtr settings;
   std::optional<ModelFile> file;  // Absent until the store has it.
   bool fetch_failed = false;
-  bool pinned = true;  // It stays loaded. Otherwise it is loaded on demand.
+  bool pinned = true;  // A pinned model stays loaded. Others are loaded on demand.
 };
 
 }  // namespace drover

@@ -34,7 +34,7 @@ State Next(State state, Event event) {
       if (event == Event::kUnloaded) return State::kAbsent;
       break;
   }
-  return state;  // Every other pair changes nothing.
+  return state;  // Any other event leaves the state unchanged.
 }
 
 bool InTransition(State state) {

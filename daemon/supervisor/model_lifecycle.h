@@ -8,8 +8,8 @@ enum class State {
   kLoading,
   kProbing,  // Loaded, and running its first test decode.
   kReady,    // The only state that takes requests.
-  // Evicted during one of those two steps. A step cannot be interrupted, so its result is awaited
-  // and thrown away.
+  // Evicted while loading or probing. Neither can be interrupted, so the result is awaited and then
+  // discarded.
   kStaleLoading,
   kStaleProbing,
   kDraining,  // Evicted. It is unloaded when its calls have ended.
@@ -21,7 +21,7 @@ enum class Event {
   kLoaded,
   kLoadFailed,
   kProbed,
-  kEvict,  // It was removed, changed or idle, or its memory is needed.
+  kEvict,  // The model was removed, reconfigured or idle too long, or another needs its memory.
   kUnloadSent,
   kUnloaded,
   kWorkerGone,
@@ -29,9 +29,10 @@ enum class Event {
 
 State Next(State state, Event event);
 
-// The worker is loading, first probing or unloading it. It does that for one model at a time.
+// Whether the worker is loading the model, running its first probe (test decode) or unloading it. A
+// worker has at most one model in transition at a time.
 bool InTransition(State state);
-// It holds memory now, and will give it back.
+// Whether the model has been evicted but still holds memory.
 bool IsLeaving(State state);
 
 }  // namespace drover::model_lifecycle

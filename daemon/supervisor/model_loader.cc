@@ -88,7 +88,7 @@ bool ModelLoader::OnReport(WorkerSession& session, const WorkerSession::Received
 
 void ModelLoader::OnLoadReport(WorkerSession& session, PlacedModel& model,
                                const wire::Report& report) {
-  // The result of a stale load says nothing about the model's present settings.
+  // If the model was evicted during the load, the result says nothing about its current settings.
   const bool current = model.state() == PlacedModel::State::kLoading;
   if (report.has_loaded()) {
     model.OnLoaded(std::make_shared<wire::ModelDescription>(report.loaded()));

@@ -7,8 +7,9 @@
 
 namespace drover {
 
-// Makes a worker hold the models that it should: sends the loads, probes and unloads that
-// PlacedModels and the residency policy decide on, and applies their results.
+// Loads and unloads the models of one worker: sends the load, probe and unload commands that
+// PlacedModels and residency.h decide on, and applies their results. A probe is a test decode that
+// shows that a model works. Owned by the Supervisor, and used on the host's thread only.
 class ModelLoader {
  public:
   using Emit =
@@ -20,15 +21,17 @@ class ModelLoader {
     absl::Duration stop_grace;  // The extra time that an unload may take.
   };
 
-  // All references must outlive it.
+  // All references must outlive this object.
   ModelLoader(PlacedModels& models, const Supervision& rules, Host& host, Emit emit)
       : models_(models), rules_(rules), host_(host), emit_(std::move(emit)) {}
 
-  // Finds the models that cannot fit. It needs no worker.
+  // Drops removed models, and marks those too large for the budget. Needs no running worker.
   void CheckFit(uint64_t memory_budget);
-  // For a worker that is open, and not draining.
+  // Sends the loads, unloads and probes that are due. The worker must have opened its device, and
+  // must not be draining.
   void Advance(WorkerSession& session, const Limits& limits, Deadlines& deadlines);
-  // Takes the report of a call that no request made. True if it has made a model ready.
+  // Handles the report of one of the supervisor's own calls (ticket 0). Returns true if the report
+  // made a model ready.
   bool OnReport(WorkerSession& session, const WorkerSession::Received& call,
                 const wire::Report& report);
 

@@ -8,28 +8,28 @@
 
 namespace drover {
 
-// One model on one device: what the registry wants of it, where it is in model_lifecycle, and its
-// record of failures.
+// One model on one device: its assignment from the model registry, its model_lifecycle state, and
+// its load failures.
 class PlacedModel {
  public:
   using State = model_lifecycle::State;
 
-  // Since it was last ready.
+  // Load failures since the model was last ready.
   struct Failures {
     int count = 0;
-    int crashes = 0;    // Of the worker, while this model was loading.
-    std::string error;  // Set once it is known not to load, so that requests do not wait for it.
+    int crashes = 0;    // Worker crashes while this model was loading.
+    std::string error;  // Set once the model is known not to load, so that requests fail at once.
     absl::Time retry_at = absl::InfinitePast();
   };
   struct Times {
     absl::Time load_started;
     absl::Time ready_at;
-    absl::Time last_run;  // Its last step or probe.
+    absl::Time last_run;  // The last time that the model made progress on a request, or was probed.
     absl::Time idle_since;
     absl::Time wanted_since = absl::InfinitePast();
   };
 
-  // With `on_cpu`, its parked conversations take the device's memory too.
+  // With `on_cpu`, the model's `parked_memory` (KV caches saved to RAM) counts as device memory.
   PlacedModel(ModelAssignment assignment, bool on_cpu)
       : assignment_(std::move(assignment)), on_cpu_(on_cpu) {}
 
@@ -40,25 +40,27 @@ class PlacedModel {
   const Failures& failures() const { return failures_; }
   const Times& times() const { return times_; }
   const DescriptionPtr& description() const { return description_; }  // Null unless it is loaded.
-  // The worker's arithmetic, if the model's results were exact when it last loaded; or empty.
+  // The worker's DeviceInfo::Arithmetic(), if the model was exact (its results bit-identical in any
+  // batch) when it last loaded. Otherwise empty.
   const std::string& exact_on() const { return exact_on_; }
-  // Why it can never fit in the device's memory, or empty.
+  // Why the model can never fit in the device's memory. Empty if it can fit.
   const std::string& too_large() const { return too_large_; }
   bool on_cpu() const { return on_cpu_; }
   bool removed() const { return removed_; }
   bool pinned() const { return assignment_.pinned && !removed_; }
   bool in_demand() const { return in_demand_; }
-  // A model that failed gets no requests, so it stays wanted until another try succeeds.
+  // Whether the model should be loaded. A model that failed to load gets no requests, and so no
+  // demand. It therefore stays wanted until a retry succeeds.
   bool wanted() const { return !removed_ && (pinned() || in_demand_ || !failures_.error.empty()); }
-  // What it takes of the device's memory.
+  // The device memory that the model needs: its `memory` setting, or else an estimate.
   uint64_t Bytes() const;
 
-  // Evicts what is loaded if the new settings would load differently.
+  // Replaces the assignment. Evicts the model if the new settings require loading it again.
   void Assign(ModelAssignment assignment, bool on_cpu);
-  // Evicts it for good.
+  // Evicts the model, and marks it for PlacedModels::DropRemoved().
   void Remove();
   void Evict() { Apply(model_lifecycle::Event::kEvict); }
-  // Whether any request is open for it.
+  // `in_demand` says whether the model has any open request.
   void SetDemand(bool in_demand, absl::Time now);
   void SetTooLarge(std::string why) { too_large_ = std::move(why); }
   void SetFailures(Failures failures) { failures_ = std::move(failures); }
@@ -66,7 +68,7 @@ class PlacedModel {
   void OnLoadSent(absl::Time now);
   void OnLoaded(DescriptionPtr description);
   void OnLoadFailed() { Apply(model_lifecycle::Event::kLoadFailed); }
-  // True if that has made it ready.
+  // Returns true if this was the first probe after a load, which makes the model ready.
   bool OnProbed(const std::string& exact_on, absl::Time now);
   void OnRun(absl::Time now) { times_.last_run = now; }
   void OnUnloadSent() { Apply(model_lifecycle::Event::kUnloadSent); }

@@ -83,16 +83,16 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   const auto model =
       std::ranges::find_if(models_, model_lifecycle::InTransition, &PlacedModel::state);
   if (model == models_.end() || model->state() == PlacedModel::State::kUnloading) return nullptr;
-  // If no other model works, or may yet, the device is as likely the cause, and its own backoff and
-  // quarantine apply.
+  // If no other model works or might still work, the device is as likely to be the cause as this
+  // model. The crash then counts towards the device's backoff and quarantine.
   const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
     return &other != &*model && other.failures().count == 0 && !other.assignment().fetch_failed &&
            other.too_large().empty();
   });
   PlacedModel::Failures failures = model->failures();
   ++failures.count;
-  // One crash may be chance. After two, each try costs the other models a restart, so tries are
-  // rare.
+  // One crash may be a coincidence. After two, the model is retried only rarely, because each
+  // attempt is likely to restart the worker under the other models.
   if (others_may_work && ++failures.crashes > 1) {
     failures.error = "loading it crashes or hangs the worker; see `drover crashes`";
     failures.retry_at = now + rules_.quarantine_retry * (1 + random / 4);

@@ -10,34 +10,38 @@
 
 namespace drover {
 
-// The models of one device. Decides which is loaded next, and keeps a model that will not load from
-// harming the rest. Models load one at a time, so a crash during a load has one suspect.
+// The models of one device. Decides which is loaded next, and keeps a model that fails to load from
+// disrupting the others. Models load one at a time, so that a crash during a load points to one
+// model. Owned by the Supervisor, and used on the host's thread only.
 class PlacedModels {
  public:
-  // `rules` must outlive it.
+  // `rules` must outlive this object.
   explicit PlacedModels(const Supervision& rules) : rules_(rules) {}
 
-  // Makes these the device's models. Any other is evicted, and then dropped by DropRemoved().
+  // Replaces the device's set of models. A model that is not in `assignments` is evicted, and
+  // DropRemoved() erases it once it is unloaded.
   void Assign(const std::vector<ModelAssignment>& assignments, bool on_cpu);
   void DropRemoved();
 
   std::span<PlacedModel> all() { return models_; }
   std::span<const PlacedModel> all() const { return models_; }
-  // The model must be there.
+  // The model must be on this device.
   PlacedModel& Get(const std::string& name);
   const PlacedModel& Get(const std::string& name) const;
-  // The one that is being loaded, first probed or unloaded, or null.
+  // The model that is being loaded, probed for the first time or unloaded. Null if there is none.
   const PlacedModel* InTransition() const;
-  // After one crash during a model's load, a request may as well have been the cause. So the second
-  // try has the worker to itself until this time, which is at most `stall_timeout` away.
+  // The time until which the worker is reserved for a load, and gets no requests. The first crash
+  // during a model's load could also have been caused by a request, so the second attempt runs
+  // alone, for at most `stall_timeout`.
   absl::Time ReservedUntil() const;
 
-  // Null if there is nothing to load now. Free memory is not considered. With `busy`, the worker
-  // has requests to lose.
+  // The model to load next, or null if none is due. Free memory is not considered. `busy` means
+  // that the worker has open calls, and skips models whose load has crashed it before.
   PlacedModel* NextToLoad(bool busy, Deadlines& deadlines);
   // Records the failure and schedules the next try.
   void OnLoadFailed(PlacedModel& model, std::string error, absl::Time now, double random);
-  // The model that is to blame for a crash at this moment, or null.
+  // Records a worker crash against the model that is loading, if any. Returns that model if the
+  // crash is blamed on it, and otherwise null.
   const PlacedModel* OnCrash(absl::Time now, double random);
 
   // READY, STARTING or NO_MODEL: the public state of a running worker with these models.

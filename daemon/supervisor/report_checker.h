@@ -7,16 +7,16 @@
 
 namespace drover {
 
-// Checks what one call's reports say against its command and the model, so that the rest of the
-// daemon can index and count with them: ids are in the vocabulary, lists have matching lengths, and
-// no more arrives than was asked for.
+// Validates one call's reports against its command and the model, so that the rest of the daemon
+// can use their values as indices and counts: token ids are in the vocabulary, lists have matching
+// lengths, and no more output arrives than was requested.
 class ReportChecker {
  public:
   ReportChecker() = default;
-  // `model` may be null for a call that does not run or tokenize with it.
+  // `model` may be null for a call that neither runs the model nor uses its tokenizer.
   ReportChecker(const wire::Command& command, DescriptionPtr model);
 
-  // What is wrong with the call's next report, or "".
+  // Checks the call's next report. Returns what is wrong with it, or "" if it is valid.
   std::string Check(const wire::Report& report);
 
  private:
@@ -28,7 +28,7 @@ class ReportChecker {
   DescriptionPtr model_;
   int pieces_ = 0;
   bool want_pieces_ = false;
-  int64_t ids_so_far_ = 0;  // Of the prompt and the reply.
+  int64_t ids_so_far_ = 0;  // The number of tokens in the prompt and the reply so far.
   int64_t tokens_left_ = 0;
   int most_top_ = 0;
   int vectors_left_ = 0;

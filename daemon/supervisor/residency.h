@@ -8,24 +8,26 @@
 
 namespace drover {
 
-// Sets each model's too_large(). Pinned models get their memory first, in order.
+// Sets each model's too_large(). Pinned models are given memory first, in their order in `models`.
 void FindOversized(std::span<PlacedModel> models, uint64_t budget);
 
-// The model's `parked_memory`. The default is not counted against the budget, so that it never
-// keeps a model from loading. Instead, the models that fit together share a sixteenth of the
-// budget.
+// The RAM that `model` may use to save the KV caches of conversations that lose their slot. This is
+// its `parked_memory`, if set. Otherwise it is a default of at most 256 MiB, which is not counted
+// against the budget, so that it never keeps a model from loading. Instead, the defaults of the
+// models that fit in memory together add up to at most a sixteenth of the budget.
 uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
                      uint64_t budget);
 
 // Evicts the on-demand models that have been idle for their `idle_unload`.
 void EvictIdle(std::span<PlacedModel> models, Deadlines& deadlines);
 
-// Whether `next` fits now. If not, evicts on-demand models whose time is up, least recently used
-// first.
+// Returns whether `next` fits in memory now. If not, evicts on-demand models whose turn is over,
+// least recently used first.
 //
-// An idle model is kept for a tenth of `turn`, so that a client's next request still finds it. A
-// busy one is kept for `turn` after it was ready and `next` began to wait, or for four times its
-// load time if that is longer. So neither starves, and swapping takes at most a fifth of the time.
+// An idle model is kept for a tenth of `turn`, so that it is still loaded for a client's next
+// request. A busy model is kept for `turn`, or for four times its load time if that is longer,
+// counted from when it became ready or `next` began to wait, whichever is later. So neither model
+// starves, and swapping takes at most a fifth of the time.
 bool MakeRoom(std::span<PlacedModel> models, const PlacedModel& next, uint64_t budget,
               absl::Duration turn, Deadlines& deadlines);
 

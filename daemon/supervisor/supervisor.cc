@@ -24,7 +24,7 @@ void Supervisor::Advance(Deadlines& deadlines) {
   using enum lifecycle::State;
   using enum lifecycle::Event;
   loader_.CheckFit(MemoryBudget());
-  // A state that is entered here has deadlines of its own, so go on until nothing changes.
+  // A newly entered state has deadlines of its own, so loop until the state stops changing.
   for (bool changed = true; changed;) {
     const std::pair before(state_, starts_);
     switch (state_) {
@@ -33,7 +33,7 @@ void Supervisor::Advance(Deadlines& deadlines) {
           const bool reset =
               quarantine_ == Quarantine::kBeforeReset && !device_.reset_command.empty();
           Apply(reset ? kResetDue : kStartDue);
-          if (state_ == kWaiting) continue;  // It could not be started.
+          if (state_ == kWaiting) continue;  // The process could not be started.
         }
         break;
       case kResetting:
@@ -97,7 +97,7 @@ void Supervisor::Start(bool reset) {
 void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   if (state_ == lifecycle::State::kRunning) CheckMemory(run, deadlines.now());
   if (state_ == lifecycle::State::kRunning) {
-    // With no model to run, opening the device is all the proof that it can give.
+    // With no model to load, opening the device is the only evidence that the worker has recovered.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) OnRecovered();
     loader_.Advance(*run.session, {MemoryBudget(), model_turn_, device_.stop_grace}, deadlines);
     if (run.ready_since && deadlines.Due(*run.ready_since + rules_.healthy_after))
@@ -112,7 +112,7 @@ void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   }
 }
 
-// It needs no deadline of its own: the owner advances at least once in each heartbeat interval.
+// Needs no deadline of its own: the owner calls Advance() at least once per heartbeat interval.
 void Supervisor::CheckMemory(Run& run, absl::Time now) {
   if (device_.memory_limit == 0 || now < run.next_memory_check) return;
   run.next_memory_check = now + HeartbeatInterval(rules_) / 2;
@@ -172,7 +172,7 @@ void Supervisor::Fault(const std::string& why) {
   Apply(lifecycle::Event::kStop);
 }
 
-// The requests move on at once, so that a process that is slow to die does not hold them up.
+// Hands the requests back to the pool at once, so that they do not wait for a slow process to exit.
 void Supervisor::Kill() {
   if (run_->process) run_->process->Kill();
   if (run_->is_reset) return;
@@ -195,7 +195,7 @@ void Supervisor::RecordCrash(const std::string& cause, std::span<const Ticket> t
   recovering_ = true;
   v1::Crash& crash =
       history_.Begin(name(), run_->process ? run_->process->pid() : 0, cause, host_.WallTime());
-  // A drain for memory that runs out of time is no request's fault.
+  // If a drain for `memory_limit` times out, the requests that were still running are not to blame.
   listener_.OnCallsLost(*this, tickets, run_->over_memory ? nullptr : &crash, only_calls);
   if (!crash.pinned_on().empty()) return;
   if (const PlacedModel* model = models_.OnCrash(host_.Now(), host_.Random())) {

@@ -13,38 +13,40 @@
 namespace drover {
 
 // Keeps one worker process running on one device: starts it, stops it, and restarts it after a
-// crash, as lifecycle::Next and RestartPolicy decide. A WorkerSession speaks to the process, and a
+// crash, as lifecycle::Next and RestartPolicy decide. A WorkerSession talks to the process, and a
 // ModelLoader keeps its models loaded.
 //
-// Used on the host's thread only. The owner calls Advance() after every input, and at the next
-// deadline.
+// Used on the host's thread only. The owner must call Advance() after every input event, and at the
+// next deadline.
 class Supervisor final : private ProcessListener {
  public:
   class Listener {
    public:
     virtual ~Listener() = default;
 
-    // A checked report of a request's call. After the last one, the call is closed.
+    // Delivers a validated report of a request's call. The last report closes the call.
     virtual void OnCallReport(Ticket ticket, const wire::Report& report) = 0;
-    // These calls will get no more reports. `crash` is null if the stop was asked for. Otherwise
-    // the listener adds the request ids to it, and the request that is to blame if it knows. With
-    // `only_calls`, the worker had no load, probe or barrier open.
+    // The worker was stopped, so these calls will get no more reports. `crash` is null if the stop
+    // was deliberate. Otherwise the listener adds the request ids to `crash`, and names the request
+    // to blame if it knows. `only_calls` means that the worker had none of the supervisor's own
+    // calls (a load, probe or barrier) open.
     virtual void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
                              bool only_calls) = 0;
-    // Sent for every change of state, and of a model's readiness.
+    // Called for every change of the worker's state or of a model's readiness.
     virtual void OnEvent(Supervisor& from, v1::Event event) = 0;
   };
 
-  // `rules`, `host` and `listener` must outlive it.
+  // `rules`, `host` and `listener` must outlive this object.
   Supervisor(DeviceSettings device, const Supervision& rules, Host& host, Listener& listener);
 
   void Advance(Deadlines& deadlines);
 
   const std::string& name() const { return device_.name; }
-  // Also applies changed rules. The worker is replaced if it would now be started differently.
+  // Also picks up changes to `rules`. Restarts the worker if a setting that it was started with has
+  // changed.
   void Reconfigure(const DeviceSettings& device, absl::Duration model_turn);
 
-  // Makes these its models. Any other is unloaded once its calls have ended.
+  // Replaces the device's set of models. A model left out is unloaded once its calls have ended.
   void Assign(const std::vector<ModelAssignment>& models);
   const PlacedModels& models() const { return models_; }
   const PlacedModel& model(const std::string& name) const { return models_.Get(name); }
@@ -53,36 +55,37 @@ class Supervisor final : private ProcessListener {
     models_.Get(model).SetDemand(in_demand, host_.Now());
   }
 
-  // Whether it takes calls for the model now.
+  // Whether the worker accepts calls for the model now.
   bool Serves(const std::string& model) const;
-  // OK if it does, or soon may. Otherwise why a request should not wait for it.
+  // OK if the worker serves the model, or may soon. Otherwise the reason why a request should not
+  // wait for this device.
   absl::Status Availability(const std::string& model) const;
-  // It has given up on the model, or has not yet recovered from a crash.
+  // Whether the device has given up on the model, or has not yet recovered from a crash.
   bool HasFailed(const std::string& model) const {
     return !Serves(model) && (recovering_ || !Availability(model).ok());
   }
 
   const CallLedger& calls() const { return calls_; }
-  // Needs Serves(). Opens a call, and sets the command's id.
+  // Opens a call, sets the command's id and sends it. Serves() must be true for the model.
   void Send(Ticket ticket, wire::Command& command);
   void Cancel(uint64_t call) { run_->session->Cancel(call); }
-  // Sends a small call of our own to the worker's thread that will run `next`. Until that is
-  // answered, the thread may still be stuck in a cancelled call, so a hang is not the fault of
-  // `next`.
+  // Sends a small call of the supervisor's own (a barrier) to the worker thread that will run
+  // `next`. Until the barrier is answered, that thread may still be stuck in a cancelled call, so a
+  // hang must not be blamed on `next`.
   void SendBarrier(const wire::Command& next);
 
-  // Both let running calls end first, for up to `drain_timeout`, unless `now` is set.
+  // Unless `now` is set, both first let running calls finish, for up to `drain_timeout`.
   void Disable(bool now);
   void Restart(bool now);
-  // Undoes a drain or a quarantine. A drain that is to apply new settings goes on.
+  // Undoes Disable(), a drain or a quarantine. A drain that applies new settings continues.
   void Enable();
 
   const CrashHistory& history() const { return history_; }
-  // The crash was the fault of `culprit`, and no longer counts against the device.
+  // Blames an earlier crash on `culprit`, so that it no longer counts against the device.
   void Discount(uint64_t crash, const std::string& culprit);
 
   v1::WorkerState State() const;
-  // All but the length of the queue, which the pool knows.
+  // Fills in everything but the queue length, which only the pool knows.
   v1::Worker Status() const;
 
  private:
@@ -92,11 +95,12 @@ class Supervisor final : private ProcessListener {
     bool is_reset = false;
     absl::Time started;
     std::unique_ptr<HostProcess> process;    // Null if it could not be started.
-    std::unique_ptr<WorkerSession> session;  // For a worker that was started.
+    std::unique_ptr<WorkerSession> session;  // Null for a reset command or a failed start.
     std::optional<absl::Time> ready_since;
     absl::Time next_memory_check;
     bool over_memory = false;
-    std::optional<std::string> fault;  // Why it is being stopped, if nobody asked for that.
+    // Why the process is being stopped, unless that is deliberate.
+    std::optional<std::string> fault;
   };
   enum class Quarantine { kNone, kBeforeReset, kAfterReset };
 

@@ -44,8 +44,9 @@ std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadline
   if (overdue(loading_, work.loading, rules_->load_timeout + extra_load_time_)) {
     return "was still loading after " + FormatSpan(rules_->load_timeout + extra_load_time_);
   }
-  // Work for a cancelled request counts too, or impatient clients would hide a hang for ever.
-  // A model's first step has the longer deadline of its load.
+  // A busy flag in the heartbeat counts even if the request was cancelled. Otherwise clients that
+  // keep giving up early would hide a hang forever. A model's first step is exempt, because the
+  // longer load deadline covers it.
   if (overdue(generating_, (work.generating || heartbeat_.stepping().busy()) && !work.first_step,
               rules_->stall_timeout) ||
       overdue(tokenizing_, work.tokenizing || heartbeat_.tokenizing().busy(),

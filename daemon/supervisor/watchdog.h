@@ -9,16 +9,17 @@
 
 namespace drover {
 
-// How often a worker beats, and how often the daemon looks.
+// How often a worker sends a heartbeat, and how often the daemon checks for one.
 absl::Duration HeartbeatInterval(const Supervision& rules);
 
-// Notices a frozen or hung process. One for each process.
+// Detects a frozen or hung worker. Each worker process has its own Watchdog.
 class Watchdog {
  public:
-  // What the worker owes the daemon.
+  // The kinds of work that the daemon is waiting for the worker to finish.
   struct Work {
-    bool loading = false;     // Opening the device, or loading and first running a model.
-    bool first_step = false;  // A model's, with no request held up by it.
+    bool loading = false;  // Opening the device, or loading and first running a model.
+    // A model's first probe is running, and no request is waiting behind it.
+    bool first_step = false;
     bool generating = false;
     bool tokenizing = false;
   };
@@ -26,17 +27,19 @@ class Watchdog {
   Watchdog(const Supervision& rules, absl::Time started) : rules_(&rules), last_frame_(started) {}
 
   void OnReport(const wire::Report& report, absl::Time now);
-  // Each load has the whole deadline, and on top of it the time that a vendor's program may take.
+  // Restarts the load deadline: each load gets the whole `load_timeout`, plus `extra` for the time
+  // that a vendor's program may take.
   void OnLoadStarted(absl::Duration extra = absl::ZeroDuration()) {
     loading_.reset();
     extra_load_time_ = extra;
   }
 
-  // What is wrong, in words that follow "the worker", if anything is.
+  // Returns nothing if the worker is healthy. Otherwise describes the hang, in words that complete
+  // the sentence "the worker ...".
   std::optional<std::string> Check(const Work& work, Deadlines& deadlines);
 
  private:
-  // When some work that is still owed last advanced.
+  // When outstanding work of one kind last made progress. Empty if none is being timed.
   using Since = std::optional<absl::Time>;
 
   const Supervision* rules_;
@@ -49,8 +52,9 @@ class Watchdog {
   Since tokenizing_;
 };
 
-// Time that passes only while the daemon runs. The loop reads it at every heartbeat interval, so a
-// longer gap is a pause, and a worker that was paused too must not be blamed for it.
+// A clock that advances only while the daemon is running. The event loop updates it at least once
+// per heartbeat interval, so a longer gap means that the daemon was paused. The gap is cut short,
+// so that a worker that was paused too is not taken for hung.
 class AwakeClock {
  public:
   explicit AwakeClock(const Supervision& rules) : longest_gap_(HeartbeatInterval(rules) * 1.5) {}

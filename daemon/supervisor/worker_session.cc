@@ -6,7 +6,8 @@
 
 namespace drover {
 
-// Some operations are left to ggml, so the instruction sets of its build count too.
+// Drover's kernels leave some operations to ggml, so the instruction sets of the ggml build matter
+// too.
 std::string DeviceInfo::Arithmetic() const {
   return absl::StrCat(kernels, " ", absl::StrJoin(instruction_sets, " "));
 }

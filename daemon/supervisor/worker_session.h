@@ -11,9 +11,10 @@
 
 namespace drover {
 
-// What a worker says about its device when it has opened it.
+// What a worker reports about its device after opening it.
 struct DeviceInfo {
-  // Two workers for which this is equal give bit-identical results for an exact model.
+  // Identifies the kernels and instruction sets in use. Two workers with the same value give
+  // bit-identical results for an exact model.
   std::string Arithmetic() const;
 
   std::string description;
@@ -22,8 +23,9 @@ struct DeviceInfo {
   uint64_t memory = 0;
 };
 
-// The protocol with one live worker process: the handshake, sending commands, checking each report,
-// and noticing a hang. It decides nothing about restarts or models.
+// Speaks the protocol with one live worker process: does the handshake, sends commands, validates
+// each report and detects hangs. It makes no decisions about restarts or models. Owned by the
+// Supervisor, and used on the host's thread only.
 class WorkerSession {
  public:
   struct Received {
@@ -34,21 +36,22 @@ class WorkerSession {
     wire::Command::BodyCase command = wire::Command::BODY_NOT_SET;
   };
 
-  // Sends Setup. All references must outlive it.
+  // Sends the Setup command. All references must outlive this object.
   WorkerSession(HostProcess& process, CallLedger& calls, const DeviceSettings& device,
                 const Supervision& rules, absl::Time now);
 
-  // Opens a call, and sets the command's id. `model` is what its reports are checked against.
+  // Opens a call, sets the command's id and sends it. Reports are validated against `model`.
   void Send(Ticket ticket, wire::Command& command, DescriptionPtr model = nullptr);
-  // For a load or an unload, which gets `load_timeout` and `extra_time` on top.
+  // Sends a load or an unload, whose deadline is `load_timeout` plus `extra_time`.
   void SendSlow(wire::Command& command, absl::Duration extra_time);
   void SendProbe(const std::string& model);
   void Cancel(uint64_t call);
 
-  // A call is closed by its last report. An error, in words that follow "the worker", means that
-  // nothing more from this process can be trusted.
+  // Validates a report, and closes its call if it is the last. An error is a protocol violation,
+  // after which the process cannot be trusted. Its message completes the sentence "the worker ...".
   absl::StatusOr<Received> Receive(const wire::Report& report, absl::Time now);
-  // How it is hung, in such words, if it is. `changing` is the model being loaded or unloaded.
+  // Describes the hang, if the worker is hung, in words that complete "the worker ...". `changing`
+  // is the model being loaded or unloaded, or null.
   std::optional<std::string> FindHang(const PlacedModel* changing, Deadlines& deadlines);
 
   const CallLedger& calls() const { return calls_; }

@@ -9,7 +9,8 @@ namespace drover {
 namespace {
 
 constexpr std::chrono::milliseconds kBatchTime{2};
-// More than this at once is a large message, whose sender may be waiting for room.
+// A read larger than this is part of a large message. The sender may be blocked on a full socket,
+// so the next read is not delayed.
 constexpr ssize_t kSmallRead = 16 << 10;
 
 }  // namespace
@@ -79,7 +80,7 @@ void Channel::Send(const wire::Command& command) {
   if (idle) Write();
 }
 
-// A write that fails needs no report: the read side sees the same end.
+// A failed write is not reported, because the read side detects the same closed connection.
 void Channel::Write() {
   const ssize_t size = send(socket_.get(), unsent_.data() + sent_, unsent_.size() - sent_,
                             MSG_NOSIGNAL | MSG_DONTWAIT);

@@ -13,11 +13,11 @@
 
 namespace drover {
 
-// The daemon's end of a worker's socket. Used on the loop's thread only.
+// The daemon's end of a worker's socket. Used on the event loop's thread only.
 //
-// Frames that come faster than one every two milliseconds are read in batches. Waking for each
-// would take the CPU from the threads that compute them, and they are as safe in the socket as
-// here.
+// Frames that arrive less than 2 ms apart are read in batches. Waking up for each frame would take
+// CPU time from the worker's compute threads, and frames waiting in the socket are not lost if the
+// worker crashes.
 class Channel {
  public:
   struct Handlers {
@@ -32,29 +32,29 @@ class Channel {
   ~Channel();
 
   void Send(const wire::Command& command);
-  // Delivers all that has arrived.
+  // Passes all bytes that have already arrived to `on_bytes`.
   void Drain();
-  // Nothing more is delivered, and the worker sees the end.
+  // Shuts the socket down. No handler is called afterwards, and the worker reads end of file.
   void Shut();
 
  private:
   using Descriptor = boost::asio::posix::stream_descriptor;
 
-  // Calls `then` once the socket is ready, and leaves it unwatched until the next such wait.
+  // Calls `then` once the socket is ready. The socket is then not polled until the next Await().
   void Await(Descriptor& watcher, Descriptor::wait_type ready, void (Channel::*then)());
   void OnReadable();
-  // The number of bytes delivered, or -1 at the end.
+  // Returns the number of bytes passed to `on_bytes`, or -1 at end of file or on an error.
   ssize_t Read();
   void Write();
 
   Fd socket_;
-  Fd second_;  // Of the same socket, since epoll takes each descriptor once.
+  Fd second_;  // A duplicate of socket_, since epoll accepts each descriptor only once.
   Handlers handlers_;
   Descriptor readable_;
   Descriptor writable_;
   boost::asio::steady_timer pause_;
   std::chrono::steady_clock::time_point pause_from_;
-  std::shared_ptr<bool> open_ = std::make_shared<bool>();  // Null once it is shut.
+  std::shared_ptr<bool> open_ = std::make_shared<bool>();  // Null after Shut().
   std::array<char, 65536> buffer_{};
   std::string unsent_;
   size_t sent_ = 0;

@@ -21,7 +21,7 @@ namespace drover {
 struct EventLoop::Impl {
   using Steady = std::chrono::steady_clock;
 
-  // Every input from the outside passes through here.
+  // Every input event (a task, a timer or a worker's output) passes through here.
   void Handle(const std::function<void()>& input) {
     const Steady::time_point now = Steady::now();
     clock.Pass(absl::FromChrono(now - std::exchange(last_input, now)));
@@ -94,7 +94,7 @@ double EventLoop::Random() { return std::uniform_real_distribution<>()(impl_->ra
 
 absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const DeviceSettings& device,
                                                                     ProcessListener& listener) {
-  // The kernel would drop the CPUs that we may not use, and say nothing.
+  // Checked here because the kernel silently drops disallowed CPUs from an affinity mask.
   if (const std::vector<int> allowed = AllowedCpus();
       !std::ranges::includes(allowed, device.cpus)) {
     return absl::InvalidArgumentError(absl::StrCat("its cpus are ", absl::StrJoin(device.cpus, ","),
@@ -105,7 +105,7 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
                  .cpus = device.cpus,
                  .channel_fd = wire::kChannelFd,
                  .outlives_us = device.stop_grace > absl::ZeroDuration()};
-  // Huge pages make a model's cache quicker to set up, to read, and to free after a kill.
+  // Huge pages make the KV cache faster to allocate, to read, and to free after a kill.
   if (TraitsOf(device.engine).uses_llama_cpp && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   UseLibraries(

@@ -9,21 +9,21 @@
 
 namespace drover {
 
-// The real Host: one Asio thread, which owns all pool and supervisor state.
+// The production Host: one Asio thread, which owns all pool and supervisor state.
 class EventLoop final : public Host, public Executor {
  public:
   EventLoop(const Supervision& rules, std::filesystem::path worker_program);
   ~EventLoop() override;
 
-  // Starts the thread. It calls `advance` after every input, at the time that `advance` returns,
-  // and at least once in each heartbeat interval.
+  // Starts the thread. The thread calls `advance` after every input event, at the time that
+  // `advance` last returned, and at least once per heartbeat interval.
   void Start(std::function<absl::Time()> advance);
-  // Ends the thread. Tasks that have not run never do.
+  // Stops and joins the thread. Tasks that have not run yet never will.
   void Stop();
 
-  // From any thread. Tasks run in order.
+  // Safe on any thread. Tasks run in the order in which they were posted.
   void Post(std::function<void()> task) override;
-  // From any other thread, between Start() and Stop(): waits for the task.
+  // Posts the task and waits for it. Call only from another thread, between Start() and Stop().
   void RunAndWait(const std::function<void()>& task);
 
   absl::Time Now() const override;

@@ -14,7 +14,7 @@ class TaskPool final : public Executor {
   ~TaskPool() override;
 
   void Post(std::function<void()> task) override;
-  // Waits for the tasks that were posted. Later ones never run.
+  // Waits for the tasks already posted. Tasks posted afterwards never run.
   void Join();
 
  private:

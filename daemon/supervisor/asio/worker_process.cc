@@ -47,7 +47,7 @@ class WorkerProcess final : public HostProcess {
 
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
-  // The pump owns these descriptors.
+  // The child's OutputPump owns these descriptors, so they must not be closed here.
   ~WorkerProcess() override {
     for (Descriptor& pipe : pipes_) pipe.release();
   }
@@ -86,7 +86,7 @@ class WorkerProcess final : public HostProcess {
     if (!killed_) context_.handle([&] { context_.listener.OnBroken(why); });
   }
 
-  // What the worker sent before it died still counts.
+  // Reports that the worker sent before it died are still delivered.
   void OnExit() {
     if (channel_) channel_->Drain();
     Break("");
@@ -144,7 +144,7 @@ class WorkerProcess final : public HostProcess {
     }));
   }
 
-  // Descendants give no sign when they go, so this looks, ever less often.
+  // There is no notification when descendants exit, so this polls, at growing intervals.
   void Reap(milliseconds wait) {
     timer_.expires_after(wait);
     timer_.async_wait(IfAlive([this, wait] {
@@ -152,7 +152,7 @@ class WorkerProcess final : public HostProcess {
         return Reap(milliseconds(5));
       if (!child_->KillAndReap())
         return Reap(std::min(wait * 5 / 4 + milliseconds(1), milliseconds(1000)));
-      // One read empties a pipe, and a second finds its end.
+      // The first read empties a pipe, and the second sees end of file.
       for (int pass = 0; pass < 2; ++pass) {
         for (const OutputPump::Stream stream : OutputPump::kStreams) ReadOutput(stream);
       }

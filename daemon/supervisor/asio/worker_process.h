@@ -15,17 +15,17 @@ namespace drover {
 
 struct ProcessContext {
   boost::asio::io_context& io;
-  // Runs a batch of calls to the listener as one input of the loop.
+  // Runs a function that calls the listener, as one input event of the event loop.
   std::function<void(const std::function<void()>&)> handle;
   ProcessListener& listener;
   std::string device;
-  // How long a worker gets to end by itself once its channel is closed, before SIGKILL.
+  // How long a worker has to exit by itself after its channel is closed, before SIGKILL.
   absl::Duration stop_grace;
   bool log_all = false;
 };
 
-// Starts a child, and from then on always drains its channel, its stdout and its stderr. The last
-// two go only to the log.
+// Starts a child process, and keeps reading its channel, stdout and stderr so that it never blocks
+// on them. Stdout and stderr are only logged, never parsed.
 absl::StatusOr<std::unique_ptr<HostProcess>> StartHostProcess(const ChildSpec& spec,
                                                               ProcessContext context);
 
