@@ -6,11 +6,13 @@
 
 namespace drover {
 
-// Decides whether a request is what kills its workers. Only crashes since it last got further than
-// ever before count, so a long reply survives any number of crashes that are not its fault.
+// Tracks the evidence that one request is crashing its workers (a poison request). The count resets
+// whenever the request gets further than it ever has, so a long reply survives any number of
+// crashes that are not its fault.
 class Blame {
  public:
-  // `position` counts the tokens read and sampled. True if this clears a suspect.
+  // `position` is the number of tokens prefilled and generated. Returns true if the request was a
+  // suspect and is now cleared.
   bool OnProgress(int64_t position) {
     if (position <= furthest_) return false;
     const bool was_suspect = suspect();
@@ -24,7 +26,7 @@ class Blame {
     if (alone) ++crashes_alone_;
   }
 
-  // It must have a worker to itself until it gets further.
+  // A suspect must run alone on a worker until it makes new progress.
   bool suspect() const { return crashes_ >= kCrashesToSuspect; }
   int crashes() const { return crashes_; }
   int crashes_alone() const { return crashes_alone_; }

@@ -13,10 +13,10 @@
 
 namespace drover {
 
-// One model on one device, with what placement has measured there.
+// One model on one device, with the measurements used to choose between devices.
 struct Replica {
   Supervisor* device;
-  bool fallback = false;  // It is used only while the model's other devices have failed.
+  bool fallback = false;  // Used only while all of the model's primary devices have failed.
   RecentPrompts recent;
   TimePerToken pace;
 };
@@ -24,27 +24,27 @@ struct Replica {
 // Owns the supervisors, and knows which of them serve each model. Used on the host's thread only.
 class DeviceSet {
  public:
-  // All references must outlive it.
+  // All references must outlive this object.
   DeviceSet(const Supervision& rules, Host& host, Supervisor::Listener& listener)
       : rules_(rules), host_(host), listener_(listener) {}
 
   const std::vector<std::unique_ptr<Supervisor>>& all() const { return devices_; }
-  // By name, in any letter case. A failure lists the devices.
+  // Finds a device by name, ignoring case. The error lists the known devices.
   absl::StatusOr<Supervisor*> Find(std::string_view name);
 
-  // A device that is left out stays for as long as some model is assigned to it.
+  // A device that is no longer in `devices` is kept for as long as a model is assigned to it.
   void Reconfigure(const std::vector<DeviceSettings>& devices, absl::Duration model_turn);
-  // Gives each device its models. Must follow every change to the registry.
+  // Assigns each device its models. Must be called after every change to the registry.
   void Assign(const ModelRegistry& models);
-  // Stops the workers of devices that are neither configured nor used, and destroys those that have
-  // stopped. True if it destroyed any.
+  // Stops the workers of devices that are no longer configured and have no models, and destroys the
+  // supervisors whose workers have stopped. Returns true if it destroyed any.
   bool RemoveUnused(RequestRegistry& requests);
   // Tells each device which of its on-demand models have requests.
   void UpdateDemand(const RequestRegistry& requests);
-  // When one worker has loaded a newer file of a model, restarts those that have the old one. They
-  // would otherwise get no more requests.
+  // When one worker has loaded a newer file of a model, restarts the workers that still have the
+  // old file, since they would get no more requests.
   void RestartOutdated(const ModelRegistry& models);
-  // The worker is gone, and its prefix cache with it.
+  // Clears the estimate of a device's prefix cache, after its worker was stopped.
   void ForgetPrompts(const Supervisor& device);
 
   std::span<Replica> ReplicasOf(const std::string& model) { return placed_.at(model).replicas; }
@@ -53,12 +53,13 @@ class DeviceSet {
   }
   // Whether the model's fallback devices are in use.
   bool FallsBack(const std::string& model) const;
-  // OK if some worker serves the model, or soon may. Otherwise the refusal that will end soonest.
+  // OK if some worker serves the model, or may soon. Otherwise the error with the shortest retry
+  // delay.
   absl::Status Availability(const ModelRegistry::Model& model) const;
 
  private:
   struct Placed {
-    ModelSettingsPtr settings;  // Those that the replicas' measurements are for.
+    ModelSettingsPtr settings;  // The settings under which the replicas were measured.
     std::vector<Replica> replicas;
   };
 
@@ -67,7 +68,7 @@ class DeviceSet {
   Supervisor::Listener& listener_;
   std::vector<std::unique_ptr<Supervisor>> devices_;
   std::set<std::string> configured_;
-  std::set<std::string> stopping_;  // Those that RemoveUnused() has disabled.
+  std::set<std::string> stopping_;  // The devices that RemoveUnused() has disabled.
   std::map<std::string, Placed> placed_;
 };
 

@@ -8,7 +8,8 @@
 namespace drover {
 namespace {
 
-// An estimate of how many conversations a worker that parks them keeps for each slot.
+// An estimate of how many conversations per slot stay cached, if the worker saves the KV caches of
+// evicted conversations to RAM.
 constexpr size_t kPromptsPerSlot = 4;
 
 std::span<const int32_t> PromptOf(const wire::Command& command) {
@@ -69,7 +70,8 @@ bool Dispatcher::CanTake(const Replica& replica, const Job& job) {
     next_deadline_ = std::min(next_deadline_, reserved);
     return false;
   }
-  // A suspect needs no free slot, since the others make way. A load beside it would blur the blame.
+  // A suspect needs no free slot, because the other requests are moved off the worker. It does wait
+  // for a model load to end, since a crash could otherwise be the load's fault.
   if (job.blame.suspect()) return device.models().InTransition() == nullptr;
   if (!wire::TakesSlot(job.command.body_case())) return true;
   if (awaited_.contains(&device) && !job.description->can_resume()) return false;
@@ -109,7 +111,8 @@ Replica* Dispatcher::ChooseReplica(const Job& job) {
 void Dispatcher::Place(Ticket ticket, Job& job, Replica& replica) {
   Supervisor& device = *replica.device;
   if (job.blame.suspect()) {
-    // The others pause or move. Waiting for them could take as long as their replies.
+    // Requeue the worker's other requests, which pause or move to another worker. Waiting for them
+    // to finish could take as long as their replies.
     for (const Ticket other : device.calls().Tickets())
       requests_.Apply(other, job_lifecycle::Event::kInterrupted);
     device.SendBarrier(job.command);

@@ -6,11 +6,11 @@
 
 namespace drover {
 
-// Moves waiting jobs on: gives them their model's description, places their commands on workers, or
-// fails those that have nothing left to wait for. Used on the host's thread only.
+// Advances waiting jobs: gives each its model's description, sends its command to a worker, or
+// fails it if it times out or no worker can serve it. Used on the host's thread only.
 class Dispatcher {
  public:
-  // All references must outlive it. `events` gets the events of resumed requests.
+  // All references must outlive this object. `events` is told when a request is resumed.
   Dispatcher(const ModelRegistry& models, DeviceSet& devices, RequestRegistry& requests,
              const Limits& limits, const Host& host, Supervisor::Listener& events)
       : models_(models),
@@ -20,8 +20,9 @@ class Dispatcher {
         host_(host),
         events_(events) {}
 
-  // Moves at most one job on, because callers open and close jobs meanwhile. The owner calls it
-  // again while the request registry has changed, so a freed slot always goes to the oldest job.
+  // Advances at most one job, because a JobCaller callback may open or close other jobs. The owner
+  // calls Run() again for as long as RequestRegistry::changed(), so a freed slot always goes to the
+  // oldest job.
   void Run();
   // When to call Run() even if nothing has changed.
   absl::Time next_deadline() const { return next_deadline_; }
@@ -41,8 +42,8 @@ class Dispatcher {
   const Host& host_;
   Supervisor::Listener& events_;
   absl::Time next_deadline_ = absl::InfiniteFuture();
-  // Within one Run(): devices on which a suspect is waiting for unresumable replies to end. They
-  // start no more of those.
+  // The devices on which a suspect (see blame.h) is waiting for unresumable replies to finish. No
+  // new unresumable replies are started on them. Rebuilt by each Run().
   std::set<const Supervisor*> awaited_;
 };
 

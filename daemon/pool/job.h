@@ -1,4 +1,4 @@
-// A request as the pool sees it, and its state machine.
+// A job is the pool's record of one request. This file also has its state machine.
 #pragma once
 
 #include <deque>
@@ -11,58 +11,61 @@
 
 namespace drover {
 
-// The service's side of a request. Any of these may call back into the pool.
+// The callbacks by which the pool reports to the service about one request. All are called on the
+// host's thread, and may call back into the pool.
 class JobCaller {
  public:
   virtual ~JobCaller() = default;
 
-  // The model is known, and the caller can prepare a command. It comes again if the model's file
-  // is replaced, after DiscardOutput().
+  // The model's description is available, so the caller can prepare a command. Called again, after
+  // DiscardOutput(), if the model's file is replaced.
   virtual void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) = 0;
-  // The command is with a worker. `resumed` is set if it has lost a worker since the last time.
+  // The command was sent to a worker. `resumed` is set if the job has lost a worker since it was
+  // last placed.
   virtual void OnPlaced(const std::string& device, bool resumed) = 0;
-  // Each token comes exactly once, whichever workers compute the reply.
+  // Each token is delivered exactly once, even if the reply moves between workers.
   virtual void OnReport(const wire::Report& report) = 0;
-  // The command cannot be resumed, and must start over. Forgets its reports so far, or returns
-  // false if the client has already seen some.
+  // The command cannot be resumed, and must start over. The caller discards the reports so far, or
+  // returns false if it has already sent some output to the client.
   virtual bool DiscardOutput() = 0;
-  // The job is already closed.
+  // The job is already closed when this is called.
   virtual void OnFailed(const absl::Status& status) = 0;
 };
 
 namespace job_lifecycle {
 
 enum class State {
-  kDeferred,       // Arrived while its model is being replaced, and waits for the new version.
-  kAwaitingModel,  // Waits for the model's description, which needs the model loaded once.
+  kDeferred,       // Arrived during a model's replacement, and waits for the new version.
+  kAwaitingModel,  // Waits for the model's description, known after its first load.
   kPreparing,      // The caller is making its next command.
   kQueued,         // Has a command, and waits for a worker.
   kRunning,
 };
 
 enum class Event {
-  kChangeEnded,  // The replacement of its model is complete, or was called off.
+  kChangeEnded,  // The replacement of the job's model has completed or been cancelled.
   kDescribed,
   kSubmitted,
   kPlaced,
-  kCompleted,    // Its command has had its last report.
-  kInterrupted,  // Its worker is gone, or is needed for a suspect.
-  kOutdated,     // Its command was made for a model file that has been replaced.
+  kCompleted,    // The last report of the job's command has arrived.
+  kInterrupted,  // The job's worker is gone, or must run a suspect alone.
+  kOutdated,     // The job's command was made for a model file that has been replaced.
 };
 
-// Nothing if the event cannot happen in that state.
+// Returns nullopt if the event is illegal in that state.
 std::optional<State> Next(State state, Event event);
 
 }  // namespace job_lifecycle
 
 // Only the RequestRegistry changes `state`, `device` and `isolated`.
 struct Job {
-  // Whether taking it off its worker would lose output that cannot be continued.
+  // Whether the job has generated tokens on an engine that cannot resume in mid-reply.
   bool HasUnresumableOutput() const {
     return command.generate().reply_size() > 0 && !description->can_resume();
   }
-  // Has the caller discard its output, if the job may start over. A crash has a limit of its own,
-  // `poison_crashes`; other causes have a fixed one.
+  // Makes the caller discard its output so that the job can start over. Returns false if the client
+  // has seen output, or the job has started over too often. Starting over after a crash is limited
+  // by `poison_crashes` instead of by the fixed limit here.
   bool TryStartOver(bool after_crash);
   v1::Event MakeEvent(v1::EventKind kind, const std::string& message) const;
 
@@ -72,19 +75,20 @@ struct Job {
   std::shared_ptr<JobCaller> caller;
   job_lifecycle::State state = job_lifecycle::State::kAwaitingModel;
 
-  // The latest command. A Generate also holds the reply so far, and so is all that a resume needs.
+  // The latest command. A Generate command accumulates the reply's tokens, so resuming only takes
+  // sending it again.
   wire::Command command;
-  DescriptionPtr description;  // Of the model file that the command was made for.
+  DescriptionPtr description;  // Describes the model file that the command was made for.
 
-  // While it is running:
+  // Valid only in state kRunning:
   Supervisor* device = nullptr;
-  bool isolated = false;  // It has the worker to itself.
+  bool isolated = false;  // Running alone on the worker, as a suspect.
   std::optional<absl::Time> last_token;
 
-  bool lost_worker = false;  // Since it was last placed.
+  bool lost_worker = false;  // Has lost a worker since it was last placed.
   int start_overs = 0;
   Blame blame;
-  // The latest crashes that it was part of: the device, and the id in its history.
+  // The latest crashes that the job was running in: the device, and the id in its CrashHistory.
   std::deque<std::pair<Supervisor*, uint64_t>> crashes;
 };
 

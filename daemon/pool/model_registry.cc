@@ -60,7 +60,7 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
     Model& model = models_[wanted.name];
     model.retired = false;
     const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
-    // Otherwise what `drover load` or `unload` has set stays.
+    // Unless `on_demand` has changed, keep what `drover load` or `drover unload` has set.
     if (!latest || latest->on_demand != wanted.on_demand) model.pinned = !wanted.on_demand;
     if (!model.current.settings || LoadsAlike(*model.current.settings, wanted)) {
       model.current.settings = settings;
@@ -79,7 +79,7 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
 void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
   for (auto& [name, model] : models_) {
     if (model.next && model.next->settings->source == source && file.ok()) model.next->file = *file;
-    // A file that is already in use stays so, whatever has become of it on the disk.
+    // A model that already has a file keeps it, even if the store now fails to provide it.
     if (model.current.settings->source != source || (model.current.file && !file.ok())) continue;
     model.file_problem = file.status();
     if (file.ok()) model.current.file = *file;
@@ -87,7 +87,7 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
 }
 
 void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {
-  // The same object is kept while the file is the same, because chat formats are cached by it.
+  // Keep the same object while the fingerprint is the same: FormatCache compares the pointers.
   DescriptionPtr& known = models_.at(name).description;
   if (!known || known->fingerprint() != description->fingerprint()) known = description;
 }

@@ -11,15 +11,15 @@
 
 namespace drover {
 
-// The one owner of each model's settings, file and description. The config feeds it settings, the
-// store feeds it files, and workers feed it descriptions. All others hold pointers to its values,
-// which never change in place.
+// Owns each model's settings (from the config), file (from the store) and description (from a
+// worker). Other classes hold shared pointers to settings and descriptions, which are replaced but
+// never modified in place.
 //
-// A reload that needs a model to be loaded again does not replace it at once. The model gets a
-// `next` version, and the `current` one serves until that has its file and the earlier requests
-// have ended.
+// When a config reload requires loading a model again, the model is not replaced at once. It gets a
+// `next` version, and the `current` version keeps serving until `next` has its file and the earlier
+// requests have ended.
 //
-// Used on the host's thread, except for the two methods that say otherwise.
+// Used on the host's thread only, except for Configured() and Resolve().
 class ModelRegistry {
  public:
   struct Version {
@@ -27,7 +27,8 @@ class ModelRegistry {
     std::optional<ModelFile> file;
   };
   struct Model {
-    // Only its earlier requests still keep `next` from taking over. New ones wait for that.
+    // Whether `next` can take over as soon as the earlier requests have ended. New requests are
+    // deferred until then.
     bool ReadyToChange() const { return next && next->file; }
 
     Version current;
@@ -35,24 +36,24 @@ class ModelRegistry {
     absl::Status file_problem;   // Why the store has no file for `current`.
     DescriptionPtr description;  // Null until `current` has been loaded once.
     bool pinned = true;
-    bool retired = false;  // It is no longer in the config, and goes with its last request.
+    bool retired = false;  // Removed from the config. Erased when its last request ends.
   };
 
-  // From any thread: the models in the latest config, in its order.
+  // The models in the latest config, in its order. Safe on any thread.
   std::vector<ModelSettingsPtr> Configured() const;
-  // From any thread: the name of the model that a request means. It may give a name or a source, in
-  // any letter case, or nothing if there is only one model.
+  // Returns the name of the model that a request asks for. `wanted` is a name or a source, in any
+  // letter case, or is empty if there is only one model. Safe on any thread.
   absl::StatusOr<std::string> Resolve(std::string_view wanted) const;
 
   const std::map<std::string, Model>& all() const { return models_; }
   // Null if there is no such model, or it is retired.
   const Model* Find(const std::string& name) const;
-  // The model must be there, though it may be retired.
+  // The model must exist, but may be retired.
   const Model& Get(const std::string& name) const { return models_.at(name); }
   std::vector<ModelAssignment> AssignmentsFor(const std::string& device) const;
 
   void Reconfigure(const std::vector<ModelSettings>& models);
-  // Where the store put a source, or why it could not.
+  // Records the store's result for a model source: its file, or the error.
   void SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
   void SetDescription(const std::string& name, const DescriptionPtr& description);
   void SetPinned(const std::string& name, bool pinned) { models_.at(name).pinned = pinned; }

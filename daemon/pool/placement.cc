@@ -5,7 +5,7 @@
 namespace drover {
 namespace {
 
-// Like devices differ by this much from moment to moment.
+// Identical devices differ by this much from moment to moment, so smaller differences are ignored.
 constexpr double kNoiseRatio = 1.5;
 constexpr absl::Duration kNoisePace = absl::Milliseconds(2);
 
@@ -16,7 +16,7 @@ size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b) {
 }  // namespace
 
 void RecentPrompts::Add(std::span<const int32_t> prompt, size_t most) {
-  // A conversation's next turn takes over its slot.
+  // Drop prompts that the new one extends: a conversation's next turn reuses its slot.
   std::erase_if(prompts_, [&](const auto& old) { return CommonPrefix(old, prompt) == old.size(); });
   prompts_.emplace_back(prompt.begin(), prompt.end());
   if (prompts_.size() > most) prompts_.pop_front();
@@ -41,7 +41,7 @@ size_t ChooseWorker(std::span<const Candidate> candidates, size_t prompt_tokens)
       fastest = std::min(fastest, std::max(worker.pace, kNoisePace));
   }
   const auto cost = [&](const Candidate& worker) {
-    // One that is not measured yet counts as the fastest, and so gets its chance.
+    // An unmeasured worker counts as the fastest, so that it gets requests and is measured.
     const double slowness = absl::FDivDuration(worker.pace, fastest);
     const int64_t tokens =
         (worker.running + 1) * kTokensPerRunningRequest +

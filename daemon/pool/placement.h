@@ -8,8 +8,8 @@
 
 namespace drover {
 
-// An estimate of what a worker has cached for a model: the last prompts that it was given. A wrong
-// estimate costs only time.
+// An estimate of a worker's prefix cache for one model: the last prompts sent to it. A wrong
+// estimate only costs prefill time.
 class RecentPrompts {
  public:
   void Add(std::span<const int32_t> prompt, size_t most);
@@ -24,27 +24,29 @@ class RecentPrompts {
 struct Candidate {
   size_t cached_tokens = 0;
   int running = 0;
-  absl::Duration pace;  // Zero until it is measured.
+  absl::Duration pace;  // Time per token. Zero until it is measured.
 };
 
-// The time that a worker takes for each token of a model, over all the replies that it runs.
+// Measures a worker's time per generated token for one model, across all replies in its batch.
 class TimePerToken {
  public:
-  // One reply got `tokens` more after `gap`, while the worker ran `running` of them.
+  // Records that one reply got `tokens` more tokens after `gap`, with `running` requests on the
+  // worker.
   void Add(absl::Duration gap, int tokens, int running);
   absl::Duration get() const { return tokens_ < 8 ? absl::ZeroDuration() : time_ / tokens_; }
 
  private:
-  // Both fade, so that they follow a device that throttles.
+  // Both sums decay exponentially, so that the estimate follows a device that throttles.
   absl::Duration time_;
   double tokens_ = 0;
 };
 
-// Sharing a worker with one more request costs about as much as reading this many tokens.
+// Sharing a worker with one more request costs about as much as prefilling this many tokens.
 inline constexpr int64_t kTokensPerRunningRequest = 128;
 
-// The index of the cheapest of `candidates`, which must not be empty.
-// A worker's cost is its tokens to read and to wait for, times its pace.
+// Returns the index of the cheapest of `candidates`, which must not be empty. The cost is the
+// uncached prompt tokens plus kTokensPerRunningRequest for each request, scaled by how much slower
+// the worker is than the fastest.
 size_t ChooseWorker(std::span<const Candidate> candidates, size_t prompt_tokens);
 
 }  // namespace drover

@@ -11,14 +11,16 @@
 
 namespace drover {
 
-// The service's way in to the workers. It admits requests, and drives the classes that do the rest:
+// The service's interface to the workers. It admits requests, and owns and drives these classes:
 //
-//   ModelRegistry     what each model is          Dispatcher   from the queue to a worker
-//   RequestRegistry   where each request is       Recovery     from a worker back, and after a
-//   crash DeviceSet         the supervisors
+//   ModelRegistry     each model's settings, file and description
+//   RequestRegistry   each request's state
+//   DeviceSet         the supervisors, one for each device
+//   Dispatcher        moves requests from the queue to workers
+//   Recovery          records progress, and resumes or fails requests after a crash
 //
-// It does no I/O but through `Host`, and is used on the host's thread only. The owner calls
-// Advance() after every input, and at the time that it returns.
+// It does I/O only through `Host`, and is used on the host's thread only. The owner must call
+// Advance() after every input event, and at the time that Advance() returns.
 class Pool final : private Supervisor::Listener {
  public:
   struct Observers {
@@ -27,33 +29,36 @@ class Pool final : private Supervisor::Listener {
     std::function<void()> on_change;
   };
 
-  // `host` must outlive it.
+  // `host` must outlive this object.
   Pool(const Settings& settings, Host& host, Observers observers);
 
-  // Does what is due, and returns when it next has something to do.
+  // Does all work that is due, and returns the time at which it must next be called.
   absl::Time Advance();
 
-  // Admits a request, or refuses it at once. Its caller then gets OnDescribed() or OnFailed(), from
-  // a later Advance(). `needs_slot` is false for a request that only tokenizes.
+  // Admits a request, or refuses it at once. If admitted, `caller` gets OnDescribed() or OnFailed()
+  // from a later Advance(). `needs_slot` is false for a request that only tokenizes.
   absl::StatusOr<Ticket> Open(const std::string& model, bool needs_slot, std::string request_id,
                               std::shared_ptr<JobCaller> caller);
-  // Runs a command until its last report. It follows OnDescribed(), or an earlier command's end.
+  // Queues a command, which then runs until its last report. Legal only after OnDescribed(), or
+  // after the last report of the request's previous command.
   void Run(Ticket ticket, wire::Command command);
-  // Cancels what the request is doing, if it is still open. Its caller hears nothing more.
+  // Cancels and closes the request, if it is still open. Its JobCaller gets no more callbacks.
   void Close(Ticket ticket) { requests_.Close(ticket); }
 
-  // Drops no request. A model that is removed, or must be loaded again, first serves those it has.
+  // Applies new settings without dropping a request. A model that is removed, or must be loaded
+  // again, first finishes its open requests.
   void Reconfigure(const Settings& settings);
-  // Where the store put a source, or why it could not.
+  // Records the store's result for a model source: its file, or the error.
   void SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
-  // Keeps the model loaded; or unloads it, and from then on loads it on demand.
+  // With `pinned`, keeps the model loaded. Otherwise unloads it, and from then on loads it on
+  // demand.
   absl::Status Pin(const std::string& name, bool pinned);
 
-  // Shows as unhealthy from now on, but serves as before.
+  // Makes health checks fail from now on, while requests are still served.
   void AnnounceShutdown() { changed_ = announced_ = true; }
-  // Refuses new requests, fails those left after `grace`, and then stops the workers.
+  // Refuses new requests, fails any still open after `grace`, and then stops the workers.
   void ShutDown(absl::Duration grace);
-  // Every worker has stopped, or is stuck.
+  // Whether ShutDown() has finished: no request is open, and every worker is stopped or stuck.
   bool HasShutDown() const;
   bool shutting_down() const { return shutdown_deadline_.has_value(); }
   bool stopping() const { return announced_ || shutting_down(); }
@@ -87,7 +92,7 @@ class Pool final : private Supervisor::Listener {
   RequestRegistry requests_;
   Dispatcher dispatcher_;
   Recovery recovery_;
-  bool changed_ = true;  // The state of a model or a device has, since the last Advance().
+  bool changed_ = true;  // A model or device has changed state since the last Advance().
   bool announced_ = false;
   std::optional<absl::Time> shutdown_deadline_;
 };

@@ -12,8 +12,8 @@
 
 namespace drover {
 
-// The tickets that wait for a worker. Those that need the same of it share a lane, so that only the
-// first of each lane has to be tried, however long the queue is.
+// The requests that are waiting for a worker. Requests with the same needs share a lane, so the
+// dispatcher only has to try the first of each lane, however long the queue is.
 class Queue {
  public:
   struct Lane {
@@ -33,13 +33,13 @@ class Queue {
     auto operator<=>(const Wait&) const = default;
   };
 
-  // A ticket has its place by its number, so one that comes back is ahead of later arrivals.
+  // A lane is ordered by ticket number, so a requeued request goes ahead of later arrivals.
   void Add(Ticket ticket, Lane lane, absl::Time now);
   void Remove(Ticket ticket);
   bool Contains(Ticket ticket) const { return places_.contains(ticket); }
 
-  // The first of each lane, in order of arrival. Suspects go first: each takes a whole worker, and
-  // would only throw out what was placed before it.
+  // The first ticket of each lane, in order of arrival. Suspects (see blame.h) come first, because
+  // a suspect takes a whole worker and would evict any request placed before it.
   std::vector<Ticket> Heads() const;
   std::optional<Wait> LongestWait() const;
   int Count(const std::string& model) const;
@@ -51,7 +51,7 @@ class Queue {
     absl::Time since;
   };
 
-  Lanes lanes_;  // None is empty.
+  Lanes lanes_;  // Holds no empty lanes.
   std::map<Ticket, Place> places_;
   std::set<Wait> waits_;
 };

@@ -23,10 +23,11 @@ absl::Status FailureOf(const wire::Report& report) {
   }
 }
 
-// How much of the job's work would survive the loss of its worker, or has been shown to be safe.
+// The job's progress, for Blame: the work that survives a worker crash, or that has already run
+// without causing one.
 int64_t PositionOf(const Job& job, const wire::Progress& progress) {
   if (job.command.has_encode()) return job.command.encode().done();
-  // Such a reply starts over after a crash, so its progress must not clear its blame.
+  // An unresumable reply starts over after a crash, so its progress must not reset its blame.
   if (!job.description->can_resume()) return 0;
   const wire::Generate& call = job.command.generate();
   return progress.tokens().empty() ? progress.read() : call.prompt_size() + call.reply_size();

@@ -6,12 +6,12 @@
 
 namespace drover {
 
-// Records each running job's progress, so that the job can go on without its worker. When a worker
+// Records each running job's progress, so that the job can resume on another worker. When a worker
 // is lost, decides for each of its jobs whether it resumes, starts over or fails. Used on the
 // host's thread only.
 class Recovery {
  public:
-  // All references must outlive it. `events` gets the events of poison requests.
+  // All references must outlive this object. `events` is told when a request fails as poison.
   Recovery(DeviceSet& devices, RequestRegistry& requests, const Supervision& rules,
            const Host& host, Supervisor::Listener& events)
       : devices_(devices), requests_(requests), rules_(rules), host_(host), events_(events) {}

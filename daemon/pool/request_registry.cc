@@ -92,8 +92,8 @@ void RequestRegistry::Close(Ticket ticket) {
   auto node = jobs_.extract(ticket);
   if (!node) return;
   Job& job = node.mapped();
-  // This is also for a client that gives up before the verdict: a crash with no other request on
-  // the worker is evidence enough to clear the device.
+  // Done here so that it also covers a client that gives up before its request is failed as poison:
+  // one crash while the request ran alone is enough evidence to clear the device.
   if (job.blame.crashes_alone() > 0) {
     for (const auto& [device, crash] : job.crashes)
       device->Discount(crash, "request " + job.request_id);

@@ -9,51 +9,51 @@
 
 namespace drover {
 
-// The one owner of each admitted request: its id, caller, blame, command and reply so far. Every
-// change of a job's state goes through here, which keeps the queue, the workers' calls and the
-// counts in step with it. Used on the host's thread only.
+// Owns every admitted request: its id, caller, crash record, command and reply so far. Every change
+// of a job's state goes through this class, which keeps the queue, the workers' calls and the
+// counts consistent with it. Used on the host's thread only.
 class RequestRegistry {
  public:
   // The open jobs of one model.
   struct Counts {
     int total() const { return with_slot + without_slot; }
-    // Those that the model's current version must serve.
+    // The jobs that the model's current version must serve.
     int current() const { return total() - deferred; }
 
     int with_slot = 0;
     int without_slot = 0;
-    int deferred = 0;  // Of both kinds.
+    int deferred = 0;  // Also counted in with_slot or without_slot.
   };
 
-  // `host` must outlive it.
+  // `host` must outlive this object.
   explicit RequestRegistry(const Host& host) : host_(host) {}
 
-  // The job's state is kDeferred or kAwaitingModel.
+  // The job's state must be kDeferred or kAwaitingModel.
   Ticket Add(Job job);
-  // Null once it is closed.
+  // Null once the job is closed.
   Job* Find(Ticket ticket);
   Job& Get(Ticket ticket) { return jobs_.at(ticket); }
   const std::map<Ticket, Job>& all() const { return jobs_; }
   const Queue& queue() const { return queue_; }
   Counts CountsOf(const std::string& model) const;
-  // Whether the device's worker is running a suspect, and so takes nothing else.
+  // Whether the device's worker is running a suspect alone, and so accepts no other request.
   bool IsIsolated(const Supervisor& device) const { return isolated_.contains(&device); }
 
-  // The event must be possible in the job's state. For kPlaced, use Place().
+  // The event must be legal in the job's state. For kPlaced, call Place() instead.
   void Apply(Ticket ticket, job_lifecycle::Event event);
   // Sends the job's command to the device.
   void Place(Ticket ticket, Supervisor& device, bool isolated);
   void EndIsolation(Job& job);
   void ReleaseDeferred(const std::string& model);
 
-  // Cancels whatever the job is doing. Its caller hears nothing more.
+  // Cancels and erases the job, if it is still open. Its caller gets no more callbacks.
   void Close(Ticket ticket);
-  // Closes the job, and then tells its caller.
+  // Closes the job, and then calls its caller's OnFailed().
   void Fail(Ticket ticket, const absl::Status& status);
-  // The device is about to be destroyed. It has no running jobs.
+  // Drops all references to a device that is about to be destroyed. It must have no running jobs.
   void ForgetDevice(const Supervisor& device);
 
-  // Whether something has changed, since ClearChanged(), that may let a waiting job go on.
+  // Whether anything has changed since ClearChanged() that may let a waiting job advance.
   bool changed() const { return changed_; }
   void ClearChanged() { changed_ = false; }
 

@@ -7,7 +7,7 @@
 namespace drover {
 
 struct ModelStatus {
-  // What health checks ask of it.
+  // Whether the model passes health checks: it is ready, or would be loaded on demand.
   bool InService() const {
     return state == v1::MODEL_STATE_READY ||
            (!pinned && state != v1::MODEL_STATE_UNAVAILABLE && !failing);
@@ -15,12 +15,13 @@ struct ModelStatus {
 
   ModelSettingsPtr settings;
   v1::ModelState state = v1::MODEL_STATE_LOADING;
-  absl::Status problem;        // Why it is unavailable.
-  bool has_file = false;       // Or may yet get one: the store has reported no failure.
+  absl::Status problem;  // Why the model is unavailable, or OK.
+  // True unless the store has reported a failure, so also true during a fetch.
+  bool has_file = false;
   DescriptionPtr description;  // Null until it has been loaded once.
   bool pinned = true;
   bool failing = false;  // All of its devices have failed, and are being tried again.
-  bool exact = false;    // Its results are bit-identical in any batch, and on all of its devices.
+  bool exact = false;    // Results are bit-identical in any batch, and on all of its devices.
   int running = 0;
   int waiting = 0;
   double cache_use = 0;  // The share of its KV cache that running requests hold.
@@ -29,7 +30,7 @@ struct ModelStatus {
 ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,
                           const RequestRegistry& requests);
 
-// `healthy` is set if every worker is ready, and every model is loaded or can be on demand.
+// Sets `healthy` if every worker is ready, and every model is loaded or can be loaded on demand.
 v1::ListWorkersResponse StatusOfWorkers(const ModelRegistry& models, const DeviceSet& devices,
                                         const RequestRegistry& requests);
 
