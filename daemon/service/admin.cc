@@ -37,7 +37,7 @@ absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerO
   } else {
     device->Restart(order == WorkerOrder::kRestartNow);
   }
-  // It may be one that a reload has removed, and Advance() may then destroy it.
+  // Read the status first: if a reload has removed the device, Advance() may destroy it.
   const v1::Worker before = device->Status();
   pool.Advance();
   const v1::ListWorkersResponse list = pool.Workers();

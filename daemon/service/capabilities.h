@@ -11,10 +11,11 @@ namespace drover {
 
 enum class Work { kTokenize, kComplete, kChat, kEmbed, kRerank, kDecide };
 
-// What one model can do, and how a request for something else is told so.
+// Decides which kinds of work a model supports, and builds the error for a request that it does not
+// support. The constructor's arguments must outlive this object.
 class Capabilities {
  public:
-  // Without a `format`, the model is taken to have a working chat template.
+  // If `format` is null, the model is assumed to have a working chat template.
   Capabilities(const ModelSettings& settings, const wire::ModelDescription& model,
                const ChatFormat* format)
       : settings_(settings), model_(model), format_(format) {}
@@ -22,7 +23,8 @@ class Capabilities {
   bool Can(Work work) const;
   std::vector<v1::Capability> List() const;
 
-  // A refusal names the model, says what it does, and points only to where that works.
+  // An error names the model, says what the model can do, and suggests only an endpoint that works
+  // for that model.
   absl::Status Check(Work work, const RequestHead& head) const;
   absl::Status Refuse(Reason reason, std::string_view what, const RequestHead& head) const;
 

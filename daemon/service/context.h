@@ -8,11 +8,11 @@
 
 namespace drover {
 
-// What requests run on. All of it outlives them.
+// The shared objects that requests use. All of them outlive every request.
 struct ServiceContext {
-  Executor& loop;   // The pool's thread.
-  Executor& tasks;  // For parsing and rendering. Nothing that waits may run here.
-  Pool& pool;       // Only on `loop`, but for the model registry's Resolve() and Configured().
+  Executor& loop;   // The event loop, which is the pool's thread.
+  Executor& tasks;  // For parsing and rendering. Nothing that blocks may run here.
+  Pool& pool;       // Use only on `loop`, except for models().Resolve() and models().Configured().
   const SharedSettings& settings;
   FormatCache& formats;
   Metrics& metrics;

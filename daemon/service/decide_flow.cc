@@ -1,4 +1,5 @@
-// A decision: the logits of a classifier's labels, or of the marks that a chat model is offered.
+// The Decide request. Its probabilities come from the logits of a classifier's labels, or of the
+// tokens (marks) that stand for the options in a chat model's multiple-choice prompt.
 #include "absl/time/clock.h"
 #include "daemon/chat/decide/choice_prompt.h"
 #include "daemon/chat/decide/forward.h"
@@ -11,8 +12,8 @@
 namespace drover {
 namespace {
 
-// Every question is made ready before the first is run, so that a bad one costs no work. A chat
-// model then gets them one after the other, and finds the state in its cache.
+// Every question is prepared before the first is run, so that an invalid one wastes no compute. A
+// chat model gets the questions one at a time, so the shared `state` text hits the prefix cache.
 class DecideFlow final : public WholeFlow<v1::DecideResponse> {
  public:
   DecideFlow(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
@@ -94,7 +95,8 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     Answer();
   }
 
-  // `tokenized` is the last question's prompt, or at first the candidates for marks.
+  // `tokenized` holds the candidate marks on the first call, and after that the prompt of the
+  // latest question.
   absl::StatusOr<wire::Command> NextPrompt(ChoicePrompt& choice_prompt,
                                            const wire::TokenIds& tokenized) {
     if (outputs_.empty()) {

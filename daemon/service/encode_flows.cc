@@ -22,7 +22,7 @@ class EncodeFlow : public WholeFlow<Response> {
  protected:
   using Texts = std::vector<std::span<const int32_t>>;
 
-  // On a task thread. `texts` are those that Prepare() asked to have tokenized.
+  // Called on a task thread. `texts` has the ids of each text that Prepare() sent for tokenizing.
   virtual absl::Status AddSequences(const Texts& texts, wire::Encode& call) const = 0;
   // For each sequence, in order.
   virtual void OnVector(std::span<const float> values, Response& response) const = 0;

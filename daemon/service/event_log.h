@@ -15,14 +15,14 @@ namespace drover {
 class EventLog {
  public:
   struct Watcher {
-    // Must not block. False means that the watcher is too far behind, and ends the watch.
+    // Must not block. Returns false if the watcher is too far behind, which ends the watch.
     std::function<bool(const v1::Event&)> on_event;
     std::function<void(const absl::Status&)> on_end;
   };
 
   void Add(const v1::Event& event);
   CancelHandle Watch(size_t recent, Watcher watcher);
-  // Ends all watches, later ones too.
+  // Ends all watches, and refuses later ones.
   void Close();
 
  private:

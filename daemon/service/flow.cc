@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kLoggedPromptBytes = 4000;
 
-// An engine's own words, and the paths in them, are for the operator.
+// Hides engine error messages from the client. They may contain paths, and are for the operator.
 absl::Status ForClient(const absl::Status& status, const std::string& model) {
   if (Is(status, Reason::kInternal))
     return Failure(
@@ -48,7 +48,7 @@ CancelHandle Flow::Start(const absl::Status& checked) {
 }
 
 void Flow::Admit() {
-  // What can never work is refused as such, also while the queue is full or the worker is down.
+  // If the model can never do this work, say so even while the queue is full or the worker is down.
   if (const ModelRegistry::Model* known = service_.pool.models().Find(head_.model);
       known != nullptr && !known->next && known->description &&
       !Capabilities(*known->current.settings, *known->description, nullptr).Can(work_)) {
@@ -96,7 +96,7 @@ void Flow::End(const absl::Status& status) {
   if (ticket_ != 0) service_.pool.Close(ticket_);
   metrics().OnRequest(head_.model, status, Elapsed());
   if (!status.ok()) {
-    // Messages about a request's own faults may quote it.
+    // An error caused by the request may quote the prompt, so log it only with `log_prompts`.
     const ReasonInfo& reason = ReasonOf(status);
     const bool ours = reason.retryable || reason.reason == Reason::kInternal ||
                       reason.reason == Reason::kPoisonRequest;

@@ -9,25 +9,30 @@
 
 namespace drover {
 
-// The course that every request takes: admission, the model's description, preparing a command off
-// the loop, running it, and exactly one end. After Start() it lives on the loop's thread.
+// The base class for one request in flight. Every request takes the same steps: it is admitted,
+// gets the model's description, prepares a command on a task thread, runs the command, and ends
+// exactly once. Must be owned by a shared_ptr. After Start() it is used on the event loop's thread,
+// except as RunPrepared() describes.
 class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
  public:
-  // `checked` is the result of checking the request. A failure ends it at once.
+  // `checked` is the result of validating the request. An error ends the flow at once, on the
+  // calling thread.
   CancelHandle Start(const absl::Status& checked);
 
  protected:
   Flow(const ServiceContext& service, RequestHead head, Work work);
 
-  // The first command, made as by RunPrepared(). The model is known to be able to do the work.
+  // Builds the first command, on a task thread as with RunPrepared(). The model has already been
+  // checked to support this kind of work.
   virtual absl::StatusOr<wire::Command> Prepare() = 0;
   virtual void OnEnd(const absl::Status& status) = 0;
 
   void OnPlaced(const std::string& device, bool resumed) override;
-  // Right for a flow that keeps nothing until its command has ended.
+  // This default suits a flow that keeps no output until its command has ended.
   bool DiscardOutput() override { return true; }
   void Run(wire::Command command);
-  // Calls `prepare` on a task thread, while the loop leaves the request's own state alone.
+  // Calls `prepare` on a task thread, and runs the command that it returns. Meanwhile the event
+  // loop does not touch the request's state, so `prepare` needs no lock.
   void RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare);
   void End(const absl::Status& status);
 
@@ -56,13 +61,13 @@ class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
   Ticket ticket_ = 0;
   std::shared_ptr<const ModelSettings> settings_;
   DescriptionPtr description_;
-  bool wants_slot_ = false;  // The command that was last run does.
+  bool wants_slot_ = false;  // Whether the latest command takes a slot.
   bool had_slot_ = false;
   std::shared_ptr<const ChatFormat> format_;
   std::atomic<bool> ended_ = false;
 };
 
-// A flow whose result comes in one piece.
+// A flow that does not stream, and delivers one result at the end.
 template <typename Result, typename Base = Flow>
 class WholeFlow : public Base {
  protected:

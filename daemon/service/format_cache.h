@@ -12,7 +12,7 @@ namespace drover {
 // Keeps each model's parsed and analyzed chat template. Safe on any thread.
 class FormatCache {
  public:
-  // Slow the first time that it is given these two objects.
+  // Slow the first time for each pair of pointers, since it parses and test-renders the template.
   std::shared_ptr<const ChatFormat> Get(const ModelSettingsPtr& model,
                                         const DescriptionPtr& description);
 

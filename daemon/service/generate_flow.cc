@@ -22,7 +22,7 @@ class GenerateFlow final : public PromptFlow {
       : PromptFlow(service, std::move(request), work, /*want_pieces=*/false),
         sink_(std::move(sink)),
         seed_given_(request_.chat.sampling().has_seed()) {
-    // 32 bits, so that it survives a client whose numbers are doubles.
+    // A 32-bit seed, so that a client that parses JSON numbers as doubles gets it exactly.
     if (!seed_given_) request_.chat.mutable_sampling()->set_seed(std::random_device()());
   }
 
@@ -36,7 +36,8 @@ class GenerateFlow final : public PromptFlow {
   }
 
   void OnPrompt(wire::TokenIds prompt, Prepared prepared) override {
-    // Not before this, since those who parse calls themselves may still render and bridge them.
+    // Checked only here, so that clients that parse tool calls themselves can still use Render and
+    // Bridge with tools.
     if (!prepared.rules.tools.empty() && prepared.rules.tool_format == ToolFormat::kNone) {
       return End(
           WithParam(Failure(Reason::kUnsupported, "model ", Quoted(head().model),
@@ -107,7 +108,7 @@ class GenerateFlow final : public PromptFlow {
       metrics().OnDraft(head().model, step.drafted(), std::max(step.tokens_size() - 1, 0));
     if (pipeline.finished()) {
       pipeline.Describe(finish_);
-      // A server's own counts hold unless a stop string ended the reply before it did.
+      // Use the token counts from a vendor's server, unless our stop string ended the reply early.
       if (const wire::Progress& counts = report.progress();
           counts.prompt_tokens() > 0 && finish_.matched_stop().empty()) {
         v1::Usage& usage = *finish_.mutable_usage();

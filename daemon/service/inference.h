@@ -1,5 +1,5 @@
-// What the APIs call to run models. Each function is safe on any thread and returns at once; its
-// result comes exactly once, perhaps before it returns.
+// The inference operations behind the gRPC and HTTP endpoints. Each function is safe on any thread
+// and returns at once. Its result is delivered exactly once, possibly before the function returns.
 #pragma once
 
 #include "daemon/service/flow.h"
@@ -10,15 +10,16 @@ namespace drover {
 
 CancelHandle Generate(const ServiceContext& service, GenerateRequest request, ReplySink sink);
 
-// The prompt that Generate() would use, and its ids.
+// Returns the prompt that Generate() would use, as text and as token ids.
 CancelHandle Render(const ServiceContext& service, GenerateRequest request, bool want_pieces,
                     Done<v1::RenderResponse> done);
 
-// The same for a request with a previous turn.
+// Like Render(), for a request with a previous turn: keeps that turn's token ids, and appends the
+// ids of the new messages.
 CancelHandle Bridge(const ServiceContext& service, GenerateRequest request,
                     Done<v1::BridgeResponse> done);
 
-// The `model` of these requests is not used.
+// These take the model from `head`, and ignore the request's `model` field.
 CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
                    Done<v1::EmbedResponse> done);
 CancelHandle Rerank(const ServiceContext& service, RequestHead head, v1::RerankRequest request,

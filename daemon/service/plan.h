@@ -1,4 +1,5 @@
-// Checks requests, and fills in their defaults.
+// Validates generation requests, and builds the plan: the sampling settings that a worker gets,
+// with defaults filled in.
 #pragma once
 
 #include <limits>
@@ -12,7 +13,8 @@ namespace drover {
 
 inline constexpr int kAnyCount = std::numeric_limits<int>::max();
 
-// With a `unit`, the value is how many of those the field has. Not a number is in no range.
+// Checks that `value` is from `low` to `high`. NaN always fails. With a `unit`, such as "items",
+// the message treats `value` as the number of those in the field.
 template <typename Number>
 absl::Status InRange(std::string_view param, Number value, Number low, Number high,
                      std::string_view unit = "") {
@@ -23,15 +25,15 @@ absl::Status InRange(std::string_view param, Number value, Number low, Number hi
       unit.empty() ? "" : " ", unit, ", not ", value);
 }
 
-// What can be checked without the model.
+// Makes the checks that do not need the model.
 absl::Status CheckRequest(const GenerateRequest& request);
 
 absl::Status CheckTokenIds(std::span<const int32_t> ids, std::string_view param,
                            const wire::ModelDescription& model);
-// It must leave room for a token of the reply.
+// The prompt must be non-empty, and leave room in the context for at least one generated token.
 absl::Status CheckPromptFits(int64_t tokens, const wire::ModelDescription& model);
 
-// `sampling` has passed CheckRequest(), and has a seed. The prompt fits.
+// `sampling` must have passed CheckRequest() and have a seed. The prompt must fit the context.
 absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& sampling, int prompt_tokens,
                                     const wire::ModelDescription& model, const ChatFormat& format);
 

@@ -49,7 +49,7 @@ absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRu
   }
   if (!required && !wanted.json_object() && !wanted.has_json_schema()) return "";
 
-  // With both a format and tools, the model chooses between an answer and calls.
+  // With both a response format and tools, the model chooses between an answer and tool calls.
   Grammar grammar;
   std::vector<std::string> choices;
   if (!required) {
@@ -78,7 +78,7 @@ absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat, const Pre
                    WithParam(previous != nullptr ? Bridge(format, *previous, conversation, now)
                                                  : format.Prompt(conversation, now),
                              "messages"));
-  // All ways to turn reasoning off reach both the template and the worker.
+  // However reasoning was turned off, both the template and the worker's budget must reflect it.
   const bool off = Field(conversation.arguments, "enable_thinking") == false;
   if (off || chat.has_reasoning_budget())
     prompt.reasoning.set_budget(off ? 0 : chat.reasoning_budget());

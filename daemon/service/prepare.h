@@ -1,4 +1,4 @@
-// All that a request asks of a model, worked out before any worker is involved.
+// A request's prompt, grammar and reply rules, worked out before any worker is involved.
 #pragma once
 
 #include "config/settings.h"
@@ -9,19 +9,19 @@ namespace drover {
 
 struct Prepared {
   RenderedPrompt prompt;
-  std::string grammar;  // Empty if the answer is free.
+  std::string grammar;  // GBNF. Empty if the output is unconstrained.
   ReplyRules rules;
 };
 
-// Its settings for reasoning become variables of the template.
+// The request's reasoning settings become chat template variables.
 absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
                                             const std::vector<Tool>& tools);
 
-// All of the rules but those for tools.
+// The request's reply rules, except those for tool calls.
 ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model);
 
-// Slow: it parses JSON, renders the template and compiles schemas. `request` has passed
-// CheckRequest(). With `previous`, the prompt is only what follows that turn.
+// Slow: it parses JSON, renders the template and compiles schemas. `request` must have passed
+// CheckRequest(). With `previous`, the prompt holds only the text that follows that turn.
 absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
                                         const PreviousText* previous, const ModelSettings& model,
                                         const ChatFormat& format, absl::Time now);

@@ -9,7 +9,8 @@
 namespace drover {
 namespace {
 
-// Enough of a prompt to see whether it ends by opening the reasoning.
+// How many of the previous prompt's last tokens are detokenized, to see whether it ends by opening
+// a reasoning block.
 constexpr int kTailIds = 32;
 
 PreviousText PreviousTextOf(const v1::PreviousTurn& turn, const wire::TokenIds& read,

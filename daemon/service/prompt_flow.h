@@ -6,7 +6,8 @@
 
 namespace drover {
 
-// A flow that starts by getting a prompt's ids: from messages, a text, given ids, or a bridge.
+// A flow whose first step is to get a prompt's token ids: from chat messages, raw text, ids given
+// by the client, or a previous turn's ids plus new messages (bridging).
 class PromptFlow : public Flow {
  protected:
   PromptFlow(const ServiceContext& service, GenerateRequest request, Work work, bool want_pieces)
@@ -14,11 +15,13 @@ class PromptFlow : public Flow {
         request_(std::move(request)),
         want_pieces_(want_pieces) {}
 
-  // `prompt` has pieces if they were wanted. Later reports go to OnLaterReport().
+  // Called once the prompt is tokenized. `prompt` has each token's text if `want_pieces` was set.
+  // Later reports go to OnLaterReport().
   virtual void OnPrompt(wire::TokenIds prompt, Prepared prepared) = 0;
   virtual void OnLaterReport(const wire::Report& /*report*/) {}
 
-  // For a model without token ids, in place of all that: the command that runs it.
+  // Called instead of tokenizing and OnPrompt() if the model's engine takes only text. Returns the
+  // command that runs the request.
   virtual absl::StatusOr<wire::Command> PrepareWithoutIds() {
     return capabilities().Check(Work::kTokenize, head());
   }

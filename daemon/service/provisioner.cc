@@ -81,7 +81,7 @@ void Provisioner::Provide(const Progress& progress,
 absl::Status Provisioner::TryAll(std::vector<std::string>& missing, const Progress& progress) {
   absl::Status first;
   std::erase_if(missing, [&](const std::string& source) {
-    // A download that a reload interrupts goes on from where it was, if it is still wanted.
+    // If a reload interrupts a download that is still needed, the download later resumes.
     const absl::StatusOr<ModelFile> file =
         FetchFile(store_, source, {progress, [this] { return Interrupted(); }});
     if (Is(file.status(), Reason::kCancelled)) return false;

@@ -15,32 +15,33 @@ class Provisioner {
  public:
   using Progress = decltype(FetchControl::progress);
 
-  // `store` must outlive it.
+  // `store` must outlive this object.
   Provisioner(const ServiceContext& service, const Store& store)
       : service_(service), store_(store) {}
   ~Provisioner() { Stop(); }
 
-  // `on_all_failed` gets the first failure if the first round gets no model at all.
+  // Starts the thread. If the first attempt fails for every model, `on_all_failed` is called on
+  // that thread with the first error.
   void Start(Progress progress, std::function<void(const absl::Status&)> on_all_failed);
-  // The configured models have changed.
+  // Call when the configured models have changed. Safe on any thread.
   void Refresh();
-  // Cancels the fetch under way, and waits for it.
+  // Cancels the current fetch, and waits for the thread to end.
   void Stop();
 
  private:
   void Provide(const Progress& progress,
                const std::function<void(const absl::Status&)>& on_all_failed);
-  // The sources that need the store, with those that it already has first. The pool is given the
-  // others at once.
+  // Returns the sources that come from the store, with those already stored first. Sources that a
+  // vendor's program loads itself are passed straight to the pool.
   std::vector<std::string> WantedSources() const;
-  // Removes the sources that it got from `missing`, and returns the first failure.
+  // Fetches each source in `missing`, and removes those that succeed. Returns the first error.
   absl::Status TryAll(std::vector<std::string>& missing, const Progress& progress);
   bool Interrupted() const { return refresh_ || stopping_; }
 
   ServiceContext service_;
   const Store& store_;
   std::thread thread_;
-  // The fetch polls these two. They are set under the mutex, so that no wake-up is lost.
+  // A running fetch polls these two flags. They are set under the mutex, so no wake-up is lost.
   std::atomic<bool> refresh_ = true;
   std::atomic<bool> stopping_ = false;
   Mutex mutex_;

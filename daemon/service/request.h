@@ -1,4 +1,4 @@
-// The one form of a request and its reply, whichever API it came through.
+// The internal form of a request and its reply, shared by the gRPC and HTTP APIs.
 #pragma once
 
 #include <functional>
@@ -16,10 +16,10 @@ struct RawText {
   std::string text;
   bool add_special = true;
   bool parse_special = true;
-  std::vector<int32_t> ids;  // In place of the text, and used as they are.
+  std::vector<int32_t> ids;  // Token ids to use unchanged, instead of `text`.
 };
 
-// What an API calls things, so that an error message can speak the client's own language.
+// An API's names for its endpoints and fields, so that errors use the names the client knows.
 struct ApiNames {
   // Where each kind of work is served, such as "through Chat" or "at POST /v1/embeddings".
   std::string_view chat;
@@ -27,20 +27,21 @@ struct ApiNames {
   std::string_view embed;
   std::string_view rerank;
   std::string_view decide;
-  std::string_view inputs_field;  // Of an embedding request.
-  std::string_view ids_field;     // Of a request to detokenize.
+  std::string_view inputs_field;  // The inputs field of an embedding request.
+  std::string_view ids_field;     // The ids field of a detokenize request.
 };
 
 struct RequestHead {
-  std::string id;  // Printable.
+  std::string id;  // Printable characters only, so it is safe to log.
   std::string model;
   const ApiNames* names;  // Never null, and never destroyed.
 };
 
 struct GenerateRequest {
   RequestHead head;
-  v1::ChatRequest chat;  // Its `model` is not used.
-  // In place of messages. The reply is then plain text, with no reasoning and no calls.
+  v1::ChatRequest chat;  // Its `model` field is ignored in favor of `head.model`.
+  // A raw prompt, instead of messages. The reply is then plain text, with no parsing of reasoning
+  // or tool calls.
   std::optional<RawText> raw;
   // Set if a message had a part that is not text.
   struct Media {
@@ -50,13 +51,16 @@ struct GenerateRequest {
   std::optional<Media> media;
 };
 
-// Called from any thread; on_delta and on_end one call at a time.
+// Receives a reply. The callbacks may run on any thread, but calls to on_delta and on_end never
+// overlap.
 struct ReplySink {
-  // Absent for a whole reply. False means that the client is too far behind, and ends the request.
+  // Empty if the reply is not streamed. Returns false if the client is too far behind, which ends
+  // the request.
   std::function<bool(Delta)> on_delta;
-  // Exactly once, with what on_delta has not been given.
+  // Called exactly once, with any output that has not been passed to on_delta.
   std::function<void(Delta, absl::StatusOr<v1::Finish>)> on_end;
-  // Optional. The request is valid for its model, and now waits for a slot. May come again.
+  // Optional. Called when the request has been validated against its model, and is about to wait
+  // for a slot. May be called more than once.
   std::function<void()> on_accepted;
 };
 

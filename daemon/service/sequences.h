@@ -1,4 +1,4 @@
-// What an encoder reads.
+// Builds the token sequences that embedding, reranking and classifier models take as input.
 #pragma once
 
 #include <optional>
@@ -10,11 +10,12 @@
 
 namespace drover {
 
-// The ids of each piece of a Tokenize call. They refer to `tokenized`.
+// Splits the result of a Tokenize call into the ids of each piece. The spans point into
+// `tokenized`.
 std::vector<std::span<const int32_t>> IdsByPiece(const wire::TokenIds& tokenized);
 
-// One text, or a pair, between the special tokens that the model wants. If that is too long, the
-// longer text loses its end, or without `truncate` it is refused.
+// Wraps one text, or a pair, in the model's special tokens. If the result is too long, the longer
+// text is truncated first, from its end. If `truncate` is null, that is an error instead.
 absl::StatusOr<wire::Sequence> MakeSequence(const wire::ModelDescription& model,
                                             std::span<const int32_t> first,
                                             std::optional<std::span<const int32_t>> second,

@@ -7,8 +7,8 @@
 
 namespace drover {
 
-// The daemon-wide settings in force, for any thread. They have no models and no devices, which the
-// pool owns.
+// The current daemon-wide settings. Safe on any thread. The lists of models and devices are left
+// empty, because the pool owns them.
 class SharedSettings {
  public:
   explicit SharedSettings(const Settings& settings) { Set(settings); }

@@ -9,7 +9,8 @@
 
 namespace drover {
 
-// Store::Resolve() for a source as the user wrote it. It blocks, and does not throw.
+// Parses a model source as the user wrote it, and calls Store::Resolve(). Blocks. Returns
+// filesystem exceptions as errors.
 absl::StatusOr<StoredModel> FetchSource(const Store& store, const std::string& source,
                                         const FetchControl& control);
 
@@ -17,7 +18,7 @@ absl::StatusOr<StoredModel> FetchSource(const Store& store, const std::string& s
 // nor each other. Safe on any thread. `done` is called exactly once.
 class StoreAdmin {
  public:
-  // Both must outlive it.
+  // `store` and `models` must outlive this object.
   StoreAdmin(const Store& store, const ModelRegistry& models) : store_(store), models_(models) {}
   ~StoreAdmin() { Stop(); }
 
@@ -27,7 +28,7 @@ class StoreAdmin {
   // `done` gets the bytes that were freed.
   void Remove(const std::string& source, Done<uint64_t> done);
 
-  // Cancels the pulls, and waits for all that is under way.
+  // Cancels the pulls, and waits for all running work to end.
   void Stop();
 
  private:
@@ -43,7 +44,8 @@ class StoreAdmin {
 
   const Store& store_;
   const ModelRegistry& models_;
-  Mutex mutex_;  // Held to set stopping_ and to post, so that nothing is posted after the join.
+  // Held while setting stopping_ and while posting, so that no task is posted after the join.
+  Mutex mutex_;
   std::atomic<bool> stopping_ = false;
   Lane pulls_{"pulls", TaskPool(2)};
   Lane deletions_{"deletions", TaskPool(1)};

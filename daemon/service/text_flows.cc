@@ -72,7 +72,7 @@ CancelHandle Bridge(const ServiceContext& service, GenerateRequest request,
     response.set_added_from(given);
     done(std::move(response));
   };
-  request.chat.mutable_previous();  // So that its absence is refused as its emptiness is.
+  request.chat.mutable_previous();  // Makes a missing `previous` fail validation like an empty one.
   return Render(service, std::move(request), /*want_pieces=*/false, std::move(answer));
 }
 

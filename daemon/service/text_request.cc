@@ -11,7 +11,7 @@
 namespace drover {
 namespace {
 
-// No tokenizer gets more than this into a token, over a whole prompt.
+// No tokenizer averages more bytes per token than this over a whole prompt.
 constexpr int64_t kMostBytesPerToken = 12;
 
 absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& model) {
@@ -121,11 +121,12 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
   TextRequest prepared{
       .rules = TextRules(request.chat, settings),
       .ignored = IgnoredSettings(request.chat, seed_given, settings.profile, model.input())};
-  // The prompt's size is only a guess, so it does not shorten the reply.
+  // The prompt's token count is only an estimate, so it is not subtracted from the reply's limit.
   ASSIGN_OR_RETURN(*prepared.call.mutable_plan(),
                    MakePlan(request.chat.sampling(), 0, model, format));
   if (request.raw) {
-    // Markers are the caller's to write here, but not those by which the reply is found.
+    // A raw prompt may contain special tokens, but not the profile's markers, which are used to
+    // find the reply in the program's output.
     for (const std::string& marker : settings.profile.markers()) {
       if (absl::StrContains(request.raw->text, marker))
         return BadParam("prompt", "may not hold ", Quoted(marker), " for this model");
@@ -134,7 +135,7 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
   } else {
     RETURN_IF_ERROR(AddMessages(request.chat, settings, model.input(), format, prepared.call));
   }
-  // A server knows its own context, and says so itself.
+  // A vendor's server knows its own context size, and reports an overflow itself.
   if (const size_t bytes = prepared.call.text().size();
       model.input() != wire::INPUT_BODY &&
       std::cmp_greater(bytes, model.context() * kMostBytesPerToken)) {

@@ -7,14 +7,15 @@
 
 namespace drover {
 
-// A request to a model whose engine has no token ids.
+// A request to a model whose engine takes and returns text, without exposing token ids.
 struct TextRequest {
   wire::Generate call;
   ReplyRules rules;
   std::vector<std::string> ignored;  // The request's settings that the engine cannot apply.
 };
 
-// Refuses what needs ids or a grammar. `seed_given` is false if the seed is the daemon's own.
+// Refuses requests that need token ids or a grammar. `seed_given` is false if the daemon chose the
+// seed.
 absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, bool seed_given,
                                                const ModelSettings& settings,
                                                const wire::ModelDescription& model,

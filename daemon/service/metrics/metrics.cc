@@ -31,7 +31,7 @@ prometheus::Histogram& HistogramOf(Histograms& family, const std::string& model)
   return family.Add({{"model", model}}, seconds);
 }
 
-// Made anew for each scrape, so that what a reload has removed is gone from it too.
+// Rebuilt for each scrape, so that models and devices removed by a reload disappear.
 void AddState(prometheus::Registry& registry, const std::vector<ModelStatus>& models,
               const v1::ListWorkersResponse& workers) {
   const auto set = [&](const std::string& name, const std::string& help,
@@ -136,7 +136,7 @@ void Metrics::OnResume(const std::string& model) {
 
 std::string Metrics::Scrape(const std::vector<ModelStatus>& models,
                             const v1::ListWorkersResponse& workers) {
-  // A counter that starts at 0 shows its first increase to rate().
+  // Create the counters at 0, so that Prometheus's rate() sees their first increase.
   for (const ModelStatus& model : models) {
     const std::string& name = model.settings->name;
     for (Counters* family : {&impl_->prompt, &impl_->cached, &impl_->generated, &impl_->drafted,

@@ -7,8 +7,8 @@
 
 namespace drover {
 
-// What Prometheus scrapes; docs/monitoring.md lists it. Safe on any thread. Labels hold only names
-// from the settings and words of our own, never a client's text, so their number is bounded.
+// The Prometheus metrics, which docs/monitoring.md lists. Safe on any thread. Label values are only
+// configured names and fixed strings, never a client's text, so their cardinality is bounded.
 class Metrics {
  public:
   Metrics();
@@ -24,7 +24,7 @@ class Metrics {
   void OnTokenGap(const std::string& model, absl::Duration gap);
   void OnResume(const std::string& model);
 
-  // All of that, and the pool's state, in the text format.
+  // Returns the recorded metrics and the given pool state, in Prometheus's text format.
   std::string Scrape(const std::vector<ModelStatus>& models,
                      const v1::ListWorkersResponse& workers);
 
