@@ -26,7 +26,7 @@
 namespace drover {
 namespace {
 
-// The command line program, as it can be typed from here.
+// The command that runs the `drover` client against this daemon, from the current directory.
 std::string ClientCommand(const std::string& address) {
   std::error_code error;
   const std::filesystem::path program = BesideThisProgram("drover");
@@ -78,7 +78,7 @@ class Daemon {
 
  private:
   absl::Status Listen() {
-    // HTTP first: it is the one that can be closed again before the loop runs.
+    // Start HTTP first: unlike the gRPC server, it can be stopped again before the event loop runs.
     if (const std::shared_ptr<const Settings> settings = settings_.Get(); !settings->http.empty()) {
       ASSIGN_OR_RETURN(http_address_, http_.Start(settings->http, settings->tls));
     }
@@ -109,7 +109,7 @@ class Daemon {
     return absl::OkStatus();
   }
 
-  // Under systemd it stays up, shows why it cannot serve, and keeps trying.
+  // Under systemd the daemon stays up instead, reports why it cannot serve, and keeps retrying.
   void GiveUp() {
     if (systemd_.present()) return;
     gave_up_ = true;

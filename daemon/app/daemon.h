@@ -9,8 +9,8 @@ namespace drover {
 // As in sysexits.h.
 enum ExitCode { kExitOk = 0, kExitBadModel = 66, kExitUnavailable = 69, kExitBadSettings = 78 };
 
-// Serves until SIGTERM or SIGINT, and then drains. Unless systemd runs it, it gives up at the start
-// if no model can be loaded. `read_again` is for a reload.
+// Serves until SIGTERM or SIGINT, and then drains. Exits at startup if no model can be loaded,
+// unless it runs under systemd. `read_again` rereads the settings for a reload.
 ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again);
 
 }  // namespace drover

@@ -1,4 +1,5 @@
-// What the daemon makes of this machine's devices, and of the builds of llama.cpp for them.
+// Chooses the device to use when none is configured, and the runtime (build of llama.cpp) for each
+// device.
 #pragma once
 
 #include <functional>
@@ -8,30 +9,31 @@
 
 namespace drover {
 
-// Puts the best device in settings that have `best_device`.
+// Fills in the best available device, for settings that have `best_device` set. Not thread-safe.
 //
-// Once it has found a GPU, it keeps that for as long as the runtimes are the same, so that a reload
-// does not move a model because of a passing fault in a driver. Until then it probes every time,
-// because a GPU's driver may come up after the daemon.
+// Once it has found a GPU, it keeps that choice until the installed runtimes change, so that a
+// reload does not move a model because of a transient driver fault. Until then it probes on every
+// call, because a GPU's driver may start after the daemon.
 class DeviceChooser {
  public:
   explicit DeviceChooser(std::filesystem::path worker) : worker_(std::move(worker)) {}
 
-  // Blocks while it probes, for up to 30 s for each runtime. True if its choice has changed.
+  // Blocks while it probes, for up to 30 s per runtime. Returns true if the choice has changed.
   bool Choose(Settings& settings, const std::function<bool()>& cancelled = nullptr);
-  // How long after that call to try again, without being asked. Probes that find no GPU are
-  // repeated four times in the first minutes; probes that fail are repeated until one works.
+  // How long after the last Choose() the owner should call it again. A probe that finds no GPU is
+  // repeated four times in the first minutes. A probe that fails is repeated until one succeeds.
   absl::Duration RetryAfter() const { return retry_after_; }
 
  private:
   std::filesystem::path worker_;
-  std::optional<std::string> runtimes_;  // Those of the last probe that worked.
-  std::string gpu_;                      // Its backend, or empty for the CPU.
+  std::optional<std::string> runtimes_;  // Identifies the runtimes at the last successful probe.
+  std::string gpu_;                      // The chosen GPU's backend, or empty for the CPU.
   int misses_ = 0;                       // Probes in a row that failed or found no GPU.
   absl::Duration retry_after_ = absl::InfiniteDuration();
 };
 
-// Notes each device's runtime, so that a reload replaces its worker if that has changed.
+// Records each device's runtime in its settings, so that a reload restarts the worker if the
+// runtime has changed.
 void NoteRuntimes(Settings& settings);
 
 }  // namespace drover

@@ -4,7 +4,8 @@
 
 namespace drover {
 
-// To stderr. If that is the journal, each line starts with its priority, and has no time.
+// Logs to stderr. If stderr is the systemd journal, each line starts with its syslog priority
+// instead of a timestamp.
 void StartLog();
 void SetLogLevel(const std::string& level);
 

@@ -1,4 +1,5 @@
-// droverd: owns every client, queue and decision, and leaves the models to its workers.
+// The entry point of droverd, which handles clients, queues and scheduling. Models run only in its
+// worker processes.
 #include <iostream>
 
 #include "config/flags.h"

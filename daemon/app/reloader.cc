@@ -106,7 +106,7 @@ absl::StatusOr<v1::ReloadResponse> Reloader::ReadAndApply() {
   return response;
 }
 
-// It does not read the files: an operator may be in the middle of editing them.
+// Does not reread the config files, since an operator may be in the middle of editing them.
 void Reloader::ProbeAgain() {
   Setup next = latest_;
   if (!chooser_.Choose(next.settings, [this] { return stopping_.load(); })) return;

@@ -12,9 +12,9 @@
 
 namespace drover {
 
-// Owns the settings as they were last read, and a thread for the slow work of changing them:
-// reading the files again, and probing devices. It also repeats a probe when DeviceChooser asks for
-// that, and moves the models if a GPU has appeared.
+// Owns the most recently read settings, and a thread for the slow parts of a reload: rereading the
+// files and probing devices. It also repeats a probe when DeviceChooser::RetryAfter() says to, and
+// moves the models if a GPU has appeared.
 class Reloader {
  public:
   using Callback = std::function<void(absl::StatusOr<v1::ReloadResponse>)>;
@@ -23,7 +23,7 @@ class Reloader {
   struct Hooks {
     std::function<absl::StatusOr<Setup>()> read;
     std::function<absl::Status(const Setup&)> apply;
-    // With true before a reload, and false after it.
+    // Called with true before a reload, and with false after it.
     std::function<void(bool)> on_reloading;
   };
 
@@ -31,23 +31,24 @@ class Reloader {
       : latest_(std::move(setup)), chooser_(std::move(worker_program)) {}
   ~Reloader() { Stop(); }
 
-  // Before Start(): probes the devices, and returns what the daemon starts with.
+  // Probes the devices, and returns the setup that the daemon starts with. Call before Start().
   Setup Initial();
   void Start(Hooks hooks);
-  // From any thread. `done` is called exactly once. Requests that arrive during a reload share the
-  // next one.
+  // Safe on any thread. `done` is called exactly once. Requests that arrive during a reload are all
+  // served by the next reload.
   void Reload(Callback done);
   // Cancels a probe, and waits for the thread. Later reloads are refused.
   void Stop();
 
  private:
   void Run();
-  // Those that wait, or nothing if the time for another probe has come first.
+  // Blocks, and returns the pending reload requests. Returns none if a probe is due first, or after
+  // Stop().
   std::vector<Callback> AwaitRequests();
   absl::StatusOr<v1::ReloadResponse> ReadAndApply();
   void ProbeAgain();
 
-  Setup latest_;  // Before a device was chosen.
+  Setup latest_;  // As read, before DeviceChooser fills in a device.
   DeviceChooser chooser_;
   Hooks hooks_;
   std::thread thread_;

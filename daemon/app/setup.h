@@ -7,7 +7,7 @@
 
 namespace drover {
 
-// The settings, and the keys that they name. Its certificates have been checked.
+// The settings, and the API keys from their keys file. The TLS certificates have been validated.
 struct Setup {
   Settings settings;
   std::vector<ApiKeyAuth::Key> keys;

@@ -11,7 +11,7 @@ namespace drover {
 
 Signals::Signals() : wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   std::signal(SIGPIPE, SIG_IGN);
-  // If whoever started us ignored it, our children's exit statuses would be lost.
+  // If the parent left SIGCHLD ignored, our children's exit statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t set;
   sigemptyset(&set);

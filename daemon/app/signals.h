@@ -5,8 +5,8 @@
 
 namespace drover {
 
-// Takes SIGTERM, SIGINT and SIGHUP for the main thread, and lets other threads wake it. Must be
-// made before any thread is, so that all of them block the signals.
+// Delivers SIGTERM, SIGINT and SIGHUP to the main thread, and lets other threads wake that thread.
+// Must be constructed before any other thread starts, so that all threads inherit the signal mask.
 class Signals {
  public:
   Signals();

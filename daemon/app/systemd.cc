@@ -69,7 +69,7 @@ absl::Time SystemdNotifier::Tick(absl::Time now) {
   if (!present()) return absl::InfiniteFuture();
   if (now < next_tick_) return next_tick_;
   if (watchdog_) Send("WATCHDOG=1");
-  // Downloads, loads and the drain each have a deadline of their own.
+  // Extending without limit is safe: downloads, loads and the drain each have their own deadline.
   if (!ready_ || stopping_) Send("EXTEND_TIMEOUT_USEC=30000000");
   return next_tick_ = now + interval_;
 }

@@ -7,19 +7,19 @@
 
 namespace drover {
 
-// Tells systemd how the daemon is doing, as sd_notify(3) describes. Without NOTIFY_SOCKET it does
-// nothing. Used on the event loop's thread, which is what the watchdog must vouch for.
+// Reports the daemon's status to systemd, as sd_notify(3) describes. Does nothing without
+// NOTIFY_SOCKET. Used on the event loop's thread, so that systemd's watchdog detects a hung loop.
 class SystemdNotifier {
  public:
   SystemdNotifier();
 
   bool present() const { return socket_.valid(); }
 
-  // It is ready once no pinned model is still on its way, be that because it serves or because it
-  // cannot: a daemon without a device must come up too, and say so.
+  // Updates the status line. Sends READY=1 once every pinned model is either serving or failing: a
+  // daemon whose device is missing must also finish starting, and report the problem.
   void OnChange(const std::vector<ModelStatus>& models, const v1::ListWorkersResponse& workers);
-  // Feeds the watchdog, and asks for time while the daemon starts or stops. Returns when to call
-  // next.
+  // Pings the watchdog, and extends systemd's timeout while the daemon starts or stops. Returns the
+  // time of the next call.
   absl::Time Tick(absl::Time now);
   void Reloading();
   void Reloaded();
