@@ -35,7 +35,8 @@ absl::Status CheckResponse(int status, const std::string& url) {
   return Failure(Reason::kDownloadFailed, "the hub answered HTTP ", status, " for ", url);
 }
 
-// Only the query is taken, so that a Link header cannot send the token elsewhere.
+// Returns the query string of the next page's URL. The rest of the URL is ignored, so that a Link
+// header cannot send the token to another host.
 std::string NextQuery(std::string_view header) {
   for (const std::string_view link : absl::StrSplit(header, '<')) {
     const size_t query = link.find('?');
@@ -52,7 +53,7 @@ absl::Status ReadPage(const std::string& body, std::vector<HubFile>& files) {
       if (entry.at("type") != "file") continue;
       HubFile& file = files.emplace_back(HubFile{entry.at("path"), entry.at("size")});
       if (entry.contains("lfs") && entry["lfs"].is_object()) file.sha256 = entry["lfs"].at("oid");
-      // A gated repository shows stars in place of checksums.
+      // A gated repository shows asterisks in place of checksums.
       if (absl::StartsWith(file.sha256, "*")) file.sha256.clear();
     }
   } catch (const nlohmann::json::exception&) {
@@ -62,7 +63,7 @@ absl::Status ReadPage(const std::string& body, std::vector<HubFile>& files) {
   return absl::OkStatus();
 }
 
-// Appends to `fd` what the server has from `have` on.
+// Downloads the file from byte offset `have` onwards into `fd`, and advances `have`.
 absl::Status FetchRest(HttpFetch get, const HubFile& file, const std::filesystem::path& path,
                        int fd, uint64_t& have, const FetchControl& control) {
   const std::string step = "Downloading " + path.filename().string();
@@ -130,7 +131,8 @@ absl::Status Hub::Download(const std::string& repo, const HubFile& file,
   const std::filesystem::path path = folder / std::filesystem::path(file.path).filename();
   const Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
   if (!fd.valid()) return DiskError("write", path, errno);
-  // Without a checksum, nothing would show that what is there belongs to another version.
+  // Resume only if there is a checksum. Otherwise a partial file from another version of the
+  // repository would go unnoticed.
   uint64_t have = lseek(fd.get(), 0, SEEK_END);
   if (file.sha256.empty() || have > file.size) {
     have = 0;

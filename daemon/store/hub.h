@@ -15,7 +15,7 @@ struct HubFile {
   std::string sha256;  // The hub gives one only for large files.
 };
 
-// A Hugging Face hub. Every call blocks.
+// A client for a Hugging Face hub. Every call blocks.
 struct Hub {
   // Reads HF_ENDPOINT and HF_TOKEN.
   static Hub FromEnvironment();
@@ -23,8 +23,8 @@ struct Hub {
   absl::StatusOr<std::vector<HubFile>> List(const std::string& repo,
                                             const FetchControl& control) const;
 
-  // Leaves the file in `folder`, checked against its size and checksum. Goes on from what an
-  // earlier call left there.
+  // Downloads the file into `folder`, and verifies its size and checksum. Resumes a partial
+  // download left there by an earlier call.
   absl::Status Download(const std::string& repo, const HubFile& file,
                         const std::filesystem::path& folder, const FetchControl& control) const;
 

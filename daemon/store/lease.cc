@@ -16,7 +16,7 @@ constexpr absl::Duration kUnloadTime = absl::Seconds(3);
 constexpr absl::Duration kDeletionTime = absl::Seconds(10);
 constexpr absl::Duration kLockRetry = absl::Milliseconds(20);
 
-// Takes the time that it waits out of `patience`.
+// Retries the lock for up to `patience`, and subtracts the time waited from it.
 bool LockWithin(const Fd& folder, int mode, absl::Duration& patience) {
   for (; flock(folder.get(), mode | LOCK_NB) != 0; patience -= kLockRetry) {
     if (errno != EWOULDBLOCK || patience <= absl::ZeroDuration()) return false;

@@ -14,13 +14,14 @@
 
 namespace drover {
 
-// Holds the lease until the last copy is destroyed. Null if `file`, with its links resolved, is not
-// under `deletable`, or if the file system has no locks, in which case nothing is deleted either.
+// Takes a lease, which lasts until the last copy of the result is destroyed. Returns null if
+// `file`, with symlinks resolved, is not under `deletable`, or if a deletion holds the lock for 10
+// s. Also returns null if the file system has no locks, in which case deletions fail too.
 std::shared_ptr<const void> TakeLease(const std::filesystem::path& file,
                                       const std::filesystem::path& deletable);
 
-// Keeps anyone from leasing these folders while the result exists. Links and files among them are
-// skipped. MODEL_IN_USE if one is still leased after 3 s.
+// Prevents new leases on these folders while the result exists. Symlinks and plain files in
+// `folders` are skipped. Fails with MODEL_IN_USE if a folder is still leased after 3 s.
 absl::StatusOr<std::vector<Fd>> ExcludeLeases(std::span<const std::filesystem::path> folders);
 
 }  // namespace drover

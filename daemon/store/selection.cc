@@ -20,7 +20,7 @@ constexpr auto kSettingsFiles = std::to_array<std::string_view>(
     {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
      "model.safetensors.index.json", "vocab.txt", "modules.json", "1_Pooling/config.json"});
 
-// The path in upper case, without ".gguf" and a part's "-00001-of-00003".
+// The path in upper case, without ".gguf" and without a shard suffix such as "-00001-of-00003".
 std::string ModelKey(std::string_view path) {
   std::string key = absl::AsciiStrToUpper(path.substr(0, path.size() - 5));
   if (key.size() > 15 && key.substr(key.size() - 9, 4) == "-OF-") key.resize(key.size() - 15);
@@ -45,7 +45,7 @@ std::string QuantOf(const std::string& key) {
   return quant;
 }
 
-// For each quantization, the parts of the model with the shortest name.
+// For each quantization, the shards of the model with the shortest name.
 std::map<std::string, std::vector<HubFile>> GgufModels(std::vector<HubFile> files) {
   std::ranges::sort(files, {},
                     [](const HubFile& file) { return std::pair(file.path.size(), file.path); });

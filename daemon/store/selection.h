@@ -8,7 +8,7 @@
 
 namespace drover {
 
-// What to take from a repository.
+// The files to download from a repository.
 struct Selection {
   std::string quant;  // Empty leaves the choice to the importer.
   // The parts of one GGUF model, or the safetensors to import.
@@ -17,7 +17,8 @@ struct Selection {
   std::vector<HubFile> settings;
 };
 
-// Prefers a GGUF of `quant`, or with none named, the usual trade of size against quality.
+// Prefers a GGUF of `quant` to importing safetensors. If `quant` is empty, picks the GGUF with the
+// usual balance of size and quality, starting with Q4_K_M.
 absl::StatusOr<Selection> SelectFiles(const std::vector<HubFile>& files, const std::string& quant);
 
 }  // namespace drover

@@ -108,7 +108,7 @@ absl::StatusOr<StoredModel> Store::Resolve(const ModelReference& reference,
   const std::optional<fs::path> file = Find(reference);
   if (!file)
     return Failure(Reason::kModelInvalid, "the model's files changed while they were read");
-  // Taken first, so that a file which passes the checks below can no longer be deleted.
+  // Take the lease first, so that the file cannot be deleted after it passes the checks below.
   std::shared_ptr<const void> lease = TakeLease(*file, root_ / "hf");
   if (std::error_code error; !fs::exists(*file, error) && !error) {
     return Failure(
@@ -149,7 +149,7 @@ absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
   }
   {
     ASSIGN_OR_RETURN(const std::vector<Fd> unleased, ExcludeLeases(doomed));
-    // Renamed first, so that what a kill leaves behind does not look like a model.
+    // Rename first, so that a deletion cut short by a kill leaves nothing that looks like a model.
     fs::remove_all(bin, error);
     RETURN_IF_ERROR(MakeFolder(bin));
     for (const fs::path& entry : doomed) {
@@ -196,7 +196,7 @@ absl::StatusOr<std::string> Store::FetchFromHub(const ModelReference& reference,
   }
   const fs::path source = home / ".source";
   for (const HubFile& file : selection.settings) {
-    // These paths are from a list of ours, and one has a folder.
+    // These paths come from a fixed list in selection.cc, so they are safe. One is in a subfolder.
     RETURN_IF_ERROR(download({file}, (source / file.path).parent_path()));
   }
   ASSIGN_OR_RETURN(std::string type, PlanImport(source, selection.quant, control));
@@ -239,7 +239,7 @@ absl::StatusOr<std::string> Store::PlanImport(const fs::path& folder, const std:
   ASSIGN_OR_RETURN(const wire::OneOffReport report,
                    RunOneOff({.argv = {worker_program_}}, command, "reading " + folder.string(),
                              {kLongestCheck, control.cancelled}));
-  // It becomes the name of a folder.
+  // The type is validated because it becomes a folder name.
   const std::string& type = report.import_type();
   const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   if (!type.empty() && std::ranges::all_of(type, is_plain)) return type;

@@ -17,15 +17,15 @@ namespace drover {
 struct StoredModel {
   std::filesystem::path path;
   wire::Footprint footprint;
-  // While any copy of this exists, Remove() refuses the model, in this process and in every other.
-  // Null for a file that Remove() could not delete anyway.
+  // While any copy of this exists, Remove() refuses to delete the model, in any process. Null for a
+  // file that Remove() could not delete anyway.
   std::shared_ptr<const void> lease;
 };
 
 // Turns model references into GGUF files, downloading and importing as needed. docs/models.md has
-// the layout. A model's folder appears whole or not at all. Safe on any thread, and beside other
-// daemons with the same store. It never opens a model itself, since a bad file could crash the
-// daemon: one-off workers check and import them.
+// the layout. A model's folder appears atomically. Safe on any thread, and when several daemons
+// share the store. It never parses a model file itself, since a bad file could crash the daemon:
+// short-lived worker processes check and import the files.
 class Store {
  public:
   Store(std::filesystem::path root, std::filesystem::path worker_program, Hub hub);
@@ -34,12 +34,12 @@ class Store {
   absl::StatusOr<StoredModel> Resolve(const ModelReference& reference,
                                       const FetchControl& control) const;
   // Deletes one quantization of a hub model, or all of them if none is named, and returns the bytes
-  // freed. It refuses what is leased, after waiting up to 3 s for a model that is being unloaded,
-  // and what `configured` names.
+  // freed. Refuses a model that is in `configured`, or that is still leased after a wait of up to 3
+  // s for it to be unloaded.
   absl::StatusOr<uint64_t> Remove(const ModelReference& reference,
                                   const std::vector<ModelReference>& configured) const;
 
-  // Whether Resolve() would take long.
+  // Whether Resolve() would have to download or import the model.
   bool NeedsFetch(const ModelReference& reference) const;
 
  private:
