@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kAdminStreamBuffer = size_t{1} << 20;
 
-// A client that is behind needs only the latest figures of a step.
+// A client that has fallen behind needs only the latest progress of each step.
 std::optional<size_t> MergeProgress(v1::PullModelResponse& first, v1::PullModelResponse& second) {
   if (first.step() != second.step()) return std::nullopt;
   first = second;

@@ -36,7 +36,7 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const Ad
 
 struct GrpcServer::Impl {
   void Publish(const std::string& service, bool serving) {
-    // gRPC tells watchers of every call, changed or not.
+    // Skip unchanged values, because gRPC notifies health watchers on every SetServingStatus().
     if (const auto [known, added] = health.emplace(service, serving);
         added || known->second != serving) {
       known->second = serving;
@@ -69,9 +69,10 @@ absl::StatusOr<std::string> GrpcServer::Start() {
   ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(address, impl_->settings.tls));
   builder.AddListeningPort(address.ToString(), credentials, &address.port);
   builder.SetMaxReceiveMessageSize(static_cast<int>(impl_->settings.limits.request_size));
-  // Otherwise two daemons would share a port in silence.
+  // Otherwise two daemons could silently share a port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // Clients may ping as often as they like. We ping too, to free the slot of one that vanished.
+  // Clients may ping as often as they like. The server pings too, to free the slot of a client that
+  // has vanished.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);

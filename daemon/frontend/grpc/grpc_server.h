@@ -8,22 +8,23 @@
 
 namespace drover {
 
-// The gRPC door: Drover's services, health and reflection.
+// The gRPC listener, which serves Drover's two services, the standard health service and
+// reflection.
 class GrpcServer {
  public:
   GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, AdminParts parts);
   ~GrpcServer();
 
-  // Returns the address that it listens on, with the real port.
+  // Returns the address that it listens on, with port 0 replaced by the port that was bound.
   absl::StatusOr<std::string> Start();
 
-  // The server is healthy when all its models are.
+  // Publishes each model's health. The server as a whole is healthy when all its models are.
   void SetHealth(const std::vector<ModelStatus>& models, bool shutting_down);
 
-  // Whether a client has yet to get the end of a reply.
+  // Whether any reply has not yet been fully delivered to its client.
   bool HasOpenReplies() const;
 
-  // Cancels the calls that are left, and waits for them. The event loop must still be running.
+  // Cancels the remaining calls, and waits for them. The event loop must still be running.
   void Stop();
 
  private:

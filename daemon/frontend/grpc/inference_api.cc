@@ -25,7 +25,7 @@ GenerateRequest ToInternal(const Request& request, const std::string& id) {
   if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
     internal.chat = request;
   } else if constexpr (requires { request.messages(); }) {
-    // The whole and the streamed request have the same fields.
+    // StreamChatRequest has the same fields as ChatRequest.
     std::ignore = internal.chat.ParseFromString(request.SerializeAsString());
   } else {
     internal.raw = RawText{.text = request.prompt(),
@@ -70,7 +70,7 @@ Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish
   return response;
 }
 
-// What waits for a slow client is sent as one message.
+// Merges the deltas that are queued for a slow client into one message.
 template <typename Response>
 std::optional<size_t> MergeParts(Response& first, Response& second) {
   second.clear_request_id();

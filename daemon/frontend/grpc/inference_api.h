@@ -12,7 +12,8 @@ class Service;
 
 namespace drover {
 
-// drover.v1.InferenceService. `open_replies` counts replies that their clients do not have yet.
+// Implements drover.v1.InferenceService. It keeps `open_replies` at the number of replies that have
+// not yet been fully delivered.
 std::unique_ptr<grpc::Service> MakeInferenceApi(const ServiceContext& service,
                                                 const ApiKeyAuth& auth,
                                                 std::atomic<int>& open_replies);

@@ -1,5 +1,6 @@
-// The server's side of one call. Each keeps itself alive until gRPC is done with it, and may be
-// used from any thread at any time: what comes after the end is ignored.
+// gRPC reactors, each of which is the server's side of one call. A reactor keeps itself alive until
+// gRPC is done with it. It may be used from any thread at any time, and a stream ignores anything
+// sent after its end.
 #pragma once
 
 #include <grpcpp/alarm.h>
@@ -17,13 +18,13 @@
 
 namespace drover {
 
-// How long a client may leave the end of a stream unread.
+// How long a client may leave a finished stream unread before the call is cancelled.
 inline constexpr std::chrono::seconds kUnreadStreamLimit{300};
 
 template <typename Base>
 class Reactor : public Base {
  public:
-  // `open`, if given, counts the calls that gRPC is not done with.
+  // `open`, if not null, counts the calls that gRPC has not finished with.
   template <typename Self, typename... Arguments>
   static std::shared_ptr<Self> Make(grpc::CallbackServerContext* context, std::atomic<int>* open,
                                     Arguments... arguments) {
@@ -39,7 +40,8 @@ class Reactor : public Base {
 
   const std::string& id() const { return id_; }
 
-  // Only before the handler returns, since gRPC reports no cancel until then.
+  // Call only before the RPC handler returns. gRPC reports no cancellation until then, so this
+  // needs no lock.
   void SetCancelHandle(CancelHandle cancel) { cancel_ = std::move(cancel); }
 
  protected:
@@ -72,11 +74,11 @@ class UnaryReactor final : public Reactor<grpc::ServerUnaryReactor> {
     return Make<UnaryReactor>(context, open);
   }
 
-  // Exactly once.
+  // Must be called exactly once.
   void End(const absl::Status& status) { Finish(ToRpcStatus(status, id())); }
 };
 
-// Starts `work`, and answers with what `fill` makes of its result.
+// Runs `work` for a unary call. If it succeeds, `fill` builds the response from its result.
 template <typename Result, typename Work, typename Fill>
 grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, const Work& work,
                                  Fill fill) {
@@ -88,7 +90,7 @@ grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, const Wor
   return call.get();
 }
 
-// The same, for work that cannot be cancelled and whose result is the response.
+// Like Answer(), for work that cannot be cancelled and whose result is the response itself.
 template <typename Response, typename Work>
 grpc::ServerUnaryReactor* AnswerWith(grpc::CallbackServerContext* context, Response* response,
                                      const Work& work) {
@@ -97,12 +99,13 @@ grpc::ServerUnaryReactor* AnswerWith(grpc::CallbackServerContext* context, Respo
       [response](const std::string& /*id*/, Response& result) { *response = std::move(result); });
 }
 
-// A stream with a bounded buffer, so that a slow client holds up nobody else.
+// A server stream with a bounded buffer, so that a slow client does not delay other requests.
 template <typename Response>
 class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
                             public std::enable_shared_from_this<StreamReactor<Response>> {
  public:
-  // Folds the second message into the first, if the two can be one, and returns the bytes added.
+  // Merges the second message into the first, and returns the number of bytes added. Returns
+  // nullopt if the two cannot be merged.
   using Merge = std::optional<size_t> (*)(Response&, Response&);
 
   static std::shared_ptr<StreamReactor> Open(grpc::CallbackServerContext* context, size_t limit,
@@ -113,7 +116,7 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
 
   StreamReactor(size_t limit, Merge merge) : limit_(limit), merge_(merge) {}
 
-  // False if the buffer is now over its limit. The message is still sent.
+  // Returns false if the buffer is now over its limit. The message is still sent.
   bool Send(Response response) {
     const MutexLock lock(this->mutex_);
     if (status_) return true;
@@ -129,7 +132,7 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
     return waiting_bytes_ <= limit_;
   }
 
-  // Ends the stream after what has been sent.
+  // Ends the stream once the buffered messages have been written.
   void End(const absl::Status& status) {
     const MutexLock lock(this->mutex_);
     if (status_) return;
@@ -143,7 +146,7 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
   }
 
  private:
-  // Well under the 4 MiB that clients take by default.
+  // The size at which merging stops: well under gRPC clients' default limit of 4 MiB per message.
   static constexpr size_t kMergedBytes = size_t{256} << 10;
 
   void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(this->mutex_) {
@@ -196,8 +199,8 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
   std::optional<grpc::Alarm> unread_ ABSL_GUARDED_BY(this->mutex_);
 };
 
-// Null if the caller's key has one of `roles`; otherwise a reactor that has refused the call. With
-// a `Response`, the call is a stream of those.
+// Checks the caller's API key. Returns null if the key has one of `roles`, and otherwise a reactor
+// that has already failed the call. For a streaming RPC, `Response` is its message type.
 template <typename Response = void>
 auto* Refusal(const ApiKeyAuth& auth, grpc::CallbackServerContext* context, int roles) {
   const auto header = context->client_metadata().find("authorization");

@@ -34,7 +34,7 @@ grpc::Status ToRpcStatus(const absl::Status& status, const std::string& request_
   const ReasonInfo& reason = ReasonOf(status);
   wire::v1::RpcStatus details;
   details.set_code(static_cast<int>(reason.code));
-  // It travels twice, in headers, and clients refuse more than 8 KiB of those.
+  // The message is sent twice in the trailers, and clients refuse more than 8 KiB of metadata.
   details.set_message(Printable(status.message(), 1200));
   wire::v1::ErrorInfo info;
   info.set_reason(reason.name);

@@ -8,7 +8,7 @@
 
 namespace drover {
 
-// The id of the call, which is also put in its trailers.
+// Returns the call's request id, the client's or a new one, and adds it to the trailing metadata.
 std::string TakeRequestId(grpc::CallbackServerContext& context);
 
 // A failure gets an ErrorInfo, and a RetryInfo if it says when to retry.

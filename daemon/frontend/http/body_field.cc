@@ -7,11 +7,11 @@
 namespace drover {
 namespace {
 
-// More than any list of a request but one of ids may hold.
+// Above the limit of every list in a request, except lists of token ids.
 constexpr size_t kMaxItems = 16'384;
 
 std::optional<int32_t> AsInt(const OrderedJson& json) {
-  // Some languages write every number with a fraction.
+  // Accept 5.0 as well as 5, since some languages write every number with a fraction.
   const double number = json.is_number() ? json.get<double>() : NAN;
   if (number != std::trunc(number) || std::abs(number) > INT32_MAX) return std::nullopt;
   return static_cast<int32_t>(number);

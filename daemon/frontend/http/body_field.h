@@ -7,8 +7,10 @@
 
 namespace drover {
 
-// A value in a request's body, which knows its own name. Null counts as absent. A value of the
-// wrong type reads as absent too, and leaves the first such error in the status that all share.
+// A JSON value in a request's body, with its path for error messages. Null counts as absent. A
+// value of the wrong type also reads as absent, and records an error in the status that all fields
+// of the body share, which keeps only the first error. The JSON and the status must outlive this
+// object.
 class BodyField {
  public:
   BodyField(const OrderedJson& json, std::string name, absl::Status& error)
@@ -19,23 +21,24 @@ class BodyField {
   explicit operator bool() const { return !json_->is_null(); }
 
   BodyField operator[](std::string_view key) const;
-  // The member `key`, or if that is absent, the one with its other name.
+  // The member `key`, or the member `alias` if `key` is absent.
   BodyField Either(std::string_view key, std::string_view alias) const;
   BodyField Required(std::string_view key) const;
 
   std::string Text() const;
-  // A string as it is, and anything else as JSON.
+  // Returns a string unchanged, and any other value serialized as JSON.
   std::string TextOrJson() const;
   std::optional<bool> Bool() const;
   std::optional<double> Number() const;
   std::optional<int32_t> Int() const;
   std::vector<int32_t> Ids() const;
   std::vector<BodyField> Items() const;
-  // The items of a list of texts or of lists of ids; a single text or list of ids is the only one.
+  // Splits a prompt field into prompts. A text or a list of token ids is one prompt, and a list of
+  // those is several.
   std::vector<BodyField> Prompts() const;
 
   void Fail(std::string_view why) const;
-  // "must be `what`, not" the value.
+  // Records the error "<name> must be <what>, not <value>".
   void Expected(std::string_view what) const;
 
  private:

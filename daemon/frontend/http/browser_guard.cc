@@ -11,7 +11,8 @@
 namespace drover {
 namespace {
 
-// A page can point a name of its own at 127.0.0.1, and then counts as the daemon's own origin.
+// Guards against DNS rebinding: a web page can point its own host name at 127.0.0.1, and the
+// browser then treats the daemon as that page's origin.
 bool IsOurName(const Settings& settings, std::string_view header) {
   const std::string lower = absl::AsciiStrToLower(header);
   if (lower.empty() || lower.starts_with('[')) return true;

@@ -6,8 +6,9 @@
 
 namespace drover {
 
-// Keeps web pages from calling the daemon, unless the settings name them, and answers the CORS
-// questions of those that they do. Returns the response if the request ends here.
+// Blocks requests from web pages whose origin is not in `cors_origins`, and DNS rebinding attacks.
+// For an allowed origin, adds the CORS headers and answers preflight requests. Returns a response
+// if the request ends here.
 std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, bool has_keys,
                                                  const Dialect& dialect, HttpRequest& request);
 

@@ -28,19 +28,20 @@ using ErrorCode = boost::system::error_code;
 
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
 constexpr size_t kReadBytes = 16 << 10;
-// Larger bodies together may take only so many times `request_size`.
+// Bodies over kSmallBody may together take at most kLargeBodies times `request_size`.
 constexpr size_t kSmallBody = 64 << 10;
 constexpr size_t kLargeBodies = 16;
-// For a whole body to arrive, and for a client to take what is written.
+// The time allowed for a whole body to arrive, and for a client to accept each write.
 constexpr std::chrono::minutes kTransferLimit{5};
-// Closing a socket with unread input would destroy the refusal on its way.
+// How long input is read and discarded before closing. Closing a socket with unread input resets
+// the connection, which could lose an error response in transit.
 constexpr std::chrono::seconds kLinger{5};
 
 class BeastConnection final : public HttpConnection,
                               public std::enable_shared_from_this<BeastConnection> {
  public:
   BeastConnection(HttpServerState& state, Fd socket) : server_(state) {
-    // A client that vanishes in silence is noticed within three minutes.
+    // TCP keepalive detects a client that has silently vanished within three minutes.
     for (const auto& [level, option, value] :
          {std::tuple<int, int, int>(IPPROTO_TCP, TCP_NODELAY, 1),
           {SOL_SOCKET, SO_KEEPALIVE, 1},
@@ -107,7 +108,7 @@ class BeastConnection final : public HttpConnection,
 
   void Await(absl::Duration wait) { SetDeadline(Clock::now() + absl::ToChronoNanoseconds(wait)); }
 
-  // A later deadline leaves the timer alone, so that most writes cost no system call for it.
+  // The timer is rearmed only for an earlier deadline, so most writes need no system call for it.
   void SetDeadline(Clock::time_point deadline) {
     deadline_ = deadline;
     if (deadline >= armed_) return;
@@ -127,7 +128,7 @@ class BeastConnection final : public HttpConnection,
                         FormatSpan(server_.limits.header_timeout), ")"));
   }
 
-  // Also while a request is answered, since that is how a disconnect shows.
+  // Keeps reading while a request is being answered, since that is how a disconnect is detected.
   void Read() {
     if (reading_ || stage_ == Stage::kClosed ||
         (stage_ == Stage::kAnswering && input_.size() > kSmallBody))
@@ -152,7 +153,7 @@ class BeastConnection final : public HttpConnection,
       request_ = {};
       parser_ = std::make_unique<Parser>();
       parser_->header_limit(kMaxHeaderBytes);
-      // Checked here, where a refusal can have the request's id and its CORS headers.
+      // Fits() checks the size instead, so that the error has the request's id and CORS headers.
       parser_->body_limit(boost::none);
       Await(server_.limits.header_timeout);
     }
@@ -175,7 +176,7 @@ class BeastConnection final : public HttpConnection,
 
   using Parser = http::request_parser<http::basic_dynamic_body<boost::beast::flat_buffer>>;
 
-  // False if the request ends here.
+  // Returns false if the request was answered without reading its body.
   bool OnHeaders(const Parser& parser) {
     const auto& message = parser.get();
     request_.method = message.method_string();
@@ -330,7 +331,7 @@ class BeastConnection final : public HttpConnection,
   std::string input_;
   std::string output_;
 
-  // Of the current request.
+  // The state of the current request.
   std::unique_ptr<Parser> parser_;
   HttpRequest request_;  // Without its body.
   Clock::time_point body_deadline_;

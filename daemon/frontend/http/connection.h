@@ -17,27 +17,30 @@ namespace drover {
 
 class HttpConnection;
 
-// What the connections of one server share. Only `open_replies` may be read on another thread.
+// The state that one server's connections share. Only the atomic fields may be used off the
+// server's thread.
 struct HttpServerState {
   boost::asio::io_context& io;
   const Limits limits;
   HttpHandler& handler;
   SSL_CTX* tls = nullptr;
   std::set<std::shared_ptr<HttpConnection>> connections;
-  size_t body_bytes = 0;  // Of the requests that are being read or answered.
+  size_t body_bytes = 0;  // Total size of the large bodies being read or answered.
   std::atomic<int> open_replies = 0;
   std::atomic<bool> draining = false;
 };
 
-// One client's socket: reads requests within the limits, and writes their responses in turn.
+// One client's socket: reads requests within the limits, and writes their responses in order. Used
+// on the server's thread only.
 class HttpConnection {
  public:
-  // Adds one to `state`, which it leaves when it closes. With `refuse`, it answers 503 and
-  // closes.
+  // Creates a connection, which `state` owns until it closes. With `refuse`, the connection answers
+  // 503 and closes.
   static void Start(HttpServerState& state, Fd socket, bool refuse);
 
   virtual ~HttpConnection() = default;
-  // When it last heard from a client that it owes nothing; otherwise the end of time.
+  // When the client was last active. time_point::max() while a request is being answered, so that
+  // the connection is not closed to make room for another.
   virtual std::chrono::steady_clock::time_point SilentSince() const = 0;
   virtual void Close() = 0;
 };

@@ -14,16 +14,17 @@ class RouteContext;
 
 struct Route {
   std::string_view method;
-  std::string_view path;  // One that ends in a slash matches any name after it.
-  // Reads the request and starts its work. If it returns a failure, it has started nothing, and the
-  // router answers with that failure.
+  std::string_view path;  // A path that ends in a slash matches any suffix.
+  // Reads the request and starts its work. If it returns an error it must have started nothing, and
+  // the router sends that error. Runs on a task thread for POST, and otherwise on the server's
+  // thread.
   absl::Status (*serve)(RouteContext&);
-  int roles = kInference;  // The key needs one of these. With 0, no key is needed.
+  int roles = kInference;  // The API key needs one of these roles. 0 needs no key.
 };
 
-// One family of HTTP endpoints, such as OpenAI's. Its routes translate requests to the service's,
-// and it says how its streams and errors look. Keys, limits, CORS and resuming are not its concern.
-// Safe on any thread.
+// One family of HTTP endpoints, such as OpenAI's. Its routes translate HTTP requests into the
+// service's requests, and it defines the format of streams and errors. API keys, limits, CORS and
+// resuming are handled elsewhere. Safe on any thread.
 class Dialect {
  public:
   virtual ~Dialect() = default;

@@ -10,7 +10,7 @@ std::string_view HttpRequest::Header(const std::string& name) const {
 }
 
 void HttpExchange::Wake() {
-  // They hold the request, which holds this.
+  // Break the reference cycle: the cancel callbacks hold the request, which holds this exchange.
   if (output_.ended) cancels_.clear();
   if (!std::exchange(woken_, true)) wake_();
 }
@@ -26,11 +26,11 @@ bool HttpExchange::Stream(std::string_view content_type, std::string_view bytes,
   const MutexLock lock(mutex_);
   if (output_.ended) return true;
   if (!std::exchange(output_.streamed, true)) {
-    // The second keeps nginx from holding the events back.
+    // X-Accel-Buffering stops nginx from buffering the events.
     output_.start = {.content_type = std::string(content_type),
                      .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
   }
-  // One large event is no sign of a slow client.
+  // Checked before appending, because one large event does not mean that the client is slow.
   const bool keeps_up = output_.bytes.size() <= buffer_;
   output_.bytes += bytes;
   output_.ended = last;

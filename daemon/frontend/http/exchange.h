@@ -1,4 +1,4 @@
-// One HTTP request and its response, with nothing of the library that carries them.
+// One HTTP request and its response, independent of the HTTP library.
 #pragma once
 
 #include <functional>
@@ -16,15 +16,15 @@ namespace drover {
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
 struct HttpRequest {
-  // `name` is in lower case. Empty if the request lacks it.
+  // `name` must be in lower case. Returns "" if the request has no such header.
   std::string_view Header(const std::string& name) const;
 
   std::string method;
-  std::string path;  // As it was sent, without the query.
+  std::string path;  // As sent (not percent-decoded), without the query.
   std::map<std::string, std::string> headers;
   std::string body;
-  std::string id;             // Printable.
-  HttpHeaders reply_headers;  // For any response to it.
+  std::string id;             // Printable characters only, so it is safe to log.
+  HttpHeaders reply_headers;  // Added to every response to this request.
 };
 
 struct HttpResponse {
@@ -34,16 +34,17 @@ struct HttpResponse {
   HttpHeaders headers;
 };
 
-// A failure in no particular API's shape.
+// An error, before a Dialect formats it.
 struct HttpError {
   int status = 500;
   std::string code;  // Such as "queue_full".
   std::string message;
-  std::string param;  // The request's field that is at fault, if one is.
+  std::string param;  // The request field that is at fault, if any.
   absl::Duration retry_after = absl::Seconds(1);
 };
 
-// The way back to one request's client. Safe on any thread; what comes after the end is ignored.
+// Carries one request's response from its handler to its connection. Safe on any thread. Output
+// that is added after the response has ended is ignored.
 class HttpExchange {
  public:
   // What the connection has yet to write.
@@ -54,18 +55,20 @@ class HttpExchange {
     bool ended = false;
   };
 
-  // `wake` is called when there is output, but not again before Take().
+  // `wake` is called when there is new output, and then not again until after Take(). It runs under
+  // the exchange's lock, so it must not call back into the exchange.
   HttpExchange(size_t buffer, std::function<void()> wake)
       : buffer_(buffer), wake_(std::move(wake)) {}
 
   void Reply(HttpResponse response);
-  // Adds to a streamed 200 response. False if the client is now too far behind.
+  // Appends to a streamed 200 response. Returns false if the client is too far behind.
   bool Stream(std::string_view content_type, std::string_view bytes, bool last);
-  // Called if the client goes before the end; at once if it has.
+  // Registers `cancel` to be called if the client disconnects before the response ends. Calls it at
+  // once if the client is already gone.
   void OnDisconnect(const std::function<void()>& cancel);
   bool disconnected();
 
-  // For the connection.
+  // Only the connection calls these two.
   Output Take();
   void Disconnect();
 
@@ -81,12 +84,12 @@ class HttpExchange {
   std::vector<std::function<void()>> cancels_ ABSL_GUARDED_BY(mutex_);
 };
 
-// What a server serves. Called on the server's one thread, so nothing here may block.
+// Handles a server's requests. Called on the server's only thread, so no method may block.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // Sees each request before its body is read. A response ends it there.
+  // Called for each request before its body is read. Returning a response ends the request.
   virtual std::optional<HttpResponse> Screen(HttpRequest& request) = 0;
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) = 0;
   // The response for an error that the server itself finds. The request may be incomplete.

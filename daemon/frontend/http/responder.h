@@ -7,7 +7,7 @@
 namespace drover {
 
 HttpError ToHttpError(const absl::Status& failure);
-// The dialect's body, with the headers that HTTP asks for: Retry-After, or WWW-Authenticate.
+// The dialect's error body, plus the Retry-After or WWW-Authenticate header if the status needs it.
 HttpResponse ErrorResponse(const Dialect& dialect, const HttpError& error);
 
 // Answers one request in its dialect. It may be copied, and used from any thread.
@@ -17,11 +17,11 @@ class Responder {
       : dialect_(&dialect), exchange_(std::move(exchange)) {}
 
   void Reply(HttpResponse response) const { exchange_->Reply(std::move(response)); }
-  // False if the client is now too far behind.
+  // Returns false if the client is too far behind.
   bool Stream(std::string_view bytes, bool last) const {
     return exchange_->Stream(dialect_->stream_content_type(), bytes, last);
   }
-  // Before the first Stream(), and after it.
+  // Use Fail() before the first Stream(), and FailStream() after it.
   void Fail(const absl::Status& status) const {
     Reply(ErrorResponse(*dialect_, ToHttpError(status)));
   }

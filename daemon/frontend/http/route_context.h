@@ -8,8 +8,8 @@
 
 namespace drover {
 
-// What a route gets: the request, its parsed body, and the way to answer. It lasts only until the
-// route returns, so later work keeps a copy of responder().
+// The argument of a route's handler: the request, its parsed body, and the means to respond. Valid
+// only until the handler returns, so asynchronous work must keep a copy of responder().
 class RouteContext {
  public:
   RouteContext(const ServiceContext& service, const Dialect& dialect, const HttpRequest& request,
@@ -26,11 +26,11 @@ class RouteContext {
   const Responder& responder() const { return responder_; }
   BodyField body() { return {json_, "", error_}; }
   RequestHead Head() { return {request_.id, body()["model"].Text(), &dialect_.names()}; }
-  // The first thing that was wrong with the body. A route checks it before it starts any work.
+  // The first error found while reading body(). A route must check it before starting any work.
   const absl::Status& error() const { return error_; }
 
-  // A callback that answers with the failure, or with the JSON text that `write` makes of the
-  // result. `write` runs on a task thread.
+  // Returns a callback that responds with the error, or with the JSON text that `write` builds from
+  // the result. `write` runs on a task thread.
   template <typename Result, typename Write>
   Done<Result> AnswerWith(const Write& write) const {
     return [&tasks = service_.tasks, responder = responder_, write](absl::StatusOr<Result> result) {
@@ -41,7 +41,7 @@ class RouteContext {
     };
   }
 
-  // The route has started work, which is cancelled if the client disconnects.
+  // For a route that has started work: registers `cancel` for a client disconnect, and returns OK.
   absl::Status Started(const CancelHandle& cancel) const {
     responder_.OnDisconnect(cancel);
     return absl::OkStatus();

@@ -11,7 +11,8 @@ namespace drover {
 // body is read, it applies the browser guard and checks the API key.
 class Router final : public HttpHandler {
  public:
-  // All must outlive it. The first dialect also shapes the errors for paths that none has.
+  // All arguments must outlive this object. The first dialect also formats the errors for unknown
+  // paths.
   Router(const ServiceContext& service, const ApiKeyAuth& auth,
          const std::vector<const Dialect*>& dialects);
 
@@ -27,7 +28,7 @@ class Router final : public HttpHandler {
     const Route* route;
   };
 
-  // The route with that method and path; or else any with that path; or else null.
+  // The route with that method and path. Failing that, any route with that path, or else null.
   const Entry* Find(std::string_view method, std::string_view path) const;
   const Dialect& DialectOf(const HttpRequest& request) const;
   HttpError NoSuchRoute(const std::string& path) const;

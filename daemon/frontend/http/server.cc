@@ -17,7 +17,8 @@
 namespace drover {
 namespace {
 
-// Connections must never use up the descriptors that a worker's restart needs.
+// Raises RLIMIT_NOFILE, and lowers `http_connections` if necessary, so that connections never use
+// up the file descriptors needed to restart a worker.
 Limits WithinDescriptors(Limits limits) {
   constexpr rlim_t kReserve = 256;
   rlimit files{};
@@ -44,7 +45,8 @@ struct HttpServer::Impl {
   Impl(const Limits& limits, HttpHandler& handler)
       : state{io, WithinDescriptors(limits), handler} {}
 
-  // Closes the connection that has been silent longest, if the limit asks for that.
+  // At the connection limit, closes the connection that has been idle longest. Returns false if all
+  // are busy.
   bool MakeRoom() {
     while (std::ssize(state.connections) >= state.limits.http_connections) {
       const std::shared_ptr<HttpConnection> oldest =
@@ -55,7 +57,7 @@ struct HttpServer::Impl {
     return true;
   }
 
-  // One at a time, so that a flood of connections takes turns with the streams.
+  // Accepts one connection per handler, so that a flood of connections cannot starve the streams.
   void Accept(Listener& listener) {
     Fd socket(
         accept4(listener.socket.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));

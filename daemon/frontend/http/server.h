@@ -14,11 +14,11 @@ class HttpServer {
   HttpServer(const Limits& limits, HttpHandler& handler);
   ~HttpServer();
 
-  // Returns the address that it listens on, with the real port.
+  // Returns the address that it listens on, with port 0 replaced by the port that was bound.
   absl::StatusOr<std::string> Start(const std::string& address, const Tls& tls);
   // From now on, each response closes its connection.
   void Drain();
-  // Whether a client has yet to get the end of a response.
+  // Whether any response has not yet been fully written to its client.
   bool HasOpenReplies() const;
   // Closes all connections, which cancels their requests.
   void Stop();

@@ -21,7 +21,7 @@ std::array<uint8_t, 32> DigestOf(std::string_view key) {
   return digest;
 }
 
-// 0 if any is not a role.
+// Parses a comma-separated list of roles. Returns 0 if any name is not a role.
 int RolesOf(std::string_view names) {
   int roles = 0;
   for (const std::string_view name : absl::StrSplit(names, ',')) {

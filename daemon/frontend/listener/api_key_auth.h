@@ -9,11 +9,11 @@
 
 namespace drover {
 
-// What a call needs. A key has a set of them; "admin" has all.
+// A permission that an endpoint requires. A key has a set of roles, and an "admin" key has all.
 enum Role : uint8_t { kInference = 1, kMonitor = 2, kAdmin = 4 };
 
-// Decides by API key who may call what. Safe on any thread. It holds only the keys' digests, and no
-// message of its quotes one.
+// Authorizes requests by API key. Safe on any thread. It stores only SHA-256 digests of the keys,
+// and its error messages never quote a key.
 class ApiKeyAuth {
  public:
   struct Key {
@@ -21,14 +21,14 @@ class ApiKeyAuth {
     int roles;
   };
 
-  // No file gives no keys, and then everyone may do everything. A file must have at least one.
+  // An empty path gives no keys, which allows every request. A file must contain at least one key.
   static absl::StatusOr<std::vector<Key>> ReadKeys(const std::filesystem::path& file);
 
   void SetKeys(std::vector<Key> keys);
   bool HasKeys() const;
 
-  // `authorization` is the header's value. One of `roles` is enough. The time that this takes does
-  // not depend on how much of a key is right.
+  // `authorization` is the header's value. The key needs any one of `roles`. The comparison takes
+  // constant time.
   absl::Status Admit(std::string_view authorization, int roles) const;
 
  private:

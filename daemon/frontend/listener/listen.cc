@@ -13,7 +13,7 @@
 namespace drover {
 namespace {
 
-// These return the problem, or "".
+// BindSocket() and BindPort() return a description of the problem, such as kInUse, or "".
 constexpr std::string_view kInUse = "it is in use";
 
 std::string BindSocket(const std::string& path, std::vector<Fd>& bound) {
@@ -44,7 +44,7 @@ std::string BindPort(Address& address, std::vector<Fd>& bound) {
   for (addrinfo* one = found; one != nullptr; one = one->ai_next) {
     if (!tried.emplace(reinterpret_cast<const char*>(one->ai_addr), one->ai_addrlen).second)
       continue;
-    // IPv6 has its port in the same place.
+    // sockaddr_in6 has its port at the same offset.
     in_port_t& port = reinterpret_cast<sockaddr_in*>(one->ai_addr)->sin_port;
     port = htons(address.port);
     Fd fd(socket(one->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

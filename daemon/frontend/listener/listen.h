@@ -7,11 +7,13 @@
 
 namespace drover {
 
-// Listening sockets, one for each IP address that the host has. A port of 0 becomes the real one.
-// A failure says why, and names `flag` as the way to choose another address.
+// Opens a listening socket for each IP address that the host name resolves to. A port of 0 in
+// `address` is replaced by the port that was bound. An error gives the cause, and names `flag` as
+// the way to choose another address.
 absl::StatusOr<std::vector<Fd>> Listen(Address& address, std::string_view flag);
 
-// For gRPC, which gives no reason, and would take over another daemon's unix socket.
+// Checks the address before gRPC binds it, because gRPC gives no reason when binding fails, and
+// would take over another daemon's unix socket.
 absl::Status CheckCanListen(Address address, std::string_view flag);
 
 }  // namespace drover

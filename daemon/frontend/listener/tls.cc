@@ -19,7 +19,7 @@ absl::StatusOr<TlsContext> MakeTlsContext(const Tls& tls) {
                    why != nullptr ? why : "it is not valid");
   };
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // Nobody is there to type a passphrase.
+  // Fail instead of prompting for a passphrase, since the daemon runs unattended.
   SSL_CTX_set_default_passwd_cb(context.get(), [](char* /*out*/, int /*size*/, int /*writing*/,
                                                   void* /*user*/) { return 0; });
   if (SSL_CTX_use_certificate_chain_file(context.get(), tls.certificate.c_str()) != 1)
@@ -32,7 +32,7 @@ absl::StatusOr<TlsContext> MakeTlsContext(const Tls& tls) {
   if (SSL_CTX_load_verify_locations(context.get(), tls.client_ca.c_str(), nullptr) != 1)
     return bad(tls.client_ca, "PEM certificates");
   SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-  // Without one, a client that resumes its session is refused.
+  // Without a session id context, OpenSSL refuses a client that resumes its session.
   SSL_CTX_set_session_id_context(context.get(), reinterpret_cast<const uint8_t*>("drover"), 6);
   return context;
 }

@@ -10,7 +10,7 @@ namespace {
 
 void ReadSeed(const BodyField& seed, v1::Sampling& sampling) {
   if (!seed) return;
-  // Clients of llama-server ask for a random one so.
+  // llama-server's clients send -1 to ask for a random seed.
   if (seed.json().is_number_unsigned() || (seed.json().is_number_integer() && seed.json() != -1)) {
     sampling.set_seed(seed.json().get<uint64_t>());
   } else if (const int32_t small = seed.Int().value_or(-1); small != -1) {
@@ -28,7 +28,7 @@ void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
   number(body["presence_penalty"], &v1::Sampling::set_presence_penalty);
   number(body["frequency_penalty"], &v1::Sampling::set_frequency_penalty);
   number(body.Either("repeat_penalty", "repetition_penalty"), &v1::Sampling::set_repeat_penalty);
-  // To other servers, -1 means no limit.
+  // Other servers take -1 to mean no limit, so accept that too.
   if (const auto top_k = body["top_k"].Int()) sampling.set_top_k(*top_k == -1 ? 0 : *top_k);
   if (const auto window = body.Either("repeat_window", "repeat_last_n").Int())
     sampling.set_repeat_window(*window == -1 ? INT32_MAX : *window);

@@ -1,4 +1,5 @@
-// From OpenAI's requests to ours. Only types are checked here; the service checks the values.
+// Translates OpenAI requests into Drover's. Only JSON types are checked here, and the service
+// checks the values.
 #pragma once
 
 #include "daemon/frontend/http/body_field.h"
@@ -6,10 +7,11 @@
 
 namespace drover {
 
-// What chat and completions share: sampling, the response format, and `return_token_ids`.
+// Reads the fields that chat and completions share: sampling, the response format and
+// `return_token_ids`.
 void ReadGeneration(const BodyField& body, v1::ChatRequest& request);
 
-// All of a chat request.
+// Reads a whole chat request.
 GenerateRequest ReadChat(const BodyField& body, RequestHead head);
 
 }  // namespace drover

@@ -21,7 +21,8 @@ void ReadTruncation(const BodyField& body, Request& request) {
 
 OrderedJson InputUsage(int tokens) { return {{"prompt_tokens", tokens}, {"total_tokens", tokens}}; }
 
-// As JSON values, millions of numbers would take ten times the memory, and twice the digits.
+// Writes the text directly. As JSON values, millions of floats would take ten times the memory, and
+// print twice the digits.
 void AppendVector(std::span<const float> values, bool base64, std::string& out) {
   static_assert(std::endian::native == std::endian::little);
   if (base64) {

@@ -1,4 +1,4 @@
-// /v1/chat/completions and /v1/completions. Each choice is a request of its own.
+// /v1/chat/completions and /v1/completions. Each choice runs as a separate request.
 #include <set>
 #include "daemon/frontend/openai/chat_request.h"
 #include "daemon/frontend/openai/reply_writer.h"
@@ -12,8 +12,8 @@ namespace {
 
 constexpr int kMaxChoicesInAll = 128;
 
-// Gathers the replies of one response. Nothing is written before the first token, so that any
-// failure until then is a status. The first failure ends them all.
+// Collects the replies of one response. Nothing is written before the first token, so that an
+// earlier failure can still set the HTTP status. The first failure cancels all the choices.
 class Choices : public std::enable_shared_from_this<Choices> {
  public:
   Choices(const RouteContext& call, ReplyWriter::Shape shape)
@@ -43,7 +43,8 @@ class Choices : public std::enable_shared_from_this<Choices> {
   }
 
  private:
-  // One prompt may be too long while another's reply has begun, so events wait for all verdicts.
+  // One prompt may be rejected as too long after another's reply has begun, so events are held back
+  // until every choice has been accepted.
   void OnAccepted(size_t index) {
     const MutexLock lock(mutex_);
     if (accepted_.insert(index).second && accepted_.size() == writer_.choices()) Send("");
@@ -105,7 +106,8 @@ class Choices : public std::enable_shared_from_this<Choices> {
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-// Each choice has a copy of what they share, and each of a prompt's n has one of that prompt.
+// Bounds the memory used by copies of the request: each choice copies the shared settings, and each
+// prompt is copied `n` times.
 absl::Status CheckCopies(const RouteContext& call, const v1::ChatRequest& shared, size_t choices,
                          size_t n) {
   if (choices > kMaxChoicesInAll)
@@ -130,7 +132,7 @@ absl::Status CheckLogprobsFit(const v1::Sampling& sampling, size_t choices) {
                   " entries; stream them, or lower n or max_tokens");
 }
 
-// `requests` has one for each prompt.
+// `requests` has one entry for each prompt.
 absl::Status StartChoices(RouteContext& call, const std::vector<GenerateRequest>& requests,
                           ReplyWriter::Shape shape) {
   const BodyField body = call.body();

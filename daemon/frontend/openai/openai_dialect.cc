@@ -43,7 +43,7 @@ std::string OpenAiDialect::ErrorBody(const HttpError& error) const {
                      : error.status == 429         ? "rate_limit_error"
                      : error.status >= 500         ? "server_error"
                                                    : "invalid_request_error";
-  // Clients look for this code, and for the field under the name that they sent.
+  // Clients expect OpenAI's code for this error, and the field name that they sent.
   const std::string code = error.code == "prompt_too_long" ? "context_length_exceeded" : error.code;
   const std::string param =
       error.param == "template_arguments" ? "chat_template_kwargs" : error.param;

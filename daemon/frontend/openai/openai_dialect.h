@@ -4,8 +4,8 @@
 
 namespace drover {
 
-// OpenAI's API, and Drover's own routes for tokens, health and metrics, which share its error
-// shape.
+// OpenAI's API, plus Drover's own endpoints for tokens, health and metrics, which use the same
+// error format.
 class OpenAiDialect final : public Dialect {
  public:
   std::span<const Route> routes() const override;

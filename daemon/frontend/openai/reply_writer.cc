@@ -151,7 +151,8 @@ std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Fini
   return events;
 }
 
-// Nearly every event is this one, so all but its text is made once.
+// Fast path for a text-only delta, which nearly every event is: the JSON around the text is built
+// once per choice.
 std::string ReplyWriter::TextEvent(size_t index, const std::string& text) {
   auto& [before, after] = around_text_[index];
   if (before.empty()) {
@@ -173,8 +174,8 @@ std::string ReplyWriter::OwnEvents(size_t index, const Delta& delta, const v1::F
     events += Event(Envelope(OrderedJson::array({Choice(index, part, end)})));
     prompt_ids_.clear();
   };
-  // As with OpenAI, the role and the finish have chunks of their own. Its client counts the
-  // logprobs of a choice's first chunk twice.
+  // As in OpenAI's API, the role and the finish reason get chunks of their own. OpenAI's client
+  // would count logprobs in a choice's first chunk twice.
   if (shape_.chat && !started_[index]) {
     prompt_ids_ = delta.prompt_ids;
     add({}, nullptr);

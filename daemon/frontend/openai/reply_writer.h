@@ -7,7 +7,8 @@
 
 namespace drover {
 
-// Writes the choices of one response in OpenAI's shapes, as chunks or whole.
+// Formats the choices of one response as OpenAI JSON, either as server-sent events or as one body.
+// Not thread-safe.
 class ReplyWriter {
  public:
   struct Shape {
@@ -19,18 +20,19 @@ class ReplyWriter {
     bool logprobs = false;
     bool token_ids = false;
     int choices_per_prompt = 1;
-    std::vector<std::string> echoes;  // For each prompt, what its choices start with.
+    // For each prompt, the text that `echo` puts before its choices.
+    std::vector<std::string> echoes;
   };
 
   explicit ReplyWriter(Shape shape);
 
   size_t choices() const { return offsets_.size(); }
 
-  // For a stream: the events for a part of a choice, and for the end of all.
+  // For a stream: Events() formats one delta of a choice, and LastEvents() ends the stream.
   std::string Events(size_t index, const Delta& delta, const v1::Finish* finish);
   std::string LastEvents() const;
 
-  // For a whole response: every choice in order, and then the text.
+  // Without streaming: call AddChoice() for every choice in order, and then Whole() for the body.
   void AddChoice(size_t index, const Delta& reply, const v1::Finish& finish);
   std::string Whole();
 
@@ -45,11 +47,11 @@ class ReplyWriter {
   Shape shape_;
   int64_t created_;
   std::vector<bool> started_;
-  std::vector<std::string> held_;  // Until every earlier choice has started.
-  std::vector<size_t> offsets_;    // Of each choice's next token, in characters.
+  std::vector<std::string> held_;  // Events held back until every earlier choice has started.
+  std::vector<size_t> offsets_;    // The offset of each choice's next token, in characters.
   std::vector<std::pair<std::string, std::string>> around_text_;
   OrderedJson choices_ = OrderedJson::array();
-  std::vector<int32_t> prompt_ids_;  // Of a chat, until they are written.
+  std::vector<int32_t> prompt_ids_;  // A chat's prompt ids, kept until they are written.
   v1::Usage usage_;
 };
 

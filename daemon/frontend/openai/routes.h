@@ -1,4 +1,4 @@
-// The routes of the OpenAI dialect. Route, in dialect.h, has their contract.
+// The handlers of the OpenAI dialect's routes. See Route in dialect.h for their contract.
 #pragma once
 
 #include "daemon/frontend/http/route_context.h"

@@ -1,4 +1,4 @@
-// The routes that only report: models, health and workers.
+// The read-only routes: models, health, metrics and workers.
 #include <google/protobuf/json/json.h>
 #include <charconv>
 #include "absl/strings/ascii.h"
@@ -76,7 +76,7 @@ absl::Status ServeHealth(RouteContext& call) {
   return absl::OkStatus();
 }
 
-// Through the event loop, which is what has to be alive.
+// Answers from the event loop, so that the probe fails if the loop is hung.
 absl::Status ServeLiveness(RouteContext& call) {
   call.service().loop.Post([responder = call.responder()] { responder.Reply({.body = kAllWell}); });
   return absl::OkStatus();

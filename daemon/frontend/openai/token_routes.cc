@@ -18,7 +18,8 @@ absl::Status ServeBridge(RouteContext& call) {
       Bridge(call.service(), std::move(request), call.AnswerWith<v1::BridgeResponse>(write)));
 }
 
-// Takes the requests of both llama-server (`content`) and vLLM (`prompt`), each with its defaults.
+// Accepts the request formats of both llama-server (`content`) and vLLM (`prompt`), each with its
+// own defaults.
 absl::Status ServeTokenize(RouteContext& call) {
   const BodyField body = call.body();
   const BodyField text = body.Either("content", "prompt");
@@ -36,7 +37,7 @@ absl::Status ServeTokenize(RouteContext& call) {
   const bool with_pieces = body["with_pieces"].Bool().value_or(false);
   RETURN_IF_ERROR(call.error());
   const auto write = [with_pieces](const v1::RenderResponse& response) {
-    // As JSON values, a million tokens would take hundreds of megabytes.
+    // Written as text, because a million tokens would take hundreds of megabytes as JSON values.
     auto add = [&, index = 0](std::string* out, int32_t id) mutable {
       if (!with_pieces) return absl::StrAppend(out, id);
       const std::string& piece = response.pieces(index++);
