@@ -10,7 +10,8 @@
 namespace drover {
 namespace {
 
-// Empty if the answer lacks one, or they are not probabilities.
+// The logarithm of each option's probability. Empty if one is missing, or they are not valid
+// probabilities.
 std::vector<float> LogitsOf(const v1::Question& question, const OrderedJson& answer) {
   std::vector<OrderedJson> values;
   if (question.type() == v1::QUESTION_TYPE_YES_NO) {

@@ -1,4 +1,4 @@
-// Decisions that a vendor's server makes.
+// Forwards Decide requests to a vendor's server.
 #pragma once
 
 #include <string>
@@ -7,10 +7,11 @@
 
 namespace drover {
 
-// The body of a request to another server's /v1/systemone. The questions have passed their check.
+// The body of a request to another server's /v1/systemone. `request` must have passed
+// CheckQuestions().
 std::string SystemOneBody(const v1::DecideRequest& request);
 
-// Its response. One that does not answer every question is INTERNAL.
+// Parses that server's response. Fails with INTERNAL unless it answers every question.
 absl::StatusOr<v1::DecideResponse> ReadSystemOne(const v1::DecideRequest& request,
                                                  std::string_view body);
 

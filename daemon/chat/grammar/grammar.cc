@@ -35,7 +35,7 @@ std::string Grammar::AnyOf(const std::vector<std::string>& choices) {
   return Rule(absl::StrJoin(choices, " | "));
 }
 
-// libllama's own {m,n} stops at 2000, and sooner when repeats nest.
+// Does not use GBNF's {m,n}, which libllama limits to 2000, and to less when repeats are nested.
 std::string Grammar::Repeat(const std::string& item, uint64_t least, uint64_t most) {
   const std::string one = Rule(item);
   return Rule(absl::StrCat(Exactly(one, least), " ",
@@ -48,7 +48,8 @@ std::string Grammar::Exactly(const std::string& item, uint64_t count) {
   return Rule(absl::StrCat(half, " ", half, " ", count % 2 == 0 ? "" : item));
 }
 
-// A chain keeps one parse alive, and halving keeps the rules few.
+// Matches 0 to `count` items. A small count is a chain of rules, so the matcher tracks only one
+// parse. A large count is halved, which keeps the number of rules small.
 std::string Grammar::UpTo(const std::string& item, uint64_t count) {
   constexpr uint64_t kLongestChain = 256;
   if (count == 0 || full()) return std::string(kNothing);
@@ -70,7 +71,7 @@ std::string Grammar::List(const std::string& item, const std::string& separator,
 }
 
 std::string Grammar::Until(std::string_view closer) {
-  // One state for each length of the closer that has been seen.
+  // A state machine, where state i means that the first i characters of the closer have matched.
   std::vector<std::string> states(closer.size());
   for (std::string& state : states) state = Declare();
   states.emplace_back(kNothing);

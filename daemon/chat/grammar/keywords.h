@@ -1,4 +1,4 @@
-// What the keywords of one JSON Schema ask, apart from any grammar. These throw Refusal.
+// Helpers that interpret the keywords of a JSON Schema, independently of GBNF. They throw Refusal.
 #pragma once
 
 #include <map>
@@ -11,19 +11,20 @@ namespace drover {
 
 using Schema = OrderedJson;
 
-// The type that each keyword is about.
+// Maps each keyword to the JSON type that it applies to.
 const std::map<std::string, std::string>& TypedKeywords();
 
 // The schema without its annotations, and without the keyword `without`.
 Schema Constraints(const Schema& schema, const std::string& without = "");
 
-// One schema that asks what both do.
+// A schema with the constraints of both, as in allOf.
 Schema Merged(const Schema& first, const Schema& second);
 
-// The types that it names, or else those that its keywords are about.
+// The types that the schema names, or else the types that its keywords imply.
 std::vector<std::string> TypesOf(const Schema& schema);
 
-// Whether it has a const or an enum, and those of the values that have the schema's type.
+// IsListed() says whether the schema has a const or an enum. ListedValues() returns those values
+// that match the schema's type.
 bool IsListed(const Schema& schema);
 std::vector<Schema> ListedValues(const Schema& schema);
 

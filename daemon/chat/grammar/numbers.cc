@@ -1,4 +1,4 @@
-// Numbers within bounds, as ranges of digits.
+// Grammars for numbers between bounds, built from ranges of digits.
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -14,7 +14,7 @@
 namespace drover {
 namespace {
 
-// A number in units of 10^-places.
+// A fixed-point number, in units of 10^-places.
 using Fixed = absl::int128;
 
 constexpr int kPlaces = 9;
@@ -22,8 +22,8 @@ constexpr double kLargestBound = 1e24;
 
 Fixed PowerOfTen(size_t exponent) { return exponent == 0 ? 1 : 10 * PowerOfTen(exponent - 1); }
 
-// The nearest number with `places` decimals that is within the bound; `inward` is 1 for a lower
-// one.
+// The number with `places` decimals that is nearest to the bound and satisfies it. `inward` is 1
+// for a lower bound, and -1 for an upper bound.
 Fixed Within(const OrderedJson& bound, int inward, bool exclusive, int places) {
   if (bound.is_number_integer() && places == 0) {
     return (bound.is_number_unsigned() ? Fixed(bound.get<uint64_t>())
@@ -48,8 +48,8 @@ Fixed Within(const OrderedJson& bound, int inward, bool exclusive, int places) {
   return sign * size + (cut && sign == inward ? inward : 0);
 }
 
-// Digit strings from `low` to `high`, which are equally long. A fraction may leave out its zeros
-// at the end, once it has a digit.
+// Matches the digit strings from `low` to `high`, which have the same length. A `fraction` may omit
+// trailing zeros after its first digit.
 std::string DigitsBetween(Grammar& grammar, const std::string& low, const std::string& high,
                           bool fraction, bool first = true) {
   const std::string zeros(low.size(), '0');
@@ -132,7 +132,7 @@ std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool inte
         absl::StrCat(R"("-"? ("0" | [1-9] [0-9]{0,17}))",
                      integer ? "" : R"( ("." [0-9]{1,17})? ([eE] [-+]? [0-9]{1,2})?)"));
   }
-  // An open end stops at 18 digits too.
+  // A missing bound is limited to 18 digits, like an unbounded number.
   const Fixed far = PowerOfTen(18 + places) - 1;
   const Fixed low = least.value_or(std::min(-far, most.value_or(0) * 10));
   const Fixed high = most.value_or(std::max(far, low * 10));

@@ -1,4 +1,5 @@
-// Regular expressions without lookarounds, back-references and inner anchors.
+// Compiles regular expressions to GBNF. Lookarounds, back-references and inner anchors are not
+// supported.
 #include <algorithm>
 #include <cmath>
 
@@ -115,7 +116,7 @@ class PatternParser {
     const bool negated = Take("^");
     Ranges all;
     while (!Take("]")) {
-      // Engines differ on these outside ASCII, so their absence is taken to mean ASCII.
+      // Regex engines disagree on these classes outside ASCII, so a negation allows only ASCII.
       if (negated &&
           (rest_.starts_with("\\w") || rest_.starts_with("\\d") || rest_.starts_with("\\s")))
         all.emplace_back(127, kLastChar);

@@ -6,12 +6,13 @@
 
 namespace drover {
 
-// A keyword that holds a count, such as minItems.
+// Reads a keyword that holds a count, such as minItems.
 uint64_t CountOf(const OrderedJson& schema, const std::string& keyword, uint64_t fallback);
 
 std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool integer);
 
-// How a string's characters are written: inside JSON's quotes, or between tags, and so without "<".
+// How a string is written: JSON-escaped inside quotes, or bare between tags, where it cannot
+// contain "<".
 enum class Spelling { kJson, kBare };
 
 // The characters of a string, without its quotes.
@@ -19,12 +20,12 @@ std::string StringGrammar(Grammar& grammar, const OrderedJson& schema, Spelling 
 
 struct Pattern {
   std::string expression;
-  // The lengths of its matches. Doubles, so that they can be infinite.
+  // The lengths of the shortest and longest match. Doubles, so that they can be infinite.
   double shortest = 0;
   double longest = 0;
 };
 
-// Texts that the regular expression matches whole.
+// A grammar for the strings that the regular expression matches in full.
 Pattern PatternGrammar(Grammar& grammar, std::string_view regex, Spelling spelling);
 
 }  // namespace drover

@@ -53,7 +53,7 @@ class SchemaCompiler {
     if (work_ > kMaxSchemaWork || grammar_.full()) Refuse("so large a schema");
   }
 
-  // With $ref and allOf replaced by what they ask.
+  // Returns the schema with $ref and allOf resolved and merged into it.
   Schema Flattened(Schema schema) {
     while (schema.contains("$ref") || schema.contains("allOf")) {
       if (schema.contains("$ref")) {
@@ -112,7 +112,8 @@ class SchemaCompiler {
     return grammar_.AnyOf(choices);
   }
 
-  // oneOf is anyOf when no value fits two branches: by type, by value, or by a required tag.
+  // oneOf can be compiled as anyOf if no value matches two branches. The branches must differ by
+  // type, by listed values, or by a required discriminator property.
   void CheckDisjoint(const std::vector<Schema>& branches) {
     for (size_t i = 0; i < branches.size(); ++i) {
       for (size_t j = 0; j < i; ++j) {
@@ -182,7 +183,8 @@ class SchemaCompiler {
                            std::string(kComma), 0, kUnbounded);
     }
     if (name.size() > 1 && !IsListed(name)) Refuse(R"("propertyNames" beside "properties")");
-    // From the last: what may follow a member, and what may come when there is none yet.
+    // Built from the last property backwards. `after` matches the remaining properties once a
+    // member has been written, and `first` matches them when none has.
     std::string after(Grammar::kNothing);
     std::string first(Grammar::kNothing);
     for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
@@ -207,7 +209,7 @@ class SchemaCompiler {
     const Schema& items = Field(schema, "items");
     const uint64_t least = CountOf(schema, "minItems", 0);
     uint64_t most = CountOf(schema, "maxItems", kUnbounded);
-    // A tuple gets no further items unless it asks for some.
+    // A tuple gets no extra items unless the schema asks for them.
     if (items == false ||
         (!prefix.empty() && (old_tuple || items.is_null()) && least <= prefix.size())) {
       most = std::min<uint64_t>(most, prefix.size());
@@ -249,7 +251,7 @@ class SchemaCompiler {
 
   Grammar& grammar_;
   const Schema& root_;
-  std::map<std::string, std::string> rules_;  // By schema, so that recursion ends.
+  std::map<std::string, std::string> rules_;  // Rule names by schema, so that recursion terminates.
   int depth_ = 0;
   size_t work_ = 0;
 };

@@ -1,6 +1,6 @@
-// JSON Schema to GBNF. Every text that the grammar allows is valid; not every valid text is allowed
-// (properties come in the schema's order, for one). A keyword that cannot be enforced is refused by
-// name, as INVALID_ARGUMENT.
+// Compiles JSON Schema to GBNF. Every text that the grammar allows is valid, but not every valid
+// text is allowed: for example, properties must come in the schema's order. A keyword that cannot
+// be enforced gives an INVALID_ARGUMENT error that names it.
 #pragma once
 
 #include "daemon/chat/grammar/grammar.h"
@@ -8,7 +8,7 @@
 
 namespace drover {
 
-// Returns an expression for the JSON values that fit `schema`. `what` names it in a failure.
+// Returns an expression for the JSON values that match `schema`. `what` names the schema in errors.
 absl::StatusOr<std::string> AddSchema(Grammar& grammar, const OrderedJson& schema,
                                       std::string_view what);
 
@@ -17,10 +17,11 @@ struct TagStyle {
   std::string before;
   std::string between;
   std::string after;
-  std::string closer;  // The part of `after` that no value may hold.
+  std::string closer;  // The part of `after` that a value may not contain.
 };
 
-// The same for an object's properties in that style, with strings bare and other values as JSON.
+// Like AddSchema(), for an object whose properties are written as tags in `style`. Strings are
+// unquoted, and other values are JSON.
 absl::StatusOr<std::string> AddTaggedSchema(Grammar& grammar, const OrderedJson& schema,
                                             const TagStyle& style, std::string_view what);
 

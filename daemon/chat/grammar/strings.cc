@@ -1,4 +1,4 @@
-// Strings, by length, format or pattern.
+// Grammars for strings that are constrained by length, format or pattern.
 #include "daemon/chat/grammar/refusal.h"
 #include "daemon/chat/grammar/scalars.h"
 #include "lib/text/display.h"
@@ -6,7 +6,7 @@
 namespace drover {
 namespace {
 
-// Each matches valid values only, and all the usual ones.
+// A regex for each `format`. Each matches only valid values, including all the common ones.
 const std::map<std::string, std::string>& FormatPatterns() {
   static const auto patterns = [] {
     const std::string date =
@@ -36,7 +36,7 @@ const std::map<std::string, std::string>& FormatPatterns() {
 std::string RegexOf(const OrderedJson& schema) {
   const std::string format = schema.value("format", "");
   if (schema.contains("pattern")) {
-    // zod spells "email" with two lookaheads, which our own pattern for it satisfies.
+    // zod's pattern for "email" has two lookaheads. Use our own email pattern, which satisfies it.
     std::string pattern = schema["pattern"].get<std::string>();
     if (format != "email" || !pattern.starts_with(R"(^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+)"))
       return pattern;
@@ -52,7 +52,7 @@ std::string StringGrammar(Grammar& grammar, const OrderedJson& schema, Spelling 
   const uint64_t most = CountOf(schema, "maxLength", kUnbounded);
   if (least > most) Refuse("a \"minLength\" above its \"maxLength\"");
   if (!schema.contains("pattern") && !schema.contains("format")) {
-    // No escape for half of a surrogate pair, which many parsers refuse.
+    // Excludes Unicode escapes of surrogates, since many parsers refuse an unpaired one.
     return grammar.Repeat(
         spelling == Spelling::kBare
             ? "[^<]"

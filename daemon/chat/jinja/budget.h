@@ -1,4 +1,4 @@
-// A template comes from a downloaded file, so everything that it can use is bounded.
+// A template comes from a downloaded file and is untrusted, so every resource it uses is bounded.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +11,11 @@ inline constexpr size_t kMaxTextBytes = size_t{32} << 20;
 inline constexpr int kMaxValueDepth = 128;
 inline constexpr int kMaxNesting = 400;
 
-// While it lives, limits the work of this thread's render. Without one, nothing is counted.
+// Limits the steps and memory of the render on this thread, for as long as the object exists.
+// Without a Budget, nothing is counted.
 class Budget {
  public:
-  // Larger input earns more.
+  // The limits grow with the size of the input.
   explicit Budget(size_t input_bytes);
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
@@ -30,7 +31,7 @@ class Budget {
   size_t bytes_;
 };
 
-// Counts one level of recursion while it lives.
+// Counts one level of recursion for as long as it exists. Throws Error beyond kMaxNesting.
 class Nested {
  public:
   explicit Nested(int& depth, int line);

@@ -10,8 +10,8 @@ namespace drover::jinja {
 // Thrown only inside this folder; Template turns it into a status.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
-  int line = 0;         // Set by the innermost node that sees it pass.
-  bool raised = false;  // By the template's own raise_exception().
+  int line = 0;         // Set by the innermost node that the exception passes through.
+  bool raised = false;  // Thrown by the template's own raise_exception().
 };
 
 template <typename... Parts>

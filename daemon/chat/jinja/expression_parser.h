@@ -14,9 +14,9 @@ class ExpressionParser {
   Node Expression(bool conditional = true);
   // An expression, or several with commas and no brackets.
   Node Tuple(bool conditional = true);
-  // What `for` and `set` assign to.
+  // The target that `for` or `set` assigns to.
   Node Target();
-  // One filter, after its bar.
+  // One filter, after its `|`.
   Node Filter(Node value);
 
  private:

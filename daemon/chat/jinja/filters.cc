@@ -85,7 +85,7 @@ Value RoundFilter(V value, A a) {
   const Value method = a.Get(1, "method", "common");
   if (method.bytes() == "ceil") return std::ceil(value.number() * scale) / scale;
   if (method.bytes() == "floor") return std::floor(value.number() * scale) / scale;
-  // In decimal, as Python does: scaling first would move a value across the half.
+  // Round in decimal, as Python does. Scaling first could push a value across the halfway point.
   double rounded = 0;
   if (precision < 0 ||
       !absl::SimpleAtod(absl::StrFormat("%.*f", precision, value.number()), &rounded)) {

@@ -34,7 +34,7 @@ int TakeNumber(std::string_view& spec) {
   return number;
 }
 
-// The part that both ways share: sign, zero padding, width, precision and type.
+// Parses the part common to `%` and format(): sign, zero padding, width, precision and type.
 void TakeStyle(std::string_view& spec, FieldStyle& style) {
   style.plus = absl::ConsumePrefix(&spec, "+");
   if (absl::ConsumePrefix(&spec, "0")) style.fill = '0';

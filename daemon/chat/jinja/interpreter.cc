@@ -41,7 +41,7 @@ class Interpreter {
   }
 
  private:
-  // Counts a node against the limits, and gives its line to an error that has none.
+  // Charges a node to the budget, and adds its line number to an error that has none.
   template <typename Visit>
   auto Guarded(const Node& node, const Visit& visit) {
     const Nested nested(depth_, node.line);
@@ -126,7 +126,7 @@ class Interpreter {
     }
   }
 
-  // What `loop` says about the turn that is running.
+  // The state of a running for loop, as the `loop` variable exposes it.
   struct Turn {
     Items items;
     int64_t index = 0;
@@ -251,7 +251,7 @@ class Interpreter {
     return arguments;
   }
 
-  // The right operand if the comparison, and those chained before it, hold.
+  // Returns the right operand if this comparison and those chained before it are all true.
   std::optional<Value> Comparison(const Node& node, const ScopePtr& scope) {
     const std::optional<Value> left = node.constant.truth() ? Comparison(node.children[0], scope)
                                                             : Evaluate(node.children[0], scope);
@@ -327,7 +327,8 @@ class Interpreter {
 
   std::deque<Entries> namespaces_;
   std::vector<ScopePtr> captured_;  // Scopes that functions refer to, kept until the end.
-  std::vector<std::pair<const Function*, std::shared_ptr<Turn>>> running_;  // Loops, by `loop`.
+  // The running loops, each keyed by the function that is its `loop` variable.
+  std::vector<std::pair<const Function*, std::shared_ptr<Turn>>> running_;
   int depth_ = 0;
 };
 

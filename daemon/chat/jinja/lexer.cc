@@ -44,7 +44,7 @@ class Lexer {
 
   void SkipSpace() { Advance(rest_.size() - absl::StripLeadingAsciiWhitespace(rest_).size()); }
 
-  // The text before the tag at `size`, less the white space that the tag strips.
+  // Emits the text before the tag at offset `size`, without the white space that the tag strips.
   void LexData(size_t size) {
     std::string_view data = rest_.substr(0, size);
     if (At(size + 2) == '-') {
@@ -61,7 +61,7 @@ class Lexer {
     Advance(size);
   }
 
-  // Passes `closer` and the white space that it strips, if it is next.
+  // If `closer` is next, consumes it and the white space that it strips, and returns true.
   bool TakeCloser(std::string_view closer) {
     const char sign = At(0) == '-' || (At(0) == '+' && closer != "}}") ? At(0) : '\0';
     if (!rest_.substr(sign != 0 ? 1 : 0).starts_with(closer)) return false;

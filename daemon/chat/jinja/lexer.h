@@ -16,7 +16,7 @@ struct Token {
 // Applies white space control as with trim_blocks and lstrip_blocks. The last token is kEnd.
 std::vector<Token> Lex(std::string_view source);
 
-// The parsers' place in the tokens.
+// The parsers' cursor over the tokens.
 class TokenStream {
  public:
   explicit TokenStream(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}

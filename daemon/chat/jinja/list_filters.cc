@@ -27,7 +27,7 @@ Value Follow(Value item, V path) {
   return item;
 }
 
-// Each item after the key that orders it.
+// Returns a (sort key, item) pair for each item.
 Entries Keyed(V sequence, V path, V case_sensitive) {
   Entries keyed;
   for (V item : Iterate(sequence)) {

@@ -74,7 +74,7 @@ Value AllChars(V self, A /*arguments*/) {
   bool all = !self.text().empty();
   MapChars(self.text(), [&](char32_t code, std::string& out) {
     all = all && kHolds(code);
-    out += ' ';  // So that the walk is paid for.
+    out += ' ';  // Output is what charges this scan to the Budget.
   });
   return all;
 }

@@ -48,12 +48,12 @@ struct Node {
 
   Kind kind = kAbsent;
   int line = 0;
-  std::string name;  // Or the operator.
+  std::string name;  // A name, or the operator.
   Value constant;
   std::vector<Node> children;
   int height = 1;
 
-  // Throws Error if the tree grows too high to walk.
+  // Throws Error if the tree becomes too deep to walk recursively.
   Node& Add(Node child);
 };
 

@@ -18,7 +18,7 @@ Value GetItem(const Value& object, const Value& key);
 // Each bound is an integer, or none or undefined.
 Value Slice(const Value& object, const Value& start, const Value& stop, const Value& step);
 
-// What a for loop over the value would see.
+// The items that a for loop over the value would visit.
 Items Iterate(const Value& value);
 int64_t Length(const Value& value);
 // A dict's entries, as tuples.

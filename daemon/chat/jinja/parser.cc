@@ -43,7 +43,7 @@ class StatementParser {
  private:
   Node Make(Node::Kind kind) const { return {.kind = kind, .line = in_.line()}; }
 
-  // Ends the opening tag, and reads on to one of `ends`.
+  // Consumes the end of the opening tag, and parses statements up to one of `ends`.
   Node Body(std::initializer_list<std::string_view> ends) {
     in_.Take(":");
     in_.ExpectClose();
@@ -56,7 +56,7 @@ class StatementParser {
     return body;
   }
 
-  // Each of these leaves the closer of its last tag.
+  // The statement parsers leave the closing `%}` of their last tag for the caller.
   Node Statement() {
     Node node = Make(Node::kBreak);
     const std::string tag = in_.ExpectName();

@@ -1,4 +1,4 @@
-// Python's string operations, on Text. Each result keeps the origin of every byte.
+// Python's string operations, on Text. Each result preserves which bytes came from the request.
 #pragma once
 
 #include <functional>
@@ -22,7 +22,8 @@ Text MapChars(const Text& text, const std::function<void(char32_t, std::string&)
 
 Text Upper(const Text& text);
 Text Lower(const Text& text);
-// A capital for the first character and each that follows one for which `starts_word` holds.
+// Upper-cases the first character, and each one that follows a character for which `starts_word` is
+// true. Lower-cases the rest.
 Text Capitalize(const Text& text, const std::function<bool(char32_t)>& starts_word);
 
 // The byte position of `needle` from `from` on, or npos. Linear in the worst case.

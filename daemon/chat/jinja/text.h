@@ -6,7 +6,8 @@
 
 namespace drover::jinja {
 
-// A UTF-8 string that knows which of its bytes are foreign: from a request, not from the template.
+// A UTF-8 string that tracks which of its bytes are foreign, meaning that they came from the
+// request and not from the template. Foreign bytes are never tokenized as special tokens.
 class Text {
  public:
   Text() = default;
@@ -33,7 +34,7 @@ class Text {
   std::vector<Span>::const_iterator FirstSpanAfter(size_t position) const;
 
   std::string bytes_;
-  std::vector<Span> foreign_;  // In order; none touch.
+  std::vector<Span> foreign_;  // Sorted. Spans never overlap or touch.
 };
 
 }  // namespace drover::jinja

@@ -1,4 +1,4 @@
-// The values of a template, which behave as Python's do. All are immutable but a namespace.
+// The values in a template, which behave like Python's. All are immutable, except namespaces.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ using Items = std::vector<Value>;
 using Entries = std::vector<std::pair<Value, Value>>;  // In order of insertion.
 using Function = std::function<Value(const Arguments&)>;
 
-// What Python would call the list. A generator is true even when it is empty.
+// The Python type that a list stands for. A generator is truthy even when it is empty.
 enum class ListKind { kList, kTuple, kGenerator };
 
 class Value {
@@ -37,12 +37,12 @@ class Value {
   // NOLINTEND(google-explicit-constructor)
 
   static Value None();
-  // `name` is what an error calls it.
+  // `name` identifies the value in error messages.
   static Value Undefined(std::string_view name);
   // `holds` is a value that the function keeps alive.
   static Value Callable(Function function, const Value& holds);
   static Value Callable(Function function) { return Callable(std::move(function), Value()); }
-  // The render owns the entries, so a namespace that holds itself does not leak.
+  // The interpreter owns `entries`, so a namespace that contains itself does not leak.
   static Value Namespace(Entries* entries);
 
   bool is_undefined() const { return data_.index() == 0; }
@@ -57,7 +57,7 @@ class Value {
   bool is_function() const { return std::holds_alternative<Shared<Function>>(data_); }
   bool is_namespace() const { return std::holds_alternative<Entries*>(data_); }
 
-  // Each throws Error for another type.
+  // Each throws Error if the value has another type.
   int64_t integer() const;
   double number() const;
   const Text& text() const;

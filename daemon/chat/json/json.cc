@@ -10,7 +10,8 @@
 namespace drover {
 namespace {
 
-// Shows `visit` each character outside strings, until it returns false. Returns its place, or npos.
+// Calls `visit` for each character outside strings, until it returns false. Returns the position of
+// that character, or npos.
 template <typename Visit>
 size_t ScanStructure(std::string_view text, const Visit& visit) {
   bool quoted = false;
@@ -26,8 +27,8 @@ size_t ScanStructure(std::string_view text, const Visit& visit) {
   return std::string_view::npos;
 }
 
-// The library's own builder copies an ordered object's members, with all that is in them, each time
-// that the object grows, and finds keys one by one. This one knows each object's size beforehand.
+// Replaces nlohmann's DOM builder, which deep-copies an ordered object's members each time the
+// object grows, and finds keys by linear search. This builder knows each object's size in advance.
 class TreeBuilder final : public nlohmann::json_sax<OrderedJson> {
  public:
   explicit TreeBuilder(const std::vector<uint32_t>& sizes) : sizes_(sizes) {}
@@ -102,9 +103,10 @@ class TreeBuilder final : public nlohmann::json_sax<OrderedJson> {
 }  // namespace
 
 absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view what) {
-  // Deep values would overflow the stack, and an ordered object finds its keys one by one.
-  std::vector<uint32_t> sizes;  // Of each object, in the order in which they start.
-  std::vector<size_t> open;     // For each open object its place there, and for a list npos.
+  // Check the limits first: deep nesting would overflow the stack, and an ordered object's key
+  // lookup is linear.
+  std::vector<uint32_t> sizes;  // The member count of each object, in order of appearance.
+  std::vector<size_t> open;     // For each open object its index in `sizes`, and npos for an array.
   const size_t excess = ScanStructure(text, [&](char c) {
     if (c == '{' || c == '[') open.push_back(c == '{' ? sizes.size() : std::string_view::npos);
     if (c == '{') sizes.push_back(0);

@@ -1,4 +1,4 @@
-// JSON from a request or from a model. Keys keep their order, which is part of a prompt.
+// JSON from a request or from a model. Keys keep their order, because the order affects the prompt.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -14,10 +14,10 @@ using OrderedJson = nlohmann::ordered_json;
 inline constexpr size_t kMaxJsonDepth = 64;
 inline constexpr size_t kMaxJsonMembers = 4096;
 
-// A failure is INVALID_ARGUMENT, and calls the text `what`.
+// Fails with INVALID_ARGUMENT. `what` names the text in the message.
 absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view what);
 
-// The same for an object. Blank text is an empty one.
+// Like ParseJson(), but requires an object. Blank text gives an empty object.
 absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view what);
 
 // The size of the object or array that `text` starts with, or npos if it is not closed.

@@ -18,7 +18,7 @@ absl::Status CannotBridge(std::string_view why) {
                    "previous");
 }
 
-// The names of the tools that a completion called, in order, as far as they can be told.
+// The names of the tools that a completion called, in order, as far as they can be determined.
 std::vector<std::string> CalledNames(const ChatFormat& format, const std::vector<Tool>& tools,
                                      const std::string& completion) {
   std::vector<std::string> names;
@@ -33,7 +33,8 @@ std::vector<std::string> CalledNames(const ChatFormat& format, const std::vector
   return names;
 }
 
-// Renders conversations that have a made-up assistant's turn, whose last text is a sentinel.
+// Renders conversations with a dummy assistant turn that ends in a sentinel word, to find the text
+// that the template writes after that turn.
 class SeamProbe {
  public:
   SeamProbe(const ChatFormat& format, const Conversation& next,
@@ -44,7 +45,7 @@ class SeamProbe {
     for (const v1::Message& result : next.messages) {
       if (result.role() != "tool") break;
       const size_t index = turn_.tool_calls_size();
-      // An id is not in the completion, so it does not say which of its calls is meant.
+      // Call ids do not appear in the completion, so an id cannot identify one of its calls.
       const bool in_order = result.tool_call_id().empty() && index < called.size();
       v1::ToolCall& call = *turn_.add_tool_calls();
       call.set_id(result.tool_call_id().empty() ? ToolCallId(index + 1) : result.tool_call_id());
@@ -60,12 +61,12 @@ class SeamProbe {
   bool has_calls() const { return !turn_.tool_calls().empty(); }
   std::string unknown_name() const { return word_ + "Name"; }
 
-  // What follows the sentinel when nothing follows the turn.
+  // The text after the sentinel when the dummy turn is the last message.
   absl::StatusOr<jinja::Text> Alone() const { return After({}, {}); }
-  // And when the new messages do.
+  // The text after the sentinel when the new messages follow the dummy turn.
   absl::StatusOr<jinja::Text> WithNext() const { return After({}, next_.messages); }
 
-  // Templates may move a message to the start, or drop it.
+  // Fails if the template drops a new message, or moves it to the start of the prompt.
   absl::Status CheckKeepsNext() const {
     std::vector<v1::Message> marked = next_.messages;
     for (size_t i = 0; i < marked.size(); ++i) marked[i].set_content(absl::StrCat(word_, i, "x"));
@@ -83,7 +84,8 @@ class SeamProbe {
     return absl::OkStatus();
   }
 
-  // Or they number the turns or the calls, which a made-up history would get wrong.
+  // Fails if the output depends on earlier turns, as when a template numbers turns or tool calls. A
+  // dummy history would get those numbers wrong.
   absl::Status CheckIgnoresHistory(const jinja::Text& with_next) const {
     std::vector<v1::Message> earlier = {MakeMessage("user", "Hello.")};
     if (has_calls()) {
@@ -133,24 +135,26 @@ std::optional<Markers::Found> FirstEnd(const ChatFormat& format, const jinja::Te
   return found;
 }
 
-// How much of `with_next` the model has already written.
+// How many bytes at the start of `with_next` the model has already generated.
 size_t WrittenPart(const ChatFormat& format, const PreviousText& previous, bool has_calls,
                    const jinja::Text& alone, const jinja::Text& with_next) {
-  // A turn that was cut lacks all that closes it. One with results got to the end of its calls.
+  // A truncated turn lacks all of its closing text. If tool results follow, the turn at least
+  // finished its calls.
   if (!previous.end_id && !has_calls) return 0;
   size_t common =
       std::ranges::mismatch(alone.bytes(), with_next.bytes()).in1 - alone.bytes().begin();
   const Markers& markers = format.markers();
-  // The sampled end token stands for the closer, even if the history has another in its place.
+  // The sampled end token counts as the turn's closing token, even if the template writes another.
   if (const auto closer = FirstEnd(format, alone); closer && closer->at <= common) {
     const std::optional<Markers::Found> there = markers.Next(with_next, closer->at);
     return previous.end_id && there && there->at == closer->at ? there->end() : closer->at;
   }
-  // With no closers, an end token is the next role's marker, which is needed unless it was sampled.
+  // If the template has no closing token, the end token is the next role's marker. It must be added
+  // unless the model sampled it.
   if (const auto role = FirstEnd(format, with_next); role && role->at <= common) {
     return previous.end_id == role->marker->id() ? role->end() : role->at;
   }
-  // Never in the middle of a marker.
+  // Never split in the middle of a marker.
   for (auto found = markers.Next(with_next, 0); found && found->at < common;
        found = markers.Next(with_next, found->end())) {
     if (found->end() > common) common = found->at;

@@ -5,17 +5,18 @@
 
 namespace drover {
 
-// The last turn's ids as text, control tokens included.
+// The end of the previous turn, detokenized with control tokens included.
 struct PreviousText {
   std::string prompt_tail;
   std::string completion;         // Without an end token.
   std::optional<int32_t> end_id;  // Absent if the turn was cut short.
 };
 
-// What must follow the last turn's ids for the model to read the messages of `next`, and answer
-// them. It is taken from the template's rendering of a made-up turn with those messages after it,
-// so it does not matter what the template would do to the real history. Where that cannot be
-// trusted, it fails.
+// Bridging continues a conversation from the previous turn's exact token ids, instead of rendering
+// and tokenizing the history again. Returns the text that must follow those ids for the model to
+// read the messages of `next` and answer them. The text is cut from a rendering of a dummy turn
+// followed by those messages, so it does not matter how the template would rewrite the real
+// history. Fails for a template where this method is unreliable.
 absl::StatusOr<RenderedPrompt> Bridge(const ChatFormat& format, const PreviousText& previous,
                                       const Conversation& next, absl::Time now);
 

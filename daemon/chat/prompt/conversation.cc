@@ -52,7 +52,8 @@ Messages Arranged(Messages messages, const TemplateTraits& traits) {
   return arranged;
 }
 
-// Gives calls without ids one, and each result its call's id and name.
+// Converts messages to template values. Gives an id to each tool call that lacks one, and gives
+// each tool result the id and name of its call.
 class MessageWriter {
  public:
   explicit MessageWriter(const TemplateTraits& traits) : traits_(traits) {}
@@ -119,7 +120,7 @@ std::string UnusedWord(const Conversation& conversation) {
   for (const v1::Message& message : conversation.messages) all += message.SerializeAsString();
   for (const Tool& tool : conversation.tools)
     absl::StrAppend(&all, tool.name, tool.description, tool.parameters.dump());
-  // A text cannot be made to hold its own hash.
+  // It is impractical to craft a text that contains its own hash.
   return absl::StrCat("Drover", std::hash<std::string>()(all), "x");
 }
 

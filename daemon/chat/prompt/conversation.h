@@ -14,25 +14,25 @@ inline constexpr auto kRoles =
 
 struct Conversation {
   std::vector<v1::Message>
-      messages;  // Each role is one of kRoles, so a marker may be built from it.
+      messages;  // Each role is one of kRoles, so a template may safely build a marker from it.
   std::vector<Tool> tools;
   OrderedJson arguments = OrderedJson::object();  // More variables for the template.
 };
 
-// What a template takes. The defaults give it a conversation as it is.
+// The input that a chat template accepts. With the defaults, a conversation is passed unchanged.
 struct TemplateTraits {
   bool wants_parts = false;  // Content as a list of typed parts.
   bool has_system = true;
   bool has_late_system = true;
   bool has_developer = true;
-  bool has_repeats = true;            // Two messages of one role in a row.
-  bool wants_text_arguments = false;  // A call's arguments as JSON text.
-  bool wants_descriptions = false;    // Every tool has one, if only an empty one.
+  bool has_repeats = true;            // Accepts two consecutive messages of one role.
+  bool wants_text_arguments = false;  // A tool call's arguments as JSON text.
+  bool wants_descriptions = false;    // Every tool needs a description, even an empty one.
   std::string reasoning_key = "reasoning_content";
 };
 
-// The template's variables for a conversation, bent to its traits. All of the request's text is
-// foreign.
+// The template variables for a conversation, adapted to the template's traits. All text from the
+// request is marked as foreign (see jinja::Text).
 absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
                                            const TemplateTraits& traits);
 
@@ -40,7 +40,7 @@ jinja::Value ForeignValue(const OrderedJson& json);
 
 v1::Message MakeMessage(std::string_view role, std::string_view content);
 
-// A word that is nowhere in the conversation, and that no template will escape.
+// A word that appears nowhere in the conversation, and that no template will escape.
 std::string UnusedWord(const Conversation& conversation);
 
 }  // namespace drover

@@ -36,7 +36,7 @@ ChatFormat::ChatFormat(const wire::ModelDescription& model,
         return Render(conversation, traits, absl::UnixEpoch()).value_or(jinja::Text()).bytes();
       },
       [&](std::string_view text) {
-        // An opener alone in the vocabulary could start a block that never ends.
+        // In the vocabulary only closing markers count: a lone opener could start an endless block.
         return absl::StrContains(model.chat_template(), text) ||
                (absl::StrContains(text, '/') &&
                 std::ranges::count(model.markers(), text, &wire::Marker::text) > 0);
@@ -82,7 +82,7 @@ RenderedPrompt ChatFormat::PromptOf(const jinja::Text& text, int32_t after) cons
     return trimmed.ends_with(marker) &&
            !text.AnyForeign(trimmed.size() - marker.size(), trimmed.size());
   };
-  // A prompt that ends in the closer has turned reasoning off.
+  // A prompt that ends with the closing marker has turned reasoning off.
   if (!ends_in(reasoning().close)) {
     prompt.reasoning.set_open(reasoning().open);
     prompt.reasoning.set_close(reasoning().close);

@@ -19,19 +19,20 @@ struct RenderedPrompt {
   wire::Reasoning reasoning;  // Without a budget.
 };
 
-// How one model wants its prompts and marks its replies. Immutable, and safe on any thread.
+// One model's chat template, and what was learnt from it about reasoning, tool calls and end
+// tokens. Immutable, and safe on any thread.
 class ChatFormat {
  public:
-  // `reasoning` replaces the markers that would be learnt.
+  // `reasoning` overrides the reasoning markers that are detected from the template.
   explicit ChatFormat(const wire::ModelDescription& model,
                       const std::optional<ReasoningMarkers>& reasoning = std::nullopt);
 
-  // Why the model cannot chat: it has no template, or one that does not parse.
+  // An error if the model cannot chat, because its template is missing or does not parse.
   const absl::Status& status() const { return template_.status(); }
 
   // The prompt that asks for the assistant's next turn.
   absl::StatusOr<RenderedPrompt> Prompt(const Conversation& conversation, absl::Time now) const;
-  // Its two steps, for those who take a rendered text apart.
+  // The two steps of Prompt(), for callers that need to slice the rendered text in between.
   absl::StatusOr<jinja::Text> Render(const Conversation& conversation, absl::Time now) const {
     return Render(conversation, learnt_.traits, now);
   }
@@ -45,7 +46,8 @@ class ChatFormat {
   // The model's end ids, and the control tokens with which its template closes the assistant's
   // turn and opens the next.
   const std::vector<int32_t>& end_ids() const { return end_ids_; }
-  // The control tokens in the markers of reasoning and of calls.
+  // The control tokens in the reasoning and tool call markers. Their text must stay in the output
+  // so that it can be parsed.
   const std::vector<int32_t>& visible_ids() const { return visible_ids_; }
 
  private:
@@ -61,7 +63,7 @@ class ChatFormat {
   std::vector<int32_t> visible_ids_;
 };
 
-// Whether the model wants the BOS token first, and it is not there yet.
+// Whether the model requires a leading BOS token that `ids` does not have.
 bool LacksBos(const wire::ModelDescription& model, std::span<const int32_t> ids);
 
 }  // namespace drover

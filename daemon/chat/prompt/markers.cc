@@ -55,7 +55,7 @@ const wire::Marker* Markers::Match(std::string_view text, const Allowed& allowed
   return longest;
 }
 
-// The tokenizer matches user-defined tokens even in plain text, so it gets each in two halves.
+// The tokenizer matches user-defined tokens even in plain text, so each is split across two pieces.
 void Markers::AddText(std::string_view text, bool continues, wire::Tokenize& out) const {
   size_t begin = 0;
   const auto add_until = [&](size_t end) {

@@ -10,7 +10,8 @@
 
 namespace drover {
 
-// The tokens that give a prompt its structure, which a message must not be able to spell.
+// A model's markers: the special tokens, such as <|im_start|>, that give a prompt its structure.
+// Text from a request must never be tokenized as one.
 class Markers {
  public:
   static constexpr int32_t kAtStart = -1;
@@ -27,12 +28,12 @@ class Markers {
   Markers(const Markers&) = delete;
   Markers& operator=(const Markers&) = delete;
 
-  // Cuts a prompt at each marker that comes wholly from the template. The text between stays in
-  // one piece, unless the tokenizer would find a marker in it.
-  // `after` is the id of the marker that comes before the prompt, or one of the two constants.
+  // Splits a prompt into marker ids and plain text, at each marker that comes wholly from the
+  // template. The text between markers stays in one piece, unless the tokenizer would find a marker
+  // in it. `after` is the id of the marker that precedes the prompt, or kAtStart or kAfterText.
   wire::Tokenize Cut(const jinja::Text& prompt, int32_t after = kAtStart) const;
 
-  // The first such marker at or after `from`.
+  // The first marker at or after `from` that comes wholly from the template.
   std::optional<Found> Next(const jinja::Text& prompt, size_t from) const;
 
   // Null for an ordinary token.

@@ -37,7 +37,7 @@ Conversation ToolTurns() {
   return conversation;
 }
 
-// Empty unless `text` has both, in that order.
+// The text between `first` and `second`. Empty unless `text` has both, in that order.
 std::string Between(const std::string& text, std::string_view first, std::string_view second) {
   const size_t start = text.find(first);
   const size_t end = text.find(second, start);
@@ -70,7 +70,7 @@ void LearnTools(const TryRender& render, TemplateAnalysis& learnt) {
   TemplateTraits as_text = learnt.traits;
   as_text.wants_text_arguments = true;
   const std::string of_object = render(conversation, learnt.traits);
-  // Python's form of a dict means that the template took it for text.
+  // A Python-style dict in the output means that the template expected the arguments as a string.
   if ((!absl::StrContains(of_object, Sentinel(1)) || absl::StrContains(of_object, "{'key': ")) &&
       absl::StrContains(render(conversation, as_text), Sentinel(1))) {
     learnt.traits = as_text;

@@ -1,4 +1,5 @@
-// Learns how a template behaves by rendering small conversations, with no code for any one model.
+// Learns how a chat template behaves by rendering small test conversations, with no model-specific
+// code.
 #pragma once
 
 #include <functional>
@@ -24,7 +25,7 @@ struct TemplateAnalysis {
   std::string seams;
 };
 
-// `mentions` says whether the template's source or the vocabulary has a marker.
+// `mentions` says whether a marker appears in the template's source or in the vocabulary.
 TemplateAnalysis AnalyzeTemplate(const TryRender& render,
                                  const std::function<bool(std::string_view)>& mentions);
 

@@ -29,7 +29,7 @@ void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
 
 void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
   if (finished()) return;
-  // An engine without ids marks its end with something that is no token.
+  // An engine without token ids ends its reply with a pseudo-token, which is not counted.
   const bool mark = token.id() == wire::kEndId || token.id() == wire::kLimitId;
   if (!mark) ++tokens_;
   if (logprobs_) out.tokens.push_back(token);

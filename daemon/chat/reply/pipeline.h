@@ -13,13 +13,13 @@
 
 namespace drover {
 
-// A part of a reply. A whole reply is its parts, appended.
+// An increment of a reply. A whole reply is the concatenation of its deltas.
 struct Delta {
   std::string reasoning;
   std::string text;
   std::vector<v1::ToolCall> calls;
   std::vector<wire::Token> tokens;  // If logprobs were asked for.
-  // If ids were asked for. Only the first part has those of the prompt.
+  // If token ids were asked for. Only the first delta has the prompt's.
   std::vector<int32_t> prompt_ids;
   std::vector<int32_t> ids;
 
@@ -28,31 +28,31 @@ struct Delta {
   }
 };
 
-// What the daemon applies to a reply, beyond the worker's plan.
+// The post-processing that the daemon applies to a reply. Sampling is set by the wire::Plan.
 struct ReplyRules {
   std::vector<std::string> stops;
   bool trim_role_markers = false;
   ToolFormat tool_format = ToolFormat::kNone;
   std::vector<Tool> tools;
-  bool one_call = false;  // The reply ends with its first call.
+  bool one_call = false;  // The reply ends after its first tool call.
   uint64_t first_call_id = 0;
   bool return_ids = false;
 };
 
-// The one way from sampled tokens to a reply, for every API and engine: end tokens, UTF-8,
-// reasoning, tool calls, stop strings, leaked roles. The result does not depend on how the bytes
-// were cut into tokens.
+// Turns sampled tokens into a reply, for every API and engine. It handles end tokens, UTF-8,
+// reasoning, tool calls, stop strings and leaked role markers. The result does not depend on how
+// the bytes were split into tokens. One per reply, and not thread-safe.
 class ReplyPipeline {
  public:
   ReplyPipeline(const wire::Plan& plan, const ReplyRules& rules);
 
-  // Adds what `token` releases to `out`. Once the reply is finished, tokens are dropped, from the
-  // count too.
+  // Appends to `out` the output that `token` makes final. Once the reply is finished, further
+  // tokens are ignored and not counted.
   void Push(const wire::Token& token, Delta& out);
 
   bool finished() const { return reason_ != v1::FINISH_REASON_UNSPECIFIED; }
   int tokens() const { return tokens_; }
-  // Fills in the reason, and the counts of the reply.
+  // Fills in the finish reason and the reply's token counts.
   void Describe(v1::Finish& finish) const;
 
  private:

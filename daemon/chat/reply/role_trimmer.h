@@ -7,7 +7,7 @@
 
 namespace drover {
 
-// For models that leak role markers: strips one leading "Human:" or its like, ends the text at the
+// For models that leak role markers: strips one leading role such as "Human:", ends the text at the
 // next one, and trims white space from both ends.
 class RoleTrimmer {
  public:

@@ -8,10 +8,12 @@
 
 namespace drover {
 
-// Passes text on up to the first stop string, holding back what may yet become one.
+// Streams text through up to the first stop string, holding back any text that could be the start
+// of one.
 //
-// The match that starts earliest wins, and of those the shortest, however the text is cut. So a
-// complete match waits while a longer stop that started before it could still complete.
+// The match that starts earliest wins, and then the shortest, however the text is split across
+// calls. So a complete match waits while a longer stop string that started earlier could still
+// complete.
 class StopMatcher {
  public:
   explicit StopMatcher(const std::vector<std::string>& stops);
@@ -26,7 +28,7 @@ class StopMatcher {
   }
 
  private:
-  // Knuth-Morris-Pratt, so each byte costs the same for any stop.
+  // Matched with Knuth-Morris-Pratt, so the cost per byte does not depend on the string's length.
   struct Stop {
     std::string text;
     std::vector<uint32_t> fallback;
@@ -35,7 +37,7 @@ class StopMatcher {
     void Advance(char byte);
   };
   struct Match {
-    size_t start;  // In held_.
+    size_t start;  // An offset into held_.
     size_t stop;
   };
 

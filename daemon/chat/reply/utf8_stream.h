@@ -5,7 +5,8 @@
 
 namespace drover {
 
-// Turns bytes, cut anywhere, into whole characters. A broken one becomes U+FFFD.
+// Reassembles whole UTF-8 characters from bytes that are split anywhere. An invalid sequence
+// becomes U+FFFD.
 class Utf8Stream {
  public:
   std::string Push(std::string_view bytes);

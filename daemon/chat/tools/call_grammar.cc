@@ -24,7 +24,7 @@ absl::StatusOr<std::string> OneCall(Grammar& grammar, ToolFormat format, const T
                    "</function>\n</tool_call>");
   }
   if (format == ToolFormat::kGlm) {
-    // Some versions put line breaks between the tags; all can do without.
+    // Some GLM versions put line breaks between the tags, but none requires them.
     ASSIGN_OR_RETURN(const std::string tags, AddTaggedSchema(grammar, tool.parameters,
                                                              {"<arg_key>", "</arg_key><arg_value>",
                                                               "</arg_value>", "</arg_value>"},

@@ -44,7 +44,7 @@ bool CallParser::TakeText(std::string_view& rest, bool last, Parts& parts) {
 bool CallParser::TakeCall(std::string_view& rest, bool last, Parts& parts) {
   const std::vector<std::string_view> markers = MarkersOf(format_);
   const size_t start = rest.find(markers[0]) + markers[0].size();
-  // Mistral has no closer: the next opener serves.
+  // Mistral's format has no closer, so a call ends at the next opener.
   const bool mistral = format_ == ToolFormat::kMistral || format_ == ToolFormat::kMistralList;
   const std::string_view closer = markers[mistral ? 0 : 1];
   while (true) {

@@ -6,8 +6,9 @@
 
 namespace drover {
 
-// Takes tool calls out of a reply's text. A call is held until it is whole, because what looks like
-// one and does not parse is text after all. White space around calls is dropped.
+// Extracts tool calls from a reply's streamed text. A call is buffered until it is complete,
+// because text that looks like a call but does not parse must be returned as text. White space
+// around calls is dropped.
 class CallParser {
  public:
   using Parts = std::vector<std::variant<std::string, ParsedCall>>;
@@ -19,7 +20,7 @@ class CallParser {
   Parts Push(std::string_view text, bool last);
 
  private:
-  // Each returns true if it took something from `rest`, and false if it must wait for more.
+  // Each returns true if it consumed part of `rest`, and false if it must wait for more text.
   bool TakeText(std::string_view& rest, bool last, Parts& parts);
   bool TakeCall(std::string_view& rest, bool last, Parts& parts);
   bool TakeLlamaCalls(std::string_view& rest, bool last, Parts& parts);
@@ -29,7 +30,7 @@ class CallParser {
   std::string held_;
   bool in_call_ = false;  // held_ starts with white space and the opener.
   bool after_call_ = false;
-  size_t searched_ = 0;  // How much of the call is known to hold no closer that ends it.
+  size_t searched_ = 0;  // Bytes of the call already searched in vain for the closer that ends it.
 };
 
 }  // namespace drover

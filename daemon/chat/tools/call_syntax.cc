@@ -29,7 +29,7 @@ std::string TakeName(std::string_view& text, std::string_view ends) {
   return std::string(absl::StripAsciiWhitespace(name));
 }
 
-// Null if there is none.
+// Consumes the JSON object or array at the start of `text`. Returns null if there is none.
 OrderedJson TakeJson(std::string_view& text) {
   text = absl::StripLeadingAsciiWhitespace(text);
   const size_t size = JsonExtent(text);
@@ -59,7 +59,7 @@ bool OnlyTextOrNull(const OrderedJson& schema) {
   return schema == "string" || schema == "null";
 }
 
-// Between tags nothing marks a string, so the schema says whether "42" is one.
+// Values between tags are unquoted, so the schema decides whether 42 is a string or a number.
 OrderedJson TaggedArgument(std::string_view text, const OrderedJson& schema) {
   if (Field(schema, "type") == "string") return text;
   const std::string_view word = absl::StripAsciiWhitespace(text);
@@ -111,7 +111,8 @@ bool AddMistralCalls(std::string_view& text, std::vector<ParsedCall>& calls) {
   return arguments.is_object();
 }
 
-// Nothing marks these as calls, so they must be the whole reply, and name tools that exist.
+// Llama's calls have no marker, so they count only if they are the whole reply and name known
+// tools.
 bool AddLlamaCalls(std::string_view& text, const std::vector<Tool>& tools,
                    std::vector<ParsedCall>& calls) {
   do {

@@ -11,8 +11,9 @@ struct ParsedCall {
   std::string arguments;  // A JSON object.
 };
 
-// Reads the calls that `text` starts with, after the format's opener and up to its closer, if it
-// has one. On success moves `text` past them; otherwise returns none.
+// Parses the tool calls at the start of `text`, which begins just after the format's opener. Reads
+// through the closer, if the format has one. On success advances `text`, and otherwise returns no
+// calls.
 std::vector<ParsedCall> ReadCalls(std::string_view& text, ToolFormat format,
                                   const std::vector<Tool>& tools);
 

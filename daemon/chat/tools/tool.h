@@ -19,7 +19,7 @@ enum class ToolFormat {
   kMistralList,  // [TOOL_CALLS][{"name": ..., "arguments": {...}}]
 };
 
-// The format of `rendered`, a conversation in which the function `name` was called.
+// Detects the format from `rendered`, a rendered conversation that calls the function `name`.
 ToolFormat DetectToolFormat(std::string_view rendered, std::string_view name);
 
 // The format's markers, which may be control tokens. The first opens a call.
@@ -36,7 +36,7 @@ absl::StatusOr<std::vector<Tool>> ReadTools(
 
 bool IsToolName(std::string_view name);
 
-// Nine letters and digits, the only form that Mistral's templates take back.
+// An id of nine letters and digits, the only form that Mistral's templates accept.
 std::string ToolCallId(uint64_t number);
 
 }  // namespace drover
