@@ -2,7 +2,7 @@ drover_library(drover_config
   SOURCES address.cc flags.cc profile.cc reference.cc settings.cc table_reader.cc toml_file.cc units.cc
   PUBLIC drover_frames drover_errors PRIVATE drover_text CLI11::CLI11 tomlplusplus::tomlplusplus)
 
-# The shipped profiles are part of the programs. They are installed only to be read and copied.
+# The shipped profiles are compiled into the programs. The installed copies are only examples.
 file(GLOB profiles CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/profiles profiles/*/*.toml)
 foreach(profile IN LISTS profiles)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profiles/${profile})

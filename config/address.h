@@ -16,7 +16,7 @@ struct Address {
   std::string host;  // Without brackets.
   int port = 0;
 
-  // Only this machine can connect.
+  // Whether only this machine can connect.
   bool IsLocal() const;
   std::string ToString() const;
 };
@@ -24,10 +24,10 @@ struct Address {
 // Reads "HOST:PORT", "[IPV6]:PORT" or "unix:PATH".
 absl::StatusOr<Address> ParseAddress(std::string_view text);
 
-// Whether `text`, in place of an address, says not to listen at all.
+// Whether `text` is "off", which disables a listener.
 bool IsOff(std::string_view text);
 
-// Reads "*" or "SCHEME://HOST[:PORT]", and gives it as a browser would send it.
+// Parses "*" or "SCHEME://HOST[:PORT]", and normalizes it to the form of a browser's Origin header.
 absl::StatusOr<std::string> ParseOrigin(std::string_view text);
 
 }  // namespace drover

@@ -7,8 +7,8 @@
 
 namespace drover {
 
-// What the daemon must know about an engine before any worker runs it. What the engine can do with
-// a loaded model, such as resuming a reply, the worker reports in its ModelDescription.
+// What the daemon must know about an engine before any worker runs it. Capabilities that depend on
+// the loaded model, such as resuming a reply, are reported by the worker in its ModelDescription.
 struct EngineTraits {
   std::string_view name;
   std::string_view default_device;  // The name of the device that is added if none is configured.
@@ -25,7 +25,7 @@ inline constexpr auto kEngines = std::to_array<EngineTraits>({
     {.name = "server", .default_device = "server0", .default_backend = "0", .runs_profiles = true},
 });
 
-// `engine` comes from settings that have been checked.
+// `engine` must be a valid name, as it is in validated settings.
 inline const EngineTraits& TraitsOf(std::string_view engine) {
   return kEngines.at(std::ranges::find(kEngines, engine, &EngineTraits::name) - kEngines.begin());
 }

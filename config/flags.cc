@@ -13,7 +13,7 @@
 namespace drover {
 namespace {
 
-// The command line as it was given. What is absent leaves the config file's value alone.
+// The command line as given. An absent flag leaves the config file's value unchanged.
 struct Flags {
   std::optional<std::string> config;
   std::vector<std::string> models;

@@ -8,13 +8,13 @@
 
 namespace drover {
 
-// What --help or --version asks to print.
+// The text to print for --help or --version.
 struct HelpText {
   std::string text;
 };
 
-// Reads droverd's command line, and the config file that it names. Flags win over the file. The
-// settings are complete.
+// Reads droverd's command line, and the config file that it names. Flags override the file. The
+// result has been through CompleteSettings().
 absl::StatusOr<std::variant<Settings, HelpText>> ReadFlags(int argc, const char* const* argv);
 
 }  // namespace drover

@@ -16,7 +16,7 @@ namespace {
 
 using Strings = google::protobuf::RepeatedPtrField<std::string>;
 
-// By "ENGINE/NAME".
+// Keyed by "ENGINE/NAME".
 const std::map<std::string, std::string_view>& ShippedProfiles() {
   static const std::map<std::string, std::string_view> profiles = {
 #include "shipped_profiles.inc"
@@ -52,7 +52,7 @@ wire::Profile DefaultProfile(const std::string& engine) {
   return profile;
 }
 
-// Reads keys into a profile, over what it has.
+// Reads TOML keys into a profile, overriding its current values.
 class ProfileReader {
  public:
   ProfileReader(TableReader& in, wire::Profile& profile) : in_(in), out_(profile) {}
@@ -129,7 +129,7 @@ class ProfileReader {
     out_.set_port(Int("port", out_.port(), 1, 65535));
     in_.Text("model", *out_.mutable_model());
     out_.set_concurrency(Int("concurrency", out_.concurrency(), 1, kMaxSlots));
-    // Kept where a runner keeps those of its usual mode.
+    // A server's `arguments` are stored in the field for a runner's `persistent_arguments`.
     List("arguments", *out_.mutable_persistent_arguments());
     List("sampling", *out_.mutable_sampling());
     for (const std::string& name : out_.sampling()) {
@@ -166,7 +166,8 @@ class ProfileReader {
     out.Assign(list.begin(), list.end());
   }
 
-  // With a folder, a relative program is in that.
+  // A relative program path is resolved against the config file, unless the profile has a `folder`,
+  // in which case it stays relative to that.
   void Command(std::string_view key, Strings& out) {
     List(key, out);
     const bool in_folder =
@@ -196,7 +197,8 @@ class ProfileReader {
   wire::Profile& out_;
 };
 
-// A prompt must arrive as one argument, and never inside a line that a shell reads.
+// Prevents command injection: a prompt must be an argument of its own, and never part of a shell
+// script.
 absl::Status CheckPromptArgument(const wire::Profile& profile) {
   for (int i = 0; i < profile.command_size(); ++i) {
     const std::string& argument = profile.command(i);
@@ -304,7 +306,7 @@ absl::Status CompleteProfile(ModelSettings& model) {
   const auto mentions = [&](std::string_view text) {
     return absl::StrContains(absl::StrJoin(profile.command(), " "), text);
   };
-  // A command that places the prompt or the port itself is whole.
+  // A command that has its own {prompt} or {port} is complete, and gets no profile arguments.
   if (!mentions(model.engine == "server" ? "{port}" : "{prompt}")) {
     profile.mutable_command()->MergeFrom(profile.oneshot() ? profile.oneshot_arguments()
                                                            : profile.persistent_arguments());

@@ -1,4 +1,4 @@
-// The settings of a vendor's program.
+// Profiles: the settings that say how to drive a vendor's inference program.
 #pragma once
 
 #include <filesystem>
@@ -11,13 +11,16 @@ namespace drover {
 
 class TableReader;
 
-// A shipped profile by its name, or the TOML file at that path. `engine` is "runner" or "server".
+// Loads the shipped profile called `name`, or the file `name` if that ends in ".toml". `engine` is
+// "runner" or "server".
 absl::StatusOr<wire::Profile> LoadProfile(const std::string& engine, const std::string& name);
 
-// Reads [model.runner] or [model.server]: the profile that it names, then its own keys on top.
+// Reads [model.runner] or [model.server]: loads the profile that it names, and then applies the
+// section's own keys as overrides.
 void ReadProfileSection(TableReader& in, const std::string& engine, wire::Profile& profile);
 
-// Makes the profile's command whole, checks it, and fills in the model's settings that follow.
+// Appends the profile's arguments to its command, validates the profile, and fills in the model
+// settings that derive from it.
 absl::Status CompleteProfile(ModelSettings& model);
 
 }  // namespace drover

@@ -107,7 +107,7 @@ absl::Status PlaceModel(ModelSettings& model, std::vector<DeviceSettings>& devic
                        " has \"", found->engine, "\"");
       }
       if (!TraitsOf(model.engine).runs_profiles) continue;
-      // The word to quit, SIGTERM, and the helpers' SIGTERM.
+      // One `quit_timeout` each for the quit command, SIGTERM, and the helpers' SIGTERM.
       found->stop_grace =
           std::max(found->stop_grace, absl::Milliseconds(3 * model.profile.quit_timeout() + 1000));
       found->trace |= model.profile.trace();

@@ -29,14 +29,15 @@ struct DeviceSettings {
   std::string kernels = "auto";
   std::filesystem::path llama_dir;
   uint64_t memory_limit = 0;
-  uint64_t memory_budget = 0;  // 0 for nine tenths of what the device has.
+  uint64_t memory_budget = 0;  // 0 means 90% of the device's memory.
   std::vector<std::string> reset_command;
 
-  // These follow from the models that are placed on it.
-  absl::Duration stop_grace;  // For its worker to stop a vendor's programs in order.
+  // Derived from the models that are placed on the device.
+  absl::Duration stop_grace;  // The time that its worker gets to shut down vendors' programs.
   bool trace = false;
 
-  // For llama.cpp with no `llama_dir`: where a runtime may be, and what tells one from the next.
+  // For llama.cpp without `llama_dir`: the store that may hold an installed runtime (a build of
+  // llama.cpp), and a string that changes when that runtime does.
   std::filesystem::path store;
   std::string runtime;
 };
@@ -49,18 +50,18 @@ struct ModelSettings {
   int context = 0;
   bool draft = true;
   std::optional<uint64_t> parked_memory;
-  std::string chat_template;                   // The text, in place of the model's own.
-  std::vector<std::string> reasoning_markers;  // Opener and closer, in place of the learnt ones.
+  std::string chat_template;                   // Template source that overrides the model's own.
+  std::vector<std::string> reasoning_markers;  // Opener and closer, overriding the detected ones.
   std::vector<std::string> stop;
   bool trim_role_markers = false;
   std::string pooling;  // Empty for the model's own.
   bool decide_only = false;
   bool on_demand = false;
   absl::Duration idle_unload = absl::Minutes(10);
-  uint64_t memory = 0;                // In place of the estimate.
+  uint64_t memory = 0;                // Overrides the estimated memory use.
   std::vector<std::string> fallback;  // CompleteSettings() adds these to `devices`.
   std::string engine = "llama";
-  wire::Profile profile;  // For the other engines.
+  wire::Profile profile;  // For the "runner" and "server" engines.
 };
 
 struct Limits {
@@ -106,7 +107,7 @@ struct Tls {
 
 struct Settings {
   std::string grpc{kDefaultAddress};
-  std::string http{kDefaultHttpAddress};  // Empty for no HTTP door.
+  std::string http{kDefaultHttpAddress};  // Empty for no HTTP listener.
   std::vector<std::string> cors_origins;
   std::vector<std::string> allowed_hosts;
   bool allow_unauthenticated = false;
@@ -120,7 +121,7 @@ struct Settings {
   Limits limits;
   Supervision supervision;
   std::vector<DeviceSettings> devices;
-  bool best_device = false;  // None was configured, so "cpu0" stands for the best that there is.
+  bool best_device = false;  // No device was configured, so the best one found replaces "cpu0".
   std::vector<ModelSettings> models;
 };
 
@@ -129,20 +130,22 @@ const std::vector<std::string>& LogLevels();
 // Under $XDG_DATA_HOME or $HOME.
 absl::StatusOr<std::filesystem::path> DefaultStore();
 
-// Fills in what was left out (the store, a CPU device, models' names and devices), and checks what
-// no single value shows. The rest of the daemon trusts the result.
+// Fills in defaults (the store, a CPU device, models' names and devices), and checks the
+// constraints that span several settings. The rest of the daemon trusts the result.
 absl::Status CompleteSettings(Settings& settings);
 
-// Whether a worker, or a loaded model, that was set up by the one would be the same by the other.
+// Whether a worker can keep running, or a model can stay loaded, when its settings change from `a`
+// to `b`.
 bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b);
 bool LoadsAlike(const ModelSettings& a, const ModelSettings& b);
 
-// For a reload: gives `next` the running values of the keys that need a restart, and names those of
-// them that differed. Fails if the result would leave a door open.
+// For a reload: resets the keys in `next` that need a restart to their running values, and returns
+// the names of those that differed. Fails if the result would expose a listener to other machines
+// without authentication.
 absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& running,
                                                               Settings& next);
 
-// Puts another llama.cpp device in the place of "cpu0". Needs `best_device`.
+// Replaces the default device "cpu0" with another llama.cpp device. `best_device` must be set.
 void UseBestDevice(Settings& settings, const std::string& name, const std::string& backend);
 
 }  // namespace drover

@@ -15,7 +15,7 @@
 namespace drover {
 namespace {
 
-// A string that the system's calls can take whole.
+// The node's string, unless it contains a NUL byte, at which system calls would truncate it.
 std::optional<std::string> PlainString(const toml::node& node) {
   auto text = node.value_exact<std::string>();
   if (text && text->find('\0') != std::string::npos) return std::nullopt;
@@ -203,7 +203,7 @@ void TableReader::Check(std::string_view key, const absl::Status& status) {
 }
 
 absl::Status TableReader::Finish() const {
-  // An unknown key comes first: it is the likely cause of a missing one.
+  // Report an unknown key first: a misspelling is the likely cause of a missing key.
   for (const auto& [key, value] : table_) {
     if (std::ranges::count(known_, key.str()) > 0) continue;
     std::string hint = absl::StrCat("the nearest valid key here is \"", Nearest(key.str(), known_),

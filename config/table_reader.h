@@ -13,11 +13,11 @@
 
 namespace drover {
 
-// `file` is for the message.
+// `file` is used only in error messages.
 absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file);
 
-// Reads the keys of one TOML table into settings. A key that is absent leaves its setting alone.
-// Finish() gives the first error, with file and line.
+// Reads the keys of one TOML table into settings. An absent key leaves its setting unchanged.
+// Finish() returns the first error, with file and line.
 class TableReader {
  public:
   using Section = std::function<void(TableReader&)>;
@@ -28,25 +28,25 @@ class TableReader {
   void Int(std::string_view key, int& out, int low, int high);
   void Text(std::string_view key, std::string& out);
   void Choice(std::string_view key, std::string& out, const std::vector<std::string>& choices);
-  // Any string, white space and all.
+  // Like Text(), but keeps white space and allows an empty string.
   void Exact(std::string_view key, std::string& out);
-  // It replaces what `out` has.
+  // Replaces the contents of `out`.
   void List(std::string_view key, std::vector<std::string>& out, bool may_be_empty = false);
   void Path(std::string_view key, std::filesystem::path& out);
   void Span(std::string_view key, absl::Duration& out, absl::Duration low);
   void Size(std::string_view key, uint64_t& out, uint64_t low, uint64_t high);
   void CpuSet(std::string_view key, std::vector<int>& out);
-  // `read` is first given an empty table, to learn its keys.
+  // `read` is first called with an empty table, to learn which keys the section accepts.
   void Table(std::string_view key, const Section& read);
   bool empty() const { return table_.empty(); }
   void Tables(std::string_view key, const Section& read_each);
 
   bool Has(std::string_view key) const { return table_.contains(key); }
   void Require(std::string_view key);
-  // Blames `key`, if it is there, for a failed check of its value.
+  // If `status` is an error and `key` is present, records the error at that key's line.
   void Check(std::string_view key, const absl::Status& status);
 
-  // Makes a path absolute: "~/" is the home folder, and others start at the file's folder.
+  // Makes a path absolute: "~/" is the home folder, and relative paths start at the file's folder.
   std::filesystem::path Resolve(std::string_view path) const;
 
   absl::Status Finish() const;
@@ -60,7 +60,8 @@ class TableReader {
   const toml::table& table_;
   std::filesystem::path file_;
   std::vector<std::string> known_;
-  std::vector<std::pair<std::string, std::string>> nested_;  // A section's key, and its header.
+  // (key, section) pairs, for hints about misplaced keys.
+  std::vector<std::pair<std::string, std::string>> nested_;
   absl::Status error_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace drover {
 
-// A text file of up to 1 MiB, without its BOM.
+// Reads a text file of up to 1 MiB, and strips its byte order mark.
 absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& file);
 
 // Reads a config file. The result still needs CompleteSettings().

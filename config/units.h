@@ -1,4 +1,4 @@
-// Values that people write with units. Each gives nothing for text that it cannot read.
+// Parsers for values with units. Each returns nullopt for invalid text.
 #pragma once
 
 #include <cstdint>
