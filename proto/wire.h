@@ -9,7 +9,7 @@ namespace drover::wire {
 
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
-// Raised whenever a daemon and a worker of different builds would misread each other.
+// Increment whenever a daemon and a worker of different builds would misread each other.
 inline constexpr uint32_t kVersion = 5;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
@@ -20,27 +20,27 @@ inline constexpr const char* kLlamaDirVariable = "DROVER_WORKER_LLAMA_DIR";
 // The worker's end of the socket pair.
 inline constexpr int kChannelFd = 3;
 
-// The most tokens that a slot has, unless the settings say.
+// The default context size of a slot, unless the model was trained on a smaller one.
 inline constexpr int kDefaultContext = 4096;
-// The cells that libllama gives a slot for so many tokens.
+// The number of KV cache cells that libllama allocates for a slot with this context size.
 constexpr uint64_t CellsFor(uint64_t context) { return (context + 255) / 256 * 256; }
 
 // No report may count more tokens than this, so that sums of counts cannot overflow.
 inline constexpr int kMaxTokenCount = 1 << 22;
 
-// An engine without ids gives these in their place: for a piece of text, for the end of the turn,
-// and for an end that a limit caused.
+// Pseudo token ids, for an engine that has no real ones: a piece of text, the end of the turn, and
+// an end caused by a length limit.
 inline constexpr int32_t kTextId = -1;
 inline constexpr int32_t kEndId = -2;
 inline constexpr int32_t kLimitId = -3;
 
-// Such an engine's tokens are guessed from bytes.
+// For such an engine, token counts are estimated from the size of the text.
 inline constexpr int kBytesPerToken = 4;
 inline int EstimateTokens(size_t bytes) {
   return static_cast<int>((bytes + kBytesPerToken - 1) / kBytesPerToken);
 }
 
-// Whether such a call runs in steps, and holds one of its model's slots meanwhile.
+// Whether a command of this kind runs the model, and holds one of its slots while it does.
 inline bool TakesSlot(Command::BodyCase kind) {
   return kind == Command::kGenerate || kind == Command::kEncode;
 }
