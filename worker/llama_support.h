@@ -1,4 +1,5 @@
-// The worker's use of libllama, which a build may leave out.
+// The worker's entry points into libllama. with_llama.cc implements them, and without_llama.cc has
+// stubs for builds without llama.cpp.
 #pragma once
 
 #include "worker/loop/engine.h"

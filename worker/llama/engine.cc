@@ -23,8 +23,9 @@ namespace {
 
 using wire::kDefaultContext;
 
-// Those for CPUs are fitted to llama-batched-bench on x86. Those for Arm and GPUs are guesses.
-// `attending` is for as many multiplications as the model has weights.
+// The cost model for speculative decoding. The x86 values are fitted to llama-batched-bench, and
+// those for Arm and GPUs are guesses. Here `attending` is the cost of as many multiplications in
+// attention as the model has weights. CostOf() scales it for the model.
 StepCost CostOfKernels(std::string_view kernels) {
   if (kernels.empty()) return {.base = 1.4, .each = 0.15, .max_tokens = 16};
   if (kernels == "off") return {.base = 1, .each = 0.5, .attending = 11, .max_tokens = 16};
@@ -36,9 +37,9 @@ StepCost CostOfKernels(std::string_view kernels) {
 
 StepCost CostOf(const llama_model* model, std::string_view kernels) {
   StepCost cost = CostOfKernels(kernels);
-  // No step is quicker than one over this many weights.
+  // A smaller model steps no faster than one with this many weights.
   const uint64_t weights = std::max<uint64_t>(llama_model_n_params(model), 2'000'000);
-  // Each layer multiplies by a key and by a value.
+  // For each context token, each layer multiplies by one key and one value.
   cost.attending *=
       2.0 * llama_model_n_layer(model) * llama_model_n_embd(model) / static_cast<double>(weights);
   return cost;
@@ -159,9 +160,11 @@ class LlamaEngine final : public Engine {
   absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts,
                                                              const wire::Load& call) const {
     llama_context_params params = llama_context_default_params();
-    // Each slot has cells of its own. In a common cache, attention would pass over the others' too.
+    // Give each slot its own KV cells. With a unified KV cache, attention would also scan the cells
+    // of the other slots.
     params.kv_unified = false;
-    // Nor does a sliding window reuse any. Exact attention needs cells in the order of positions.
+    // Do not let sliding-window layers reuse cells: bit-exact attention needs the cells in position
+    // order.
     params.swa_full = true;
     params.n_seq_max = parts.slots;
     params.n_ctx = parts.slots * wire::CellsFor(parts.context_size);
@@ -196,7 +199,7 @@ class LlamaEngine final : public Engine {
   ggml_backend_dev_t device_;
   std::string kernels_;  // Empty for a GPU.
   int threads_;
-  // One for all models, since they take turns.
+  // Shared by all models, since only one steps at a time.
   std::shared_ptr<ggml_threadpool> pool_;
   absl::Duration step_budget_;
 };

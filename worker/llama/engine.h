@@ -4,7 +4,7 @@
 
 namespace drover {
 
-// The engine on libllama, pinned to the device that `setup` names.
+// Opens the libllama engine on the device that `setup` names.
 absl::StatusOr<std::unique_ptr<Engine>> OpenLlamaEngine(const wire::Setup& setup);
 
 }  // namespace drover

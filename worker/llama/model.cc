@@ -102,7 +102,8 @@ absl::Status LlamaModel::AddToken(Sequence& sequence, int logits_index, wire::Re
   return absl::OkStatus();
 }
 
-// Each drafted token that the sampler also chooses makes the logits after it the right ones.
+// Samples the next token and verifies the draft. While the sampled token equals the draft token,
+// the logits after that draft token are valid, and another token is sampled from them.
 absl::Status LlamaModel::AddTokens(const Scheduler::Share& share, wire::Report& report) {
   Sequence& sequence = *share.sequence;
   absl::Status status = AddToken(sequence, share.logits_index, report);
@@ -149,7 +150,8 @@ absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
     const absl::Status status =
         scheduler_.Unread(sequence) == 0 ? AddTokens(share, report) : absl::OkStatus();
     if (absl::IsFailedPrecondition(status)) {
-      // In a report of its own: the tokens before it may yet end the reply, by a stop string.
+      // Send the error in a separate report, because the tokens before it may still complete a stop
+      // string and so end the reply normally.
       reports.push_back(ErrorReport(sequence.id, status));
     } else {
       RETURN_IF_ERROR(status);

@@ -19,7 +19,7 @@ class LlamaModel final : public LoadedModel {
   static constexpr int kMaxBatch = 512;
 
   struct Tuning {
-    std::optional<StepCost> draft_cost;  // Nothing for no drafts.
+    std::optional<StepCost> draft_cost;  // Unset turns speculative decoding off.
     uint64_t parked_bytes = 0;
   };
 

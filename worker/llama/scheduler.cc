@@ -8,24 +8,28 @@ namespace drover {
 namespace {
 
 constexpr int64_t kMaxChunk = 256;
-// How long a chunk may hold up running replies, times as much as waiting prompts outnumber them.
+// How long a prefill chunk may delay decoding sequences. This is multiplied by the ratio of waiting
+// prompts to decoding sequences, if that is above 1.
 constexpr absl::Duration kHurriedStep = absl::Milliseconds(200);
 // Each step reads all the weights, so prefill in smaller chunks than this would be slow. It would
 // also measure a longer time for each token, and shrink the next chunk further.
 constexpr int64_t kMinHurriedChunk = 64;
-// A request waits a step for another to read their common start, if that spares so many tokens.
+// A request waits a step for another to prefill their common prefix, if that saves at least this
+// many tokens.
 constexpr size_t kWorthAStep = 8;
 
 }  // namespace
 
-// The most prompt tokens for one step. No step may take so long that it looks like a hang.
+// The most prefill tokens for one step. `held_up` counts the decoding sequences that the chunk
+// delays, plus one if other models are waiting. No step may take so long that it looks like a hang.
 size_t Scheduler::ChunkSize(size_t held_up, size_t prompts) const {
   if (last_chunk_.tokens == 0) return kMaxChunk;
   const auto fits = [&](absl::Duration time, int64_t least) {
     const int64_t tokens = time * last_chunk_.tokens / last_chunk_.time;
     return static_cast<size_t>(std::clamp(tokens, std::min(least, kMaxChunk), kMaxChunk));
   };
-  // Most of a small chunk's time may be the reading of the weights, so one that fits is doubled.
+  // A small chunk's time may be mostly the fixed cost of reading the weights. So if the last chunk
+  // was within the budget, allow at least twice its size.
   const bool in_time = last_chunk_.time < step_budget_;
   const size_t chunk = fits(step_budget_, in_time ? 2 * last_chunk_.tokens : 1);
   if (held_up == 0) return chunk;
@@ -33,14 +37,15 @@ size_t Scheduler::ChunkSize(size_t held_up, size_t prompts) const {
                   fits(kHurriedStep * std::max<size_t>(prompts / held_up, 1), kMinHurriedChunk));
 }
 
-// The tokens that may go in one chunk. For a model that is not exact, a prompt's last token has a
-// step of its own, as it has when the rest is cached, so that both give the same reply.
+// The number of the sequence's tokens that may be prefilled in one chunk. If the model is not
+// bit-exact, a prompt's last token gets its own step, as it does after a full prefix cache hit, so
+// that both cases give the same reply.
 size_t Scheduler::Readable(const Sequence& sequence, bool exact) const {
   return Unread(sequence) - (exact ? 0 : 1);
 }
 
-// The start that `leader` has in common with `sequence`, if enough of that is still to be read; or
-// 0.
+// The length of the prefix that `leader` shares with `sequence`, if enough of it remains to be
+// prefilled that waiting for `leader` is worthwhile. Otherwise 0.
 size_t Scheduler::SoonShared(const Sequence& leader, const Sequence& sequence) const {
   if (!cache_.can_rewind() || Unread(leader) <= kWorthAStep || Unread(sequence) <= kWorthAStep)
     return 0;
@@ -50,10 +55,12 @@ size_t Scheduler::SoonShared(const Sequence& leader, const Sequence& sequence) c
              : 0;
 }
 
-// Whether `sequence` waits for what `leader` reads in this step.
+// Returns whether `sequence` should wait for `leader` to prefill their common prefix. May shorten
+// the leader's chunk.
 bool Scheduler::Follow(Share& leader, const Sequence& sequence, bool exact) const {
   const size_t common = SoonShared(*leader.sequence, sequence);
-  // Their own ends then go in one batch, before any reply makes the chunks small.
+  // Stop the leader at the end of the common prefix. The rest of both prompts is then prefilled in
+  // one batch, before either starts decoding and makes the chunks smaller.
   if (common > 0 && leader.tokens == Readable(*leader.sequence, exact))
     leader.tokens = std::min(leader.tokens, common - cache_.Size(leader.sequence->slot));
   return common > 0;
@@ -61,7 +68,7 @@ bool Scheduler::Follow(Share& leader, const Sequence& sequence, bool exact) cons
 
 void Scheduler::CompactSlots(std::vector<Sequence>& sequences) {
   std::vector<SlotUse> slots(slots_, SlotUse::kFree);
-  // No first token waits for a move.
+  // Only sequences that have produced a token are moved, so that a move never delays a first token.
   for (const Sequence& sequence : sequences) {
     const bool replying =
         Unread(sequence) == 1 && sequence.cached && sequence.ids.size() > sequence.prompt_size;
@@ -77,7 +84,9 @@ std::vector<Scheduler::Share> Scheduler::Plan(std::vector<Sequence>& sequences, 
   for (const Sequence& sequence : sequences) {
     if (Unread(sequence) > 1) cache_.Recall(sequence.slot, sequence.ids);
   }
-  // Each looks again at every step: another may have read its prefix by now. It copies that once.
+  // Look up the prefix cache again at every step, since another sequence may have prefilled the
+  // prefix by now. A sequence waits until the common prefix is complete, so as to copy it only
+  // once.
   for (Sequence& sequence : sequences) {
     sequence.waits = std::ranges::any_of(sequences, [&](const Sequence& other) {
       return cache_.Size(other.slot) > cache_.Size(sequence.slot) &&
@@ -95,7 +104,8 @@ std::vector<Scheduler::Share> Scheduler::Plan(std::vector<Sequence>& sequences, 
       reading.push_back(&sequence);
     }
   }
-  // In order of arrival, but on every other step short prompts go first: neither kind can starve.
+  // Prefill in order of arrival, but put short prompts first on every other step, so that neither
+  // long nor short prompts can starve.
   short_first_ = !short_first_;
   std::ranges::stable_partition(reading, [&](const Sequence* sequence) {
     return short_first_ && Unread(*sequence) <= kMaxChunk;
@@ -124,7 +134,7 @@ void Scheduler::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
     const size_t written = sequence.ids.size() - sequence.prompt_size;
     const size_t left = sequence.plan.max_tokens() - written - 1;
     const size_t most = std::min(room - shares.size(), left);
-    // The first token is not kept waiting.
+    // Do not draft for the first token, since that would delay it.
     if (written > 0 && most > 0) {
       drafts[i] =
           std::max(sequence.guide->Guess(most, left), sequence.drafter.Guess(sequence.ids, most),

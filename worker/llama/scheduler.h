@@ -19,10 +19,10 @@ class Scheduler {
     Sequence* sequence;
     size_t tokens;
     std::vector<llama_token> draft;
-    int logits_index = 0;  // Of the last of `tokens`. Those of the draft follow.
+    int logits_index = 0;  // The batch index of the last of `tokens`. The draft's logits follow it.
   };
 
-  // `cache` must outlive it. Without a `draft_cost`, nothing is drafted.
+  // `cache` must outlive the scheduler. Without a `draft_cost`, speculative decoding is off.
   Scheduler(SlotCache& cache, int slots, absl::Duration step_budget,
             std::optional<StepCost> draft_cost)
       : cache_(cache), slots_(slots), step_budget_(step_budget), draft_cost_(draft_cost) {}
@@ -31,11 +31,11 @@ class Scheduler {
   // models are waiting for their turn.
   std::vector<Share> Plan(std::vector<Sequence>& sequences, bool exact, bool hurry);
 
-  // The time of a prefill step, or of the first probe, from which the next chunk is sized.
+  // Records the time of a prefill step, or of the first probe, which sizes the next prefill chunk.
   void OnTimed(int64_t tokens, absl::Duration time) { last_chunk_ = {tokens, time}; }
   bool has_timing() const { return last_chunk_.tokens > 0; }
 
-  // The sequence's ids that are not in the KV cache yet.
+  // The number of the sequence's tokens that are not in the KV cache yet.
   size_t Unread(const Sequence& sequence) const {
     return sequence.ids.size() - cache_.Size(sequence.slot);
   }

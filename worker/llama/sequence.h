@@ -19,7 +19,7 @@ struct Sequence {
   std::unique_ptr<ReplyGuide> guide;
   NgramDrafter drafter{0};
   std::optional<size_t> cached;  // Tokens found in the prefix cache. Set at its first step.
-  bool waits = false;            // For another sequence that is prefilling their common prefix.
+  bool waits = false;            // Waiting for another sequence to prefill their common prefix.
 };
 
 }  // namespace drover

@@ -1,4 +1,4 @@
-// What a worker needs from an inference library.
+// The interface between the worker's loop and an inference library.
 #pragma once
 
 #include <functional>
@@ -11,8 +11,8 @@
 
 namespace drover {
 
-// One loaded model. The const methods may run on any thread, beside a step; the others run on the
-// worker's one stepping thread.
+// One loaded model. The const methods may be called on any thread, concurrently with Step(). The
+// others are called only on the worker's single stepping thread.
 class EngineModel {
  public:
   virtual ~EngineModel() = default;
@@ -21,15 +21,17 @@ class EngineModel {
   virtual absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const = 0;
   virtual absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const = 0;
 
-  // Really runs the model, and leaves the slots and their caches alone. An error ends the worker.
+  // A health check that runs a real forward pass, without disturbing the slots or their KV caches.
+  // An error makes the worker exit.
   virtual absl::Status Probe() = 0;
 
-  // After a probe: whether results do not depend on the batch, the cache or the threads.
+  // Whether results are bit-identical for any batch, prefix cache hit and thread count. Valid after
+  // Probe().
   virtual bool IsExact() { return false; }
 
-  // Takes a slot. The daemon never starts more calls than there are slots.
+  // Starts generating in a free slot. The daemon never starts more calls than there are slots.
   virtual absl::Status Start(uint64_t id, const wire::Generate& call) = 0;
-  // The same, for a model whose output is not tokens.
+  // Like Start(), for a model that outputs vectors: embeddings, scores or label logits.
   virtual absl::Status StartEncode(uint64_t /*id*/, const wire::Encode& /*call*/) {
     return absl::UnimplementedError("the model makes no vectors");
   }
@@ -37,25 +39,26 @@ class EngineModel {
   virtual void Cancel(uint64_t id) = 0;
   virtual bool Busy() const = 0;
 
-  // Does a bounded amount of work, and adds a Progress report for each call that advanced. With
-  // `hurry`, other models are waiting for their turn. An error ends the worker.
+  // Does a bounded amount of work, such as one batch, and adds a Progress report for each call that
+  // advanced. `hurry` means that other models are waiting to step, so the step should be short. An
+  // error makes the worker exit.
   virtual absl::Status Step(bool hurry, std::vector<wire::Report>& reports) = 0;
 };
 
-// An open device.
+// An inference library opened on one device. It lives until the worker exits.
 class Engine {
  public:
   virtual ~Engine() = default;
 
   virtual std::string DescribeDevice() const = 0;
-  // For a CPU, those that the engine was built to use, such as "AVX2".
+  // For a CPU, the instruction sets that the engine was built to use, such as "AVX2".
   virtual std::vector<std::string> InstructionSets() const { return {}; }
-  // For a CPU, the target of our kernels, or "off".
+  // For a CPU, the target that Drover's kernels use, such as "avx2", or "off".
   virtual std::string Kernels() const { return ""; }
   // In bytes, or 0 if it is not known.
   virtual uint64_t DeviceMemory() const { return 0; }
 
-  // Runs on the loading thread, beside other models' steps.
+  // Runs on the loading thread, concurrently with other models' steps.
   virtual absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) = 0;
 };
 

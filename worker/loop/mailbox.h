@@ -7,7 +7,8 @@
 
 namespace drover {
 
-// Hands items to one thread, in order. The daemon's slots and queues bound what it can hold.
+// A queue from any thread to one consumer thread. It has no limit of its own: the daemon's slots
+// and queues bound the number of items.
 template <typename T>
 class Mailbox {
  public:

@@ -28,7 +28,7 @@ void BeforeWorkerExit(std::function<void()> clean_up) {
 }
 
 void ExitWorker(int code, std::string_view why) {
-  exiting.lock();  // The first cause is the one to tell.
+  exiting.lock();  // Never unlocked, so that only the first cause is reported.
   if (before_exit) {
     shutdown(wire::kChannelFd, SHUT_RDWR);
     before_exit();

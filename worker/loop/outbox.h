@@ -10,14 +10,14 @@
 
 namespace drover {
 
-// Ends the process at once, with `why` on stderr. Destructors could hang in a driver, and a worker
-// holds nothing worth saving.
+// Exits the process at once, printing `why` to stderr. Destructors are skipped: they could hang in
+// a device driver, and a worker holds nothing worth saving.
 [[noreturn]] void ExitWorker(int code, std::string_view why);
-// The one thing that it does first, for an engine with processes of its own. By then the channel is
-// closed, so the worker's requests have moved on.
+// Sets the one clean-up function that ExitWorker() runs, for an engine that has child processes.
+// The channel is closed before it runs, so the daemon can already move the requests elsewhere.
 void BeforeWorkerExit(std::function<void()> clean_up);
 
-// The only report of a call.
+// An empty report that ends the call `id`.
 wire::Report LastReport(uint64_t id);
 // Marks an error as the request's own fault, so that the client is shown its message. The daemon
 // only logs the message of any other error.
@@ -36,7 +36,7 @@ class Outbox {
   void Write(std::string_view frames);
 
   int fd_;
-  Mutex mutex_;  // Keeps the frames of different threads apart.
+  Mutex mutex_;  // Keeps the frames of different threads from interleaving.
 };
 
 }  // namespace drover

@@ -115,8 +115,8 @@ class Worker {
       const MutexLock lock(models_mutex_);
       models_.erase(name);
     }
-    // The other threads may still be at a cancelled call. It is freed here, where that stops no
-    // step.
+    // Other threads may still hold the model for a cancelled call. Wait for them, so that the model
+    // is freed on this thread, where freeing does not stall any step.
     while (model.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     std::atomic_thread_fence(std::memory_order_acquire);
   }

@@ -4,8 +4,8 @@
 
 namespace drover {
 
-// The worker's frame loop on the socket `fd`, until the daemon closes it. Heartbeats, loading,
-// tokenizing and stepping each have a thread, so none waits for another.
+// Runs the worker's main loop on the socket `fd`, and exits when the daemon closes it. Heartbeats,
+// loading, tokenizing and stepping each have their own thread, so none blocks another.
 [[noreturn]] void Serve(int fd, const EngineFactory& open_engine);
 
 }  // namespace drover

@@ -15,8 +15,8 @@ struct Task {
   std::shared_ptr<EngineModel> model;
 };
 
-// The stepping thread. Busy models take turns by step, and Probe, Generate, Encode and Cancel
-// commands are applied between any two steps.
+// The worker's stepping thread, which runs all inference. Models with running calls are stepped
+// round-robin. Probe, Generate, Encode and Cancel commands are applied between steps.
 class Stepper {
  public:
   explicit Stepper(Outbox& outbox) : outbox_(outbox) {}

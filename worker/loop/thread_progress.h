@@ -6,7 +6,8 @@
 
 namespace drover {
 
-// What one thread keeps up to date, and the heartbeat reads.
+// Progress counters that one thread updates. Heartbeats send them to the daemon, which uses them to
+// detect a hang.
 struct ThreadProgress {
   void Read(wire::ThreadProgress& out) const {
     out.set_done(done);

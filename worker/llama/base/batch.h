@@ -7,10 +7,11 @@
 
 namespace drover {
 
-// The tokens of one decode.
+// Owns a llama_batch: the tokens of one llama_decode() call.
 class Batch {
  public:
-  // With a `width`, it holds a vector of that length in place of each id, for the caller to fill.
+  // With a non-zero `width`, the batch holds an input embedding of that length in place of each
+  // token id. The caller fills in the embeddings.
   explicit Batch(int capacity, int width = 0) : batch_(llama_batch_init(capacity, width, 1)) {}
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
@@ -18,7 +19,8 @@ class Batch {
 
   void Clear() { batch_.n_tokens = 0; }
 
-  // Adds `ids` to a sequence from `position` on, and returns the index of the last.
+  // Adds `ids` to a sequence starting at `position`, and returns the batch index of the last.
+  // `want_logits` applies only to that last token.
   int Add(llama_seq_id sequence, size_t position, std::span<const llama_token> ids,
           bool want_logits) {
     for (const llama_token id : ids) {

@@ -9,13 +9,14 @@
 
 namespace drover {
 
-// Says whether `path` is missing, not GGUF, damaged or truncated, without reading its weights.
+// Returns an error if `path` is missing, not GGUF, damaged or truncated. Does not read the weights.
 absl::Status CheckGgufFile(const std::filesystem::path& path);
 
-// The memory that a model needs. Its file must have passed CheckGgufFile().
+// Estimates a model's memory: its weights, and the KV cache bytes for each token. The file must
+// have passed CheckGgufFile().
 wire::Footprint FootprintOf(const std::filesystem::path& path);
 
-// Changes when the file is replaced or rewritten.
+// Returns a string that changes when the file is replaced or rewritten.
 std::string FileFingerprint(const std::filesystem::path& path);
 
 }  // namespace drover

@@ -33,7 +33,8 @@ thread_local ggml_log_level last_level = GGML_LOG_LEVEL_INFO;
 void OnLog(ggml_log_level level, const char* text, void* stream) {
   if (level != GGML_LOG_LEVEL_CONT) last_level = level;
   if (last_level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
-  // The library warns of a context smaller than the model's and of another pooling, which we mean.
+  // libllama warns of a context smaller than the trained one, and of a pooling type other than the
+  // default. Both are deliberate here, so those warnings are dropped.
   if (last_level < GGML_LOG_LEVEL_WARN || absl::StrContains(text, "n_ctx_train") ||
       absl::StrContains(text, "default pooling_type"))
     return;
@@ -50,7 +51,8 @@ std::filesystem::path FolderOfGgml() {
   return LibraryWith("ggml_backend_load_all_from_path").parent_path();
 }
 
-// Structures change from one version to the next, so another would crash, or worse.
+// Checks that a user-supplied llama.cpp is the version that Drover was built for. Struct layouts
+// change between versions, so any other would crash or corrupt memory.
 absl::Status CheckLibraries() {
   const char* named = std::getenv(wire::kLlamaDirVariable);
   const std::string llama_dir = named != nullptr ? named : "";
@@ -63,7 +65,7 @@ absl::Status CheckLibraries() {
     return absl::FailedPreconditionError(absl::StrCat(
         llama_dir, " has no libggml.so.0 for this machine; name the folder of a llama.cpp build"));
   }
-  // libllama has its number only in its file's name, and there only if it was built from a full
+  // libllama's build number appears only in its file name, and only if it was built from a full git
   // clone.
   const std::filesystem::path llama = LibraryWith("llama_decode");
   const std::string name = std::filesystem::canonical(llama, error).filename();
@@ -103,8 +105,8 @@ Function CpuFunction(const char* name) {
 
 absl::StatusOr<std::vector<ggml_backend_dev_t>> LoadDevices() {
   RETURN_IF_ERROR(CheckLibraries());
-  // Builds that link their backends have them already. The form without a path would also load
-  // libraries from the current folder.
+  // Builds with linked-in backends have registered them already. ggml_backend_load_all() is avoided
+  // because it also loads libraries from the current directory.
   if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(FolderOfGgml().c_str());
   RETURN_IF_ERROR(CheckCpuBackend());
   llama_backend_init();
@@ -184,7 +186,7 @@ absl::StatusOr<wire::BackendList> DescribeBackends() {
 }
 
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend) {
-  // A GPU's broken driver must not take the CPU's worker with it.
+  // Keep a broken GPU driver from crashing a CPU worker.
   if (absl::EqualsIgnoreCase(backend, "CPU")) setenv("GGML_DISABLE_VULKAN", "1", 0);
   ASSIGN_OR_RETURN(const std::vector<ggml_backend_dev_t> devices, LoadDevices());
   std::vector<std::string> names;

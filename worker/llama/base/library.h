@@ -1,4 +1,4 @@
-// The process-wide side of libllama: its log and its backends.
+// libllama's process-wide state: its log and its backends.
 #pragma once
 
 #include <ggml-backend.h>
@@ -14,32 +14,34 @@
 
 namespace drover {
 
-// Silences all of the library's log but warnings and errors, and those too unless `to_stderr`.
+// Captures libllama's log. With `to_stderr`, warnings and errors are printed. Nothing else is.
 void CaptureLlamaLog(bool to_stderr);
 
 // The first error that the library logged on this thread since the last call. It names the cause;
 // later ones only repeat that something failed.
 std::string TakeLlamaError();
 
-// A short value from the model's file, or "".
+// Returns the GGUF metadata value for `key`, cut to 127 bytes, or "" if there is none.
 std::string Metadata(const llama_model* model, const std::string& key);
 
-// How a WordPiece vocabulary wants its text. Both are true where they are absent.
+// GGUF keys for WordPiece text normalization. Both default to true.
 inline constexpr const char* kLowerCaseKey = "tokenizer.ggml.normalizer.lowercase";
 inline constexpr const char* kStripAccentsKey = "tokenizer.ggml.normalizer.strip_accents";
 
-// Loads the backends and finds the device that llama.cpp calls `backend`. If the daemon has named a
-// folder of libraries, checks that those are in use, and of the version that we were built for.
+// Loads the backends and finds the device that llama.cpp calls `backend`. If the daemon named a
+// directory of llama.cpp libraries, also checks that those libraries are the ones loaded, and that
+// they have the version that Drover was built for.
 absl::StatusOr<ggml_backend_dev_t> OpenBackend(const std::string& backend);
 
-// These three need loaded backends.
+// The next three functions need the backends to be loaded.
 //
-// Those of the CPU backend, by ggml's names. It is never empty: a build with none has "NONE".
+// The instruction sets that the CPU backend was built for, by ggml's names. Never empty: a build
+// with none returns "NONE".
 std::vector<std::string> BuiltInstructionSets();
-// Threads that last, and sleep when there is no work. A build without OpenMP would otherwise start
-// new ones for each decode.
+// Creates a persistent ggml thread pool, whose threads sleep when idle. Without one, a build
+// without OpenMP starts new threads for each decode.
 std::shared_ptr<ggml_threadpool> MakeThreadPool(int threads);
-// Removes backends such as BLAS, which libllama would give some of the CPU's products to.
+// Unloads backends such as BLAS, to which libllama would hand some of the CPU's matmuls.
 void UnloadAccelerators();
 
 // Loads the backends, with the same checks as OpenBackend(), and lists their devices.

@@ -10,12 +10,13 @@
 
 namespace drover {
 
-// What generators and encoders on libllama have in common.
+// The common base of generative models (LlamaModel) and encoders (Encoder) on libllama.
 class LoadedModel : public EngineModel {
  public:
   struct Parts {
     std::shared_ptr<ggml_threadpool> threads;  // Outlives the context.
-    std::unique_ptr<kernels::GraphHook> hook;  // So does this. Null if our kernels are not in use.
+    // Outlives the context too. Null if Drover's kernels are off.
+    std::unique_ptr<kernels::GraphHook> hook;
     llama_model_ptr model;
     llama_context_ptr context;
     std::string fingerprint;
@@ -38,7 +39,7 @@ class LoadedModel : public EngineModel {
 
   // For the stepping thread only.
   bool exact() const { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
-  // Returns when the device is done with the batch.
+  // Calls llama_decode(), and waits for the device to finish the batch.
   absl::Status Run(const Batch& batch) const;
 
   Parts parts_;

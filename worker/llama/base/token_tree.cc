@@ -32,7 +32,8 @@ TokenTree::TokenTree(std::span<const std::string> texts)
     } else {
       next_sibling_[id] = std::exchange(first_child_[path.back()], id);
     }
-    // libllama may refuse part of a character, and yet allow the whole.
+    // libllama may reject an incomplete UTF-8 character and yet allow the complete one, so such a
+    // token gets no children.
     if (ToValidUtf8(text) != text) continue;
     path.push_back(id);
     if (text.size() == 1) characters_[text[0]] = id;

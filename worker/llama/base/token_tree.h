@@ -9,25 +9,26 @@
 
 namespace drover {
 
-// The tokens that have text, each under the longest token that it starts with. A grammar that
-// refuses a token refuses all under it, so where it allows little, few need to be tried.
+// A prefix tree of the vocabulary, for grammar-constrained sampling. Each token that has text is a
+// child of the longest token that is its prefix. A grammar that rejects a token rejects its whole
+// subtree, so a restrictive grammar needs to test only a few tokens.
 class TokenTree {
  public:
   // `texts` has each token's bytes, by id.
   explicit TokenTree(std::span<const std::string> texts);
 
-  // The tokens that `grammar` allows next. Without `prune` every one is tried, as a grammar that
-  // names whole tokens needs.
+  // The tokens that `grammar` allows next. Without `prune` every token is tested, which is
+  // necessary for a grammar that refers to token ids.
   std::vector<llama_token> Allowed(llama_sampler* grammar, bool prune) const;
 
-  // The ASCII characters that it allows next, in order.
+  // The ASCII characters that `grammar` allows next, in ascending order.
   std::string AllowedCharacters(llama_sampler* grammar) const;
-  // The token of just that character, which must have come from AllowedCharacters().
+  // The token whose text is `character`, which must have come from AllowedCharacters().
   llama_token TokenOf(char character) const { return characters_[character]; }
 
  private:
   std::vector<llama_token> roots_;
-  // By id. A token's children are a chain.
+  // Indexed by token id. A token's children form a linked list.
   std::vector<llama_token> first_child_;
   std::vector<llama_token> next_sibling_;
   std::array<llama_token, 128> characters_;

@@ -96,7 +96,8 @@ std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_sp
 std::vector<llama_token> Vocabulary::EncodeContinued(std::string_view text,
                                                      bool parse_special) const {
   if (!adds_space_) return Encode(text, parse_special);
-  // A character that merges with nothing takes the added space, and is then dropped with it.
+  // SentencePiece adds a space before the text. Prepend a character that merges with nothing, so
+  // that the space goes before that character, and then drop the tokens of both.
   constexpr std::string_view kLoner = "\x01";
   const std::vector<llama_token> lead = Encode(kLoner, false);
   std::vector<llama_token> ids = Encode(absl::StrCat(kLoner, text), parse_special);
@@ -110,7 +111,8 @@ void Vocabulary::AppendAsText(const std::vector<llama_token>& ids, wire::TokenId
       out.add_ids(id);
       continue;
     }
-    // Merging ordinary tokens can arrive at a control token. Spell it out.
+    // Merges of ordinary tokens can produce a control token. Plain text must not contain one, so
+    // encode its text one character at a time.
     const std::string spelling = Bytes(id, true);
     for (std::string_view rest = spelling; !rest.empty();) {
       const size_t size = FirstChar(rest).size;

@@ -23,7 +23,7 @@ class Vocabulary {
 
   int size() const { return llama_vocab_n_tokens(vocab_); }
   void Describe(wire::ModelDescription& description) const;
-  // Adds the tokens that an encoder wants around its input.
+  // Adds the special tokens that an encoder expects around and between its inputs, such as [SEP].
   void DescribeWrapping(wire::ModelDescription& description) const;
 
   absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const;
@@ -32,13 +32,14 @@ class Vocabulary {
   // The token's bytes. A control token has none unless `special`.
   std::string Bytes(llama_token id, bool special) const;
 
-  // The ids that spell a marker in the middle of a reply.
+  // Tokenizes `marker` as it would appear in the middle of a reply: special tokens are parsed, and
+  // no leading space is added.
   std::vector<llama_token> Spell(std::string_view marker) const {
     return EncodeContinued(marker, true);
   }
-  // The same for plain text.
+  // Like Spell(), but does not parse special tokens.
   std::vector<llama_token> SpellText(std::string_view text) const { return EncodeContinued(text); }
-  // Made on first use. It leaves out the tokens that libllama takes for an end.
+  // Built on first use. The tree leaves out libllama's end-of-generation tokens.
   const TokenTree& Tree() const;
   const llama_vocab* get() const { return vocab_; }
 
@@ -49,7 +50,7 @@ class Vocabulary {
 
   const llama_vocab* vocab_;
   std::optional<WordPiece> word_piece_;
-  bool adds_space_ = false;  // As SentencePiece does, before each text that it is given.
+  bool adds_space_ = false;  // The tokenizer adds a space before each text, as SentencePiece does.
   mutable std::once_flag tree_made_;
   mutable std::unique_ptr<TokenTree> tree_;
 };

@@ -9,7 +9,7 @@
 namespace drover {
 namespace {
 
-// A longer word is unknown, as in the tokenizer that these models were trained with.
+// A longer word becomes [UNK], as in the tokenizer that these models were trained with.
 constexpr size_t kMaxWordLength = 100;
 
 utf8proc_category_t CategoryOf(char32_t code) {
@@ -85,7 +85,7 @@ void WordPiece::AddWord(std::u32string_view word, std::vector<llama_token>& ids)
   for (const char32_t code : word) AppendUtf8(code, bytes);
   const size_t before = ids.size();
   for (std::string_view rest = bytes; !rest.empty();) {
-    // The mark alone is no piece.
+    // The word-start mark (3 bytes) is not a piece by itself.
     const size_t least = ids.size() == before ? 4 : 1;
     size_t size = std::min(rest.size(), longest_);
     const auto cuts_character = [&] { return size < rest.size() && (rest[size] & 0xC0) == 0x80; };

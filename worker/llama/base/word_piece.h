@@ -8,8 +8,8 @@
 
 namespace drover {
 
-// BERT's tokenizer. libllama's own always lowers the case, keeps combining marks and does not take
-// Hangul apart, so it reads much of the world's text as unknown words. Safe on any thread.
+// BERT's WordPiece tokenizer. libllama's own always lowercases, keeps combining marks and does not
+// decompose Hangul, so it turns much non-English text into [UNK]. Safe on any thread.
 class WordPiece {
  public:
   WordPiece(const llama_vocab* vocab, bool lower_case, bool strip_accents);

@@ -6,7 +6,7 @@ namespace drover {
 
 std::optional<SlotMove> NextCompactionMove(std::span<const SlotUse> slots) {
   const auto replies = std::ranges::count(slots, SlotUse::kDecoding);
-  // The row of that many slots which has the most of them already.
+  // Find the window of `replies` consecutive slots that already holds the most decoding sequences.
   std::span<const SlotUse> row = slots.first(replies);
   auto held = std::ranges::count(row, SlotUse::kDecoding);
   auto most = held;

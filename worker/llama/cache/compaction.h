@@ -1,5 +1,6 @@
-// libllama decodes slots in one pass over the weights only if their numbers are consecutive. So
-// replies move up when one between them ends.
+// Slot compaction. libllama decodes several slots in one pass over the weights only if their
+// numbers are consecutive. So when a sequence ends between two others, a decoding sequence is moved
+// into the gap.
 #pragma once
 
 #include <optional>
@@ -10,11 +11,12 @@ namespace drover {
 enum class SlotUse { kFree, kPrefilling, kDecoding };
 
 struct SlotMove {
-  int from;  // A reply's slot.
-  int to;    // A free one.
+  int from;  // The slot of a decoding sequence.
+  int to;    // A free slot.
 };
 
-// The next of the fewest changes that bring the replies together, if one can be made now.
+// Returns the next move towards making the decoding slots consecutive in the fewest moves, or
+// nothing if no move is needed or possible now.
 std::optional<SlotMove> NextCompactionMove(std::span<const SlotUse> slots);
 
 }  // namespace drover

@@ -3,7 +3,7 @@
 namespace drover {
 namespace {
 
-// Each new request is compared with them all.
+// Each new request is compared with every parked copy, so their number is limited.
 constexpr size_t kMaxCopies = 256;
 
 }  // namespace
@@ -15,10 +15,10 @@ void Parking::Keep(llama_seq_id sequence, std::span<const llama_token> ids, cons
   const size_t size = Snapshot::SizeOf(context_, sequence);
   if (size + (needed != nullptr ? needed->state.size() : 0) > budget_) return;
   if (needed != nullptr) MoveToFront(*needed);
-  // A sliding window may have dropped the start.
+  // Sliding-window attention may have dropped the first positions.
   const bool rewinds =
       can_rewind_ && llama_memory_seq_pos_min(llama_get_memory(context_), sequence) == 0;
-  // Its earlier turns are of no more use.
+  // Drop the copies that are prefixes of this one, such as the conversation's earlier turns.
   copies_.remove_if([&](const Copy& old) {
     const bool outgrown = rewinds && &old != needed && CommonPrefix(old.ids, ids) == old.ids.size();
     if (outgrown) used_ -= old.state.size();

@@ -15,21 +15,22 @@ inline size_t CommonPrefix(std::span<const llama_token> a, std::span<const llama
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-// Copies of conversations that have left the model's cache, in a bounded amount of RAM. The one
-// that has been unused longest goes first.
+// The RAM tier of the prefix cache. It holds ("parks") copies of the KV state of conversations that
+// were evicted from their slots, within a byte budget, and drops the least recently used first.
+// Owned by SlotCache.
 class Parking {
  public:
   struct Copy {
     std::vector<llama_token> ids;
     Snapshot state;
-    bool rewinds = false;  // Any start of it can be used, and not only the whole.
+    bool rewinds = false;  // Any prefix of the copy can be reused, not only the whole.
   };
 
   Parking(llama_context* context, uint64_t budget, bool can_rewind)
       : context_(context), budget_(budget), can_rewind_(can_rewind) {}
 
-  // Keeps a copy of the sequence, which holds `ids`, unless that would take more than the
-  // budget, or the place of `needed`, which may be null.
+  // Parks a copy of `sequence`, which holds `ids`. Does nothing if the copy would exceed the
+  // budget, or could only fit by evicting `needed`, which may be null.
   void Keep(llama_seq_id sequence, std::span<const llama_token> ids, const Copy* needed);
   const std::list<Copy>& copies() const { return copies_; }
   // Replaces the sequence by one of copies(). If that fails, the sequence is empty.
@@ -42,7 +43,7 @@ class Parking {
   uint64_t budget_;
   bool can_rewind_;
   uint64_t used_ = 0;
-  std::list<Copy> copies_;  // The latest first.
+  std::list<Copy> copies_;  // Most recently used first.
 };
 
 }  // namespace drover

@@ -6,9 +6,9 @@
 namespace drover {
 namespace {
 
-// Fewer tokens than this are not worth parking their conversation for.
+// A slot's contents are parked only if a new request would overwrite at least this many tokens.
 constexpr size_t kFewTokens = 32;
-// Reading a token takes longer than copying this many.
+// Prefilling one token takes longer than copying the KV cache of this many.
 constexpr size_t kCopiesPerRead = 128;
 constexpr size_t kAnyCost = SIZE_MAX;
 
@@ -29,7 +29,8 @@ SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
       slots_(slots),
       parking_(context, parked_bytes, can_rewind_) {}
 
-// A sliding window may already have dropped the start, which a shorter sequence needs again.
+// Whether the slot can be truncated to a prefix. Sliding-window attention may already have dropped
+// early positions, which a shorter sequence would need again.
 bool SlotCache::Rewinds(int slot) const {
   return can_rewind_ && llama_memory_seq_pos_min(memory_, slot) == 0;
 }
@@ -39,9 +40,9 @@ size_t SlotCache::Shared(int slot, std::span<const llama_token> ids) const {
 }
 
 std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
-  // Best is a slot that the request continues, then an empty one, then one that it mostly
-  // continues. Failing that the oldest goes, so that a short common prefix does not evict a long
-  // conversation.
+  // Prefer a slot whose contents are nearly all a prefix of the request, then an empty slot, then a
+  // slot with at least half of its contents in common. Otherwise take the least recently used, so
+  // that a short common prefix does not evict a long conversation.
   const auto merit = [&](int slot) {
     const size_t shared = Shared(slot, ids);
     const size_t most = 2 * shared >= Size(slot) ? shared : 0;
@@ -87,7 +88,7 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
   size_t longest = Size(slot);
   for (int other = 0; other < std::ssize(slots_); ++other) {
     if (Size(other) <= Size(slot)) continue;
-    // Of equals, the one with least to copy.
+    // On a tie, prefer the slot with the fewest tokens to copy.
     const size_t shared = Shared(other, ids);
     if (shared > longest || (shared == longest && Size(other) < Size(donor))) {
       donor = other;
@@ -106,8 +107,9 @@ bool SlotCache::Copy(int from, int to, size_t spared) {
     slots_[to].ids = state->Restore(context_, to) ? slots_[from].ids : std::vector<llama_token>();
     return true;
   }
-  // libllama's own copy needs no memory. But it takes all of a slot's cells, used or not, and is
-  // made by the next decode, so any later copy must queue behind it.
+  // Fall back to llama_memory_seq_cp(), which needs no extra memory. But it copies all of a slot's
+  // KV cells, used or not, and is deferred to the next decode, so any later copy in this step must
+  // be deferred in the same way.
   if (spared < llama_n_ctx_seq(context_) / kCopiesPerRead) return false;
   Truncate(to, 0);
   llama_memory_seq_cp(memory_, from, to, -1, -1);
@@ -137,7 +139,7 @@ int SlotCache::Borrow(size_t tokens) {
   return slot;
 }
 
-// Empties `slot`, whose tokens Settle() puts in the slot `later`.
+// Snapshots and empties `slot`. Settle() restores the snapshot into the slot `later`.
 bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
   if (Size(slot) == 0) return true;
   std::optional<Snapshot> state = Snapshot::Of(context_, slot, most_bytes);

@@ -10,44 +10,51 @@
 
 namespace drover {
 
-// Which tokens each slot has in the model's cache. A slot is one of libllama's sequences, with
-// cells of its own, and keeps its tokens after its request ends, for a later request that starts
-// the same way. What must leave a slot is parked.
+// The prefix cache: tracks which tokens each slot has in the model's KV cache. A slot is one
+// libllama sequence with its own KV cells. It keeps its tokens after its request ends, for a later
+// request with the same prefix. Contents that are evicted from a slot are parked in RAM.
+//
+// Owned by LlamaModel, and used only on the stepping thread.
 class SlotCache {
  public:
-  // Beside the `parked_bytes`, as many again may be in use while tokens go from slot to slot.
+  // `parked_bytes` is the RAM budget for parked copies. Up to the same amount again may be used
+  // temporarily, while KV state is copied between slots.
   SlotCache(llama_context* context, int slots, uint64_t parked_bytes);
 
-  // Takes a free slot for a request that must read `ids`, if there is one, with as much of them as
-  // that slot has or is parked.
+  // Takes a free slot for a request with the tokens `ids`, or returns nothing if all are taken. The
+  // slot starts with the prefix of `ids` that it already held, or a longer one from a parked copy.
   std::optional<int> Take(std::span<const llama_token> ids);
   void Free(int slot);
-  // Gives `slot` a start of `ids` that was parked since the last step, when another request took
-  // the slot that had it.
+  // Restores into `slot` a prefix of `ids` that was parked since the last step, because another
+  // request took the slot that held it.
   void Recall(int slot, std::span<const llama_token> ids);
 
-  // These two may leave their copying to the next decode. So until that, and the Settle() after it,
-  // nothing else may change a slot.
+  // Reuse() and Swap() may defer their copying to the next decode. Nothing else may change a slot
+  // until that decode and the Settle() after it.
   //
-  // Gives `slot` the longest start of `ids` that is worth copying from another, short of the last
-  // id, whose logits are needed.
+  // Copies the longest cached prefix of `ids` from another slot into `slot`, if that is cheaper
+  // than prefilling it. The last id is never included, because its logits are needed.
   void Reuse(int slot, std::span<const llama_token> ids);
-  // Lets a taken slot and a free one trade places, if there is memory for that. Once a step.
+  // Exchanges the contents of a taken slot and a free one. Returns false if there is not enough
+  // memory. Call at most once a step.
   bool Swap(int taken, int free);
   bool copies_wait() const { return copies_wait_; }
   void Settle();
 
-  // The slot that is cheapest to decode `tokens` more in, with room made for them. They must then
-  // be dropped. A state that cannot be wound back is set aside until Settle().
+  // For a probe: returns the emptiest slot, with room made for `tokens` more tokens. The caller
+  // must remove those afterwards with DropUncommitted(). A state that cannot be rolled back is
+  // saved and cleared, and Settle() restores it.
   int Borrow(size_t tokens);
 
-  // Notes tokens that a decode has added.
+  // Commits tokens that a decode has added to the slot's KV cache.
   void Append(int slot, std::span<const llama_token> ids);
-  // Removes those that it added beyond them. Needs can_rewind(), unless none is noted.
+  // Removes the KV entries after the committed tokens, such as those of a rejected draft. Needs
+  // can_rewind(), unless the slot has no committed tokens.
   bool DropUncommitted(int slot);
 
   size_t Size(int slot) const { return slots_[slot].ids.size(); }
-  // A recurrent state cannot be wound back, so it serves whole or not at all.
+  // False for recurrent and hybrid models. Their state cannot be rolled back, so it is reused whole
+  // or not at all.
   bool can_rewind() const { return can_rewind_; }
 
  private:
@@ -56,7 +63,7 @@ class SlotCache {
     bool taken = false;
     uint64_t freed_at = 0;
   };
-  // What goes into `slot` after the next decode.
+  // A snapshot that Settle() restores into `slot` after the next decode.
   struct SavedState {
     int slot;
     std::vector<llama_token> ids;
@@ -65,9 +72,11 @@ class SlotCache {
 
   bool Rewinds(int slot) const;
   size_t Shared(int slot, std::span<const llama_token> ids) const;
-  // The copy that is most worth having in place of what the slots hold of `ids`, or null.
+  // The parked copy with the longest prefix of `ids`, if it gains enough over what any slot holds
+  // to be worth restoring. Otherwise null.
   const Parking::Copy* BestCopy(std::span<const llama_token> ids) const;
-  // False if it is not worth sparing the reading of so many tokens.
+  // `spared` is the number of prefill tokens that the copy would save. Returns false, without
+  // copying, if that is too few to be worth it.
   bool Copy(int from, int to, size_t spared);
   void Unpark(const Parking::Copy& copy, int slot);
   bool SaveState(int slot, int later, uint64_t most_bytes);
@@ -81,7 +90,7 @@ class SlotCache {
   Parking parking_;
   uint64_t clock_ = 0;
   std::optional<SavedState> saved_;
-  bool copies_wait_ = false;  // For the next decode.
+  bool copies_wait_ = false;  // A copy is deferred to the next decode.
   bool just_parked_ = false;
 };
 

@@ -8,13 +8,13 @@
 
 namespace drover {
 
-// What a sequence has in the model's cache, copied to RAM.
+// A copy in RAM of one sequence's KV cache or recurrent state.
 class Snapshot {
  public:
   static size_t SizeOf(llama_context* context, llama_seq_id sequence) {
     return llama_state_seq_get_size(context, sequence);
   }
-  // Nothing if it would take more than `most` bytes, or there is no memory for it.
+  // Returns nothing if the snapshot would exceed `most` bytes, or cannot be allocated.
   static std::optional<Snapshot> Of(llama_context* context, llama_seq_id sequence, uint64_t most);
 
   // Replaces the sequence. If that fails, the sequence is empty.

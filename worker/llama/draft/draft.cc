@@ -10,8 +10,9 @@ namespace {
 constexpr double kLeastGain = 1.1;
 constexpr double kLeastChance = 0.1;
 
-// libllama takes as many tokens from each of some neighbouring slots in one pass, and comes back
-// for the rest.
+// The cost of a batch with `tokens[i]` tokens for slot i. In one forward pass libllama takes the
+// same number of tokens from each of a run of consecutive slots, so unequal counts need further
+// passes.
 double CostOfStep(std::vector<size_t> tokens, const StepCost& cost) {
   double total = 0;
   for (auto first = tokens.begin(); first != tokens.end();) {
@@ -27,7 +28,7 @@ double CostOfStep(std::vector<size_t> tokens, const StepCost& cost) {
   return total;
 }
 
-// The tokens to expect for the time, of a step with so many for each reply.
+// The expected output tokens per unit of time, for a step with `tokens[i]` tokens for sequence i.
 double RateOf(const std::vector<size_t>& tokens, std::span<const Draft> drafts,
               const StepCost& cost) {
   double expected = 0;
@@ -59,7 +60,8 @@ void CutDrafts(std::span<Draft> drafts, const StepCost& cost) {
       best = step;
     }
   };
-  // The likeliest tokens first; and drafts of one length, which take a single pass.
+  // Try two kinds of batch: the likeliest draft tokens first, and then drafts cut to equal length,
+  // which need only one forward pass.
   std::vector<size_t> likeliest = best;
   for (const auto& [chance, i] : tokens) {
     ++likeliest[i];

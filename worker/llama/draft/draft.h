@@ -1,5 +1,5 @@
-// A draft is a guess at a reply's next tokens, which one decode checks all together. The sampler
-// still chooses every token, so a wrong guess costs only time.
+// A draft for speculative decoding: a guess at a reply's next tokens, which one decode verifies
+// together. The sampler still chooses every token, so a wrong draft costs only time.
 #pragma once
 
 #include <cstddef>
@@ -16,15 +16,15 @@ struct Draft {
     chances.push_back(chance * (chances.empty() ? 1 : chances.back()));
   }
 
-  // The tokens that it is expected to gain.
+  // The expected number of accepted tokens.
   double Worth() const { return std::accumulate(chances.begin(), chances.end(), 0.0); }
 
   std::vector<int32_t> ids;
-  std::vector<double> chances;  // That each is right, and all before it too.
-  size_t depth = 0;             // The tokens that come before it.
+  std::vector<double> chances;  // The probability that each token and all before it are accepted.
+  size_t depth = 0;             // The number of tokens in the context before the draft.
 };
 
-// How often a kind of guess has been right of late, in one reply.
+// A moving average of the acceptance rate of one kind of draft token, within one reply.
 class HitRate {
  public:
   explicit HitRate(double expected) : rate_(expected) {}
@@ -36,7 +36,8 @@ class HitRate {
   double rate_;
 };
 
-// The time of a pass with several tokens, where that of a single token at the start is 1.
+// A cost model for a forward pass with several tokens. The unit is the time to decode one token
+// with an empty context.
 struct StepCost {
   double Of(size_t tokens) const {
     return tokens == 1 ? 1 : base + each * static_cast<double>(tokens);
@@ -44,12 +45,15 @@ struct StepCost {
 
   double base = 0;
   double each = 1;
-  double attending = 0;    // What each token adds for each before it. No batch makes that cheaper.
-  size_t max_tokens = 32;  // Of a step with drafts. Larger ones are hardly cheaper a token.
+  // Attention cost per batch token and context token. Batching does not reduce it.
+  double attending = 0;
+  // The largest batch with drafts. Larger ones are hardly cheaper per token.
+  size_t max_tokens = 32;
 };
 
-// Given a draft, perhaps empty, for each reply in a step, in the order of their slots, cuts them to
-// the lengths that promise most tokens for the time. That is to nothing unless the gain is clear.
+// Truncates the drafts to the lengths with the best expected speed-up. `drafts` has one entry,
+// possibly empty, for each sequence in the batch, in slot order. All are emptied if the expected
+// speed-up is under 10%.
 void CutDrafts(std::span<Draft> drafts, const StepCost& cost);
 
 }  // namespace drover

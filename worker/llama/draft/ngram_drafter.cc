@@ -8,7 +8,8 @@ namespace drover {
 namespace {
 
 constexpr size_t kLongMatch = 16;
-// A copy that has changed, added or left out up to this many ids is likely to go on.
+// A long match is likely to continue after an edit that changes, inserts or deletes up to this many
+// tokens.
 constexpr size_t kSmallEdit = 3;
 
 }  // namespace
@@ -28,7 +29,7 @@ void NgramDrafter::Rejoin(std::span<const int32_t> ids) {
   }
 }
 
-// Takes in the last of `ids`.
+// Updates the match and the n-gram index with the last token of `ids`.
 void NgramDrafter::Read(std::span<const int32_t> ids) {
   const size_t size = ids.size();
   if (matched_ > 0) {
@@ -55,7 +56,7 @@ Draft NgramDrafter::Guess(std::span<const int32_t> ids, size_t most) {
   while (read_ < ids.size()) Read(ids.first(++read_));
   Draft draft;
   for (size_t i = 0; matched_ > 0 && i < most; ++i) {
-    // A short cycle runs on into its own draft.
+    // A draft that reaches the end of `ids` continues by repeating its own tokens.
     const size_t at = source_ + i;
     draft.Add(at < ids.size() ? ids[at] : draft.ids[at - ids.size()], RateAt(matched_ + i).get());
   }

@@ -8,15 +8,17 @@
 
 namespace drover {
 
-// Guesses that a reply which has begun to repeat its prompt, or itself, will go on so.
+// Drafts tokens by n-gram lookup (prompt lookup decoding): a reply that has begun to repeat its
+// prompt, or itself, is likely to continue the repeat. There is one drafter for each sequence.
 //
-// It scores the guess that it would have made for every token of the reply, drafted or not. So its
-// counts cost no decode, and are a function of the ids.
+// Acceptance rates come from checking the guess for every token of the reply, whether or not it was
+// drafted. So they cost no decoding, and depend only on the token ids.
 class NgramDrafter {
  public:
   explicit NgramDrafter(size_t prompt_size) : prompt_size_(prompt_size) {}
 
-  // `ids` is the prompt and the reply, and has only grown since the last call.
+  // Returns up to `most` tokens. `ids` is the prompt and the reply, and may only have grown since
+  // the last call.
   Draft Guess(std::span<const int32_t> ids, size_t most);
 
  private:
@@ -33,15 +35,16 @@ class NgramDrafter {
 
   size_t prompt_size_;
   size_t read_ = 0;
-  // For each run of three ids, where it last ended.
+  // For each 3-gram, the position just after its latest occurrence.
   std::unordered_map<Run, uint32_t, RunHash> ends_;
-  // The last `matched_` ids also come just before `source_`, but for small edits.
+  // The current match: the last `matched_` tokens also occur just before position `source_`, apart
+  // from small edits.
   size_t source_ = 0;
   size_t matched_ = 0;
-  // Where a long match broke, and for how many more ids it may be taken up again.
+  // Where a long match broke off, and for how many more tokens Rejoin() tries to resume it.
   size_t lost_at_ = 0;
   size_t patience_ = 0;
-  // For matches of 3, 4 to 7, 8 to 15, and more ids.
+  // Acceptance rates for matches of 3, 4 to 7, 8 to 15, and 16 or more tokens.
   std::array<HitRate, 4> rates_ = {HitRate(0.4), HitRate(0.7), HitRate(0.85), HitRate(0.93)};
 };
 

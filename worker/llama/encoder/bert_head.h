@@ -10,19 +10,21 @@
 
 namespace drover {
 
-// The two ends of a BERT classifier or cross-encoder, which libllama gets wrong: its graph gives
-// every token type 0, and it uses tanh where DistilBERT has ReLU.
+// The input embeddings and classification head of a BERT classifier or cross-encoder. They are
+// computed here because libllama gets both wrong: its graph gives every token the token type 0, and
+// its head uses tanh where DistilBERT has ReLU.
 class BertHead {
  public:
-  // `path` is a GGUF file that libllama has loaded, and so has checked.
+  // `path` must be a GGUF file that libllama has already loaded, and so validated.
   static absl::StatusOr<std::unique_ptr<BertHead>> Read(const std::string& path);
 
   int outputs() const { return static_cast<int>(output_.bias.size()); }
   bool has_types() const { return !second_type_.empty(); }
 
-  // What to give the graph for a token, so that it ends up with the right type. Needs has_types().
+  // Writes the input embedding for token `id` to `out`. With `second`, it is adjusted so that the
+  // token has type 1 once the graph has added type 0. Needs has_types().
   absl::Status Embed(int32_t id, bool second, float* out) const;
-  // The logits for the first token's last state.
+  // Computes the logits from the final hidden state of the first ([CLS]) token.
   std::vector<float> Apply(std::span<const float> state) const;
 
  private:
@@ -39,7 +41,7 @@ class BertHead {
   Fd file_;
   ggml_type token_type_ = GGML_TYPE_F32;
   size_t token_offset_ = 0;
-  std::vector<float> second_type_;  // Its row less that of the first type.
+  std::vector<float> second_type_;  // The embedding of token type 1 minus that of type 0.
   bool relu_ = false;
   Layer pooler_;
   Layer output_;

@@ -9,7 +9,7 @@
 namespace drover {
 namespace {
 
-// Larger batches make the products no faster, and the attention mask grows with their square.
+// Larger batches make the matmuls no faster, and the attention mask grows quadratically.
 constexpr int kPackedTokens = 128;
 
 }  // namespace
@@ -54,7 +54,7 @@ absl::Status Encoder::Read(const std::vector<const wire::Sequence*>& sequences) 
     }
   }
   batch_.WantAllOutputs();
-  // A decoder that embeds has a cache, which would still hold the last batch.
+  // A decoder-only embedding model has a KV cache, which would still hold the previous batch.
   if (llama_memory_t memory = llama_get_memory(parts_.context.get()))
     llama_memory_clear(memory, false);
   return Run(batch_);
@@ -106,7 +106,7 @@ void Encoder::Cancel(uint64_t id) {
 
 absl::Status Encoder::Step(bool /*hurry*/, std::vector<wire::Report>& reports) {
   std::vector<const wire::Sequence*> sequences;
-  std::vector<int> taken;  // From each call in turn, until the batch is full.
+  std::vector<int> taken;  // The number of sequences taken from each call, in queue order.
   int room = std::min(kPackedTokens, parts_.context_size);
   for (const Request& call : requests_) {
     int count = 0;

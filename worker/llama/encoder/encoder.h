@@ -8,8 +8,9 @@
 
 namespace drover {
 
-// A model that reads each sequence whole, and gives a vector for it: an embedding, or the logits of
-// its head. A step packs sequences of all running calls into one batch.
+// An embedding, reranking or classification model. It processes each sequence in one pass and
+// returns a vector: the embedding, or the logits of its head. A step packs sequences from all
+// running calls into one batch.
 class Encoder final : public LoadedModel {
  public:
   static constexpr int kMaxSequences = 64;
@@ -33,7 +34,7 @@ class Encoder final : public LoadedModel {
 
   bool Pools() const;
   absl::Status Read(const std::vector<const wire::Sequence*>& sequences);
-  // Of the last Read().
+  // Returns the output for the sequence with that index in the last Read().
   absl::Status VectorOf(int sequence, wire::Vector& out) const;
 
   std::unique_ptr<BertHead> head_;
