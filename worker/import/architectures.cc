@@ -21,7 +21,7 @@ struct ImportSource {
   gguf_context* metadata;
 };
 
-// Llama's tensors, under libllama's name for the architecture.
+// Plans a model that has Llama's tensors. `architecture` is libllama's name for it.
 absl::StatusOr<TensorMapper> PlanLlamaAs(const std::string& architecture,
                                          const ImportSource& source) {
   ASSIGN_OR_RETURN(const LlamaShape shape, ReadLlamaShape(source.config));
@@ -68,7 +68,8 @@ struct Architecture {
   std::string_view default_type;
 };
 
-// BERT models are small, and at Q8_0 a classifier's probabilities are off by hundredths.
+// BERT models default to F16: they are small, and at Q8_0 a classifier's probabilities are off by
+// hundredths.
 constexpr auto kArchitectures = std::to_array<Architecture>({
     {"LlamaForCausalLM", PlanLlama, "Q8_0"},
     {"LLaMAForCausalLM", PlanLlama, "Q8_0"},

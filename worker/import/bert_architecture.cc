@@ -135,7 +135,7 @@ void DescribeBert(const BertShape& shape, gguf_context* metadata) {
 
 absl::StatusOr<std::vector<OutputTensor>> MapBertTensors(const BertShape& shape,
                                                          const TensorIndex& stored) {
-  // Names differ with the class that saved the model, and with its age.
+  // Tensor names vary with the `transformers` class and version that saved the model.
   TensorIndex plain;
   for (const auto& [name, tensor] : stored) {
     plain.emplace(
@@ -143,7 +143,7 @@ absl::StatusOr<std::vector<OutputTensor>> MapBertTensors(const BertShape& shape,
                             {{".gamma", ".weight"}, {".beta", ".bias"}}),
         tensor);
   }
-  // The heads that it was pretrained with.
+  // Ignore the pretraining heads.
   return MapTensors(BertRules(shape), plain, {"pooler.", "cls.", "vocab_"});
 }
 

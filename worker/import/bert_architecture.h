@@ -20,11 +20,11 @@ struct BertShape {
   int token_types = 0;
   float norm_epsilon = 0;
   enum llama_pooling_type pooling = LLAMA_POOLING_TYPE_NONE;
-  std::vector<std::string> labels;  // Of its head, if it has one.
+  std::vector<std::string> labels;  // The labels of the classification head, if any.
 };
 
-// `architecture` is the name of its class. Pooling comes from the files of sentence-transformers in
-// `folder`. Refuses settings that libllama would not follow.
+// `architecture` is the model's class in config.json. The pooling type comes from the
+// sentence-transformers files in `folder`. Rejects settings that libllama does not support.
 absl::StatusOr<BertShape> ReadBertShape(const std::filesystem::path& folder,
                                         const std::string& architecture, const Json& config);
 

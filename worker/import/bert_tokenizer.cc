@@ -15,7 +15,7 @@ namespace {
 struct WordList {
   std::map<int64_t, std::string> words;
   bool lower_case = true;
-  Json strip_accents;  // Null follows `lower_case`.
+  Json strip_accents;  // Null means the same as `lower_case`.
 };
 
 absl::StatusOr<WordList> ReadWordList(const std::filesystem::path& folder) {
@@ -38,7 +38,7 @@ absl::StatusOr<WordList> ReadWordList(const std::filesystem::path& folder) {
       list.words.emplace(std::ssize(list.words), absl::StripSuffix(line, "\r"));
     }
   }
-  // These win, as they do in `transformers`.
+  // tokenizer_config.json takes precedence, as it does in `transformers`.
   if (std::filesystem::exists(folder / "tokenizer_config.json", error)) {
     ASSIGN_OR_RETURN(const Json settings, ReadJsonFile(folder / "tokenizer_config.json"));
     list.lower_case = MemberOr(settings, "do_lower_case", list.lower_case);
@@ -58,7 +58,7 @@ absl::Status DescribeBertTokenizer(const std::filesystem::path& folder, int voca
     return Failure(Reason::kModelInvalid, "the tokenizer has the id ", list.words.rbegin()->first,
                    ", but config.json's vocab_size is ", vocabulary_size);
   }
-  // GGUF spells "separator" so.
+  // The misspelling "seperator" is GGUF's.
   std::map<std::string, std::string> specials = {{"[CLS]", "bos"},
                                                  {"[SEP]", "seperator"},
                                                  {"[UNK]", "unknown"},
@@ -69,7 +69,8 @@ absl::Status DescribeBertTokenizer(const std::filesystem::path& folder, int voca
   std::set<std::string> seen;
   for (int id = 0; id < vocabulary_size; ++id) {
     const std::string& word = list.words[id];
-    // GGUF marks the pieces that start a word, and WordPiece the others.
+    // GGUF marks the pieces that start a word (with U+2581), and WordPiece marks the others (with
+    // ##).
     texts[id] = word.size() > 2 && word.starts_with("##") ? word.substr(2) : "▁" + word;
     if (const auto special = specials.extract(word)) {
       gguf_set_val_u32(metadata,

@@ -23,7 +23,8 @@ struct ImportType {
   std::string_view name;
   llama_ftype file_type;
   ggml_type main_type;  // Of most matrices.
-  // The file is written as F16, and libllama then chooses each tensor's type and converts it.
+  // If set, the file is first written as F16, and libllama then quantizes it, choosing a type for
+  // each tensor.
   bool mixed = true;
 };
 
@@ -71,8 +72,8 @@ absl::StatusOr<ImportPlan> MakePlan(const std::filesystem::path& folder, const s
   return plan;
 }
 
-// libllama reports no progress, so this watches the file grow. Some tensors get a larger type than
-// the main one, and a fifth is allowed for those.
+// libllama reports no progress, so this watches the output file grow. The expected size has 20%
+// added, because some tensors get a larger type than the main one.
 absl::Status Requantize(const std::filesystem::path& from, const std::filesystem::path& to,
                         const ImportType& type, int threads, const ImportProgress& progress) {
   std::future<absl::Status> result = std::async(std::launch::async, [&] {

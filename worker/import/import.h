@@ -12,8 +12,9 @@ namespace drover {
 
 using ImportProgress = std::function<void(uint64_t done_bytes, uint64_t total_bytes)>;
 
-// Checks the type, the architecture and the tokenizer, so that a refusal costs no large download.
-// Returns the type, which for an empty one is the default for that architecture.
+// Checks the quantization type, the architecture and the tokenizer without the weights, so that an
+// unsupported model is rejected before a large download. Returns the type to use: `type`, or the
+// architecture's default if `type` is empty.
 absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
                                        const std::string& type);
 

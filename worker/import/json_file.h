@@ -12,11 +12,11 @@ namespace drover {
 using Json = nlohmann::json;
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
-// `name` is for the message. The result is an object.
+// Fails unless `text` is a JSON object. `name` is used in error messages.
 absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view name);
 absl::StatusOr<Json> ReadJsonFile(const std::filesystem::path& path);
 
-// A member, or null if `object` lacks it or is no object.
+// Returns the member `key`, or JSON null if `object` lacks it or is not an object.
 const Json& Member(const Json& object, std::string_view key);
 
 template <typename T>
@@ -25,7 +25,7 @@ T MemberOr(const Json& object, std::string_view key, T fallback) {
   return value.is_null() ? std::move(fallback) : value.get<T>();
 }
 
-// Runs `read`, and turns a value of the wrong type in `what` into a status.
+// Runs `read`, and turns a JSON exception into a status whose message names `what`.
 template <typename Read>
 auto WithJsonErrors(std::string_view what, const Read& read) -> decltype(read()) {
   try {

@@ -12,7 +12,8 @@
 namespace drover {
 namespace {
 
-// Llama 3 slows the low frequencies by `factor`, keeps the high ones, and blends between.
+// Llama 3's RoPE scaling divides the low frequencies by `factor`, keeps the high ones, and
+// interpolates between them.
 std::vector<float> Llama3Divisors(const Json& rope, const LlamaShape& shape) {
   const double factor = MemberOr(rope, "factor", 8.0);
   const double low = MemberOr(rope, "low_freq_factor", 1.0);
@@ -48,7 +49,8 @@ absl::Status ReadRope(const Json& config, LlamaShape& shape) {
   return absl::OkStatus();
 }
 
-// `transformers` rotates the two halves of a head against each other, and libllama neighbours.
+// Permutes the rows of a Q or K matrix for RoPE. `transformers` pairs the two halves of a head, and
+// libllama pairs adjacent dimensions.
 std::vector<float> InterleaveHalves(const std::vector<float>& values, int64_t rows, int head_size) {
   const int64_t columns = std::ssize(values) / rows;
   std::vector<float> out(values.size());

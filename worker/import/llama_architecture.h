@@ -28,13 +28,13 @@ struct LlamaShape {
   std::vector<float> rope_divisors;  // For each frequency, under Llama 3's scaling.
 };
 
-// Refuses settings that libllama would not follow.
+// Rejects settings that libllama does not support.
 absl::StatusOr<LlamaShape> ReadLlamaShape(const Json& config);
 
 void DescribeLlama(const std::string& architecture, const LlamaShape& shape,
                    gguf_context* metadata);
 
-//  Refuses a missing, misshapen or unknown tensor.
+// Rejects a tensor that is missing, unknown or of the wrong shape.
 absl::StatusOr<std::vector<OutputTensor>> MapLlamaTensors(const LlamaShape& shape,
                                                           const TensorIndex& stored);
 

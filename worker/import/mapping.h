@@ -1,4 +1,4 @@
-// What the mapping of every architecture to GGUF is made of.
+// Shared helpers for mapping an architecture's settings and tensors to GGUF.
 #pragma once
 
 #include <functional>
@@ -30,7 +30,8 @@ struct TensorRule {
   bool exact = false;  // Never quantized.
 };
 
-// Refuses a missing or misshapen tensor, and an unknown one unless its name holds one of `ignored`.
+// Rejects a tensor that is missing or has the wrong shape. Also rejects an unknown tensor, unless
+// its name contains one of `ignored`.
 absl::StatusOr<std::vector<OutputTensor>> MapTensors(const std::vector<TensorRule>& rules,
                                                      const TensorIndex& stored,
                                                      const std::vector<std::string_view>& ignored);

@@ -33,7 +33,7 @@ absl::Status ReadShard(const std::filesystem::path& path, TensorIndex& index) {
 
   const uint64_t data_size = file_size - 8 - header_size;
   for (const auto& [key, entry] : header.items()) {
-    // Older checkpoints hold the integers from 0 up.
+    // Older checkpoints store position_ids, which is just 0, 1, 2, ... and is not a weight.
     if (key == "__metadata__" || key.ends_with(".position_ids")) continue;
     const auto type = types.find(entry.at("dtype").get<std::string>());
     if (type == types.end()) {

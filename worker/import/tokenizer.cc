@@ -27,7 +27,8 @@ absl::Status UnknownTokenizer(std::string_view part, std::string_view found) {
                  ", which cannot be imported; use a GGUF of this model");
 }
 
-// The steps of a normalizer or a pre-tokenizer, each in a few words.
+// A short description of the steps of a normalizer or pre-tokenizer, for comparison with the known
+// ones.
 std::string Steps(const Json& part, std::string_view list_key) {
   const Json& list = Member(part, list_key);
   std::vector<std::string> steps;
@@ -89,7 +90,7 @@ absl::StatusOr<TokenTable> ReadTokens(const Json& tokenizer, int size) {
                      ", but config.json's vocab_size is ", size);
     }
   }
-  // An added token past the weights' last row cannot be read or written, and is left out.
+  // An added token whose id is past the last embedding row is unusable, and is left out.
   for (const Json& added : Member(tokenizer, "added_tokens")) {
     const auto text = added.at("content").get<std::string>();
     const bool control =

@@ -16,6 +16,6 @@ else()
 endif()
 list(JOIN targets "|" targets)
 target_compile_definitions(drover_kernels PRIVATE "HWY_DISABLED_TARGETS=~(${targets})" HWY_COMPILE_ALL_ATTAINABLE)
-# A multiplication and an addition must not be fused in one code path and left apart in another.
+# A multiply and an add must not be fused into an FMA in one code path and left apart in another.
 # Unoptimized vector code is too slow even for tests, so sanitized builds optimize it too.
 target_compile_options(drover_kernels PRIVATE -ffp-contract=off -O2 -U_GLIBCXX_ASSERTIONS)

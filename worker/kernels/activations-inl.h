@@ -19,9 +19,9 @@ struct ActivationBlock {
   // The calls of Dot::Add() for a group.
   static constexpr size_t kSteps = Shape::kGroupSize / 4;
 
-  // Quantizes Shape::kBlockSize values, for weights whose code for 0 is `zero`.
+  // Quantizes Shape::kBlockSize values. `zero` is the zero point of the weights' format.
   HWY_INLINE void Quantize(const float* values, int zero) {
-    // Compared as integers, so that a NaN wins and reaches the output.
+    // Compare the magnitudes as integers, so that a NaN is the maximum and reaches the output.
     Ints magnitudes = hn::Zero(kI32);
     for (size_t i = 0; i < Shape::kBlockSize; i += kLanes)
       magnitudes = hn::Max(magnitudes, hn::BitCast(kI32, hn::Abs(hn::LoadU(kF32, values + i))));
@@ -58,11 +58,11 @@ struct ActivationBlock {
     sums[group] = static_cast<int16_t>(first + last);
   }
 
-  // What each call of Dot::Add() broadcasts.
+  // The quantized values, packed in fours. Each call of Dot::Add() broadcasts one element.
   int32_t steps[Shape::kGroups][kSteps];
-  // What each group's dot product starts from. It cancels the offset of the weights' codes.
+  // The initial value of each group's dot product, which cancels the zero point of the weights.
   int32_t starts[Shape::kGroups];
-  // Of each group's codes, for the weights' mins.
+  // The sum of each group's quantized values, to be multiplied by the weights' mins.
   int16_t sums[Shape::kGroups];
   float scale;
 };

@@ -26,15 +26,15 @@ HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
 namespace {
 
-// Keys and values are converted to F32 once for each tile, so larger tiles are cheaper, for as long
-// as their scores fit the L2 cache.
+// Keys and values are converted to F32 once for each tile, so larger tiles are cheaper, as long as
+// their scores fit in the L2 cache.
 constexpr size_t kMinTileQueries = 24;
 constexpr size_t kMaxTileQueries = 96;
 constexpr size_t kTileScores = 96 * 1024;
 constexpr size_t kValuesPerPanel = 32;
-// Up to so many queries, it is quicker to read F16 values in place than to convert them first.
+// Up to this many queries, it is faster to read F16 values in place than to convert them first.
 constexpr size_t kFewQueries = 12;
-// With fewer tiles than this for each thread, the threads share each pass of each tile.
+// With fewer tiles than this for each thread, each pass over a tile is split among the threads.
 constexpr size_t kTilesPerThread = 2;
 constexpr size_t kKeysPerTask = 128;
 constexpr size_t kValueColumnsPerTask = 32;
@@ -47,7 +47,7 @@ struct Range {
   size_t end = 0;
 };
 
-// From the first to the last key that a row of the mask lets through.
+// The range from the first to the last unmasked key in a row of the mask.
 Range VisibleKeys(const uint16_t* mask, size_t count) {
   const hn::ScalableTag<uint16_t> halves;
   const auto all_masked = [&](size_t at) HWY_ATTR {
@@ -62,13 +62,14 @@ Range VisibleKeys(const uint16_t* mask, size_t count) {
   return keys;
 }
 
-// Query q of a tile is for token q / group and for head q % group of those that share the KV head.
+// Query q of a tile belongs to token q / group, and to head q % group among the `group` query heads
+// that share the KV head.
 struct Tile {
   size_t sequence = 0;
   size_t kv_head = 0;
   Range tokens;
   size_t size = 0;  // In queries.
-  Range keys{};     // Covers all that its queries see.
+  Range keys{};     // Covers every key that any of the tile's queries attends to.
 
   // These have a row for each query. Column 0 of the scores is for keys.begin.
   Matrix<float> queries{};
@@ -145,7 +146,8 @@ class Attention {
     const auto columns = [&](size_t part) {
       return Range{part % parts * width, std::min((part % parts + 1) * width, Extent(v_, 0))};
     };
-    // The heads of a key are adjacent in the cache, so a task goes through its parts together.
+    // The heads of one position are adjacent in the KV cache, so each task advances through the
+    // keys for all of its parts together.
     const size_t all = tiles.size() * parts;
     const size_t tasks = std::min<size_t>(all, team.size());
     team.ParallelFor(tasks, [&](size_t task, int thread) {
@@ -196,7 +198,8 @@ class Attention {
     return all;
   }
 
-  // In floats, as are the sizes below. The extra vector keeps rows out of each other's cache sets.
+  // In floats, as are the sizes below. One vector of padding keeps rows from mapping to the same
+  // CPU cache sets.
   static size_t ScoreStride(const Tile& tile) {
     return RoundUp(tile.keys.size(), kPanelWidth) + kLanes;
   }
@@ -247,7 +250,7 @@ class Attention {
     }
   }
 
-  // What ALiBi multiplies a head's mask by.
+  // The ALiBi slope, by which the head's mask is multiplied.
   float Slope(size_t head) const {
     if (max_bias_ <= 0) return 1;
     const size_t heads = std::bit_floor(Extent(q_, 2));
@@ -284,7 +287,8 @@ class Attention {
     return hn::ReduceMax(kF32, largest);
   }
 
-  // Turns a query's scores into weights, and notes what their weighted sum must be multiplied by.
+  // Turns a query's scores into unnormalized softmax weights, and stores the normalizer by which
+  // WriteOutputs() multiplies their weighted sum.
   void Softmax(const Tile& tile, size_t query) const {
     const RowIndex at = IndexOf(tile, query);
     const uint16_t* mask =
@@ -312,8 +316,8 @@ class Attention {
     tile.normalizers[query] = total == 0 ? 0 : 1 / total;
   }
 
-  // Adds the values of a panel of keys, from the tile's key number `key` on, to some columns of
-  // its outputs.
+  // Adds the weighted values of up to kValuesPerPanel keys, starting at index `key` within the
+  // tile, to `columns` of the tile's outputs.
   void AddValues(const Tile& tile, size_t key, Range columns, float* scratch) const {
     if (key >= tile.keys.size()) return;
     const size_t count = std::min(kValuesPerPanel, tile.keys.size() - key);

@@ -20,8 +20,8 @@ constexpr size_t kMaxPanelDepth = 256;
 
 size_t PanelDepth(ggml_type type) { return RoundUp(kUsualPanelDepth, ggml_blck_size(type)); }
 
-// `columns` has the first `step` values of each of `count` columns, then the next `step`, and so
-// on.
+// `columns` is interleaved: the first `step` values of each of the `count` columns, then the next
+// `step` values of each, and so on.
 void MultiplyRows(const TypedRows& rows, const float* columns, size_t count, size_t step,
                   float* sums) {
   HWY_ALIGN float staging[StagingSize(kMaxPanelDepth)];
@@ -36,7 +36,8 @@ void MultiplyRows(const TypedRows& rows, const float* columns, size_t count, siz
   }
 }
 
-// For one column and a full panel of 16-bit weights: multiplies them while they are in registers.
+// A fast path for one column and a full panel of F16 or BF16 weights. Multiplies the weights in
+// registers, without storing a panel.
 template <bool kBf16>
 void MultiplyColumn(const TypedRows& rows, const float* column, float* sums) {
   std::array<Floats, 2> out = {hn::Zero(kF32), hn::Zero(kF32)};

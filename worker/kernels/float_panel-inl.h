@@ -1,7 +1,7 @@
-// Products of F32 matrices, for attention and for weights that have no integer kernel.
+// F32 matrix multiplication, for attention and for weights that have no integer kernel.
 //
-// Each output has a lane to itself and adds its terms in order. So it does not depend on the shape
-// of the product, or on terms that are zero.
+// Each output has its own vector lane and adds its terms in order. So the result does not depend on
+// the shape of the matmul, or on terms that are zero.
 #if defined(DROVER_KERNELS_FLOAT_PANEL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DROVER_KERNELS_FLOAT_PANEL_INL_H_
 #undef DROVER_KERNELS_FLOAT_PANEL_INL_H_
@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
 
-// Rows of any type, or the same part of each.
+// A view of rows of any ggml type, or of the same slice of each row.
 struct TypedRows {
   ggml_type type;
   const uint8_t* first;
@@ -35,7 +35,7 @@ struct Matrix {
   size_t stride;  // In values.
 };
 
-// The numbers of floats that FillPanel() needs, for rows of `length` values.
+// The sizes in floats of FillPanel()'s `panel` and `staging`, for rows of `length` values.
 constexpr size_t PanelSize(size_t length) { return RoundUp(length, kLanes) * kPanelWidth; }
 constexpr size_t StagingSize(size_t length) { return RoundUp(length, kLanes) * kLanes; }
 
@@ -44,7 +44,7 @@ inline void FillPanelFromHalves(const TypedRows& rows, size_t ahead, float* HWY_
   for (size_t half = 0; half < kPanelWidth; half += kLanes) {
     const uint8_t* first = rows.first + half * rows.stride;
     for (size_t step = 0; step < rows.length / 8; ++step) {
-      // Four steps read one cache line of each row, and prefetch as many.
+      // Every four steps read one cache line of each row, and prefetch one for each row.
       DROVER_UNROLL
       for (size_t r = 0; r < kLanes; r += 4)
         PrefetchLine(first, ahead + (r + step % 4) * rows.stride + step / 4 * kCacheLine);
@@ -87,7 +87,7 @@ inline void FillPanel(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT s
   }
 }
 
-// A panel is F32 that has just been copied, or F16 that is read in place.
+// A panel is either F32 that has just been converted, or F16 that is read in place.
 HWY_INLINE Floats LoadPanel(const float* values) { return hn::LoadU(kF32, values); }
 HWY_INLINE Floats LoadPanel(const uint16_t* bits) {
   return FromHalves(hn::LoadU(kNarrowU16, bits));

@@ -1,11 +1,11 @@
-// Reads ggml's quantized formats, as they are in the file, with one row in each lane.
+// Reads ggml's quantized formats in their file layout, with one weight row in each vector lane.
 //
 // Every format is a case of one scheme. A row is cut into blocks, and a block into groups:
 //
 //   weight = scale * group_scale * (code - kZero) + min_scale * group_min
 //
 // A format's Unpack() reads one block of kLanes rows. It passes each group's codes and scale to
-// `sink`, group 0 first, and returns the rest.
+// `sink`, group 0 first, and returns the block's other scales and mins.
 #if defined(DROVER_KERNELS_FORMATS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DROVER_KERNELS_FORMATS_INL_H_
 #undef DROVER_KERNELS_FORMATS_INL_H_
@@ -20,7 +20,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
 
-// All that the arithmetic needs to know of a format. A block with one group has no group scale, and
+// The properties of a format that the matmul needs. A block with one group has no group scale, and
 // its group min is 1.
 template <size_t kBlock, size_t kGroup, bool kWideCodes, bool kMins>
 struct BlockShape {
@@ -96,7 +96,8 @@ HWY_INLINE Bytes16 FifthBits(Words bits, int first) {
   Bytes16 bytes;
   DROVER_UNROLL
   for (int i = 0; i < 4; ++i) {
-    // The product has copies of the four bits 7 bits apart, so each byte finds its own at bit 4.
+    // The multiplication makes copies of the four bits, 7 bits apart, which puts bit i at bit 4 of
+    // byte i.
     const Ints copies = hn::Mul(Field(bits, first + 4 * i, 4), hn::Set(kI32, 0x02040810));
     bytes[i] = Bits(hn::BitCast(kU32, copies), 4, 1, 4);
   }
@@ -138,7 +139,8 @@ struct NibbleFormat {
     sink.Group(0, {first, second});
     const Floats scale = LowHalf(header[0]);
     if constexpr (!kMin) return typename Shape::Scales(scale);
-    // These codes count from 0. Centering them keeps 16-bit sums in range, and the min makes up.
+    // These codes have no zero point. Subtracting kZero keeps the 16-bit sums in range, and the min
+    // is raised to compensate.
     return
         typename Shape::Scales(scale, hn::MulAdd(scale, hn::Set(kF32, kZero), HighHalf(header[0])));
   }

@@ -20,15 +20,16 @@ HWY_INLINE Ints MultiplyPairs(Ints a, Ints b) {
   return hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b));
 }
 
-// What the ways have in common, unless they say otherwise.
+// Defaults for the implementations of IntegerDot below, which override them as needed.
 struct DotDefaults {
-  // What Codes() adds to each code.
+  // The offset that Codes() adds to each code.
   static constexpr int kCodeOffset = 0;
 
-  // The form in which Add() takes codes, and ScaledTotal() takes a scale.
+  // Convert codes to the form that Add() takes, and a scale to the form that ScaledTotal() takes.
   static HWY_INLINE Ints Codes(Words codes) { return hn::BitCast(kI32, codes); }
   static HWY_INLINE Ints Scale(Ints scale) { return scale; }
-  // The start of a sum, from what the first two and the last two codes of each lane need added.
+  // The initial value of a sum, given the corrections for the first two and the last two codes of
+  // each lane.
   static HWY_INLINE int32_t Start(int32_t first, int32_t last) { return first + last; }
 
   static HWY_INLINE Ints Total(Ints sum) { return sum; }
@@ -38,7 +39,7 @@ struct DotDefaults {
 #if HWY_ARCH_ARM_A64
 
 // Highway uses SDOT only on CPUs that also have BF16, which a Cortex-A76 does not. Without SDOT,
-// its product takes over three times as many instructions as this.
+// Highway's dot product takes over three times as many instructions as this one.
 struct SignedDot : DotDefaults {
   static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
     const int8x16_t a = hn::BitCast(kI8, codes).raw;
@@ -66,8 +67,8 @@ HWY_INLINE Ints InOrder(Ints sum) {
   return sum;
 }
 
-// Sums in two 16-bit halves of each lane, and widens them once for a group of codes. The halves may
-// wrap around on the way, but the formats' groups are short enough that their totals fit.
+// Accumulates in the two 16-bit halves of each lane, and widens them once for each group of codes.
+// Intermediate sums may wrap around, but the formats' groups are short enough that the totals fit.
 struct NarrowDot : DotDefaults {
   static HWY_INLINE Ints Scale(Ints scale) {
     return hn::BitCast(kI32, hn::DupEven(hn::BitCast(kI16, scale)));
@@ -84,8 +85,8 @@ struct NarrowDot : DotDefaults {
   static HWY_INLINE Ints ScaledTotal(Ints sum, Ints scale) { return MultiplyPairs(sum, scale); }
 };
 
-// The multiplication wants one side unsigned, and would saturate if wide codes were offset. So the
-// sign of each code moves to its activation.
+// PMADDUBSW needs one unsigned operand, and would saturate if wide codes were offset to make them
+// unsigned. So each code's sign is moved to its activation instead.
 struct WideDot : DotDefaults {
   static HWY_INLINE Ints Add(Ints sum, Ints codes, Ints activations) {
     const auto bytes = hn::BitCast(kI8, codes);
@@ -101,7 +102,7 @@ using IntegerDot = std::conditional_t<kWide, WideDot, NarrowDot>;
 
 #else
 
-// One instruction with VNNI, which needs the codes unsigned. The baseline emulates it.
+// With VNNI, Add() is one instruction, which needs unsigned codes. On SSE2, Highway emulates it.
 template <bool kWide>
 struct IntegerDot : DotDefaults {
   static constexpr int kCodeOffset = kWide ? 128 : 0;

@@ -35,8 +35,8 @@ Kernel FindKernel(const ggml_tensor& node) {
 bool IsBatchInvariant(const ggml_tensor& node, bool ours) {
   if (ours) return true;
   switch (node.op) {
-    // With a mask it is attention, whose rows are as long as the batch makes them. Without one it
-    // is a router's choice among experts.
+    // A softmax with a mask is attention, whose row length depends on the batch. Without a mask it
+    // is a mixture-of-experts router.
     case GGML_OP_SOFT_MAX:
       return node.src[1] == nullptr;
     // These only move values.

@@ -1,4 +1,4 @@
-// What we know of each of ggml's operations.
+// Maps ggml's operations to Drover's kernels, and says which of them are batch-invariant.
 #pragma once
 
 #include <ggml.h>
@@ -10,8 +10,8 @@ namespace drover::kernels {
 // Our kernel for `node`, or null if it is left to ggml.
 Kernel FindKernel(const ggml_tensor& node);
 
-// Whether a token's part of `node` is known to be the same in every batch and with any number of
-// threads, when the node runs in our kernel (`ours`) or in ggml's.
+// Whether `node` is known to give each token the same result in every batch and with any number of
+// threads. `ours` says whether the node runs in Drover's kernel or in ggml's.
 bool IsBatchInvariant(const ggml_tensor& node, bool ours);
 
 }  // namespace drover::kernels

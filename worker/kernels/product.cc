@@ -34,7 +34,8 @@ Product::Product(const ggml_tensor& node, Workspace& workspace)
   }
 }
 
-// Where there are fewer matrices than planes of columns, neighbouring planes share one.
+// Broadcasting: if there are fewer weight matrices than planes of columns, consecutive planes share
+// a matrix.
 void Product::ListColumns() {
   const ggml_tensor& weights = *node_.src[0];
   for (size_t i3 = 0; i3 < Extent(node_, 3); ++i3) {

@@ -12,7 +12,8 @@
 namespace drover::kernels {
 
 // A MUL_MAT or MUL_MAT_ID node, as a list of columns that are each multiplied by a weight matrix. A
-// column is one token's activations. This class shares out the work; kernels do the arithmetic.
+// column is one token's activations. This class divides the work among threads, and the kernels do
+// the arithmetic.
 class Product {
  public:
   // Consecutive columns that have the same matrix.
@@ -37,8 +38,8 @@ class Product {
   size_t row_stride() const { return node_.src[0]->nb[1]; }
   size_t column_count() const { return columns_.size(); }
 
-  // Calls `kernel` for each column, to fill the workspace's `activations`; unless those already
-  // hold the same columns for the same type of weights.
+  // Calls `kernel` for each column, to fill the workspace's `activations`. Does nothing if that
+  // buffer already holds the same columns, converted for the same type of weights.
   void PrepareColumns(ColumnKernel kernel);
   // Computes the node, `width` rows at a time.
   void Multiply(size_t width, RowsKernel kernel);

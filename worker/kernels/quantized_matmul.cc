@@ -21,7 +21,7 @@ HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
 namespace {
 
-// Up to so many columns, it is quicker not to unpack the weights into a panel first.
+// Up to this many columns, it is faster not to unpack the weights into a panel first.
 constexpr size_t kFewColumns = 8;
 constexpr size_t kPanelDepth = 256;
 constexpr size_t kMaxTileColumns = 4;
@@ -29,7 +29,7 @@ constexpr size_t kMaxTileColumns = 4;
 template <typename Shape>
 using GroupCodes = std::array<Bytes16, Shape::kGroupSize / 16>;
 
-// The operand of a group's call number `step` of Dot::Add().
+// The codes for call number `step` of Dot::Add() within a group.
 template <typename Shape>
 HWY_INLINE Ints CodesOfStep(const GroupCodes<Shape>& codes, size_t step) {
   return IntegerDot<Shape::kWide>::Codes(codes[step / 4][step % 4]);
@@ -61,7 +61,8 @@ HWY_INLINE Floats AddBlock(Floats out, Ints total, const typename Shape::Scales&
 
 // A column is one token's activations, and a code is a quantized weight.
 //
-// For up to kColumns columns: multiplies the codes while they are in registers.
+// The sink for Format::Unpack() with up to kColumns columns. It multiplies the codes while they are
+// still in registers.
 template <typename Shape, size_t kColumns, size_t kPrefetches>
 struct DotSink {
   using Dot = IntegerDot<Shape::kWide>;
@@ -89,7 +90,8 @@ struct DotSink {
 // One block of kLanes rows.
 template <typename Shape>
 struct UnpackedBlock {
-  // GCC would compile a default constructor for the baseline, where Arm's vectors cannot be made.
+  // GCC would compile an implicit constructor for the baseline target, which cannot construct Arm's
+  // vector types.
   HWY_INLINE UnpackedBlock() {}
 
   Ints steps[Shape::kGroups][ActivationBlock<Shape>::kSteps];
@@ -104,7 +106,7 @@ template <typename Shape>
 constexpr size_t kPanelPrefetches = DivideUp(
     kPanelWidth * Shape::kGroupSize * (Shape::kGroups == 1 ? 17 : 14) / 16, 3 * kCacheLine);
 
-// For many columns: keeps the codes in a panel.
+// The sink for Format::Unpack() with many columns. It stores the codes in a panel.
 template <typename Shape>
 struct PanelSink {
   HWY_INLINE void Group(size_t group, const GroupCodes<Shape>& codes, Ints scale = hn::Zero(kI32)) {

@@ -51,13 +51,13 @@ struct Rope {
     }
   }
 
-  size_t dimensions;    // Those that rotate. The rest of a head is copied.
-  bool adjacent_pairs;  // Or else the two halves of the dimensions pair up.
+  size_t dimensions;    // The number that are rotated. The rest of a head is copied.
+  bool adjacent_pairs;  // If false, the two halves of the dimensions pair up (NeoX).
   float frequency_scale;
   float extrapolation;
   float magnitude;
   const float* factors;
-  float ratio = 1;  // Of each pair's frequency to the one before.
+  float ratio = 1;  // The ratio of each pair's frequency to the previous pair's.
   std::array<float, 2> ramp{};
 };
 

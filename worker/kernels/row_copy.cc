@@ -16,7 +16,8 @@ namespace {
 
 void ToHalves(const float* from, size_t count, uint8_t* to) {
   size_t i = 0;
-  // Without an instruction for it, Highway's conversion loses infinities, which masks are made of.
+  // Without a hardware instruction, Highway's F16 conversion loses infinities, which attention
+  // masks rely on.
 #if !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2
   for (; i + kLanes <= count; i += kLanes) {
     hn::StoreU(hn::DemoteTo(kNarrowF16, hn::LoadU(kF32, from + i)), kNarrowF16,

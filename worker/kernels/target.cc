@@ -36,7 +36,7 @@ int64_t DetectTargets() {
 }
 
 bool IsSupported(const Target& target) {
-  // Taken once, since Highway's answer leaves out what UseTarget() has disabled.
+  // Detected only once, because after UseTarget() Highway no longer reports the disabled targets.
   static const int64_t detected = DetectTargets();
   return (detected & target.bit) != 0;
 }

@@ -9,13 +9,13 @@
 namespace drover::kernels {
 namespace {
 
-// Longer than the gaps between the loops of a step, since waking a thread takes tens of
-// microseconds.
+// How long an idle thread spins before it sleeps. This exceeds the gaps between the parallel loops
+// of one step, since waking a thread takes tens of microseconds.
 constexpr std::chrono::microseconds kSpinTime(300);
 constexpr int kPausesPerYield = 64;
 constexpr size_t kNumbersPerTask = 8192;
 
-// Spins, then sleeps. While it spins it gives the core to any other thread that wants it.
+// Waits until `value` differs from `old`. Spins first, yielding to other threads, and then sleeps.
 void AwaitChange(const std::atomic<uint32_t>& value, uint32_t old) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {

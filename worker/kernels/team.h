@@ -9,10 +9,11 @@
 
 namespace drover::kernels {
 
-// Shares loops among threads that someone else owns. Thread 0 leads, and the others help.
+// A work-stealing parallel-for on threads that ggml owns. Thread 0 is the leader, and the others
+// are helpers.
 //
-// There is no barrier: the leader takes over the tasks of a helper that has not shown up, and waits
-// only for tasks that have been started. So more threads than free cores do not stall a loop.
+// There is no barrier: the leader takes over the tasks of a helper that has not arrived, and waits
+// only for tasks that have started. So having more threads than free cores does not stall a loop.
 class Team {
  public:
   using Task = absl::FunctionRef<void(size_t index, int thread)>;
@@ -24,8 +25,8 @@ class Team {
   // For the leader. Runs `task` once for each index below `count`, and returns when all are done. A
   // thread gets consecutive indices for as long as it can, so a task may prefetch for the next.
   void ParallelFor(size_t count, Task task);
-  // The same for `count` items that each touch about `item_size` numbers, in runs that are long
-  // enough to be worth handing to another thread.
+  // Like ParallelFor(), for `count` items that each touch about `item_size` numbers. Items are
+  // grouped into tasks that are large enough to be worth handing to another thread.
   void ParallelForItems(size_t count, size_t item_size, absl::FunctionRef<void(size_t item)> task);
   // For the leader. Sets `done`, and makes Help() return.
   void Dismiss(std::atomic<bool>& done);
@@ -49,7 +50,7 @@ class Team {
 
   std::vector<Share> shares_;
   const Task* task_ = nullptr;
-  // kOpen while helpers may join the current loop, plus the number that are in it.
+  // The kOpen bit, set while helpers may join the current loop, plus the number of helpers in it.
   alignas(kCacheLine) std::atomic<uint32_t> members_ = 0;
   // Counts loops and dismissals. Idle helpers wait for it to change.
   alignas(kCacheLine) std::atomic<uint32_t> events_ = 0;

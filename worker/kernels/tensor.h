@@ -26,7 +26,7 @@ struct RowIndex {
   size_t i3 = 0;
 };
 
-// Division is slow, and most of these have a trivial answer.
+// index % extent, avoiding the slow division in the common cases.
 inline size_t Wrap(size_t index, size_t extent) {
   if (index < extent) return index;
   return extent == 1 ? 0 : index % extent;
@@ -46,7 +46,7 @@ T* Row(const ggml_tensor& tensor, RowIndex at) {
                               at.i2 * tensor.nb[2] + at.i3 * tensor.nb[3]);
 }
 
-// The row of a tensor that is repeated to fill a larger shape.
+// A row of a tensor that is broadcast to a larger shape.
 template <typename T>
 const T* RepeatedRow(const ggml_tensor& tensor, RowIndex at) {
   return Row<T>(tensor, {Wrap(at.i1, Extent(tensor, 1)), Wrap(at.i2, Extent(tensor, 2)),

@@ -41,14 +41,14 @@ using Words = hn::Vec<decltype(kU32)>;
 using Shorts = hn::Vec<decltype(kI16)>;
 
 constexpr size_t kLanes = hn::MaxLanes(kF32);
-// Products are computed two vectors of outputs at a time. The operand that supplies the lanes is
-// first copied to a panel that is this wide, and that fits the L1 cache.
+// Matmuls compute two vectors of outputs at a time. The operand that supplies the lanes is first
+// copied to a "panel": a buffer that is this wide and fits in the L1 cache.
 constexpr size_t kPanelWidth = 2 * kLanes;
 constexpr size_t kCacheLine = 64;
 // Kernels prefetch the next rows of weights, and this many bytes further, since rows may be short.
 constexpr size_t kPrefetchMargin = 4096;
 
-// Asks for a cache line in L2. The address need not be valid.
+// Prefetches a cache line into L2. The address need not be valid.
 HWY_INLINE void PrefetchLine(const uint8_t* base, size_t offset) {
   __builtin_prefetch(base + offset, 0, 2);
 }
@@ -56,7 +56,8 @@ HWY_INLINE void PrefetchLine(const uint8_t* base, size_t offset) {
 // Prefetches a range of memory in order, a few lines at a time. A CPU drops prefetches that come in
 // a burst, so callers spread the calls evenly over their arithmetic.
 struct Prefetcher {
-  // `after` is the latest result of that arithmetic. The compiler cannot move it past this call.
+  // `after` is the latest result of the caller's arithmetic. The compiler must compute it before
+  // this call, which keeps the prefetches spread out.
   template <size_t kLines>
   HWY_INLINE void Advance(Ints& after) {
 #if HWY_ARCH_X86
@@ -104,7 +105,7 @@ HWY_INLINE std::array<Words, 4> LoadTransposed(const uint8_t* first_row, size_t 
 HWY_INLINE Floats FromHalves(hn::Vec<decltype(kNarrowU16)> bits) {
   const Floats values = hn::PromoteTo(kF32, hn::BitCast(kNarrowF16, bits));
 #if HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2
-  // Without F16C, Highway takes infinities and NaNs for numbers from 65536 up.
+  // Without F16C, Highway converts infinities and NaNs to finite numbers of 65536 and up.
   const auto special = hn::Ge(hn::Abs(values), hn::Set(kF32, 65536));
   return hn::Or(values, hn::IfThenElseZero(special, hn::Inf(kF32)));
 #else
@@ -158,8 +159,8 @@ HWY_INLINE void MapRow(size_t count, float* out, Function function, const Inputs
     hn::StoreN(function(hn::LoadN(kF32, in + i, count - i)...), kF32, out + i, count - i);
 }
 
-// e to the power of `x`, for x <= 0, within 3e-7 of its value. It is exactly 0 below -60, so that
-// no product with it is a denormal number, which would be slow.
+// exp(x) for x <= 0, with a relative error under 3e-7. Returns exactly 0 below -60, so that no
+// product with the result is denormal, which would be slow.
 HWY_INLINE Floats ExpOfNegative(Floats x) {
   // Adding this rounds to an integer, and leaves that integer in the low bits.
   const Floats rounder = hn::Set(kF32, 0x1.8p23F);

@@ -32,11 +32,11 @@ class Buffer {
   size_t size_ = 0;
 };
 
-// What kernels need beside their tensors. One graph uses it at a time.
+// The threads and scratch memory that kernels use. Only one graph may use it at a time.
 struct Workspace {
   explicit Workspace(int threads) : team(threads), per_thread(threads) {}
 
-  // Call it when the values of tensors may have changed.
+  // Invalidates the cached activations and RoPE table. Call when tensor values may have changed.
   void ForgetInputs() { activations_of = rope_table_of = nullptr; }
 
   Team team;
@@ -53,7 +53,7 @@ struct Workspace {
   const ggml_tensor* rope_table_of = nullptr;  // That RoPE's node.
 };
 
-// Computes `node` from its sources. Only the team's leader may call one.
+// Computes `node` from its sources. Must be called on the team's leader thread.
 using Kernel = void (*)(const ggml_tensor& node, Workspace& workspace);
 
 }  // namespace drover::kernels

@@ -5,10 +5,11 @@
 
 namespace drover {
 
-// What libllama does not tell of a grammar.
+// Properties of a GBNF grammar that libllama does not expose, found by scanning its text.
 struct GrammarShape {
-  bool names_tokens = false;  // As <think> or <[42]> do.
-  // Of copying it, roughly: libllama compares each open alternative with each element of each rule.
+  bool names_tokens = false;  // The grammar refers to whole tokens, as in <think> or <[42]>.
+  // The rough cost of cloning the grammar's sampler. To clone it, libllama compares each open
+  // alternative with each element of each rule.
   uint64_t copy_cost = 0;
 };
 

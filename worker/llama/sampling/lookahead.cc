@@ -10,10 +10,12 @@
 namespace drover {
 namespace {
 
-// More than can start a JSON value. A wider choice is free text.
+// More characters than can start a JSON value. If the grammar allows more than this, the reply is
+// in free text.
 constexpr size_t kNarrowChoice = 24;
 constexpr size_t kLongestSpace = 32;
-// An ambiguous grammar's parses can double with each byte. Any other takes a few milliseconds.
+// The time limit for one lookahead. An ambiguous grammar's parses can double with each byte, but
+// other grammars take only a few milliseconds.
 constexpr std::chrono::milliseconds kSlow{250};
 
 }  // namespace

@@ -9,23 +9,24 @@
 
 namespace drover {
 
-// Finds the text that a grammar leaves no choice about, such as the next key of a JSON object.
-// Where the only choice is of white space, it guesses that the reply keeps to its habit.
+// Finds the text that a grammar forces next, such as the next key of a JSON object, for use as a
+// speculative draft. Where the only choice is whitespace, it assumes that the reply keeps the
+// formatting it has used so far.
 class Lookahead {
  public:
-  // Follows the text that the grammar has taken.
+  // Call with all text that the grammar accepts, to learn the reply's use of whitespace.
   void Read(std::string_view text);
 
-  // At most `most` bytes. Leaves `grammar` as it is. Once that has been slow, it finds nothing
-  // more.
+  // Returns up to `most` bytes of forced text, and leaves `grammar` unchanged. Once a call has been
+  // too slow, all later calls return nothing.
   std::string Next(llama_sampler* grammar, const TokenTree& tree, size_t most);
 
  private:
   std::optional<std::string> SpaceAfter(char mark) const;
 
-  std::map<char, std::string> spaces_;  // What last followed each mark of punctuation.
-  char last_ = 0;                       // That is not white space.
-  std::string space_;                   // Since then.
+  std::map<char, std::string> spaces_;  // The whitespace last seen after each punctuation mark.
+  char last_ = 0;                       // The last character that was not whitespace.
+  std::string space_;                   // The whitespace since `last_`.
   bool slow_ = false;
 };
 

@@ -9,9 +9,9 @@
 namespace drover {
 namespace {
 
-// White space that may come before the opener, and after the closer.
+// The most bytes of whitespace before the reasoning's opening marker, or after its closing marker.
 constexpr size_t kMaxGap = 4;
-// Looking ahead copies the grammar.
+// Lookahead clones the grammar, so it is off for a grammar whose copy_cost exceeds this.
 constexpr uint64_t kMaxCopyCost = 2'000'000;
 constexpr size_t kLookaheadBytes = 96;
 
@@ -117,7 +117,7 @@ Draft ReplyGuide::Guess(size_t most, size_t left) {
   if (!looks_ahead_ || !grammar_alive_ || splitter_.phase() != ReasoningSplitter::kAnswer)
     return draft;
   if (guessed_.empty()) {
-    // No further than the reply is sure to be able to go.
+    // Look ahead at most `left` bytes, which the reply's remaining tokens are sure to cover.
     const std::string text =
         lookahead_.Next(grammar_.get(), vocabulary_.Tree(), std::min(left, kLookaheadBytes));
     try {
@@ -126,7 +126,7 @@ Draft ReplyGuide::Guess(size_t most, size_t left) {
       looks_ahead_ = false;
     }
   }
-  // The last may well run on into the text that the model is free to choose.
+  // The last token is less likely, since it may merge with the free text that follows it.
   for (size_t i = 0; i < std::min(most, guessed_.size()); ++i)
     draft.Add(guessed_[i], hits_.get() * (i + 1 == guessed_.size() ? 0.7 : 1));
   return draft;
@@ -141,7 +141,8 @@ absl::Status ReplyGuide::Accept(int32_t id) {
   if (!grammar_) return absl::OkStatus();
   if (phase == ReasoningSplitter::kReasoning || phase == ReasoningSplitter::kClosed) {
     if (before == ReasoningSplitter::kClosed) gap_ += text.size();
-    // What looked like the start of either was the opener.
+    // The text so far could have begun either the answer or the reasoning marker. It was the
+    // marker, so restart the grammar.
     if (before == ReasoningSplitter::kUndecided) llama_sampler_reset(grammar_.get());
     grammar_alive_ = true;
     return absl::OkStatus();

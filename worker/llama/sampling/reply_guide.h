@@ -13,11 +13,11 @@
 
 namespace drover {
 
-// Holds one reply to its plan's reasoning budget and grammar. Its state is a function of the tokens
-// that it has accepted, so replaying a reply restores it.
+// Enforces one reply's reasoning budget and grammar during sampling. Its state depends only on the
+// tokens that it has accepted, so replaying a reply on another worker restores it.
 class ReplyGuide final : public Guide {
  public:
-  // Fails for a grammar that does not parse. `vocabulary` must outlive it.
+  // Fails if the grammar does not parse. `vocabulary` must outlive the guide.
   static absl::StatusOr<std::unique_ptr<ReplyGuide>> Make(const Vocabulary& vocabulary,
                                                           const wire::Plan& plan);
 
@@ -25,18 +25,19 @@ class ReplyGuide final : public Guide {
   bool Allows(int32_t id) override;
   void Mask(std::span<float> scores) override;
 
-  // FAILED_PRECONDITION if the grammar cannot take the token.
+  // Advances past a sampled token. Returns FAILED_PRECONDITION if the grammar rejects it.
   absl::Status Accept(int32_t id);
 
-  // The tokens that the grammar seems about to force, up to `most` of the `left` that the reply may
-  // have.
+  // Drafts up to `most` tokens that the grammar is likely to force next. `left` is the number of
+  // tokens that the reply may still have.
   Draft Guess(size_t most, size_t left);
 
-  // What the token adds to the reply.
+  // The text that the token adds to the reply.
   std::string TextOf(int32_t id) const;
 
  private:
-  // What decides a token: the reasoning around the answer, or the grammar.
+  // Whether a token is rejected or allowed outright in this phase of the reply, or is for the
+  // grammar to decide.
   enum class Verdict { kNo, kYes, kAskGrammar };
 
   ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan);
@@ -51,13 +52,13 @@ class ReplyGuide final : public Guide {
   std::vector<llama_token> close_ids_;
   ReasoningSplitter splitter_;
   llama_sampler_ptr grammar_;
-  llama_token library_end_ = LLAMA_TOKEN_NULL;  // What the grammar allows once it is complete.
-  bool grammar_alive_ = true;  // False once the reply can only be opening its reasoning.
-  size_t gap_ = 0;             // White space since the closer.
+  llama_token library_end_ = LLAMA_TOKEN_NULL;  // The end token that a complete grammar allows.
+  bool grammar_alive_ = true;  // False once the text can only be the reasoning's opening marker.
+  size_t gap_ = 0;             // Bytes of whitespace since the closing marker.
   GrammarShape shape_;
   bool looks_ahead_;
   Lookahead lookahead_;
-  // What is left of the last guess, so that it is scored even if it was not drafted.
+  // The rest of the last guess, kept so that `hits_` is updated even if it was not drafted.
   std::vector<llama_token> guessed_;
   HitRate hits_{0.9};
 };

@@ -28,13 +28,14 @@ uint64_t Mix(uint64_t x) {
   return x ^ x >> 31;
 }
 
-// The largest of logit + Gumbel noise is a draw from the softmax. With noise of its own for each
-// token, a slight change in the logits changes the draw only at a near tie for first place.
+// The Gumbel-max trick: the argmax of logit + Gumbel noise is a sample from the softmax. Each token
+// id has its own noise, so a slight change in the logits changes the sample only at a near tie for
+// first place.
 double GumbelNoise(uint64_t bits) {
   return -std::log(-std::log((static_cast<double>(bits >> 12) + 0.5) * 0x1p-52));
 }
 
-// Spares most tokens the logarithms.
+// A cheap upper bound on GumbelNoise(bits), which lets most tokens skip the logarithms.
 double MostNoise(uint64_t bits) { return (std::countl_one(bits) + 2) * std::numbers::ln2; }
 
 // The compiler turns a loop of fixed length and with no branch into vector instructions.
@@ -125,8 +126,9 @@ absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire:
   double total = 0;
   float floor = kBanned;
   if (all) {
-    // Without top-k, a floor keeps the sort short. Under it, min-p would drop a token anyway, or
-    // all the tokens together weigh less than top-p leaves out.
+    // Without top-k, drop the logits below a floor to keep the sort short. A token below the floor
+    // would be dropped by min-p anyway, or all such tokens together have less probability than
+    // top-p excludes.
     const float largest = Largest(scores);
     floor = largest - margin;
     if (plan.top_p() < 1 && std::isfinite(largest)) {
@@ -174,7 +176,8 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
   if (const std::optional<int32_t> forced = guide != nullptr ? guide->Forced() : std::nullopt) {
     sample.id = *forced;
   } else if (guide != nullptr && !guide->Allows(sample.id)) {
-    // Checking the whole vocabulary is slow, so it waits until the free choice has failed.
+    // Masking the whole vocabulary is slow, so it is done only when the unconstrained sample is
+    // rejected.
     if (scores.data() != adjusted_.data()) adjusted_.assign(scores.begin(), scores.end());
     guide->Mask(adjusted_);
     if (Largest(adjusted_) == kBanned)

@@ -17,28 +17,30 @@ struct ScoredToken {
 
 struct Sample {
   int32_t id = 0;
-  // By the unchanged logits, if the plan asks for them.
+  // `logprob` and `top` are set if the plan asks for logprobs. They come from the raw logits,
+  // before penalties and temperature.
   float logprob = 0;
   std::vector<ScoredToken> top;
 };
 
-// Narrows the choice of the next token.
+// Constrains the next token, for example to a grammar.
 class Guide {
  public:
   virtual ~Guide() = default;
 
-  // The token that must come, if one must.
+  // The token that must come next, if there is one.
   virtual std::optional<int32_t> Forced() const = 0;
   virtual bool Allows(int32_t id) = 0;
-  // Sets the scores of all other tokens to minus infinity.
+  // Sets the score of every token that is not allowed to minus infinity.
   virtual void Mask(std::span<float> scores) = 0;
 };
 
-// Chooses tokens. The choice is a function of the logits, the plan and the ids so far, so a worker
-// that takes over a reply chooses as the last one would have. The object only holds scratch space.
+// Samples tokens. The choice depends only on the logits, the plan (the request's sampling settings
+// and seed) and the ids so far, so a worker that resumes a reply chooses the same tokens as the
+// previous worker would have. The object holds only scratch space.
 class Sampler {
  public:
-  // `ids` is the prompt, then the reply so far. Fails if the logits are not numbers, or with
+  // `ids` is the prompt, then the reply so far. Fails if the logits are NaN or infinite, or with
   // FAILED_PRECONDITION if the guide allows no token.
   absl::StatusOr<Sample> Choose(std::span<const float> logits, const wire::Plan& plan,
                                 std::span<const int32_t> ids, size_t prompt_size,
