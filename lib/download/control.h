@@ -8,14 +8,15 @@
 
 namespace drover {
 
-// How a long fetch is followed and stopped. Both are called on the fetching thread.
+// Callbacks for reporting the progress of a download or import, and for cancelling it. Both are
+// called on the thread that does the work.
 struct FetchControl {
   // `total` is 0 for a step of unknown size.
   std::function<void(std::string_view step, uint64_t done, uint64_t total)> progress =
       [](std::string_view, uint64_t, uint64_t) {};
   std::function<bool()> cancelled = [] { return false; };
 
-  // CANCELLED once it has been cancelled.
+  // Returns CANCELLED if `cancelled` returns true.
   absl::Status Check() const {
     return cancelled() ? Failure(Reason::kCancelled, "cancelled") : absl::OkStatus();
   }

@@ -1,4 +1,5 @@
-// The store's work on the disk. Every failure is STORE_FAILED.
+// File operations for the store, the directory of downloaded models and runtimes. Disk errors are
+// STORE_FAILED.
 #pragma once
 
 #include <filesystem>
@@ -15,19 +16,21 @@ absl::Status DiskError(std::string_view verb, const std::filesystem::path& path,
 
 absl::Status MakeFolder(const std::filesystem::path& folder);
 
-// Makes the folder, and waits until no other thread or process holds it.
+// Creates the folder, waits until no other thread or process has it locked, and locks it. The lock
+// lasts as long as the returned descriptor.
 absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchControl& control);
 
-// Refuses the store of a later release. With `mark`, gives a new store its version.
+// Fails if the store at `root` has another format version, as from a later release. With `mark`,
+// writes the version into a store that has none.
 absl::Status CheckFormat(const std::filesystem::path& root, bool mark);
 
-// The first .gguf file in the folder, by name: the one to open of a split model.
+// The folder's first .gguf file by name. For a split model, that is the part to open.
 std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder);
 
-// Flushes the files of `staged`, and renames it to `folder` in one step.
+// Syncs the files in `staged` to disk, and atomically renames it to `folder`.
 absl::Status Publish(const std::filesystem::path& staged, const std::filesystem::path& folder);
 
-// Both in hex.
+// Both return the digest in hex.
 absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file,
                                          const FetchControl& control);
 std::string Sha256(std::string_view bytes);

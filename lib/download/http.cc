@@ -49,7 +49,8 @@ size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* user) {
   return transfer.status.ok() ? size : 0;
 }
 
-// A libcurl from another distribution would trust its own certificates, not this machine's.
+// This machine's CA bundle. A bundled libcurl would otherwise use the certificates of the
+// distribution that built it.
 const char* SystemCertificates() {
   if (const char* named = std::getenv("SSL_CERT_FILE"); named != nullptr && *named != 0)
     return named;

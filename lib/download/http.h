@@ -1,4 +1,4 @@
-// The one wrapper around libcurl.
+// A blocking HTTP client: the only wrapper around libcurl.
 #pragma once
 
 #include <cstdint>
@@ -16,9 +16,9 @@ struct HttpFetch {
   uint64_t from = 0;  // Asks for the bytes from this offset on.
   // Gets the body of a 2xx response, whose code is `status`. An error ends the transfer.
   std::function<absl::Status(int status, std::string_view bytes)> on_body;
-  // Called after each part, and at least every 20 ms. An error ends the transfer.
+  // Called after each chunk, and at least every 20 ms. An error ends the transfer.
   std::function<absl::Status()> on_tick;
-  uint64_t* body_size = nullptr;  // Set before the body comes, if the server gives it.
+  uint64_t* body_size = nullptr;  // Receives the Content-Length, if any, before `on_body` runs.
   std::string json_body;          // Makes the request a POST.
   // For a program that we started on this machine: no proxy, no redirects, and no time limits
   // other than those of `on_tick`.
@@ -31,11 +31,12 @@ struct HttpResult {
   std::string error_body;  // The first 4 KiB of a response that is not 2xx.
 };
 
-// Blocks, on a new connection. Gives up on connecting after 30 s, and on a transfer after 120 s of
-// silence. A callback's error is returned as it is, and any other is DOWNLOAD_FAILED.
+// Performs the request on a new connection, and blocks until it ends. Unless it is `local`, times
+// out after 30 s of connecting or 120 s of silence. A callback's error is returned unchanged, and
+// any other error is DOWNLOAD_FAILED.
 absl::StatusOr<HttpResult> Perform(const HttpFetch& fetch);
 
-// Escapes all of a URL's path but its slashes.
+// Percent-encodes a URL path, keeping its slashes.
 std::string EscapePath(std::string_view path);
 
 }  // namespace drover

@@ -26,7 +26,7 @@ void ProgressMeter::EndBar() {
 }
 
 void ProgressMeter::Show(std::string_view step, uint64_t done, uint64_t total) {
-  // Files as small as this are over before anyone could read a bar.
+  // A smaller file finishes too quickly for a progress bar to be useful.
   constexpr uint64_t kWorthABar = 4 << 20;
   if (step != step_) {
     EndBar();

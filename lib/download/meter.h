@@ -7,8 +7,8 @@
 
 namespace drover {
 
-// Shows the steps of a download or an import on stderr: a bar on a terminal, and otherwise a line
-// at each fifth of a step.
+// Shows the progress of a download or import on stderr: a bar on a terminal, and otherwise a line
+// for every 20% of a step.
 class ProgressMeter {
  public:
   ProgressMeter();

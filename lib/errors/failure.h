@@ -1,5 +1,5 @@
 // Every way in which a call to Drover can fail. Names and codes are public API: docs/api.md lists
-// them, and a test keeps the two alike.
+// them, and a test checks that the list matches.
 #pragma once
 
 #include <optional>
@@ -54,7 +54,7 @@ std::span<const ReasonInfo> AllReasons();
 
 absl::Status MakeFailure(Reason reason, std::string_view message);
 
-// A status with the reason's code, whose message is the parts joined.
+// A status with the reason's code, whose message is the concatenation of `parts`.
 template <typename... Parts>
 absl::Status Failure(Reason reason, const Parts&... parts) {
   return MakeFailure(reason, absl::StrCat(parts...));
@@ -67,7 +67,7 @@ bool Is(const absl::Status& status, Reason reason);
 absl::Status WithRetryAfter(absl::Status status, absl::Duration wait);
 std::optional<absl::Duration> RetryAfterOf(const absl::Status& status);
 
-// Names the request's field that is at fault, unless the status names one already.
+// Records which request field is at fault, unless the status already names one.
 absl::Status WithParam(absl::Status status, std::string_view param);
 std::string ParamOf(const absl::Status& status);
 

@@ -7,10 +7,11 @@
 
 namespace drover {
 
-// Of those that make a large difference, the ones that this CPU has.
+// The instruction sets that this CPU has, among those that matter most for speed.
 std::vector<std::string> CpuInstructionSets();
 
-// Those of a build that `cpu` lacks, and that would crash it, such as "AVX2 and AVX512"; or "".
+// The instruction sets in `built` that `cpu` lacks, which would crash that build. Returns text such
+// as "AVX2 and AVX512", or "" if none is missing.
 std::string MissingInstructionSets(std::span<const std::string> built,
                                    std::span<const std::string> cpu);
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In order of name; none if the folder is missing.
+// The entries whose names start with `prefix`, sorted. Empty if the folder is missing.
 std::set<fs::path> EntriesOf(const fs::path& folder, std::string_view prefix) {
   std::set<fs::path> entries;
   std::error_code error;
@@ -24,7 +24,7 @@ std::set<fs::path> EntriesOf(const fs::path& folder, std::string_view prefix) {
   return entries;
 }
 
-// A file of sysfs or of the device tree, whose values end in a newline or a zero.
+// Reads a value from sysfs or the device tree, without its trailing newline or NUL.
 std::string ValueOf(const fs::path& file) {
   const std::string text = ReadSmallFile(file);
   return std::string(absl::StripAsciiWhitespace(text.substr(0, text.find('\0'))));
@@ -86,7 +86,7 @@ class NpuFinder {
     }
   }
 
-  // The bus shows a card even when its driver is not loaded.
+  // The PCI bus lists a card even when its driver is not loaded.
   void FindCards() {
     int hailos = 0;
     for (const fs::path& entry : EntriesOf(root_ / "sys/bus/pci/devices", "")) {

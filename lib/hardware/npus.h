@@ -10,15 +10,15 @@ namespace drover {
 struct Npu {
   std::string name;     // Such as "Axera AX650".
   std::string where;    // Its device node.
-  int index = 0;        // Among those of its kind.
-  std::string problem;  // Why this user cannot use it, with the fix; or empty.
-  // How it is driven; these are empty if Drover knows of no way.
+  int index = 0;        // Its index among NPUs of the same name.
+  std::string problem;  // Why this user cannot use it and how to fix that, or empty.
+  // The suggested model settings. All three are empty if Drover cannot drive this NPU.
   std::string engine;
   std::string profile;
   std::string command;  // An example, as a TOML list.
 };
 
-// Whose permissions are checked.
+// The user and groups whose access to the device nodes is checked.
 struct Account {
   static Account Current();
 

@@ -1,4 +1,4 @@
-// A runtime is a build of llama.cpp that workers use in place of the one that they were linked to.
+// A runtime is a build of llama.cpp that workers load instead of the one that they were linked to.
 #pragma once
 
 #include <filesystem>
@@ -9,24 +9,28 @@
 
 namespace drover {
 
-// "llama-b9222".
+// The directory name of the runtime that this release needs, such as "llama-b9222".
 std::string RuntimeName();
-// Where an installed one is. Its name has the version, so a release that needs another ignores it.
+// The directory of the runtime installed in `store`. Its name includes the llama.cpp version, so a
+// release that needs another version ignores it.
 std::filesystem::path RuntimeHome(const std::filesystem::path& store);
-// A file in it, with its archive's SHA-256.
+// A file in that directory, which holds the SHA-256 of the archive that was installed.
 inline constexpr const char* kRuntimeStamp = ".sha256";
 
-// The store's, and then one that came with the programs, as far as they are there and may be used.
+// The runtime directories that exist and may be loaded, in order of preference: the store's, then
+// the one bundled with the programs.
 std::vector<std::filesystem::path> Runtimes(const std::filesystem::path& store);
-// Whether a build has a library for a device such as "CPU" or "Vulkan0". That may yet fail to load.
+// Whether the build in `folder` has a backend library for a device such as "CPU" or "Vulkan0". The
+// library may still fail to load.
 bool HasBackend(const std::filesystem::path& folder, std::string_view device);
-// The first of them that has one, or "".
+// The first of Runtimes(store) that has a library for `backend`, or "".
 std::filesystem::path FindRuntime(const std::filesystem::path& store, std::string_view backend);
-// Why the store's is not among them although it may be there, or "". Whoever owns its folders could
-// run code as us, so that must be root or this user.
+// Why the store's runtime must not be loaded even if it exists, or "" if it may be. Whoever owns
+// its directories could run code as this user, so the owner must be root or this user.
 std::string RuntimeOutOfReach(const std::filesystem::path& store);
 
-// Makes a worker load the libraries in `folder`, and check that it did. "" changes nothing.
+// Sets a worker's environment so that it loads the libraries in `folder`, and checks that it did.
+// An empty `folder` leaves it with the linked libraries.
 void UseLibraries(const std::filesystem::path& folder, ChildSpec& worker);
 
 }  // namespace drover

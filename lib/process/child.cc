@@ -15,7 +15,7 @@
 namespace drover {
 namespace {
 
-// The children that some Child will reap, which a sweep for orphans must leave alone.
+// The pids that a Child object owns and will reap. The sweep for orphans must leave them alone.
 struct Leaders {
   Mutex mutex;
   std::set<pid_t> pids ABSL_GUARDED_BY(mutex);
@@ -57,7 +57,8 @@ Child::~Child() {
 }
 
 std::optional<ExitStatus> Child::Status() {
-  // Not reaped yet, so that its pid, which is also the session's id, is not given to another.
+  // WNOWAIT leaves the child a zombie, so that its pid, which is also the session id, is not
+  // reused.
   siginfo_t info{};
   if (!status_ && waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
       info.si_pid != 0) {
@@ -105,7 +106,8 @@ bool Child::KillAndReap() {
     const bool adopted = process.parent == getpid() && process.session != getsid(0);
     if (adopted && HasEnvironmentEntry(process.pid, mark_)) strays_.insert(process.pid);
     if (process.session == pid_ || strays_.contains(process.pid)) {
-      // Even one that ends now asks for another look: its children may be new to us.
+      // Even if this process is dying, another scan is needed: it may have children that this scan
+      // missed.
       members = true;
       kill(process.pid, SIGKILL);
     }

@@ -16,12 +16,13 @@
 
 namespace drover {
 
-// A child process and all its descendants: its family.
+// Owns a child process and all its descendants, together called its family.
 //
-// The child has a session of its own, and none of our descriptors. The kernel kills it when the
-// thread that started it ends, and prefers it to us when memory runs out. Starting a child
-// makes this process a subreaper, so orphans of the family come to us, even those that left its
-// session. No call blocks on the child. One thread at a time may use an object.
+// The child runs in its own session, and inherits no descriptors but those in its ChildSpec. The
+// kernel kills it when the thread that started it ends (unless `outlives_us` is set), and the OOM
+// killer picks it before this process. Starting a child makes this process a subreaper, so orphaned
+// descendants are reparented to it, even those that left the session. No method blocks on the
+// child. Only one thread at a time may use an object.
 class Child {
  public:
   static absl::StatusOr<std::unique_ptr<Child>> Start(ChildSpec spec);
@@ -32,7 +33,7 @@ class Child {
 
   pid_t pid() const { return pid_; }
 
-  // Our ends, for the caller to take.
+  // The parent's ends of the child's descriptors. The caller may take them.
   Fd channel;
   Fd in;
   OutputPump output;
@@ -43,8 +44,8 @@ class Child {
 
   // The child and its living descendants.
   std::vector<ProcessInfo> Family() const;
-  // Signals those that read its input, and have no child that does: behind any number of shell
-  // scripts, that is the real program. The scripts would end, or swallow the signal.
+  // Signals the innermost processes that read the child's stdin. Behind any number of wrapper
+  // scripts, that is the real program. The scripts themselves would exit or swallow the signal.
   void SignalReaders(int signal) const;
 
   // Sends SIGKILL to the whole family and reaps what has ended. True once nothing is left.
@@ -55,7 +56,7 @@ class Child {
 
   pid_t pid_ = 0;
   std::string input_;       // What /proc shows for its stdin.
-  std::string mark_;        // An entry in the family's environment.
+  std::string mark_;        // An environment entry that identifies the family's processes.
   std::set<pid_t> strays_;  // Adopted members that left the session.
   std::optional<ExitStatus> status_;
   bool gone_ = true;

@@ -14,7 +14,7 @@
 namespace drover {
 namespace {
 
-// No quota is "max" in v2 and -1 in v1.
+// The cgroup's CPU quota in CPUs, if it has one. "No quota" is "max" in cgroup v2 and -1 in v1.
 std::optional<double> QuotaOf(const std::filesystem::path& group) {
   std::istringstream fields(absl::StrCat(ReadSmallFile(group / "cpu.max"), " ",
                                          ReadSmallFile(group / "cpu.cfs_quota_us"), " ",
@@ -66,7 +66,8 @@ int ComputeThreads(const std::vector<int>& cpus, const std::filesystem::path& ro
     cores.insert(siblings.empty() ? absl::StrCat(cpu) : siblings);
   }
   auto threads = static_cast<double>(cores.size());
-  // Rounded down: the threads wait for each other, so one that is throttled holds up all.
+  // A fractional quota is rounded down: the threads wait for each other, so one throttled thread
+  // stalls them all.
   threads = std::min(threads, CgroupCpuQuota(root).value_or(threads));
   return std::max(1, static_cast<int>(threads));
 }

@@ -12,7 +12,8 @@ std::vector<int> AllowedCpus();
 // The tightest CPU quota of our cgroup and those above it, in CPUs, under cgroup v1 or v2.
 std::optional<double> CgroupCpuQuota(const std::filesystem::path& root = "/");
 
-// Threads for a computation: one for each physical core among `cpus`, within the quota.
+// The number of compute threads to use: one for each physical core among `cpus`, limited by the
+// cgroup's quota.
 int ComputeThreads(const std::vector<int>& cpus, const std::filesystem::path& root = "/");
 
 }  // namespace drover

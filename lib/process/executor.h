@@ -9,7 +9,7 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  // From any thread. It returns at once, so callers must bound what they post.
+  // Safe on any thread. It never blocks, so callers must limit how many tasks they post.
   virtual void Post(std::function<void()> task) = 0;
 };
 

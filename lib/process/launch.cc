@@ -56,7 +56,8 @@ struct ExecSetup {
                                           const boost::process::filesystem::path& /*program*/,
                                           const char* const* /*argv*/) const {
     bool ok = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, death_signal) == 0 && getppid() == parent;
-    // Emulators lack this call. The session id then still finds most descendants.
+    // Emulators such as QEMU lack this call. Most descendants can then still be found by session
+    // id.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (folder != nullptr) ok = ok && chdir(folder) == 0;
     if (cpus) ok = ok && sched_setaffinity(0, sizeof *cpus, &*cpus) == 0;
@@ -84,7 +85,7 @@ absl::Status OpenPair(bool socket, Fd& ours, Fd& theirs) {
   return absl::OkStatus();
 }
 
-// Raw, so that nothing is echoed or rewritten, and a line may have any length.
+// Opens a pty in raw mode, so that nothing is echoed or rewritten, and a line may have any length.
 absl::Status OpenTerminal(Fd& ours, Fd& theirs) {
   ours = Fd(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
   std::array<char, 64> name{};
@@ -174,7 +175,7 @@ absl::StatusOr<Launched> Launch(const ChildSpec& spec) {
 
   ExecSetup setup{.descriptors = {{their_in.get(), 0}, {their_out.get(), 1}, {their_err.get(), 2}}};
   if (!spec.folder.empty()) setup.folder = spec.folder.c_str();
-  // A stopped process could not notice that its channel has closed.
+  // SIGCONT wakes the child if it is stopped, so that it can notice that its channel has closed.
   if (spec.outlives_us) setup.death_signal = SIGCONT;
   if (spec.channel_fd >= 0) {
     RETURN_IF_ERROR(OpenPair(true, child.channel, their_channel));

@@ -15,12 +15,12 @@ struct ChildSpec {
   std::vector<std::string> argv;         // A program without a slash is looked up in PATH.
   std::vector<std::string> environment;  // "NAME=value" entries, which override ours.
   std::vector<int> cpus;                 // Its CPU affinity. Empty inherits ours.
-  int channel_fd = -1;                   // Gives the child a socket to us under this number.
+  int channel_fd = -1;                   // If set, the child gets a socket to us as this fd.
   std::string folder;                    // Its working directory. Empty inherits ours.
   // With a terminal, stdin and stdout are one raw pty, and stderr stays a pipe.
   enum class Input { kNone, kPipe, kTerminal } input = Input::kNone;
-  // It is not killed when we die, so that it can stop its own children first. It must then notice
-  // that its channel has closed.
+  // If set, the child is not killed when this process dies, so that it can stop its own children
+  // first. It must then notice by itself that its channel has closed.
   bool outlives_us = false;
 };
 

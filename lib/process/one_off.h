@@ -16,11 +16,12 @@ struct OneOffOptions {
   std::function<void(uint64_t done, uint64_t total)> on_progress;
 };
 
-// Runs one command in a new worker, and blocks until that has ended. `worker` has the program as
-// its only argument. `activity`, such as "reading m.gguf", starts the message if the worker dies.
+// Runs one command in a new worker process, and blocks until the process exits. `worker.argv` must
+// hold only the program. `activity`, such as "reading m.gguf", starts the error message if the
+// worker dies.
 //
-// The worker's own refusal is MODEL_INVALID or STORE_FAILED. Death by a signal is MODEL_INVALID
-// too, since bad files are what crashes it.
+// An error that the worker reports becomes MODEL_INVALID or STORE_FAILED. Death by a signal is
+// MODEL_INVALID too, since the usual cause is a bad model file.
 absl::StatusOr<wire::OneOffReport> RunOneOff(ChildSpec worker, const wire::OneOffCommand& command,
                                              std::string_view activity,
                                              const OneOffOptions& options);

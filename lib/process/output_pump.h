@@ -25,11 +25,13 @@ class OutputPump {
   OutputPump() = default;
   OutputPump(Fd out, Fd err);
 
-  // -1, which poll() ignores, after the end of the stream. The descriptor itself stays open.
+  // The descriptor to poll. After the end of the stream this is -1, which poll() ignores, though
+  // the descriptor itself stays open.
   int fd(Stream stream) const { return pipes_[stream].ended ? -1 : pipes_[stream].fd.get(); }
 
-  // What is available now, up to 64 KiB. The end of the stream completes an unfinished line, and so
-  // does `writer_ended` once the pipe is empty: a grandchild may keep the pipe open.
+  // Returns the output that is available now, up to 64 KiB. An unfinished line is completed at the
+  // end of the stream, or when `writer_ended` is set and the pipe is empty, since a grandchild may
+  // keep the pipe open.
   Chunk Read(Stream stream, bool writer_ended = false);
 
  private:

@@ -35,7 +35,7 @@ uint64_t CgroupMemoryLimit();
 // The path of `name` in the running program's own folder.
 std::filesystem::path BesideThisProgram(std::string_view name);
 
-// The start of a small file, or "" if it cannot be read.
+// Reads up to 1 MiB of a file. Returns "" if it cannot be read.
 std::string ReadSmallFile(const std::filesystem::path& path);
 
 }  // namespace drover

@@ -41,7 +41,7 @@ absl::StatusOr<RunResult> RunToEnd(const ChildSpec& spec, const RunOptions& opti
                                   {child->channel.get(), POLLIN, 0},
                                   {child->exited.get(), POLLIN, 0}}};
     poll(fds.data(), fds.size(), 100);
-    // Asked before reading, so that all that it wrote before its end is read.
+    // Check for exit before reading, so that output written just before the exit is not missed.
     const std::optional<ExitStatus> status = child->Status();
     const OutputPump::Chunk out = child->output.Read(kStdout, status.has_value());
     const OutputPump::Chunk err = child->output.Read(kStderr, status.has_value());

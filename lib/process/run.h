@@ -13,8 +13,9 @@ namespace drover {
 struct RunOptions {
   absl::Duration timeout;
   std::function<void(std::string_view)> on_line;  // Each line of stdout.
-  std::function<bool()> cancelled;                // Asked ten times a second.
-  // For a child with a channel: a short request to send on it, and what gets the child's answer.
+  std::function<bool()> cancelled;                // Polled at least ten times a second.
+  // For a child with a channel: a short request to send on it, and a callback for the bytes that
+  // the child sends back.
   std::string channel_input;
   std::function<void(std::string_view)> on_channel;
 };
@@ -24,8 +25,8 @@ struct RunResult {
   std::string last_error_line;
 };
 
-// Runs a program to its end, blocking. At the timeout or a cancel it is killed, and the result is
-// DEADLINE_EXCEEDED or CANCELLED.
+// Runs a program and blocks until it exits. On a timeout or cancellation the program is killed, and
+// the result is DEADLINE_EXCEEDED or CANCELLED.
 absl::StatusOr<RunResult> RunToEnd(const ChildSpec& spec, const RunOptions& options);
 
 }  // namespace drover

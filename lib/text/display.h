@@ -9,8 +9,8 @@
 
 namespace drover {
 
-// One line of valid UTF-8: control characters and broken bytes are escaped, and what is past
-// `max_bytes` becomes "...". Makes someone else's text safe for a log or a terminal.
+// Makes untrusted text safe for a log or a terminal. Returns one line of valid UTF-8: control
+// characters and invalid bytes are escaped, and anything past `max_bytes` becomes "...".
 std::string Printable(std::string_view text, size_t max_bytes = 1000);
 
 // Printable text in double quotes.

@@ -5,7 +5,8 @@
 
 namespace drover {
 
-// How much of `text` is sure to come before `marker` and the white space that leads up to it.
+// The length of the prefix of `text` that is safe to emit: it excludes `marker`, a partial `marker`
+// at the end, and the whitespace before either.
 size_t SafeBefore(std::string_view text, std::string_view marker);
 
 // Splits a reply into the reasoning that it may start with, and its answer. The markers and the
@@ -14,9 +15,9 @@ size_t SafeBefore(std::string_view text, std::string_view marker);
 class ReasoningSplitter {
  public:
   enum Phase {
-    kUndecided,  // All so far may be the start of the opener.
+    kUndecided,  // The text so far may be the start of the opening marker.
     kReasoning,
-    kClosed,  // Only white space has followed the closer.
+    kClosed,  // Only whitespace has followed the closing marker.
     kAnswer,
   };
   struct Parts {
@@ -24,15 +25,17 @@ class ReasoningSplitter {
     std::string answer;
   };
 
-  // With no `close`, everything is answer. `opened` if the prompt ends inside the block.
+  // `open` and `close` are the markers, such as <think> and </think>. If `close` is empty, the
+  // whole reply is the answer. `opened` means that the prompt ends inside the reasoning block.
   ReasoningSplitter(std::string open, std::string close, bool opened);
 
-  // One token's text. With `last`, nothing is held back.
+  // Takes one token's text, and returns the text whose part is now certain. With `last`, nothing is
+  // held back.
   Parts Push(std::string_view text, bool last = false);
 
   Phase phase() const { return phase_; }
   size_t held() const { return held_.size(); }
-  // Those inside the block, without the ones that opened and closed it.
+  // The number of tokens inside the reasoning block, excluding those that opened and closed it.
   int tokens() const { return tokens_; }
 
  private:

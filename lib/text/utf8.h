@@ -20,7 +20,7 @@ Utf8Char FirstChar(std::string_view text);
 
 void AppendUtf8(char32_t code, std::string& out);
 
-// `bytes`, with U+FFFD for each broken character.
+// Returns `bytes` with each invalid sequence replaced by U+FFFD.
 std::string ToValidUtf8(std::string_view bytes);
 
 }  // namespace drover
