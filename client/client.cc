@@ -17,14 +17,15 @@ namespace {
 using Inference = v1::InferenceService::Stub;
 using Admin = v1::AdminService::Stub;
 
-// gRPC aborts on a header with other bytes.
+// Replaces bytes that are not printable ASCII, because gRPC aborts on a header that has them.
 std::string HeaderText(std::string_view text) {
   std::string safe(absl::StripAsciiWhitespace(text));
   for (char& c : safe) c = c >= ' ' && c <= '~' ? c : '?';
   return safe;
 }
 
-// Empty leaves it to gRPC, which may have been built for another system's paths.
+// The CA certificates to trust, as PEM. An empty result falls back to gRPC's default, whose path
+// may be that of the system it was built on.
 std::string TrustedBy(const Credentials& credentials) {
   if (!credentials.trusted_certificates.empty()) return credentials.trusted_certificates;
   const char* named = std::getenv("SSL_CERT_FILE");
@@ -105,7 +106,7 @@ Client::Client(std::string address, const Credentials& credentials)
   if (address_.empty()) address_ = named != nullptr && *named != 0 ? named : "127.0.0.1:50051";
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(256 << 20);
-  // A daemon that froze or vanished ends a call within a minute and a half.
+  // With keepalive pings, a call to a frozen or vanished daemon fails within 90 seconds.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);

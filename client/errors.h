@@ -8,7 +8,7 @@
 
 namespace drover {
 
-// Keeps the daemon's error details, for DetailsOf().
+// Converts a gRPC status, keeping the daemon's error details for DetailsOf().
 absl::Status FromRpcStatus(const grpc::Status& status, const std::string& address);
 
 }  // namespace drover

@@ -20,7 +20,8 @@ namespace {
 
 using BenchClock = std::chrono::steady_clock;
 
-// In seconds from the start of its run.
+// One streamed reply. `first` and `last` are the arrival times of its first and last parts, in
+// seconds from the start of the run.
 struct TimedReply {
   absl::Status status;
   double first = 0;
@@ -40,7 +41,8 @@ constexpr std::array<Measure, 6> kMeasures = {{{"prompt_tokens", "PROMPT"},
                                                {"tokens_per_second", "TOKENS/S IN ALL"}}};
 using Figures = std::array<double, kMeasures.size()>;
 
-// Random words, each a token of most models, so that no cache has the prompt.
+// The prompt is random words, each a single token in most models, so that it misses the prefix
+// cache.
 v1::StreamChatRequest BenchRequest(const std::string& model, int words, int max_tokens) {
   constexpr std::array<const char*, 16> kWords = {
       "river", "house", "light", "road",  "winter", "garden", "stone", "market",
@@ -143,7 +145,7 @@ void AddBenchFlags(CLI::App& command, BenchOptions& options) {
 }
 
 ExitCode Bench(const Client& client, const BenchOptions& options, bool json) {
-  // The model may have to be loaded first.
+  // A warm-up request, since the model may have to be loaded first.
   const TimedReply first = TimeReply(client, BenchRequest(options.model, 0, 2), BenchClock::now());
   if (!first.status.ok()) return Report(first.status);
   google::protobuf::Struct result;

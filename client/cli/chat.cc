@@ -25,7 +25,7 @@ void AddMessage(v1::StreamChatRequest& request, std::string_view role, std::stri
   message.set_content(ToValidUtf8(content));
 }
 
-// A model's text must not be able to steer the terminal.
+// Strips control characters if `fd` is a terminal, so that a model cannot emit escape sequences.
 std::string ForTerminal(std::string text, int fd) {
   if (isatty(fd) == 0) return text;
   std::erase_if(text, [](char c) { return absl::ascii_iscntrl(c) && c != '\n' && c != '\t'; });
@@ -105,8 +105,8 @@ ExitCode Converse(const Client& client, const ChatOptions& options,
   return kOk;
 }
 
-// A script may leave stdin open and silent, so beside a prompt only a file counts, or a pipe that
-// has something within two seconds.
+// Whether to read stdin in addition to a prompt given as arguments. A script may leave stdin open
+// without writing to it, so only a file counts, or a pipe that is readable within two seconds.
 bool HasPipedInput() {
   pollfd input{STDIN_FILENO, POLLIN, 0};
   struct stat info{};
@@ -126,7 +126,8 @@ v1::StreamChatRequest StartOf(const ChatOptions& options) {
   return request;
 }
 
-// Adds the prompt's words and what is piped in, unless --request has brought messages.
+// Adds a user message made of the arguments and stdin. Does nothing if there are no arguments and
+// --request supplied messages.
 ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request) {
   std::vector<std::string> words = options.words;
   if (words.empty() && !options.request.messages().empty()) return kOk;

@@ -63,13 +63,14 @@ void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
                        const char* help) {
     command.add_option_function<std::string>(flag, set, help)->type_name(type);
   };
-  // First, so that the other flags win over it.
+  // Declared first, so that the other flags override it.
   add(
       "--request", "FILE",
       [&request](Text path) {
         v1::StreamChatRequest read;
         ReadMessageFile(path, read);
-        // Lists are read as they are met, so those of the flags are here already.
+        // --stop and --logit-bias are applied during parsing, so their values are already in
+        // `request`. They take precedence over the file's.
         if (!request.sampling().stop().empty()) read.mutable_sampling()->clear_stop();
         for (const auto& bias : request.sampling().logit_bias())
           read.mutable_sampling()->mutable_logit_bias()->erase(bias.first);
@@ -103,7 +104,7 @@ void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
 
 }  // namespace
 
-// As a positional option, "[a,b]" would be read as a list.
+// The prompt is not a positional option, because CLI11 would parse "[a,b]" as a list.
 std::vector<std::string> PromptWords(const CLI::App& command) {
   std::vector<std::string> words = command.remaining();
   for (const std::string& word : words) {

@@ -6,7 +6,8 @@
 
 namespace drover::cli {
 
-// What no option of the command takes. It must allow extras.
+// Returns the arguments that no option consumed, and throws if one looks like an unknown flag.
+// `command` must have allow_extras() set.
 std::vector<std::string> PromptWords(const CLI::App& command);
 
 // The flags and the prompt of `chat` and `render`. Parsing fills `options`.

@@ -133,7 +133,7 @@ void CommandLine::AddLocalCommands() {
 }
 
 ExitCode CommandLine::Run(int argc, char** argv) {
-  // What follows "--" is prompt, whatever it looks like.
+  // Everything after "--" is part of the prompt, even if it looks like a flag.
   char** const literal = std::find(argv, argv + argc, std::string_view("--"));
   try {
     app_.parse(static_cast<int>(literal - argv), argv);

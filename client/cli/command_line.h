@@ -22,7 +22,7 @@ class CommandLine {
   using Action = std::function<ExitCode(const Client&)>;
 
   CLI::App* AddConnectionFlags(CLI::App* command);
-  // A command that talks to the daemon.
+  // Adds a subcommand that connects to the daemon.
   CLI::App* Add(const char* name, const char* help, const Action& action);
   void AddInferenceCommands();
   void AddModelCommands();
@@ -33,7 +33,7 @@ class CommandLine {
   CLI::App app_{"Talks to a Drover daemon.", "drover"};
   Action run_;
 
-  // What the flags set.
+  // Values set by the flags.
   std::string server_;
   Credentials credentials_;
   ChatOptions chat_;

@@ -27,7 +27,7 @@ ExitCode Render(const Client& client, const ChatOptions& options, bool json);
 ExitCode Models(const Client& client, bool json);
 ExitCode Pull(const Client& client, const std::string& reference);
 ExitCode Remove(const Client& client, const std::string& reference);
-// Returns once it is loaded.
+// Returns once the model is loaded.
 ExitCode Load(const Client& client, const std::string& model);
 ExitCode Unload(const Client& client, const std::string& model);
 ExitCode Reload(const Client& client);

@@ -1,4 +1,4 @@
-// What the commands read: UTF-8 text of up to 16 MiB.
+// Reads the commands' input, which must be UTF-8 text of up to 16 MiB.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -11,7 +11,7 @@ namespace drover::cli {
 std::string ReadTextFile(const std::string& path);
 void ReadMessageFile(const std::string& path, google::protobuf::Message& message);
 
-// All of stdin, without a BOM and the white space at its end.
+// All of stdin, without a leading BOM or trailing whitespace.
 absl::StatusOr<std::string> ReadInput();
 
 }  // namespace drover::cli

@@ -5,7 +5,8 @@
 namespace drover::cli {
 namespace {
 
-// A signal handler may post a semaphore, and may not cancel a call.
+// Cancelling a call is not async-signal-safe, so the handler posts this semaphore and a thread does
+// the cancelling.
 sem_t interrupted;
 
 }  // namespace

@@ -7,7 +7,8 @@
 
 namespace drover::cli {
 
-// While it lives, Ctrl-C cancels a call instead of ending the program. One at a time.
+// While this object exists, Ctrl-C cancels a call instead of ending the program. Only one may exist
+// at a time.
 class CancelOnInterrupt {
  public:
   CancelOnInterrupt();

@@ -34,7 +34,7 @@ struct Findings {
   std::vector<std::string> kernels;  // The targets that this CPU can run.
   std::string problems;
   std::string config;
-  bool bad_build = false;  // Of a device that the config file has.
+  bool bad_build = false;  // A configured device's llama_dir or kernels cannot be used.
 };
 
 void AddBackends(const std::filesystem::path& store, Findings& findings) {
@@ -84,7 +84,7 @@ void AddKernelSetting(const DeviceSettings& device, Findings& findings) {
   }
 }
 
-// The builds and kernels that the config's devices name for themselves.
+// Checks the `llama_dir` and `kernels` settings of the config's devices.
 void AddOwnBuilds(const Settings& settings, Findings& findings) {
   for (const DeviceSettings& device : settings.devices) {
     if (!TraitsOf(device.engine).uses_llama_cpp) continue;
@@ -134,7 +134,8 @@ void AddNpus(Findings& findings) {
   }
 }
 
-// Finds the store among droverd's flags. What is wrong with those is for the worker to say.
+// Picks --store and --config out of droverd's flags. Invalid flags are left for drover-worker to
+// report.
 StoreFlags StoreAmong(const std::vector<std::string>& flags) {
   StoreFlags found;
   for (size_t i = 0; i < flags.size() && flags[i] != "--"; ++i) {

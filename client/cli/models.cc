@@ -66,7 +66,7 @@ ExitCode Load(const Client& client, const std::string& model) {
   request.set_model(ToValidUtf8(model));
   const auto response = client.LoadModel(request, QuickCall());
   if (!response.ok()) return Report(response.status());
-  // A download and a load each have a deadline in the daemon.
+  // This loop ends, because the daemon has a timeout for both the download and the load.
   for (;; absl::SleepFor(absl::Milliseconds(50))) {
     const auto list = client.ListModels({}, QuickCall());
     if (!list.ok()) return Report(list.status());

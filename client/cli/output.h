@@ -7,16 +7,16 @@
 
 namespace drover::cli {
 
-// For calls that the daemon answers from memory.
+// Options with a short timeout, for calls that the daemon answers at once.
 CallOptions QuickCall();
 
-// Prints the failure on stderr.
+// Prints the failure on stderr, and returns the exit code for it.
 ExitCode Report(const absl::Status& status);
 
-// Rows of equal length, in columns.
+// Formats rows as aligned columns. All rows must have the same number of cells.
 std::string Table(const std::vector<std::vector<std::string>>& rows);
 
-// With every field, under its name in the .proto file.
+// Prints every field, including defaults, under its name in the .proto file.
 std::string ToJson(const google::protobuf::Message& message, bool one_line = false);
 
 // "WORKER_STATE_NO_MODEL" and "WORKER_STATE_" give "no-model".

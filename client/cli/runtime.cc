@@ -34,13 +34,13 @@ struct RuntimeFlags {
   bool vulkan = false;
 };
 
-// Root must not load libraries from a folder that another user can change, nor leave files there
-// that its owner cannot replace.
+// If run as root, switches to the user who owns the store. Root must not load libraries from a
+// folder that another user can change, nor leave files there that its owner cannot replace.
 absl::Status BecomeOwnerOf(const std::filesystem::path& store) {
   struct stat info{};
   if (geteuid() != 0 || stat(store.c_str(), &info) != 0 || info.st_uid == 0)
     return absl::OkStatus();
-  // Its groups open the GPU.
+  // The user's supplementary groups give access to the GPU.
   const passwd* user = getpwuid(info.st_uid);
   const int grouped =
       user != nullptr ? initgroups(user->pw_name, info.st_gid) : setgroups(0, nullptr);
@@ -48,7 +48,7 @@ absl::Status BecomeOwnerOf(const std::filesystem::path& store) {
   return absl::ErrnoToStatus(errno, "cannot act as the owner of " + store.string());
 }
 
-// A script's unset variable must not pass for a flag that was left out.
+// Rejects an empty value, so that an unset shell variable is not mistaken for an omitted flag.
 std::string NotEmpty(const std::string& value) { return value.empty() ? "it is empty" : ""; }
 
 std::string IsSha256(const std::string& value) {
@@ -127,7 +127,7 @@ void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)
       run = [flags, action](const Client& /*client*/) {
         const absl::StatusOr<std::filesystem::path> store = FindStore(flags->where);
         const absl::Status status = store.ok() ? action(*store, *flags) : store.status();
-        // Not Report(), which would take a failed download for a daemon that does not answer.
+        // Not Report(), which would give a failed download the exit code for an unreachable daemon.
         if (!status.ok()) std::cerr << "drover: " << Printable(status.message()) << '\n';
         return status.ok() ? kOk : kFailed;
       };

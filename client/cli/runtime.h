@@ -13,10 +13,12 @@ struct StoreFlags {
   std::string config;
 };
 
-// What the flags name; or else the service's store, for root and for those with none of their own.
+// The store that the flags name. Otherwise the system service's store, if it exists, for root and
+// for users without their own. Otherwise the user's default store, which $XDG_DATA_HOME also
+// selects.
 absl::StatusOr<std::filesystem::path> FindStore(const StoreFlags& flags);
 
-// Its subcommands set `run` when they are chosen.
+// Adds the `install` and `remove` subcommands. The one that is chosen sets `run`.
 void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)>& run);
 
 }  // namespace drover::cli

@@ -60,7 +60,7 @@ absl::StatusOr<v1::Worker> SendOrder(const Client& client, Method method, Reques
   return response->worker();
 }
 
-// A drain and a load each have a deadline in the daemon, so this wait has one too.
+// The daemon has a timeout for each of these states, so waiting for them to pass always ends.
 bool InTransition(v1::WorkerState state) {
   return state == v1::WORKER_STATE_DRAINING || state == v1::WORKER_STATE_STOPPING ||
          state == v1::WORKER_STATE_STARTING;

@@ -9,14 +9,15 @@
 
 namespace drover {
 
-// That of its makers, for this machine. $DROVER_LLAMA_RELEASES names a mirror.
+// The URL of the official llama.cpp release for this machine. $DROVER_LLAMA_RELEASES names a
+// mirror.
 std::string ReleaseUrl(bool vulkan);
 
 absl::Status DownloadArchive(const std::string& url, const std::filesystem::path& file,
                              const FetchControl& control);
 absl::Status CopyArchive(std::istream& from, const std::filesystem::path& file);
 
-// Unpacks it into `folder`, and returns the folder within that has the libraries.
+// Unpacks `file` into `folder`, and returns the subfolder that holds the libraries.
 absl::StatusOr<std::filesystem::path> UnpackArchive(const std::filesystem::path& file,
                                                     const std::filesystem::path& folder);
 

@@ -56,7 +56,8 @@ absl::StatusOr<std::vector<Backend>> TryRuntime(const std::filesystem::path& wor
   return backends;
 }
 
-// A file system that cannot exchange two folders gets a moment with no runtime.
+// Atomically replaces `home` with `folder`. On a file system without RENAME_EXCHANGE, there is a
+// brief moment with no runtime.
 absl::Status Replace(const std::filesystem::path& folder, const std::filesystem::path& home) {
   constexpr int kExchange = 2;  // RENAME_EXCHANGE, which older C libraries do not name.
   const Fd disk(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
@@ -93,7 +94,8 @@ absl::StatusOr<std::vector<Backend>> InstallRuntime(const RuntimeOrder& order,
     return Failure(Reason::kInvalidArgument, "the archive's SHA-256 is ", sum, ", not ",
                    order.sha256);
   ASSIGN_OR_RETURN(const std::filesystem::path found, UnpackArchive(archive, staging / "files"));
-  // It is tried as it will be kept: without the rest of the archive, to which its links may lead.
+  // Test the build as it will be installed: without the rest of the archive, into which its
+  // symlinks may point.
   const std::filesystem::path folder = staging / "kept";
   if (rename(found.c_str(), folder.c_str()) != 0)
     return DiskError("make the folder", folder, errno);
@@ -111,7 +113,7 @@ absl::StatusOr<bool> RemoveRuntime(const std::filesystem::path& store) {
   RETURN_IF_ERROR(CheckFormat(store, /*mark=*/false));
   if (std::error_code error; !std::filesystem::exists(home, error) && !error) return false;
   ASSIGN_OR_RETURN(const Fd lock, LockFolder(home.parent_path(), {}));
-  // Out of sight first, so that a worker never finds half of it.
+  // Rename before deleting, so that a worker never finds a half-deleted runtime.
   const std::filesystem::path bin = StagingBeside(home);
   Discard(bin);
   if (rename(home.c_str(), bin.c_str()) != 0) return DiskError("delete", home, errno);

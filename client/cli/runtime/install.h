@@ -1,5 +1,5 @@
-// Puts a runtime in a store. The daemon has no call for this: it would let a client run its own
-// code.
+// Installs a runtime (another build of llama.cpp) in a store. The daemon has no RPC for this,
+// because that would let a client run arbitrary code.
 #pragma once
 
 #include <filesystem>
@@ -15,15 +15,15 @@ struct RuntimeOrder {
   std::filesystem::path worker_program;
   std::string url;
   std::istream* archive = nullptr;  // In place of `url`.
-  std::string sha256;               // In hex, or empty for any.
+  std::string sha256;               // The expected hash in hex. Empty skips the check.
 };
 
-// Returns the devices that it can drive. The runtime that was there is replaced in one step, and
-// only once a worker has loaded the new one.
+// Returns the devices that the new runtime can use. Any previous runtime is replaced atomically,
+// and only after a worker has loaded the new one successfully.
 absl::StatusOr<std::vector<Backend>> InstallRuntime(const RuntimeOrder& order,
                                                     const FetchControl& control);
 
-// False if there was none.
+// Returns false if the store had no runtime.
 absl::StatusOr<bool> RemoveRuntime(const std::filesystem::path& store);
 
 }  // namespace drover

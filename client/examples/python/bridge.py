@@ -10,7 +10,7 @@ BASE_URL = os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1")
 turn: dict[str, list[int]] | None = None
 mask: list[int] = []
 for question in ["What is the capital of France?", "And of Italy?"]:
-    messages = [{"role": "user", "content": question}]  # Only what is new.
+    messages = [{"role": "user", "content": question}]  # Only the new messages.
     body = {"messages": messages, "previous": turn, "return_token_ids": True, "max_tokens": 30}
     with urllib.request.urlopen(f"{BASE_URL}/chat/completions", json.dumps(body).encode()) as http:
         reply: Any = json.load(http)

@@ -19,13 +19,13 @@ class ClientContext;
 
 namespace drover {
 
-// What a failed call says beyond its code and message.
+// The details of a failed call, beyond its status code and message.
 struct ErrorDetails {
   std::string reason;  // Such as "QUEUE_FULL". Empty if the failure came from gRPC itself.
   std::string request_id;
   bool retryable = false;
   std::optional<absl::Duration> retry_after;
-  std::string param;  // The field at fault, if one is.
+  std::string param;  // The request field at fault, if any.
 };
 
 ErrorDetails DetailsOf(const absl::Status& status);
@@ -61,7 +61,7 @@ struct Credentials {
   std::string private_key;
 };
 
-// Safe on any thread, and cheap to copy. It connects when it is first used, and again as needed.
+// Thread-safe and cheap to copy. Connects on first use, and reconnects as needed.
 class Client {
  public:
   // Gets each message of a stream. Returning false cancels the call.
