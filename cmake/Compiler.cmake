@@ -16,10 +16,10 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # In a unity build GCC takes each source file for a header.
+  # In a unity build, GCC treats each included source file as a header, and warns wrongly.
   add_compile_options(-Wno-subobject-linkage)
 endif()
 add_compile_definitions(DROVER_VERSION="${PROJECT_VERSION}" _GLIBCXX_ASSERTIONS)
 
-# RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH, which is how `llama_dir` works.
+# Use RUNPATH, which unlike RPATH is overridden by LD_LIBRARY_PATH. `llama_dir` relies on that.
 add_link_options(LINKER:--enable-new-dtags LINKER:--as-needed)

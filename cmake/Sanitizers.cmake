@@ -20,13 +20,15 @@ if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Sani
   return()
 endif()
 
-# The rest only shortens the build. ASan makes the same checks through calls as inline.
+# The rest of this file only shortens the build. ASan's checks compile faster as calls than inline,
+# and detect the same errors.
 add_compile_options(--param=asan-instrumentation-with-call-threshold=0)
-# GCC collects no garbage until it holds this many KiB.
+# GCC does not run its garbage collector until its heap has this many KiB.
 add_compile_options(--param=ggc-min-heapsize=1000000)
 
-# The libraries' headers are parsed once for all targets, which must therefore agree on these flags.
-# Other builds do without, so they still find a missing #include, and clang-tidy can read them.
+# Third-party headers are precompiled once for all targets, which must therefore share these flags.
+# Other builds have no precompiled headers, so they still catch a missing #include, and clang-tidy
+# can read them.
 add_compile_options(-fPIC)
 add_compile_definitions($<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_COMPILE_DEFINITIONS>)
 

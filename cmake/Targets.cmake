@@ -1,7 +1,7 @@
 # drover_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...])
 #
-# The library of the current folder. Its headers are included by their path from the root, yet only
-# targets that link it can find them, so a dependency that is not declared fails to compile.
+# Defines the current folder's library. Its headers are included by their path from the repository
+# root, but only targets that link it can find them, so an undeclared dependency fails to compile.
 function(drover_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
@@ -9,8 +9,8 @@ function(drover_library name)
   drover_expose_folder(${name})
 endfunction()
 
-# Gives the target a tree of links to the current folder's files. Subfolders are targets of their own,
-# so they are left out, unless RECURSE is given.
+# Gives the target an include directory of symlinks to the current folder's files. Subfolders are
+# separate targets, so they are left out unless RECURSE is given.
 function(drover_expose_folder target)
   set(view ${PROJECT_BINARY_DIR}/include/${target})
   file(REMOVE_RECURSE ${view})

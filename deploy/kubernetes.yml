@@ -33,11 +33,11 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 999, fsGroup: 999}
       containers:
         - name: drover
-          image: drover  # Yours, from the Containerfile beside this file.
+          image: drover  # Build this image from the Containerfile beside this file.
           ports:
             - {name: http, containerPort: 8080}
             - {name: grpc, containerPort: 50051}
-          # It is alive while it downloads, so no startup probe is needed.
+          # /livez succeeds even while models download, so no startup probe is needed.
           livenessProbe:
             httpGet: {path: /livez, port: http}
             periodSeconds: 10

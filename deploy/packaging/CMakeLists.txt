@@ -1,4 +1,4 @@
-# What `cmake --install` adds for operators. build.sh makes the packages of it.
+# Extra files that `cmake --install` installs for operators. build.sh packages the installed tree.
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME drover)
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME droverd)
 install(DIRECTORY ../../docs/ ../../deploy ../../client/examples

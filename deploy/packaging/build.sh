@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# build.sh BUILD ENV OUT: makes a tarball and a .deb in OUT, of a build whose libraries are in ENV/lib.
-# For a cross build, RUN is what runs its programs, such as qemu-aarch64, and STRIP its strip.
-# Further arguments are those of `drover runtime install`, for a runtime to bundle.
+# build.sh BUILD ENV OUT: packages the build in BUILD, whose libraries are in ENV/lib, as a tarball
+# and a .deb in OUT.
+# For a cross build, set RUN to an emulator such as qemu-aarch64, and STRIP to the target's strip.
+# Further arguments are passed to `drover runtime install`, to bundle a runtime.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 build=$1 env=$2 out=$3
@@ -11,7 +12,8 @@ stage=$build/stage
 tree=$stage/usr
 private=$tree/lib/drover
 
-# Copies what the file needs, as far as ENV has it. The C library and the drivers are the box's.
+# Recursively copies the shared libraries that a file needs, if ENV has them. The C library and GPU
+# drivers come from the target machine.
 bundle() {
   local name
   for name in $(patchelf --print-needed "$1"); do
@@ -22,7 +24,7 @@ bundle() {
   done
 }
 
-# Those of each package that a bundled library is from.
+# Copies the licences of every conda package that a bundled library comes from.
 copy_licences() {
   local library record package
   for library in "$private"/*; do
@@ -35,7 +37,7 @@ copy_licences() {
   done
 }
 
-# manual NAME SECTION SUMMARY FOOT [COMMAND...]: a man page, of the program's own help.
+# manual NAME SECTION SUMMARY FOOT [COMMAND...]: generates a man page from the program's --help.
 manual() {
   local name=$1 section=$2 summary=$3 foot=$4 command
   shift 4
@@ -58,7 +60,7 @@ cmake --install "$build" --prefix "$tree" >/dev/null
 for program in "$tree"/bin/*; do bundle "$program"; done
 "${STRIP:-strip}" --strip-unneeded "$tree"/bin/* "$private"/*
 "${STRIP:-strip}" --strip-debug "$tree"/lib*/libdrover_*.a
-# As RUNPATH, which yields to a device's llama_dir.
+# patchelf sets RUNPATH, so a device's llama_dir can still override these libraries.
 patchelf --set-rpath "\$ORIGIN/../lib/drover" "$tree"/bin/*
 patchelf --set-rpath "\$ORIGIN" "$private"/*
 copy_licences

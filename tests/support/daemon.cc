@@ -22,7 +22,7 @@ std::string AwaitAddress(Program& program, std::string_view words) {
   return log.substr(start, log.find('\n', start) - start);
 }
 
-// `./dev sanitize` names a droverd that was built for ThreadSanitizer.
+// `./dev sanitize` sets DROVER_TEST_DAEMON to a droverd built with ThreadSanitizer.
 const char* DaemonProgram() {
   const char* other = std::getenv("DROVER_TEST_DAEMON");
   return other != nullptr ? other : kDroverd;
@@ -113,7 +113,8 @@ Daemon::Daemon(const TempDir& dir, const std::string& config,
 
 Daemon::~Daemon() {
   if (!program_.HasEnded()) {
-    // Two different signals, since two of one kind would merge: the second ends the drain.
+    // The second signal cuts the drain short. They differ because two identical signals could
+    // merge.
     for (const int signal : {SIGCONT, SIGTERM, SIGINT}) kill(program_.pid(), signal);
     EXPECT_NO_THROW(EXPECT_EQ(program_.Wait().ToString(), "exit code 0"));
   }

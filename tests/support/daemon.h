@@ -1,4 +1,4 @@
-// Runs the real programs.
+// Helpers that run the real droverd, drover and drover-worker binaries in tests.
 #pragma once
 
 #include <atomic>
@@ -30,7 +30,7 @@ class Program {
 
   int pid() const { return child_->pid(); }
   bool HasEnded() { return child_->Status().has_value(); }
-  // Waits for the end, and for all output.
+  // Waits for the program to exit and for all of its output.
   ExitStatus Wait();
   std::string out();
   std::string err();
@@ -46,7 +46,7 @@ class Program {
   std::vector<std::jthread> readers_;
 };
 
-// All that a stream brought.
+// Everything received from one StreamChat call.
 struct Streamed {
   absl::Status status;
   std::string text;
@@ -63,12 +63,12 @@ Streamed Stream(const Client& client, const v1::StreamChatRequest& request,
                 const std::function<bool(const Streamed&)>& on_part = nullptr,
                 const CallOptions& options = {});
 
-// One user message, with a seed.
+// A request with one user message and a fixed seed.
 v1::StreamChatRequest Ask(const std::string& text, int max_tokens = 20, uint64_t seed = 1);
 v1::ChatRequest Whole(const v1::StreamChatRequest& request);
 
-// droverd on a free port, with its files in `dir`. At the end it must stop cleanly, or the test
-// fails.
+// Runs droverd on free ports, with its files in `dir`. The destructor stops it, and fails the test
+// unless it exits cleanly.
 class Daemon {
  public:
   // `config` is TOML. Returns once the daemon listens.
@@ -95,7 +95,8 @@ class Daemon {
   Client client_;
 };
 
-// Parts of a config. One thread each, so that tests side by side do not starve each other.
+// TOML fragments for a config. Each device has one thread, so that parallel tests do not starve
+// each other.
 std::string DeviceConfig(const std::string& name = "cpu0", const std::string& more = "");
 std::string ModelConfig(const std::string& source, const std::string& more = "");
 

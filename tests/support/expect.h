@@ -16,7 +16,7 @@ absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
-// These fail the test at once, also from inside a helper.
+// Must() throws on an error, which fails the test at once, even from inside a helper.
 inline void Must(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }

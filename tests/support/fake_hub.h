@@ -10,9 +10,9 @@
 
 namespace drover::test {
 
-// A Hugging Face hub on loopback with one repository, "acme/tiny". It lists two files a page, and
-// serves files through a redirect, with ranges. Under /acme/tiny/resolve/main it is a plain file
-// server.
+// A mock Hugging Face hub on loopback with one repository, "acme/tiny". It lists two files per
+// page, and serves files through a redirect, with range requests. Under /acme/tiny/resolve/main it
+// also works as a plain file server.
 class FakeHub {
  public:
   struct Behaviour {

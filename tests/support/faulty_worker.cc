@@ -1,8 +1,9 @@
-// A worker for tests: the real frame loop and the real engine, with faults on request.
+// A worker for tests: the real worker loop and the real engine, with fault injection.
 //
-// A word in a prompt names a fault, which strikes at the reply's fifth token. Faults marked "once"
-// leave a file in $FAULT_DIR, so that the next worker behaves. Other files there are switches:
-// `hold` pauses replies from their fifth token on, and `broken` makes the device fail to open.
+// A keyword in a prompt selects a fault, which is injected at the reply's fifth token. Faults
+// marked "once" leave a file in $FAULT_DIR, so that the next worker does not repeat them. Other
+// files there are switches: `hold` pauses replies from their fifth token on, and `broken` makes the
+// device fail to open.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -147,7 +148,7 @@ class FaultyModel final : public EngineModel {
   struct Call {
     std::string prompt;
     int tokens = 0;
-    bool leapt = false;  // A draft has just taken it past kFaultAt.
+    bool leapt = false;  // Speculative decoding has just skipped over token kFaultAt.
   };
 
   void Strike(uint64_t id, const std::string& prompt) {
@@ -200,7 +201,7 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenFaultyEngine(const wire::Setup& setu
   return std::make_unique<FaultyEngine>(std::move(real));
 }
 
-// Every file passes inspection, so that tests reach the load. There is no GPU.
+// Passes every file's inspection, so that tests reach the load, and lists no devices.
 wire::OneOffReport PassEveryCheck(const wire::OneOffCommand& command,
                                   const OneOffProgress& /*progress*/) {
   wire::OneOffReport report;

@@ -20,7 +20,8 @@ struct HttpReply {
   std::string body;
 };
 
-// One connection to 127.0.0.1, with every byte in the test's hands. A read waits a minute at most.
+// A raw HTTP connection to 127.0.0.1, on which the test controls every byte. Reads time out after a
+// minute.
 class HttpClient {
  public:
   explicit HttpClient(const std::string& address);
@@ -30,7 +31,7 @@ class HttpClient {
   HttpReply Read();
   HttpReply ReadHead();
 
-  // `headers` end in CRLF each.
+  // Each line of `headers` must end in CRLF.
   static std::string Request(const std::string& method, const std::string& path,
                              const std::string& body = "", const std::string& headers = "");
   HttpReply Get(const std::string& path, const std::string& headers = "");

@@ -104,7 +104,7 @@ std::string TestModel::Write(const std::string& path) const {
 
   const ggml_context_ptr memory(ggml_init({.mem_size = 16 << 20}));
   std::mt19937 random(seed);
-  // Wider models get smaller weights, so that their activations are as large.
+  // Scale the weights down for wider models, so that activations keep the same magnitude.
   const float spread = 1.6F / std::sqrt(static_cast<float>(width));
   std::vector<ggml_tensor*> tensors;
   const auto add = [&](const std::string& name, int64_t rows, int64_t length = 0,
@@ -149,7 +149,8 @@ std::string TestModel::Write(const std::string& path) const {
     if (architecture == "gemma3") add_all({"post_attention_norm", "post_ffw_norm"}, 1, width);
   }
 
-  // A token's embedding is the one-hot of its state, which the layer of zeros passes through.
+  // Each token's embedding is a one-hot vector of its state in the script. The only layer has zero
+  // weights, so it passes that vector through to the output matrix.
   if (!script.empty()) {
     std::vector<size_t> state_of(size);
     for (size_t state = 1; state < states.size(); ++state)

@@ -18,8 +18,9 @@ inline constexpr std::string_view kChatMl =
 enum TestToken { kUnknown, kBos, kEos, kTurnStart, kTurnEnd, kThink, kFirstByte };
 
 struct TestModel {
-  // A scripted model: after the first piece, it says the second. "" stands for any token that the
-  // script does not name. Pieces that follow the same piece are equally likely.
+  // Makes a scripted model: each pair {a, b} means that token b follows token a. An `a` of ""
+  // matches any token that has no pair of its own. Tokens that follow the same token are equally
+  // likely.
   std::vector<std::pair<std::string, std::string>> script;
   // With no script, the weights are random and attention is real, so every earlier token matters.
   unsigned seed = 1;
@@ -31,27 +32,27 @@ struct TestModel {
   // Or "gemma3", with a sliding window; or "lfm2", with a recurrent layer.
   std::string architecture = "llama";
   bool causal = true;
-  ggml_type type = GGML_TYPE_F32;  // Of its matrices.
+  ggml_type type = GGML_TYPE_F32;  // The type of the weight matrices.
   int width = 64;
-  int heads = 2;    // They share two KV heads.
-  int experts = 0;  // Of which a token uses two.
+  int heads = 2;    // Query heads, which share two KV heads.
+  int experts = 0;  // Each token is routed to two of them.
 
   // Returns `path`.
   std::string Write(const std::string& path) const;
 };
 
-// Says the pieces, which must differ, and then ends its turn.
+// A model that outputs `pieces`, which must all differ, and then ends its turn.
 TestModel Says(const std::vector<std::string>& pieces);
 
-// Never ends: each piece is one of sixteen words, at random.
+// A model that never ends its turn: each token is one of sixteen words, at random.
 TestModel Babbler();
 
 // The files of a Hugging Face repository with a tiny random Llama model, by name. Its tokenizer is
 // byte-level BPE, or with `sentence_piece`, of Llama 2's kind.
 std::map<std::string, std::string> TinyRepository(bool sentence_piece = false);
 
-// The same for a BERT of 32 tokens and 32 dimensions, whose words are letters and "word". The
-// classifier is a DistilBERT with the labels BAD, FAIR and GOOD.
+// The same for a BERT with a context of 32 tokens and 32 dimensions, whose vocabulary is letters
+// and "word". The classifier is a DistilBERT with the labels BAD, FAIR and GOOD.
 enum class BertKind { kEmbedder, kReranker, kClassifier, kHeadless };
 std::map<std::string, std::string> TinyBert(BertKind kind);
 

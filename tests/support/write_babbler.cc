@@ -1,4 +1,5 @@
-// Writes the benchmark's scripted model. Its words are random, so no draft of them can pay.
+// Writes the benchmark's scripted model. Its output is random, so speculative decoding cannot speed
+// it up.
 #include <iostream>
 
 #include "tests/support/models.h"
