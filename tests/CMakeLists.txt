@@ -1,7 +1,8 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-# Tests spend their time in the product, and compile twice as fast like this.
+# Test time is spent in the product's code, and the tests compile twice as fast without
+# optimization.
 add_compile_options(-O0)
 if(DROVER_SANITIZE)
   add_compile_definitions(DROVER_SANITIZED)

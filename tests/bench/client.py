@@ -27,14 +27,14 @@ class Reply:
     text: str = ""
     tokens: int = 0
     prompt_tokens: int = 0
-    times: list[float] = field(default_factory=list)  # Of each part with text.
+    times: list[float] = field(default_factory=list)  # The arrival time of each part with text.
 
 
 @dataclass
 class Capture:
     sent: float
     raw: bytearray = field(default_factory=bytearray)
-    ends: list[int] = field(default_factory=list)  # Of each read, in `raw`.
+    ends: list[int] = field(default_factory=list)  # The offset in `raw` after each read.
     times: list[float] = field(default_factory=list)
 
     def events(self) -> Iterator[tuple[float, Json]]:

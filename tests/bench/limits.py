@@ -6,7 +6,7 @@ from client import BenchError
 from servers import Setup, run
 from workloads import REPLY_TOKENS, SCRIPTED_TOKENS, Workload
 
-# About as many as each of the streams' prompts has, and has of its own.
+# Roughly the tokens in each stream's prompt: in total, and excluding the shared prefix.
 WHOLE_PROMPT_TOKENS = 40
 PROMPT_TOKENS = 24
 

@@ -86,7 +86,7 @@ def measure(flags: argparse.Namespace, scratch: Path) -> None:
 
 def main() -> None:
     flags = read_flags()
-    # The servers have sessions of their own, so they must be stopped on the way out.
+    # The servers run in their own sessions and miss these signals, so exit through the clean-up.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda got, _: sys.exit(128 + got))
     try:

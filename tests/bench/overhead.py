@@ -59,7 +59,7 @@ def kill(setup: Setup, model: str, turns: int) -> str:
             run([setup.programs / "drover", *words, "--server", server.grpc])
 
         for turn in range(turns):
-            # Each kill is then a first one, with no backoff.
+            # Reset the backoff, so that each kill counts as the first.
             order("enable", "cpu0")
             asked = stories(1, turn)[0]
             calm = chat(server.port, [asked])[0]
@@ -94,7 +94,7 @@ def growth(setup: Setup, scripted: str) -> str:
         return [request("Go", 100, seed) for seed in range(size)]
 
     def stops(size: int) -> list[Json]:
-        # Each almost matches all the time.
+        # Each stop string keeps matching partially, but never completely.
         strings = [f" ant bee cow dog {index}" for index in range(size)]
         return [request("Go", 100, seed) | {"stop": strings} for seed in range(8)]
 

@@ -191,7 +191,7 @@ class Workload:
     unit: str
     measure: Callable[[int, int], float]
     retuning: str = ""  # Flags that make llama-server better at it.
-    limit_streams: int = 0  # For the engine's own benchmark, if that has a like test.
+    limit_streams: int = 0  # Streams for the engine's own benchmark, if it has a comparable test.
     scripted: bool = False
 
     @property

@@ -1,4 +1,4 @@
-// gRPC and HTTP are two doors to one path.
+// The gRPC and HTTP APIs must give the same results for the same request.
 #include <google/protobuf/json/json.h>
 #include "absl/strings/ascii.h"
 #include "tests/e2e/fixtures.h"
@@ -130,7 +130,8 @@ TEST_F(ApiParity, EveryCaseComesOutTheSameAllFourWays) {
   Launch(DeviceConfig() + ModelConfig(caller.Write(dir / "caller.gguf")) +
          ModelConfig(Babbler().Write(dir / "babbler.gguf"), "context = 64") +
          ModelConfig(Says({"<0xE2>", "<0x82>", "<0xAC>", "<0xF0>"}).Write(dir / "bytes.gguf")));
-  // The model, the request for gRPC, the same for HTTP, and a part of what must come of it.
+  // Each case has the model, the gRPC request, the equivalent HTTP request, and a subset of the
+  // expected outcome.
   const Json cases = Json::parse(R"json([
     ["caller", {"sampling": {"stop": ["HALT"]}}, {"stop": "HALT"}, {"reasoning": "Hm.", "finish": "stopHALT"}],
     ["caller", {"sampling": {"max_tokens": 2}}, {"max_completion_tokens": 2}, {"text": "", "finish": "length"}],

@@ -9,7 +9,7 @@ constexpr std::string_view kStripping =
     "{% if loop.last and m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif "
     "%}{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant:{% endif %}";
-// As GLM does: no closers.
+// As in GLM's template, turns have no end marker.
 constexpr std::string_view kRolesOnly =
     "{{ tools|tojson if tools }}{% for m in messages %}{{ {'user': '<|user|>', 'assistant': "
     "'<|assistant|>', 'tool': '<|observation|>'}[m.role] }}{{ m.content }}"

@@ -23,8 +23,8 @@ ABSL_FLAG(unsigned, seed, 1, "Chooses the victims and the moments");
 namespace drover::test {
 namespace {
 
-// The defaults would rightly quarantine a device that dies many times a second, and could take a
-// request for poison that is hit a few times in a row before its next token.
+// With the default settings, the daemon would quarantine a device that dies many times a second,
+// and could treat a request as poison if its worker is killed a few times before its next token.
 constexpr std::string_view kRestartSettings = R"([supervision]
 heartbeat_timeout = "1s"
 backoff_initial = "5ms"
@@ -32,8 +32,9 @@ backoff_max = "20ms"
 quarantine_crashes = 0
 poison_crashes = 20
 )";
-// After this many, every stream must get further. On a slow machine each worker would otherwise be
-// hit before its first token, without end. Two such runs stay under `poison_crashes`.
+// After this many signals, wait for every stream to make progress. On a slow machine each worker
+// would otherwise be killed before its first token, forever. Two such runs stay under
+// `poison_crashes`.
 constexpr int kStrikesInARun = 8;
 constexpr int kDistinctRequests = 64;
 constexpr int kReplyTokens = 200;
@@ -146,7 +147,7 @@ class Chaos {
     }
   }
 
-  // Mostly a worker at work; now and then one that is still starting.
+  // Usually signals a busy worker, and sometimes one that is still starting.
   void Strike(int signal) {
     const bool any_state = signal == SIGKILL && random_() % 10 == 0;
     absl::SleepFor(absl::Milliseconds(random_() % 60));

@@ -1,4 +1,4 @@
-// Whatever a worker does, the client gets its own answer, whole.
+// Whatever fault a worker has, each client gets its own complete reply.
 #include "tests/e2e/fixtures.h"
 
 namespace drover::test {

@@ -50,7 +50,7 @@ class Served : public testing::Test {
     daemon().WaitUntilHealthy();
   }
 
-  // The same on faulty_worker.cc, which explains its faults.
+  // Like Serve(), but with the worker of faulty_worker.cc, which documents its faults.
   void ServeFaulty(const std::string& config = "", const std::string& model_keys = "") {
     Serve(Babbler(), FaultyProgram() + config, model_keys);
   }
@@ -78,7 +78,7 @@ class Served : public testing::Test {
   Daemon& daemon() { return *daemon_; }
   const Client& client() { return daemon_->client(); }
 
-  // The reply of a calm worker. The babbler's does not depend on the prompt.
+  // The reply without any fault. The Babbler() model's reply does not depend on the prompt.
   std::string Expected(v1::StreamChatRequest request) {
     request.mutable_messages(0)->set_content("calm");
     return Must(client().Chat(Whole(request))).content();

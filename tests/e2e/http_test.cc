@@ -254,7 +254,7 @@ TEST_F(HttpDoor, FloodsAreRefusedUnderAMemoryCapWhileAStreamGoesOn) {
   deep.Send(HttpClient::Request("POST", kChatRoute, "{\"messages\": " + std::string(100'000, '[')));
   EXPECT_THAT(RefusalOf(deep.Read()), HasSubstr("400 -: \"the body nests more than 64 deep"));
 
-  // Silent ones, ones that stop in the headers, and ones that stop in a large body.
+  // Connections that send nothing, that stall in the headers, and that stall in a large body.
   std::list<HttpClient> flood;
   for (int i = 0; i < 1000; ++i) {
     flood.push_back(Http());

@@ -1,4 +1,4 @@
-"""The official client against a daemon that doors_test.cc starts, at OPENAI_BASE_URL."""
+"""The official client against a daemon that api_parity_test.cc starts, at OPENAI_BASE_URL."""
 
 import math
 import typing

@@ -111,7 +111,7 @@ TEST_F(RealModel, TenBridgedTurnsReadOnlyWhatIsNew) {
     request.set_return_token_ids(true);
     if (turn > 0) *request.mutable_previous() = previous;
     const v1::ChatResponse reply = Must(client().Chat(request));
-    // The last token of a reply was sampled, but never read.
+    // The last token of a reply was sampled but never decoded, so it is not in the KV cache.
     const int known = std::max(0, previous.prompt_ids_size() + previous.completion_ids_size() - 1);
     EXPECT_EQ(reply.finish().usage().cached_tokens(), known) << turn;
     *previous.mutable_prompt_ids() = reply.prompt_ids();

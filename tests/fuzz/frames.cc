@@ -1,4 +1,5 @@
-// Any bytes, as a worker's channel, in pieces whose input.size() the first byte gives.
+// Fuzzes the frame decoder with the bytes of a worker's channel. The first byte sets the size of
+// the pieces in which they arrive.
 #include "proto/frames.h"
 #include "tests/fuzz/targets.h"
 

@@ -1,5 +1,5 @@
-// divergence TEXT REFERENCE MODEL...: the mean KL divergence of each model's logits from those of
-// the reference, with ggml's kernels and with ours. The reference runs on ggml's.
+// divergence TEXT REFERENCE MODEL...: the mean KL divergence of each model's logits from the
+// reference's, with ggml's kernels and with Drover's. The reference runs on ggml's kernels.
 #include <llama-cpp.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
-// Random schedules of requests, cancels, faults, reloads and operators' orders, over one or two
-// models, checked against the promise.
+// Random schedules of requests, cancellations, faults, reloads and admin commands, over one or two
+// models. Checks that every request gets its own complete reply, or a justified error.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -22,7 +22,7 @@ class Schedule {
   explicit Schedule(int seed)
       : random_(seed), settings_(DrawSettings()), world_(settings_, seed + 1) {}
 
-  // What went wrong.
+  // Returns the violations that were found.
   std::vector<std::string> Run() {
     const int requests = 2 + Below(7);
     for (int i = 0; i < requests; ++i) PlanRequest(i);
@@ -168,7 +168,7 @@ class Schedule {
     return state == v1::WORKER_STATE_STUCK || (quarantined && crashed_enough);
   }
 
-  // The processes that died with the request as their only one.
+  // The number of worker processes that died while running only this request.
   int64_t DeathsAlone(const SimRequest& request) const {
     return std::ranges::count_if(world_.runs, [&](const SimRun& run) {
       return run.faulted && run.running_at_kill.size() == 1 &&
@@ -209,7 +209,7 @@ class Schedule {
     if (!Is(request.status, Reason::kNoWorker) && !Is(request.status, Reason::kModelUnavailable))
       return false;
     return std::ranges::all_of(model.devices, [&](const std::string& device) {
-      // Two faults in a row while a model loads look like the model's doing.
+      // Two faults in a row while a model loads are blamed on the model.
       const bool blamed =
           faults_ > 0 && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
             return event.device() == device && event.model() == model.name &&

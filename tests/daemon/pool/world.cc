@@ -235,7 +235,7 @@ class World::Process final : public HostProcess {
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::map<std::string, int> slots_;
   std::map<uint64_t, Call> calls_;
-  std::map<uint64_t, int32_t> given_;  // The calls that the daemon takes to be running.
+  std::map<uint64_t, int32_t> given_;  // The calls that the daemon believes to be running.
   uint64_t steps_ = 0;
   bool stepping_ = false;
   bool silent_ = false;

@@ -14,7 +14,7 @@ enum class Fault { kCrash, kFreeze, kStall, kGarble, kForeignFrame, kUnkillable 
 
 class World;
 
-// One client's request, and all that it was told.
+// One client's request, and everything that the client received.
 struct SimRequest final : JobCaller {
   void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) override;
   void OnPlaced(const std::string& where, bool resumed) override;
@@ -42,7 +42,7 @@ struct SimRequest final : JobCaller {
   size_t events_at_end = 0;  // How many of the world's events came before its end.
 };
 
-// One process's life.
+// The history of one worker process.
 struct SimRun {
   std::string device;
   bool is_reset = false;
@@ -79,7 +79,7 @@ class World final : public Host {
   absl::StatusOr<std::unique_ptr<HostProcess>> StartReset(const DeviceSettings& device,
                                                           ProcessListener& listener) override;
 
-  // What new workers find.
+  // The conditions that newly started workers see.
   std::set<std::string> broken_devices;  // Until their reset command runs.
   std::string fingerprint = "v1";
   uint64_t memory = 1000;

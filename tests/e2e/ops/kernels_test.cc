@@ -1,4 +1,4 @@
-// The device setting `kernels`, and what the daemon says of it.
+// Tests the device setting `kernels`, and how the daemon reports it.
 #include "tests/e2e/fixtures.h"
 #include "worker/kernels/target.h"
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# package_test.sh FOLDER: the packages there are whole, and the tarball serves the real model from
-# wherever it is unpacked, with none of the build's libraries.
+# package_test.sh FOLDER: checks that the packages in FOLDER are complete, and that the tarball
+# serves the real model from wherever it is unpacked, with none of the build's libraries.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../../.." && pwd)
 work=$(mktemp -d)

@@ -1,4 +1,4 @@
-// Reloading, and the life of models.
+// Tests reloading the config, and loading and unloading models.
 #include "lib/process/proc.h"
 #include "tests/e2e/fixtures.h"
 #include "tests/support/fake_hub.h"

@@ -11,8 +11,8 @@ namespace {
 
 class Installing : public Served {
  protected:
-  // A folder as in the makers' archives. It has copies of the libraries that tell the version, and
-  // links to the others.
+  // Makes a folder like that in an official llama.cpp archive. It has copies of the libraries that
+  // carry the version, and symlinks to the others.
   std::string Build(const std::string& name, const std::string& number = "9222") {
     const std::filesystem::path folder = dir / name;
     std::filesystem::create_directories(folder);
@@ -34,7 +34,7 @@ class Installing : public Served {
     return archive;
   }
 
-  // The exit code, and all that it said.
+  // The exit code, and all of its output.
   std::string Drover(std::vector<std::string> words,
                      const std::vector<std::string>& environment = {}) {
     words.insert(words.begin(), kDrover);

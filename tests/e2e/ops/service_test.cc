@@ -1,4 +1,4 @@
-// systemd, Prometheus and a load balancer.
+// Tests the integration with systemd, Prometheus and a load balancer.
 #include <arpa/inet.h>
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -5,7 +5,8 @@
 namespace drover::test {
 namespace {
 
-// "R" replies, "p" reads its prompt and "." is free. The slots after each change.
+// In `row`, "R" is a decoding slot, "p" a prefilling one and "." a free one. Returns the slots
+// after each move.
 std::vector<std::string> Changes(std::string row) {
   std::vector<std::string> rows;
   while (true) {
@@ -29,7 +30,8 @@ TEST(Compaction, BringsRepliesTogetherInTheFewestChanges) {
   EXPECT_THAT(Changes("RR...RR"), ElementsAre("RRR...R", "RRRR..."));
 }
 
-// The parameter is the memory outside the slots: plenty, or room for a short conversation only.
+// The parameter includes the RAM for KV state outside the slots: plenty, or only enough for a short
+// conversation.
 class Moving : public RealAttention,
                public testing::WithParamInterface<std::tuple<const char*, int>> {
  protected:

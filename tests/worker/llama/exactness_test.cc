@@ -1,4 +1,4 @@
-// With our kernels, a result depends on the request alone.
+// With Drover's kernels, a result depends only on the request, and not on the batch or the cache.
 #include "tests/worker/llama/real_attention.h"
 #include "worker/import/import.h"
 
@@ -14,7 +14,8 @@ class Exactness : public testing::TestWithParam<ExactCase> {
  protected:
   int Draw(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
 
-  // Prompts share starts of several lengths. Half of the replies repeat a letter, and get drafts.
+  // Prompts share prefixes of several lengths. Half of the replies repeat a letter, and so get
+  // speculative drafts.
   wire::Generate RandomCall(int variant) {
     wire::Generate call = Generation(40 * Draw(0, 2), Draw(1, variant == 0 ? 300 : 40), variant);
     wire::Plan& plan = *call.mutable_plan();
@@ -50,7 +51,7 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
   }
   int cached = 0;
   int accepted = 0;
-  // With no time for a step, prompts are read one token at a time.
+  // With a step budget of 0, prompts are prefilled one token at a time.
   for (const auto [threads, step_budget_ms] : {std::pair(2, 3'600'000), {3, 3'600'000}, {1, 0}}) {
     Loaded busy(path, 3, 1 << 24, /*draft=*/true,
                 {.threads = threads, .step_budget_ms = step_budget_ms});
@@ -75,7 +76,7 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
     }
     accepted += busy.accepted;
   }
-  if (GetParam().model.architecture == "lfm2") return;  // Its state cannot be wound back.
+  if (GetParam().model.architecture == "lfm2") return;  // Its state cannot be rolled back.
   EXPECT_GT(cached, 0);
   EXPECT_GT(accepted, 0);
 }

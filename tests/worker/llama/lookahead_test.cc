@@ -19,7 +19,7 @@ ws ::= | " " | "\n" " "{0,4}
 
 class Grammars : public testing::Test {
  protected:
-  // Pieces that start one another, and that end in the middle of characters.
+  // Tokens that are prefixes of one another, and tokens that end in the middle of a character.
   static llama_model_ptr LoadPieces(const std::string& path) {
     const std::vector<std::string> parts = {"\"", "a", "b", "é", "\xC3", "\xA8",
                                             ":",  " ", "1", ",", "t"};

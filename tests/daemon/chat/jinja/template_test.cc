@@ -24,7 +24,7 @@ std::string Repeated(std::string_view text, int times) {
   return all;
 }
 
-// cases.txt holds templates, each with what Python's Jinja2 makes of it.
+// cases.txt holds templates, each with its output under Python's Jinja2.
 TEST(Template, RendersAsJinja2Does) {
   const std::vector<std::string> cases = absl::StrSplit(
       ReadFile(SOURCE_DIR "/tests/daemon/chat/jinja/cases.txt"), "\n====\n", absl::SkipEmpty());

@@ -6,7 +6,8 @@
 namespace drover::test {
 namespace {
 
-// Text as it is, and each call as (NAME ARGUMENTS). Checks that every split gives the same.
+// Returns plain text unchanged, and each tool call as (NAME ARGUMENTS). Checks that the result does
+// not depend on how the input is split.
 std::string CallsIn(ToolFormat format, const std::string& said) {
   const std::vector<Tool> tools = {
       {"f", "", OrderedJson::parse(R"({"properties": {"s": {"type": "string"},
