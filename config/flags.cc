@@ -75,7 +75,7 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
                "Cuts a leaked \"Human:\" and the like from replies");
   app.add_option("--store", flags.store, "The folder for models (~/.local/share/drover)")
       ->type_name("DIR");
-  app.add_option("--log-level", flags.log_level, "The least that is logged (info)")
+  app.add_option("--log-level", flags.log_level, "The minimum log level (info)")
       ->transform(CLI::IsMember(LogLevels(), CLI::ignore_case));
   app.add_option("--keys-file", flags.keys_file, "API keys, a line each: ROLE KEY")
       ->type_name("FILE");

@@ -28,7 +28,7 @@ CLI::App* CommandLine::AddConnectionFlags(CLI::App* command) {
                    "HOST:PORT or unix:PATH ($DROVER_SERVER, or 127.0.0.1:50051)")
       ->type_name("ADDR")
       ->group("Connection");
-  command->add_flag("--tls", credentials_.tls, "Use TLS, and trust what the system does")
+  command->add_flag("--tls", credentials_.tls, "Use TLS, with the system's CA certificates")
       ->group("Connection");
   const auto add_file = [&](const char* flag, std::string& out, const char* help) {
     command

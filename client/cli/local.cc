@@ -106,7 +106,7 @@ void AddOwnBuilds(const Settings& settings, Findings& findings) {
       absl::StrAppend(&findings.problems, subject, " cannot drive ", Quoted(wanted), "\n");
       continue;
     }
-    absl::StrAppend(&findings.build, subject, " takes its place there, and drives ", found->name,
+    absl::StrAppend(&findings.build, subject, " replaces that build for this device, and supports ", found->name,
                     "\n");
   }
 }

@@ -24,7 +24,7 @@ namespace drover::cli {
 namespace {
 
 constexpr const char* kServiceStore = "/var/lib/drover";
-constexpr const char* kTakingItUp = "A running daemon follows after `drover reload`.\n";
+constexpr const char* kTakingItUp = "Run `drover reload` to apply this to a running daemon.\n";
 
 struct RuntimeFlags {
   StoreFlags where;
@@ -142,16 +142,16 @@ void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)
   };
   runtime.require_subcommand(1);
   CLI::App* install =
-      add("install", "Put a build of llama.cpp in the store: by default its makers'", InstallIn);
+      add("install", "Put a build of llama.cpp in the store: by default the official release", InstallIn);
   CLI::Option* archive = install
                              ->add_option("archive", flags->archive,
                                           "A tar file or its URL, with a build of " + RuntimeName())
                              ->check(NotEmpty);
   CLI::Option* cpu =
-      install->add_flag("--cpu", flags->cpu, "The makers' build for CPUs")->excludes(archive);
+      install->add_flag("--cpu", flags->cpu, "The official release for CPUs")->excludes(archive);
   install
       ->add_flag("--vulkan", flags->vulkan,
-                 "That for CPUs and Vulkan; the default if there is a GPU")
+                 "The official release for CPUs and Vulkan; the default if there is a GPU")
       ->excludes(archive)
       ->excludes(cpu);
   install->add_option("--sha256", flags->sha256, "Refuse an archive with another checksum")

@@ -29,7 +29,7 @@ void LogChoice(const std::optional<Backend>& gpu) {
 
 }  // namespace
 
-bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& cancelled) {
+bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& cancelled, const std::function<bool()>& postponed) {
   retry_after_ = absl::InfiniteDuration();
   if (!settings.best_device) return false;
   std::string runtimes;
@@ -37,8 +37,11 @@ bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& canc
     runtimes += IdentityOf(folder);
   const std::string before = gpu_;
   if (gpu_.empty() || runtimes_ != runtimes) {
+    const bool repeated = std::exchange(tried_, runtimes) == runtimes;
     const absl::StatusOr<std::vector<Backend>> backends =
-        ListUsableBackends(worker_, settings.store, cancelled);
+        ListUsableBackends(worker_, settings.store, [&] {
+          return (cancelled && cancelled()) || (repeated && postponed && postponed());
+        });
     if (backends.ok()) {
       const std::optional<Backend> gpu = BestGpu(*backends);
       gpu_ = gpu ? gpu->name : "";
@@ -49,6 +52,8 @@ bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& canc
     }
     if (backends.ok() && !gpu_.empty()) {
       misses_ = 0;
+    } else if (absl::IsCancelled(backends.status())) {
+      retry_after_ = absl::ZeroDuration();
     } else if (misses_ < std::ssize(kRetrySeconds)) {
       retry_after_ = absl::Seconds(kRetrySeconds[misses_++]);
     } else if (!backends.ok()) {

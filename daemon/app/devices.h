@@ -19,7 +19,10 @@ class DeviceChooser {
   explicit DeviceChooser(std::filesystem::path worker) : worker_(std::move(worker)) {}
 
   // Blocks while it probes, for up to 30 s per runtime. Returns true if the choice has changed.
-  bool Choose(Settings& settings, const std::function<bool()>& cancelled = nullptr);
+  // `postponed` also ends a probe, but only one that repeats a probe of the same runtimes, and
+  // RetryAfter() is then zero.
+  bool Choose(Settings& settings, const std::function<bool()>& cancelled = nullptr,
+              const std::function<bool()>& postponed = nullptr);
   // How long after the last Choose() the owner should call it again. A probe that finds no GPU is
   // repeated four times in the first minutes. A probe that fails is repeated until one succeeds.
   absl::Duration RetryAfter() const { return retry_after_; }
@@ -27,6 +30,7 @@ class DeviceChooser {
  private:
   std::filesystem::path worker_;
   std::optional<std::string> runtimes_;  // Identifies the runtimes at the last successful probe.
+  std::optional<std::string> tried_;     // The same for the last probe, successful or not.
   std::string gpu_;                      // The chosen GPU's backend, or empty for the CPU.
   int misses_ = 0;                       // Probes in a row that failed or found no GPU.
   absl::Duration retry_after_ = absl::InfiniteDuration();

@@ -10,6 +10,9 @@ namespace drover {
 namespace {
 
 constexpr size_t kMaxWaiting = 64;
+// How long a reload waits for a probe that only repeats an earlier one. A slower probe is run after
+// the reload, so that a hung GPU driver cannot delay new API keys or certificates.
+constexpr std::chrono::seconds kRepeatedProbeTime{3};
 
 absl::Status Stopping() { return Failure(Reason::kShuttingDown, "the daemon is shutting down"); }
 
@@ -97,7 +100,9 @@ absl::StatusOr<v1::ReloadResponse> Reloader::ReadAndApply() {
   ASSIGN_OR_RETURN(const std::vector<std::string> kept,
                    KeepWhatNeedsRestart(latest_.settings, read.settings));
   Setup next = read;
-  chooser_.Choose(next.settings, [this] { return stopping_.load(); });
+  const auto deadline = std::chrono::steady_clock::now() + kRepeatedProbeTime;
+  chooser_.Choose(next.settings, [this] { return stopping_.load(); },
+      [&] { return std::chrono::steady_clock::now() > deadline; });
   NoteRuntimes(next.settings);
   RETURN_IF_ERROR(hooks_.apply(next));
   latest_ = std::move(read);
@@ -109,7 +114,11 @@ absl::StatusOr<v1::ReloadResponse> Reloader::ReadAndApply() {
 // Does not reread the config files, since an operator may be in the middle of editing them.
 void Reloader::ProbeAgain() {
   Setup next = latest_;
-  if (!chooser_.Choose(next.settings, [this] { return stopping_.load(); })) return;
+  const auto reload_is_waiting = [this] {
+    const MutexLock lock(mutex_);
+    return !waiting_.empty();
+  };
+  if (!chooser_.Choose(next.settings, [this] { return stopping_.load(); }, reload_is_waiting)) return;
   NoteRuntimes(next.settings);
   hooks_.apply(next).IgnoreError();  // It fails only during a shutdown.
 }

@@ -75,8 +75,7 @@ void DeviceSet::RestartOutdated(const ModelRegistry& models) {
   for (const auto& [name, placed] : placed_) {
     for (const Replica& replica : placed.replicas) {
       Supervisor& device = *replica.device;
-      if (device.Serves(name) && device.model(name).description()->fingerprint() !=
-                                     models.Get(name).description->fingerprint())
+      if (device.Serves(name) && !SameModel(*device.model(name).description(), *models.Get(name).description))
         device.Restart(/*now=*/false);
     }
   }

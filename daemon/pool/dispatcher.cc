@@ -47,7 +47,7 @@ void Dispatcher::Consider(Ticket ticket, Job& job) {
       job.description = model.description;
       return std::shared_ptr(job.caller)->OnDescribed(model.current.settings, model.description);
     }
-  } else if (model.description->fingerprint() != job.description->fingerprint()) {
+  } else if (!SameModel(*model.description, *job.description)) {
     if (job.TryStartOver(/*after_crash=*/false))
       return requests_.Apply(ticket, job_lifecycle::Event::kOutdated);
     return requests_.Fail(
@@ -64,7 +64,7 @@ bool Dispatcher::CanTake(const Replica& replica, const Job& job) {
   const Supervisor& device = *replica.device;
   if ((replica.fallback && !devices_.FallsBack(job.model)) || !device.Serves(job.model) ||
       requests_.IsIsolated(device) ||
-      device.model(job.model).description()->fingerprint() != job.description->fingerprint())
+      !SameModel(*job.description, *device.model(job.model).description()))
     return false;
   if (const absl::Time reserved = device.models().ReservedUntil(); reserved > host_.Now()) {
     next_deadline_ = std::min(next_deadline_, reserved);

@@ -74,6 +74,7 @@ struct Job {
   bool needs_slot = true;  // False for a request that only tokenizes.
   std::shared_ptr<JobCaller> caller;
   job_lifecycle::State state = job_lifecycle::State::kAwaitingModel;
+  absl::Time waiting_since;  // `queue_timeout` counts from here.
 
   // The latest command. A Generate command accumulates the reply's tokens, so resuming only takes
   // sending it again.

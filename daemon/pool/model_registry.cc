@@ -87,9 +87,9 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
 }
 
 void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {
-  // Keep the same object while the fingerprint is the same: FormatCache compares the pointers.
+  // Keep the same object while the model is the same: FormatCache compares the pointers.
   DescriptionPtr& known = models_.at(name).description;
-  if (!known || known->fingerprint() != description->fingerprint()) known = description;
+  if (!known || !SameModel(*known, *description)) known = description;
 }
 
 void ModelRegistry::CompleteChange(const std::string& name) {

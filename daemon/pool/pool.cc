@@ -108,15 +108,17 @@ void Pool::OnModelsChanged() {
   changed_ = true;
 }
 
-// Replaces or removes each model whose earlier requests have all ended.
+// Replaces or removes each model whose earlier requests have all ended. It does not wait for those
+// of a model without a file, because the download of a replaced or removed model is abandoned.
 void Pool::AdvanceModelChanges() {
   std::vector<std::string> gone;
   bool replaced = false;
   for (const auto& [name, model] : models_.all()) {
+    if (model.retired && !model.current.file) requests_.FailAll(name, JustRemoved(name));
     const RequestRegistry::Counts counts = requests_.CountsOf(name);
     if (model.retired && counts.total() == 0) {
       gone.push_back(name);
-    } else if (model.ReadyToChange() && counts.current() == 0) {
+    } else if (model.ReadyToChange() && (counts.current() == 0 || !model.current.file)) {
       models_.CompleteChange(name);
       replaced = true;
     }

@@ -43,7 +43,8 @@ class Pool final : private Supervisor::Listener {
   // after the last report of the request's previous command.
   void Run(Ticket ticket, wire::Command command);
   // Cancels and closes the request, if it is still open. Its JobCaller gets no more callbacks.
-  void Close(Ticket ticket) { requests_.Close(ticket); }
+  // A request that succeeded is not blamed for any crash.
+  void Close(Ticket ticket, bool succeeded) { requests_.Close(ticket, succeeded); }
 
   // Applies new settings without dropping a request. A model that is removed, or must be loaded
   // again, first finishes its open requests.

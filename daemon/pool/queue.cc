@@ -5,12 +5,12 @@
 
 namespace drover {
 
-void Queue::Add(Ticket ticket, Lane lane, absl::Time now) {
+void Queue::Add(Ticket ticket, Lane lane, absl::Time since) {
   Remove(ticket);
   const auto entry = lanes_.try_emplace(std::move(lane)).first;
   entry->second.insert(ticket);
-  places_.emplace(ticket, Place{entry, now});
-  waits_.insert({now, ticket});
+  places_.emplace(ticket, Place{entry, since});
+  waits_.insert({since, ticket});
 }
 
 void Queue::Remove(Ticket ticket) {

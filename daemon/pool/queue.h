@@ -34,7 +34,7 @@ class Queue {
   };
 
   // A lane is ordered by ticket number, so a requeued request goes ahead of later arrivals.
-  void Add(Ticket ticket, Lane lane, absl::Time now);
+  void Add(Ticket ticket, Lane lane, absl::Time since);
   void Remove(Ticket ticket);
   bool Contains(Ticket ticket) const { return places_.contains(ticket); }
 

@@ -88,7 +88,7 @@ void Recovery::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1
       requests_.Fail(
           ticket,
           Failure(Reason::kResumeImpossible,
-                  "the request lost its worker, and this engine cannot go on in mid-reply"));
+                  "the request lost its worker, and this engine cannot resume a partial reply"));
     }
   }
 }
@@ -98,7 +98,7 @@ void Recovery::FailAsPoison(Ticket ticket, Supervisor& last) {
   const std::string message = absl::StrCat(
       "this request crashed or hung ", job.blame.crashes(), " workers in a row, ",
       job.blame.crashes_alone(),
-      " of them while it ran alone, so it is taken for the cause; do not retry it unchanged");
+      " of them while it ran alone, so it is assumed to be the cause; do not retry it unchanged");
   events_.OnEvent(last, job.MakeEvent(v1::EVENT_KIND_REQUEST_POISON, message));
   requests_.Fail(ticket, Failure(Reason::kPoisonRequest, message));
 }

@@ -8,6 +8,7 @@ Ticket RequestRegistry::Add(Job job) {
   Counts& counts = counts_[job.model];
   ++(job.needs_slot ? counts.with_slot : counts.without_slot);
   const Ticket ticket = ++last_ticket_;
+  job.waiting_since = host_.Now();
   Enter(ticket, jobs_.emplace(ticket, std::move(job)).first->second);
   return ticket;
 }
@@ -29,6 +30,7 @@ void RequestRegistry::Apply(Ticket ticket, job_lifecycle::Event event) {
                           << static_cast<int>(job.state);
   Leave(ticket, job);
   job.state = next.value_or(job.state);
+  if (event != job_lifecycle::Event::kChangeEnded) job.waiting_since = host_.Now();
   Enter(ticket, job);
 }
 
@@ -51,7 +53,7 @@ void RequestRegistry::Enter(Ticket ticket, Job& job) {
     case kRunning:
       return;
   }
-  queue_.Add(ticket, std::move(lane), host_.Now());
+  queue_.Add(ticket, std::move(lane), job.waiting_since);
 }
 
 void RequestRegistry::Leave(Ticket ticket, Job& job) {
@@ -88,13 +90,13 @@ void RequestRegistry::ReleaseDeferred(const std::string& model) {
   }
 }
 
-void RequestRegistry::Close(Ticket ticket) {
+void RequestRegistry::Close(Ticket ticket, bool succeeded) {
   auto node = jobs_.extract(ticket);
   if (!node) return;
   Job& job = node.mapped();
   // Done here so that it also covers a client that gives up before its request is failed as poison:
   // one crash while the request ran alone is enough evidence to clear the device.
-  if (job.blame.crashes_alone() > 0) {
+  if (!succeeded && job.blame.crashes_alone() > 0) {
     for (const auto& [device, crash] : job.crashes)
       device->Discount(crash, "request " + job.request_id);
   }
@@ -106,8 +108,17 @@ void RequestRegistry::Close(Ticket ticket) {
 
 void RequestRegistry::Fail(Ticket ticket, const absl::Status& status) {
   const std::shared_ptr<JobCaller> caller = Get(ticket).caller;
-  Close(ticket);
+  Close(ticket, /*succeeded=*/false);
   caller->OnFailed(status);
+}
+
+void RequestRegistry::FailAll(const std::string& model, const absl::Status& status) {
+  // A caller may close other jobs, so the next job is looked up afresh.
+  for (auto next = jobs_.begin(); next != jobs_.end();) {
+    const Ticket ticket = next->first;
+    if (next->second.model == model) Fail(ticket, status);
+    next = jobs_.upper_bound(ticket);
+  }
 }
 
 void RequestRegistry::ForgetDevice(const Supervisor& device) {

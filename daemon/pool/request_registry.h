@@ -47,9 +47,10 @@ class RequestRegistry {
   void ReleaseDeferred(const std::string& model);
 
   // Cancels and erases the job, if it is still open. Its caller gets no more callbacks.
-  void Close(Ticket ticket);
+  void Close(Ticket ticket, bool succeeded);
   // Closes the job, and then calls its caller's OnFailed().
   void Fail(Ticket ticket, const absl::Status& status);
+  void FailAll(const std::string& model, const absl::Status& status);
   // Drops all references to a device that is about to be destroyed. It must have no running jobs.
   void ForgetDevice(const Supervisor& device);
 

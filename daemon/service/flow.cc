@@ -93,7 +93,7 @@ void Flow::Run(wire::Command command) {
 
 void Flow::End(const absl::Status& status) {
   if (ended_.exchange(true)) return;
-  if (ticket_ != 0) service_.pool.Close(ticket_);
+  if (ticket_ != 0) service_.pool.Close(ticket_, status.ok());
   metrics().OnRequest(head_.model, status, Elapsed());
   if (!status.ok()) {
     // An error caused by the request may quote the prompt, so log it only with `log_prompts`.

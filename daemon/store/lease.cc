@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <set>
+
 #include "absl/time/clock.h"
 #include "lib/download/files.h"
 #include "lib/errors/failure.h"
@@ -29,22 +31,31 @@ bool LockWithin(const Fd& folder, int mode, absl::Duration& patience) {
 
 std::shared_ptr<const void> TakeLease(const std::filesystem::path& file,
                                       const std::filesystem::path& deletable) {
-  std::error_code error;
-  const std::filesystem::path root = std::filesystem::canonical(deletable, error);
-  if (error) return nullptr;
-  const std::filesystem::path folder = std::filesystem::canonical(file, error).parent_path();
-  if (error || !folder.string().starts_with((root / "").string())) return nullptr;
-  auto lease = std::make_shared<Fd>(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  auto lease = std::make_shared<std::vector<Fd>>();
   absl::Duration patience = kDeletionTime;
-  return LockWithin(*lease, LOCK_SH, patience) ? lease : nullptr;
+  const auto lock_if_inside = [&](const std::filesystem::path& path,
+                                  const std::filesystem::path& root) {
+    if (root.empty() || !path.string().starts_with((root / "").string())) return;
+    Fd folder(open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
+    if (LockWithin(folder, LOCK_SH, patience)) lease->push_back(std::move(folder));
+  };
+  // Symlinks may lead out of the store, or into it.
+  lock_if_inside(file, deletable);
+  std::error_code error;
+  lock_if_inside(std::filesystem::canonical(file, error),
+                 std::filesystem::canonical(deletable, error));
+  return lease;
 }
 
 absl::StatusOr<std::vector<Fd>> ExcludeLeases(std::span<const std::filesystem::path> folders) {
   std::vector<Fd> locks;
   absl::Duration patience = kUnloadTime;
-  for (const std::filesystem::path& folder : folders) {
-    Fd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!lock.valid() && (errno == ENOTDIR || errno == ELOOP)) continue;
+  std::set<std::filesystem::path> seen;
+  for (const std::filesystem::path& name : folders) {
+    std::error_code error;
+    const std::filesystem::path folder = std::filesystem::canonical(name, error);
+    if (!std::filesystem::is_directory(folder, error) || !seen.insert(folder).second) continue;
+    Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
     if (!lock.valid()) return DiskError("delete", folder, errno);
     if (!LockWithin(lock, LOCK_EX, patience)) {
       return Failure(

@@ -14,14 +14,14 @@
 
 namespace drover {
 
-// Takes a lease, which lasts until the last copy of the result is destroyed. Returns null if
-// `file`, with symlinks resolved, is not under `deletable`, or if a deletion holds the lock for 10
-// s. Also returns null if the file system has no locks, in which case deletions fail too.
+// Takes a lease, which lasts until the last copy of the result is destroyed. The lease is empty if
+// `file` is not under `deletable`, either as named or with symlinks resolved. It is also empty if a
+// deletion holds the lock for 10 s, or if the file system has no locks (deletions then fail too).
 std::shared_ptr<const void> TakeLease(const std::filesystem::path& file,
                                       const std::filesystem::path& deletable);
 
-// Prevents new leases on these folders while the result exists. Symlinks and plain files in
-// `folders` are skipped. Fails with MODEL_IN_USE if a folder is still leased after 3 s.
+// Prevents new leases on these folders while the result exists. Entries that are not folders
+// are skipped. Fails with MODEL_IN_USE if a folder is still leased after 3 s.
 absl::StatusOr<std::vector<Fd>> ExcludeLeases(std::span<const std::filesystem::path> folders);
 
 }  // namespace drover

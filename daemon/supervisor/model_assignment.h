@@ -12,6 +12,13 @@ namespace drover {
 using ModelSettingsPtr = std::shared_ptr<const ModelSettings>;
 using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
 
+// Whether a request that was prepared for `a` may run on a worker that reported `b`. The sizes are
+// compared too, because the worker's reports are checked against `b` and then read using `a`.
+inline bool SameModel(const wire::ModelDescription& a, const wire::ModelDescription& b) {
+  return a.fingerprint() == b.fingerprint() && a.input() == b.input() && a.output() == b.output() &&
+         a.vocabulary_size() == b.vocabulary_size() && a.width() == b.width();
+}
+
 // A model file's path, and the sizes from which its memory use is estimated.
 struct ModelFile {
   std::string path;

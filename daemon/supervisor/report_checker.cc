@@ -80,7 +80,8 @@ bool ReportChecker::IsValid(const wire::Token& token) const {
   const auto valid_alternative = [&](const wire::Token& other) {
     return other.top().empty() && IsValid(other);
   };
-  return known && !std::isnan(token.logprob()) && token.top_size() <= most_top_ &&
+  // A masked token has a logprob of -inf. The comparison is false for NaN.
+  return known && token.logprob() < INFINITY && token.top_size() <= most_top_ &&
          std::ranges::all_of(token.top(), valid_alternative);
 }
 
@@ -108,7 +109,7 @@ std::string ReportChecker::CheckVectors(const wire::Progress& progress, bool las
   };
   return std::ranges::all_of(progress.vectors(), valid)
              ? ""
-             : "a vector of the wrong length, or not of numbers";
+             : "a vector of the wrong length, or with NaN or infinite values";
 }
 
 }  // namespace drover

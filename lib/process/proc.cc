@@ -67,16 +67,18 @@ uint64_t ResidentBytes(pid_t pid) {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
-uint64_t CgroupMemoryLimit() {
-  const std::string groups = ReadSmallFile("/proc/self/cgroup");
-  uint64_t limit = 0;
-  const bool known =
-      groups.starts_with("0::") &&
-      absl::SimpleAtoi(
-          ReadSmallFile(absl::StrCat("/sys/fs/cgroup", groups.substr(3, groups.find('\n') - 3),
-                                     "/memory.max")),
-          &limit);
-  return known ? limit : 0;
+uint64_t CgroupMemoryLimit(const std::filesystem::path& root) {
+  const std::string groups = ReadSmallFile(root / "proc/self/cgroup");
+  if (!groups.starts_with("0::")) return 0;
+  uint64_t tightest = 0;
+  for (auto group = std::filesystem::path(groups.substr(3, groups.find('\n') - 3)).relative_path();;
+       group = group.parent_path()) {
+    uint64_t limit = 0;
+    if (absl::SimpleAtoi(ReadSmallFile(root / "sys/fs/cgroup" / group / "memory.max"), &limit) &&
+        (tightest == 0 || limit < tightest))
+      tightest = limit;
+    if (group.empty()) return tightest;
+  }
 }
 
 std::filesystem::path BesideThisProgram(std::string_view name) {

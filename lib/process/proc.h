@@ -29,8 +29,8 @@ std::string DescriptorName(pid_t pid, int fd);
 // 0 if the process is gone.
 uint64_t ResidentBytes(pid_t pid);
 
-// The memory.max of our cgroup, under cgroup v2, or 0.
-uint64_t CgroupMemoryLimit();
+// The lowest memory.max of our cgroup and those above it, under cgroup v2, or 0 if there is none.
+uint64_t CgroupMemoryLimit(const std::filesystem::path& root = "/");
 
 // The path of `name` in the running program's own folder.
 std::filesystem::path BesideThisProgram(std::string_view name);

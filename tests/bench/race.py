@@ -12,7 +12,7 @@ from limits import engine_limit, limit_command
 from servers import Server, Setup, drover, llama_server, ollama
 from workloads import Workload, request
 
-DROVER, PEER, BEST, OLLAMA = "Drover", "llama-server", "Retuned, or the limit", "Ollama"
+DROVER, PEER, BEST, OLLAMA = "Drover", "llama-server", "Tuned llama.cpp", "Ollama"
 # An OpenMP thread spins for up to 200 ms after its last work.
 SETTLE = 0.25
 

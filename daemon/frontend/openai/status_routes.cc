@@ -60,11 +60,14 @@ absl::Status ServeModel(RouteContext& call) {
   ASSIGN_OR_RETURN(const std::string name,
                    call.service().pool.models().Resolve(
                        PercentDecoded(absl::StripPrefix(call.request().path, "/v1/models/"))));
-  ListModels(call.service(),
-             call.AnswerWith<v1::ListModelsResponse>([name](const v1::ListModelsResponse& list) {
-               const auto model = std::ranges::find(list.models(), name, &v1::Model::name);
-               return Dump(model == list.models().end() ? OrderedJson() : ModelJson(*model));
-             }));
+  const Done<v1::Model> answer =
+      call.AnswerWith<v1::Model>([](const v1::Model& model) { return Dump(ModelJson(model)); });
+  ListModels(call.service(), [name, answer](const absl::StatusOr<v1::ListModelsResponse>& list) {
+    if (!list.ok()) return answer(list.status());
+    const auto model = std::ranges::find(list->models(), name, &v1::Model::name);
+    if (model != list->models().end()) return answer(*model);
+    answer(Failure(Reason::kModelNotFound, "model ", Quoted(name), " has just been removed"));
+  });
   return absl::OkStatus();
 }
 

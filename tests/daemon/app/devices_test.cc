@@ -85,6 +85,17 @@ TEST_F(BestDevice, OnlyAProbeThatFailsIsRepeatedWithoutEnd) {
   EXPECT_EQ(chooser.RetryAfter(), absl::Minutes(5));
 }
 
+TEST_F(BestDevice, OnlyARepeatedProbeGivesWayToAReload) {
+  const auto choose = [&] {
+    Settings settings = Unconfigured();
+    chooser.Choose(settings, nullptr, /*postponed=*/[] { return true; });
+    return chooser.RetryAfter();
+  };
+  EXPECT_EQ(choose(), absl::Seconds(5)) << "the first probe runs to its end, and fails";
+  dir.Write("worker", "#!/bin/sh\nexec sleep 600\n");
+  EXPECT_EQ(choose(), absl::ZeroDuration());
+}
+
 TEST_F(BestDevice, AGpuThatComesUpLateIsUsedWithoutAReload) {
   std::atomic<bool> moved = false;
   Reloader reloader({Unconfigured()}, worker);

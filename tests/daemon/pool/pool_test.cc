@@ -334,6 +334,51 @@ TEST(Pool, AReplyNeverGoesOnWithAnotherFile) {
   EXPECT_EQ(world.pool().devices()[1]->model("m").description()->fingerprint(), "v3");
 }
 
+TEST(Pool, RequestsGetTheSizesThatTheWorkersReportsAreCheckedAgainst) {
+  World world(World::SettingsFor(1));
+  world.width = 9;
+  world.RunFor(Seconds(1));
+  world.width = 4;
+  world.Inject("d0", Fault::kCrash);
+  world.RunFor(Seconds(1));
+  EXPECT_EQ(world.pool().models().Get("m").description->width(), 4);
+}
+
+TEST(Pool, ARequestThatSucceedsIsNotBlamedForCrashes) {
+  World world(World::SettingsFor(1));
+  world.can_resume = false;
+  SimRequest whole = Request(1, 50);
+  whole.streamed = false;
+  const auto request = world.Send(whole);
+  // It runs alone, as a suspect, at the third crash.
+  for (int crash = 0; crash <= 3; ++crash) {
+    ASSERT_TRUE(world.RunUntil([&] { return request->resumes == crash && request->reply.size() == 5; }));
+    if (crash < 3) world.Inject("d0", Fault::kCrash);
+  }
+  request->End(absl::OkStatus());  // As after a stop string, before the worker's last report.
+  for (const v1::Crash& crash : Must(world.pool().FindDevice("d0"))->history().crashes()) EXPECT_EQ(crash.pinned_on(), "");
+}
+
+TEST(Pool, AReloadDoesNotWaitForADownloadThatItAbandons) {
+  for (const bool removed : {false, true}) {
+    Settings settings = World::SettingsFor(1);
+    World world(settings);
+    settings.models.push_back({.name = "late", .source = "downloading", .devices = {"d0"}});
+    world.pool().Reconfigure(settings);
+    SimRequest late;
+    late.model = "late";
+    const auto request = world.Send(late);
+    world.RunFor(Seconds(1));
+    settings.models[1].source = "other";
+    if (removed) settings.models.pop_back();
+    world.pool().Reconfigure(settings);
+    world.pool().SetModelFile("other", ModelFile{"other"});
+    Finish(world, request);
+    EXPECT_TRUE(removed ? Is(request->status, Reason::kModelNotFound) : request->status.ok())
+        << request->status;
+  }
+}
+
 TEST(Pool, ShutdownLetsRequestsFinishUpToItsDeadline) {
   World world(World::SettingsFor(1));
   const auto quick = world.Send(Request(1, 50));

@@ -186,7 +186,7 @@ class Schedule {
     if (Is(request.status, Reason::kCancelled)) return;
     if (Is(request.status, Reason::kPoisonRequest)) {
       Check(DeathsAlone(request) >= settings_.supervision.poison_crashes,
-            "a request was convicted without running alone");
+            "a request was failed as poison without running alone");
       return Check(request.poison || faults_ >= settings_.supervision.poison_crashes,
                    "poison failed its batch mate");
     }
@@ -211,7 +211,7 @@ class Schedule {
     return std::ranges::all_of(model.devices, [&](const std::string& device) {
       // Two faults in a row while a model loads are blamed on the model.
       const bool blamed =
-          faults_ > 0 && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
+          faults_ > 0 && Is(request.status, Reason::kModelUnavailable) && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
             return event.device() == device && event.model() == model.name &&
                    event.kind() == v1::EVENT_KIND_MODEL_FAILED;
           });

@@ -56,7 +56,7 @@ void SimRequest::End(const absl::Status& outcome) {
   status = outcome;
   ended_at = world->Now();
   events_at_end = world->events.size();
-  world->pool().Close(ticket);
+  world->pool().Close(ticket, outcome.ok());
 }
 
 void SimRequest::Cancel() {
@@ -174,6 +174,7 @@ class World::Process final : public HostProcess {
       report.mutable_loaded()->set_can_resume(world_.can_resume &&
                                               command.load().path() != "no-resume");
       report.mutable_loaded()->set_vocabulary_size(kVocabulary);
+      report.mutable_loaded()->set_width(world_.width);
       report.mutable_loaded()->set_parks_conversations(command.load().parked_bytes() > 0);
       if (command.load().path() == "truncated") report.set_error("the file is truncated");
       Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));

@@ -82,6 +82,7 @@ class World final : public Host {
   // The conditions that newly started workers see.
   std::set<std::string> broken_devices;  // Until their reset command runs.
   std::string fingerprint = "v1";
+  int width = 0;
   uint64_t memory = 1000;
   bool can_resume = true;  // A model whose source is "no-resume" never can.
 

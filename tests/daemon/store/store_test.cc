@@ -134,5 +134,32 @@ TEST_F(StoreTest, ImportsALocalFolderAgainWhenItChanges) {
   EXPECT_NE(Must(Resolve(dir / "mine:F16", offline)), first);
 }
 
+TEST(Lease, HoldsWhereverSymlinksLead) {
+  namespace fs = std::filesystem;
+  const TempDir dir;
+  const fs::path store = dir.path() / "hf";
+  const fs::path outside = dir.Write("disk/Q8_0/m.gguf", "");
+  const fs::path inside = dir.Write("hf/plain/m.gguf", "");
+  fs::create_directory_symlink(outside.parent_path(), store / "linked");
+  fs::create_directory(store / "holds-link");
+  fs::create_symlink(outside, store / "holds-link/m.gguf");
+  fs::create_symlink(inside, dir.path() / "link.gguf");
+  const auto is_locked = [](const fs::path& folder) {
+    const Fd fd(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+    return flock(fd.get(), LOCK_EX | LOCK_NB) != 0;
+  };
+  for (const auto& [file, folder] : {std::pair(store / "linked/m.gguf", store / "linked"),
+                                     {store / "holds-link/m.gguf", store / "holds-link"},
+                                     {dir.path() / "link.gguf", store / "plain"}}) {
+    auto lease = TakeLease(file, store);
+    EXPECT_TRUE(is_locked(folder)) << file;
+    lease.reset();
+    const std::vector<Fd> excluded = Must(ExcludeLeases(std::vector{folder, folder / "."}));
+    EXPECT_TRUE(is_locked(folder)) << file;
+  }
+  const auto elsewhere = TakeLease(outside, store);
+  EXPECT_FALSE(is_locked(outside.parent_path()));
+}
+
 }  // namespace
 }  // namespace drover::test

@@ -1,6 +1,7 @@
 #include "lib/process/cpus.h"
 
 #include "tests/support/expect.h"
+#include "lib/process/proc.h"
 #include "tests/support/files.h"
 
 namespace drover::test {
@@ -22,6 +23,17 @@ TEST(Threads, FollowTheTightestQuotaOfCgroupV2) {
   EXPECT_EQ(ComputeThreads({0, 1, 2, 3}, root.path()), 4);
   root.Write("sys/fs/cgroup/a/cpu.max", "250000 100000\n");
   EXPECT_EQ(ComputeThreads({0, 1, 2, 3}, root.path()), 2);
+}
+
+TEST(MemoryLimit, IsTheLowestOfTheCgroupAndItsParents) {
+  const TempDir root;
+  root.Write("proc/self/cgroup", "0::/a/b\n");
+  root.Write("sys/fs/cgroup/a/b/memory.max", "max\n");
+  EXPECT_EQ(CgroupMemoryLimit(root.path()), 0);
+  root.Write("sys/fs/cgroup/a/memory.max", "4096\n");
+  EXPECT_EQ(CgroupMemoryLimit(root.path()), 4096);
+  root.Write("sys/fs/cgroup/a/b/memory.max", "8192\n");
+  EXPECT_EQ(CgroupMemoryLimit(root.path()), 4096);
 }
 
 TEST(Threads, FollowCgroupV1AndAreAtLeastOne) {

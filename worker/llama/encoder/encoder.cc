@@ -66,7 +66,7 @@ absl::Status Encoder::VectorOf(int sequence, wire::Vector& out) const {
   std::vector<float> values(state, state + width_);
   if (head_) values = head_->Apply(values);
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    return absl::InternalError("the model's output is not numbers");
+    return absl::InternalError("the model's output has NaN or infinite values");
   }
   out.mutable_values()->Assign(values.begin(), values.end());
   return absl::OkStatus();

@@ -138,7 +138,7 @@ absl::StatusOr<int32_t> Sampler::Draw(std::span<const float> scores, const wire:
     }
   }
   KeepBest(scores, all ? scores.size() : top_k, std::nextafter(floor, kBanned));
-  if (candidates_.empty()) return absl::InternalError("the model's logits are not numbers");
+  if (candidates_.empty()) return absl::InternalError("the model's logits are NaN");
   const float best = std::ranges::min_element(candidates_, kBetter)->score;
   if (!std::isfinite(best)) return absl::InternalError("the model's logits are infinite");
 
