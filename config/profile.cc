@@ -73,12 +73,12 @@ class ProfileReader {
     });
     out_.set_trace(Bool("trace", out_.trace()));
     out_.set_context(Int("context", out_.context(), kMinContext, kMaxContext));
-    out_.set_start_timeout(Span("start_timeout", out_.start_timeout()));
-    out_.set_first_byte_timeout(Span("first_byte_timeout", out_.first_byte_timeout()));
-    out_.set_first_byte_per_token(Span("first_byte_per_token", out_.first_byte_per_token(), 0));
-    out_.set_byte_timeout(Span("byte_timeout", out_.byte_timeout()));
-    out_.set_cancel_timeout(Span("cancel_timeout", out_.cancel_timeout()));
-    out_.set_quit_timeout(Span("quit_timeout", out_.quit_timeout()));
+    out_.set_start_timeout(Duration("start_timeout", out_.start_timeout()));
+    out_.set_first_byte_timeout(Duration("first_byte_timeout", out_.first_byte_timeout()));
+    out_.set_first_byte_per_token(Duration("first_byte_per_token", out_.first_byte_per_token(), 0));
+    out_.set_byte_timeout(Duration("byte_timeout", out_.byte_timeout()));
+    out_.set_cancel_timeout(Duration("cancel_timeout", out_.cancel_timeout()));
+    out_.set_quit_timeout(Duration("quit_timeout", out_.quit_timeout()));
     Patterns("fatal", *out_.mutable_fatal());
     List("markers", *out_.mutable_markers());
     if (std::ranges::any_of(out_.markers(),
@@ -104,8 +104,8 @@ class ProfileReader {
     List("oneshot_arguments", *out_.mutable_oneshot_arguments());
     out_.set_pty(Bool("pty", out_.pty()));
     out_.set_templated(Bool("templated", out_.templated()));
-    out_.set_start_interval(Span("start_interval", out_.start_interval(), 0));
-    out_.set_settle(Span("settle", out_.settle(), 0));
+    out_.set_start_interval(Duration("start_interval", out_.start_interval(), 0));
+    out_.set_settle(Duration("settle", out_.settle(), 0));
     Pattern("banner", *out_.mutable_banner());
     Pattern("ready", *out_.mutable_ready());
     Pattern("start", *out_.mutable_start());
@@ -154,9 +154,9 @@ class ProfileReader {
     return value;
   }
 
-  int64_t Span(std::string_view key, int64_t milliseconds, int least = 10) {
+  int64_t Duration(std::string_view key, int64_t milliseconds, int least = 10) {
     absl::Duration span = absl::Milliseconds(milliseconds);
-    in_.Span(key, span, absl::Milliseconds(least));
+    in_.Duration(key, span, absl::Milliseconds(least));
     return absl::ToInt64Milliseconds(span);
   }
 

@@ -149,14 +149,14 @@ const std::vector<std::string>& LogLevels() {
   return levels;
 }
 
-bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b) {
+bool SameWorkerSettings(const DeviceSettings& a, const DeviceSettings& b) {
   const auto fields = [](const DeviceSettings& d) {
     return std::tie(d.engine, d.backend, d.cpus, d.threads, d.kernels, d.llama_dir, d.runtime);
   };
   return fields(a) == fields(b);
 }
 
-bool LoadsAlike(const ModelSettings& a, const ModelSettings& b) {
+bool SameLoadSettings(const ModelSettings& a, const ModelSettings& b) {
   const auto fields = [](const ModelSettings& m) {
     return std::tuple(m.source, m.slots, m.context, m.draft, m.parked_memory, m.pooling, m.engine,
                       m.profile.SerializeAsString(),
@@ -213,8 +213,9 @@ absl::Status CompleteSettings(Settings& settings) {
   settings.store = std::filesystem::absolute(settings.store);
   if (settings.supervision.backoff_max < settings.supervision.backoff_initial) {
     return Failure(Reason::kInvalidArgument, "backoff_max (",
-                   FormatSpan(settings.supervision.backoff_max), ") is less than backoff_initial (",
-                   FormatSpan(settings.supervision.backoff_initial), ")");
+                   HumanDuration(settings.supervision.backoff_max),
+                   ") is less than backoff_initial (",
+                   HumanDuration(settings.supervision.backoff_initial), ")");
   }
 
   if (settings.devices.empty()) AddDefaultDevices(settings);

@@ -136,8 +136,8 @@ absl::Status CompleteSettings(Settings& settings);
 
 // Whether a worker can keep running, or a model can stay loaded, when its settings change from `a`
 // to `b`.
-bool StartsAlike(const DeviceSettings& a, const DeviceSettings& b);
-bool LoadsAlike(const ModelSettings& a, const ModelSettings& b);
+bool SameWorkerSettings(const DeviceSettings& a, const DeviceSettings& b);
+bool SameLoadSettings(const ModelSettings& a, const ModelSettings& b);
 
 // For a reload: resets the keys in `next` that need a restart to their running values, and returns
 // the names of those that differed. Fails if the result would expose a listener to other machines

@@ -126,16 +126,16 @@ void TableReader::Path(std::string_view key, std::filesystem::path& out) {
   if (!text.empty()) out = Resolve(text);
 }
 
-void TableReader::Span(std::string_view key, absl::Duration& out, absl::Duration low) {
+void TableReader::Duration(std::string_view key, absl::Duration& out, absl::Duration low) {
   const absl::Duration high = absl::Hours(24 * 365);
   const toml::node* node = Find(key);
   if (node == nullptr) return;
-  const auto span = ParseSpan(node->value_or(std::string()));
+  const auto span = ParseDuration(node->value_or(std::string()));
   if (span && *span >= low && *span <= high) {
     out = *span;
   } else {
     Expected(key, absl::StrCat(R"(a time with its unit, such as "500ms", "5s" or "2m", from )",
-                               FormatSpan(low), " to ", FormatSpan(high)));
+                               HumanDuration(low), " to ", HumanDuration(high)));
   }
 }
 

@@ -33,7 +33,7 @@ class TableReader {
   // Replaces the contents of `out`.
   void List(std::string_view key, std::vector<std::string>& out, bool may_be_empty = false);
   void Path(std::string_view key, std::filesystem::path& out);
-  void Span(std::string_view key, absl::Duration& out, absl::Duration low);
+  void Duration(std::string_view key, absl::Duration& out, absl::Duration low);
   void Size(std::string_view key, uint64_t& out, uint64_t low, uint64_t high);
   void CpuSet(std::string_view key, std::vector<int>& out);
   // `read` is first called with an empty table, to learn which keys the section accepts.

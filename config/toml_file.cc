@@ -28,7 +28,7 @@ void ReadAddress(TableReader& in, std::string_view key, std::string& out, bool m
   }
 }
 
-void ReadDoors(TableReader& in, Settings& settings) {
+void ReadListeners(TableReader& in, Settings& settings) {
   ReadAddress(in, "grpc", settings.grpc, /*may_be_off=*/false);
   ReadAddress(in, "http", settings.http, /*may_be_off=*/true);
   in.Bool("allow_unauthenticated", settings.allow_unauthenticated);
@@ -56,31 +56,31 @@ void ReadDoors(TableReader& in, Settings& settings) {
 
 void ReadLimits(TableReader& in, Limits& limits) {
   in.Int("queue_size", limits.queue_size, 0, 100'000);
-  in.Span("queue_timeout", limits.queue_timeout, absl::Milliseconds(10));
+  in.Duration("queue_timeout", limits.queue_timeout, absl::Milliseconds(10));
   in.Size("request_size", limits.request_size, 1000, 16 << 20);
   in.Size("stream_buffer", limits.stream_buffer, 1000, 1 << 30);
   in.Int("http_connections", limits.http_connections, 1, 100'000);
-  in.Span("header_timeout", limits.header_timeout, absl::Milliseconds(100));
-  in.Span("idle_timeout", limits.idle_timeout, absl::Milliseconds(100));
-  in.Span("model_turn", limits.model_turn, absl::Milliseconds(10));
+  in.Duration("header_timeout", limits.header_timeout, absl::Milliseconds(100));
+  in.Duration("idle_timeout", limits.idle_timeout, absl::Milliseconds(100));
+  in.Duration("model_turn", limits.model_turn, absl::Milliseconds(10));
 }
 
 void ReadSupervision(TableReader& in, Supervision& rules) {
   const absl::Duration least = absl::Milliseconds(100);
-  in.Span("heartbeat_timeout", rules.heartbeat_timeout, least);
-  in.Span("stall_timeout", rules.stall_timeout, least);
-  in.Span("load_timeout", rules.load_timeout, least);
-  in.Span("probe_interval", rules.probe_interval, least);
-  in.Span("kill_timeout", rules.kill_timeout, least);
-  in.Span("drain_timeout", rules.drain_timeout, absl::ZeroDuration());
-  in.Span("shutdown_delay", rules.shutdown_delay, absl::ZeroDuration());
-  in.Span("backoff_initial", rules.backoff_initial, absl::Milliseconds(1));
-  in.Span("backoff_max", rules.backoff_max, absl::Milliseconds(1));
-  in.Span("healthy_after", rules.healthy_after, least);
+  in.Duration("heartbeat_timeout", rules.heartbeat_timeout, least);
+  in.Duration("stall_timeout", rules.stall_timeout, least);
+  in.Duration("load_timeout", rules.load_timeout, least);
+  in.Duration("probe_interval", rules.probe_interval, least);
+  in.Duration("kill_timeout", rules.kill_timeout, least);
+  in.Duration("drain_timeout", rules.drain_timeout, absl::ZeroDuration());
+  in.Duration("shutdown_delay", rules.shutdown_delay, absl::ZeroDuration());
+  in.Duration("backoff_initial", rules.backoff_initial, absl::Milliseconds(1));
+  in.Duration("backoff_max", rules.backoff_max, absl::Milliseconds(1));
+  in.Duration("healthy_after", rules.healthy_after, least);
   in.Int("quarantine_crashes", rules.quarantine_crashes, 0, 1000);
-  in.Span("quarantine_window", rules.quarantine_window, least);
-  in.Span("quarantine_retry", rules.quarantine_retry, least);
-  in.Span("reset_timeout", rules.reset_timeout, least);
+  in.Duration("quarantine_window", rules.quarantine_window, least);
+  in.Duration("quarantine_retry", rules.quarantine_retry, least);
+  in.Duration("reset_timeout", rules.reset_timeout, least);
   in.Int("poison_crashes", rules.poison_crashes, 1, 1000);
 }
 
@@ -153,7 +153,7 @@ void ReadModel(TableReader& in, ModelSettings& model) {
   in.Choice("pooling", model.pooling, {"mean", "cls", "last"});
   in.Bool("decide_only", model.decide_only);
   in.Bool("on_demand", model.on_demand);
-  in.Span("idle_unload", model.idle_unload, absl::Milliseconds(10));
+  in.Duration("idle_unload", model.idle_unload, absl::Milliseconds(10));
   in.Size("memory", model.memory, 1000, 100'000'000'000'000);
 }
 
@@ -184,7 +184,7 @@ absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const toml::table table, ParseToml(text, file));
   Settings settings;
   TableReader in(table, file);
-  ReadDoors(in, settings);
+  ReadListeners(in, settings);
   in.Path("store", settings.store);
   in.Path("worker_program", settings.worker_program);
   in.Choice("log_level", settings.log_level, LogLevels());

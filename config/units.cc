@@ -13,7 +13,7 @@
 
 namespace drover {
 
-std::optional<absl::Duration> ParseSpan(std::string_view text) {
+std::optional<absl::Duration> ParseDuration(std::string_view text) {
   absl::Duration span;
   std::string compact;
   for (const std::string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {

@@ -10,7 +10,7 @@
 
 namespace drover {
 
-std::optional<absl::Duration> ParseSpan(std::string_view text);      // "250ms", "1.5 s", "1h30m"
+std::optional<absl::Duration> ParseDuration(std::string_view text);  // "250ms", "1.5 s", "1h30m"
 std::optional<uint64_t> ParseSize(std::string_view text);            // "512MiB", "1.5 GB"
 std::optional<std::vector<int>> ParseCpuSet(std::string_view text);  // "0-3,6"
 

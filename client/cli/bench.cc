@@ -136,8 +136,9 @@ void AddBenchFlags(CLI::App& command, BenchOptions& options) {
       ->delimiter(',')
       ->check(CLI::Range(1, 256));
   command
-      .add_option("--prompt-tokens", options.prompt_tokens,
-                  "New tokens in each prompt, in addition to the template and a short instruction (256)")
+      .add_option(
+          "--prompt-tokens", options.prompt_tokens,
+          "New tokens in each prompt, in addition to the template and a short instruction (256)")
       ->check(CLI::Range(0, 1 << 20));
   command.add_option("--max-tokens", options.max_tokens, "The most in each reply (128)")
       ->check(CLI::Range(2, 1 << 20));

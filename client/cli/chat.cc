@@ -40,7 +40,7 @@ void PrintStats(const v1::Finish& finish) {
       "[%s on %s: %d prompt tokens (%d cached), first token in %s, %d tokens at %.1f/s, %d "
       "resumes, seed %d%s]\n",
       finish.model(), finish.device(), usage.prompt_tokens(), usage.cached_tokens(),
-      FormatSpan(first), usage.completion_tokens(),
+      HumanDuration(first), usage.completion_tokens(),
       seconds > 0 ? (usage.completion_tokens() - 1) / seconds : 0, finish.resumes(), finish.seed(),
       usage.estimated() ? "; the counts are estimates" : "");
 }

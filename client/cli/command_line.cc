@@ -106,13 +106,14 @@ void CommandLine::AddMonitoringCommands() {
 void CommandLine::AddWorkerCommands() {
   CLI::App* drain =
       Add("drain", "Let a worker finish its requests, and stop it",
-          [&](const Client& c) { return OrderWorker(c, subject_, Order::kDrain, wait_); });
+          [&](const Client& c) { return ControlWorker(c, subject_, WorkerAction::kDrain, wait_); });
   CLI::App* restart =
       Add("restart", "Let a worker finish its requests, and replace it", [&](const Client& c) {
-        return OrderWorker(c, subject_, now_ ? Order::kRestartNow : Order::kRestart, wait_);
+        return ControlWorker(c, subject_, now_ ? WorkerAction::kRestartNow : WorkerAction::kRestart,
+                             wait_);
       });
   CLI::App* enable = Add("enable", "Undo a drain or a quarantine", [&](const Client& c) {
-    return OrderWorker(c, subject_, Order::kEnable, wait_);
+    return ControlWorker(c, subject_, WorkerAction::kEnable, wait_);
   });
   restart->add_flag("--now", now_, "Do not wait for its requests; they are resumed");
   for (CLI::App* command : {drain, restart, enable}) {

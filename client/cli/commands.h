@@ -20,7 +20,7 @@ struct ChatOptions {
   std::optional<v1::ChatRequest> against;  // For `render`: another request to compare with.
 };
 
-enum class Order { kDrain, kRestart, kRestartNow, kEnable };
+enum class WorkerAction { kDrain, kRestart, kRestartNow, kEnable };
 
 ExitCode Chat(const Client& client, const ChatOptions& options);
 ExitCode Render(const Client& client, const ChatOptions& options, bool json);
@@ -36,6 +36,7 @@ ExitCode Top(const Client& client, absl::Duration interval);
 ExitCode Events(const Client& client, uint32_t recent, bool json);
 ExitCode Crashes(const Client& client, const std::string& device, bool json);
 // With `wait`, returns once the worker has stopped, or a new one is ready.
-ExitCode OrderWorker(const Client& client, const std::string& device, Order order, bool wait);
+ExitCode ControlWorker(const Client& client, const std::string& device, WorkerAction order,
+                       bool wait);
 
 }  // namespace drover::cli

@@ -54,7 +54,7 @@ void AddBackends(const std::filesystem::path& store, Findings& findings) {
   for (const Backend& backend : list) {
     if (backend.kind == "cpu") {
       findings.kernels = backend.kernels;
-      const std::string hidden = RuntimeOutOfReach(store);
+      const std::string hidden = WhyRuntimeIsUnusable(store);
       findings.build = absl::StrCat(
           "\nDrover's CPU kernels use ", backend.kernels.empty() ? "nothing" : backend.kernels[0],
           " by default; this CPU can run: ", absl::StrJoin(backend.kernels, " "), "\nllama.cpp is ",
@@ -106,8 +106,8 @@ void AddOwnBuilds(const Settings& settings, Findings& findings) {
       absl::StrAppend(&findings.problems, subject, " cannot drive ", Quoted(wanted), "\n");
       continue;
     }
-    absl::StrAppend(&findings.build, subject, " replaces that build for this device, and supports ", found->name,
-                    "\n");
+    absl::StrAppend(&findings.build, subject, " replaces that build for this device, and supports ",
+                    found->name, "\n");
   }
 }
 

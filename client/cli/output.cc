@@ -20,7 +20,7 @@ ExitCode Report(const absl::Status& status) {
   if (!details.reason.empty())
     absl::StrAppend(&line, " [", details.reason, ", request ", details.request_id, "]");
   if (details.retry_after)
-    absl::StrAppend(&line, " Try again in ", FormatSpan(*details.retry_after), ".");
+    absl::StrAppend(&line, " Try again in ", HumanDuration(*details.retry_after), ".");
   std::cerr << line << '\n';
   return absl::IsUnavailable(status) && details.reason.empty() ? kUnreachable : kFailed;
 }

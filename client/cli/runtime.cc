@@ -24,7 +24,7 @@ namespace drover::cli {
 namespace {
 
 constexpr const char* kServiceStore = "/var/lib/drover";
-constexpr const char* kTakingItUp = "Run `drover reload` to apply this to a running daemon.\n";
+constexpr const char* kReloadHint = "Run `drover reload` to apply this to a running daemon.\n";
 
 struct RuntimeFlags {
   StoreFlags where;
@@ -65,8 +65,8 @@ void PrintBackends(const std::vector<Backend>& backends) {
 }
 
 absl::Status InstallIn(const std::filesystem::path& store, const RuntimeFlags& flags) {
-  RuntimeOrder order{store, BesideThisProgram("drover-worker"), flags.archive, nullptr,
-                     flags.sha256};
+  InstallOptions order{store, BesideThisProgram("drover-worker"), flags.archive, nullptr,
+                       flags.sha256};
   std::ifstream file;
   if (flags.archive.empty()) {
     const auto sees_gpu = [&] {
@@ -92,7 +92,7 @@ absl::Status InstallIn(const std::filesystem::path& store, const RuntimeFlags& f
   PrintBackends(backends);
   std::cout << "The archive's SHA-256"
             << (flags.sha256.empty() ? ", which only --sha256 checks," : "") << " is "
-            << ReadSmallFile(RuntimeHome(store) / kRuntimeStamp) << kTakingItUp;
+            << ReadSmallFile(RuntimeHome(store) / kRuntimeStamp) << kReloadHint;
   return absl::OkStatus();
 }
 
@@ -101,7 +101,7 @@ absl::Status RemoveFrom(const std::filesystem::path& store, const RuntimeFlags& 
   ASSIGN_OR_RETURN(const bool removed, RemoveRuntime(store));
   if (!removed)
     return absl::NotFoundError(absl::StrCat("the store ", store.string(), " has no runtime"));
-  std::cout << "Removed " << RuntimeHome(store).string() << ". " << kTakingItUp;
+  std::cout << "Removed " << RuntimeHome(store).string() << ". " << kReloadHint;
   return absl::OkStatus();
 }
 
@@ -142,7 +142,8 @@ void AddRuntimeCommands(CLI::App& runtime, std::function<ExitCode(const Client&)
   };
   runtime.require_subcommand(1);
   CLI::App* install =
-      add("install", "Put a build of llama.cpp in the store: by default the official release", InstallIn);
+      add("install", "Put a build of llama.cpp in the store: by default the official release",
+          InstallIn);
   CLI::Option* archive = install
                              ->add_option("archive", flags->archive,
                                           "A tar file or its URL, with a build of " + RuntimeName())

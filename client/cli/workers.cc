@@ -30,18 +30,18 @@ std::string WorkerTable(const v1::ListWorkersResponse& list) {
                           : model.error().empty() ? " (not loaded)"
                                                   : " (failed)");
         });
-    rows.push_back({worker.device(), StateWord(worker.state()),
-                    if_alive(absl::StrCat(worker.pid())),
-                    if_alive(FormatSpan(SpanOf(worker.uptime()))), absl::StrCat(worker.restarts()),
-                    absl::StrCat(worker.running_requests()), absl::StrCat(worker.queued_requests()),
-                    if_alive(FormatBytes(worker.memory_bytes())), models});
+    rows.push_back(
+        {worker.device(), StateWord(worker.state()), if_alive(absl::StrCat(worker.pid())),
+         if_alive(HumanDuration(SpanOf(worker.uptime()))), absl::StrCat(worker.restarts()),
+         absl::StrCat(worker.running_requests()), absl::StrCat(worker.queued_requests()),
+         if_alive(FormatBytes(worker.memory_bytes())), models});
     if (!worker.kernels().empty())
       absl::StrAppend(&notes, worker.device(), ": kernels: ", worker.kernels(), "\n");
     if (!worker.last_exit().empty())
       absl::StrAppend(&notes, worker.device(), ": last exit: ", worker.last_exit(), "\n");
     if (worker.has_next_start()) {
       absl::StrAppend(&notes, worker.device(), ": next start in ",
-                      FormatSpan(SpanOf(worker.next_start())), "\n");
+                      HumanDuration(SpanOf(worker.next_start())), "\n");
     }
     for (const v1::WorkerModel& model : worker.models()) {
       if (!model.error().empty())
@@ -137,13 +137,14 @@ ExitCode Crashes(const Client& client, const std::string& device, bool json) {
   return kOk;
 }
 
-ExitCode OrderWorker(const Client& client, const std::string& device, Order order, bool wait) {
+ExitCode ControlWorker(const Client& client, const std::string& device, WorkerAction order,
+                       bool wait) {
   v1::RestartWorkerRequest restart;
-  restart.set_now(order == Order::kRestartNow);
+  restart.set_now(order == WorkerAction::kRestartNow);
   absl::StatusOr<v1::Worker> worker =
-      order == Order::kDrain
+      order == WorkerAction::kDrain
           ? SendOrder(client, &Client::DrainWorker, v1::DrainWorkerRequest(), device)
-      : order == Order::kEnable
+      : order == WorkerAction::kEnable
           ? SendOrder(client, &Client::EnableWorker, v1::EnableWorkerRequest(), device)
           : SendOrder(client, &Client::RestartWorker, restart, device);
   if (!worker.ok()) return Report(worker.status());
@@ -157,7 +158,7 @@ ExitCode OrderWorker(const Client& client, const std::string& device, Order orde
   }
   std::cout << worker->device() << ": " << StateWord(worker->state()) << '\n';
   const v1::WorkerState wanted =
-      order == Order::kDrain ? v1::WORKER_STATE_DISABLED : v1::WORKER_STATE_READY;
+      order == WorkerAction::kDrain ? v1::WORKER_STATE_DISABLED : v1::WORKER_STATE_READY;
   return !wait || worker->state() == wanted ? kOk : kFailed;
 }
 

@@ -172,7 +172,7 @@ class Daemon {
     const bool hurry = rules.shutdown_delay > absl::ZeroDuration() && !gave_up_ &&
                        AwaitStopSignal(rules.shutdown_delay);
     const absl::Duration grace = hurry ? absl::ZeroDuration() : rules.drain_timeout;
-    spdlog::info("stopping; running requests have {} to finish", FormatSpan(grace));
+    spdlog::info("stopping; running requests have {} to finish", HumanDuration(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
     loop_.RunAndWait([&] { pool_.ShutDown(grace); });
     reloader_.Stop();

@@ -29,7 +29,8 @@ void LogChoice(const std::optional<Backend>& gpu) {
 
 }  // namespace
 
-bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& cancelled, const std::function<bool()>& postponed) {
+bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& cancelled,
+                           const std::function<bool()>& postponed) {
   retry_after_ = absl::InfiniteDuration();
   if (!settings.best_device) return false;
   std::string runtimes;
@@ -38,10 +39,9 @@ bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& canc
   const std::string before = gpu_;
   if (gpu_.empty() || runtimes_ != runtimes) {
     const bool repeated = std::exchange(tried_, runtimes) == runtimes;
-    const absl::StatusOr<std::vector<Backend>> backends =
-        ListUsableBackends(worker_, settings.store, [&] {
-          return (cancelled && cancelled()) || (repeated && postponed && postponed());
-        });
+    const absl::StatusOr<std::vector<Backend>> backends = ListUsableBackends(
+        worker_, settings.store,
+        [&] { return (cancelled && cancelled()) || (repeated && postponed && postponed()); });
     if (backends.ok()) {
       const std::optional<Backend> gpu = BestGpu(*backends);
       gpu_ = gpu ? gpu->name : "";
@@ -65,7 +65,7 @@ bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& canc
 }
 
 void NoteRuntimes(Settings& settings) {
-  if (const std::string why = RuntimeOutOfReach(settings.store); !why.empty())
+  if (const std::string why = WhyRuntimeIsUnusable(settings.store); !why.empty())
     spdlog::warn("{}", Printable(why));
   for (DeviceSettings& device : settings.devices) {
     if (!TraitsOf(device.engine).uses_llama_cpp || !device.llama_dir.empty()) continue;

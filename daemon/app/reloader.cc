@@ -101,7 +101,8 @@ absl::StatusOr<v1::ReloadResponse> Reloader::ReadAndApply() {
                    KeepWhatNeedsRestart(latest_.settings, read.settings));
   Setup next = read;
   const auto deadline = std::chrono::steady_clock::now() + kRepeatedProbeTime;
-  chooser_.Choose(next.settings, [this] { return stopping_.load(); },
+  chooser_.Choose(
+      next.settings, [this] { return stopping_.load(); },
       [&] { return std::chrono::steady_clock::now() > deadline; });
   NoteRuntimes(next.settings);
   RETURN_IF_ERROR(hooks_.apply(next));
@@ -118,7 +119,8 @@ void Reloader::ProbeAgain() {
     const MutexLock lock(mutex_);
     return !waiting_.empty();
   };
-  if (!chooser_.Choose(next.settings, [this] { return stopping_.load(); }, reload_is_waiting)) return;
+  if (!chooser_.Choose(next.settings, [this] { return stopping_.load(); }, reload_is_waiting))
+    return;
   NoteRuntimes(next.settings);
   hooks_.apply(next).IgnoreError();  // It fails only during a shutdown.
 }

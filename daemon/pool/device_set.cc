@@ -38,7 +38,7 @@ void DeviceSet::Assign(const ModelRegistry& models) {
   for (const auto& [name, model] : models.all()) {
     const ModelSettings& settings = *model.current.settings;
     Placed& old = before[name];
-    if (old.settings && !LoadsAlike(*old.settings, settings)) old.replicas.clear();
+    if (old.settings && !SameLoadSettings(*old.settings, settings)) old.replicas.clear();
     Placed& placed = placed_[name] = {model.current.settings};
     for (const auto& device : devices_) {
       if (std::ranges::count(settings.devices, device->name()) == 0) continue;
@@ -75,7 +75,8 @@ void DeviceSet::RestartOutdated(const ModelRegistry& models) {
   for (const auto& [name, placed] : placed_) {
     for (const Replica& replica : placed.replicas) {
       Supervisor& device = *replica.device;
-      if (device.Serves(name) && !SameModel(*device.model(name).description(), *models.Get(name).description))
+      if (device.Serves(name) &&
+          !SameModel(*device.model(name).description(), *models.Get(name).description))
         device.Restart(/*now=*/false);
     }
   }

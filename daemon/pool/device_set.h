@@ -18,7 +18,7 @@ struct Replica {
   Supervisor* device;
   bool fallback = false;  // Used only while all of the model's primary devices have failed.
   RecentPrompts recent;
-  TimePerToken pace;
+  TimePerToken time_per_token;
 };
 
 // Owns the supervisors, and knows which of them serve each model. Used on the host's thread only.

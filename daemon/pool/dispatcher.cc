@@ -103,7 +103,7 @@ Replica* Dispatcher::ChooseReplica(const Job& job) {
   candidates.reserve(able.size());
   for (const Replica* replica : able) {
     candidates.push_back({replica->recent.LongestPrefix(prompt), replica->device->calls().Running(),
-                          replica->pace.get()});
+                          replica->time_per_token.get()});
   }
   return able[ChooseWorker(candidates, prompt.size())];
 }
@@ -138,7 +138,7 @@ void Dispatcher::ExpireLongestWait() {
   if (host_.Now() < deadline) return;
   requests_.Fail(longest->ticket,
                  Failure(Reason::kQueueTimeout, "no worker could take the request within ",
-                         FormatSpan(limits_.queue_timeout), " (queue_timeout)"));
+                         HumanDuration(limits_.queue_timeout), " (queue_timeout)"));
 }
 
 }  // namespace drover

@@ -37,12 +37,12 @@ void TimePerToken::Add(absl::Duration gap, int tokens, int running) {
 size_t ChooseWorker(std::span<const Candidate> candidates, size_t prompt_tokens) {
   absl::Duration fastest = absl::InfiniteDuration();
   for (const Candidate& worker : candidates) {
-    if (worker.pace > absl::ZeroDuration())
-      fastest = std::min(fastest, std::max(worker.pace, kNoisePace));
+    if (worker.time_per_token > absl::ZeroDuration())
+      fastest = std::min(fastest, std::max(worker.time_per_token, kNoisePace));
   }
   const auto cost = [&](const Candidate& worker) {
     // An unmeasured worker counts as the fastest, so that it gets requests and is measured.
-    const double slowness = absl::FDivDuration(worker.pace, fastest);
+    const double slowness = absl::FDivDuration(worker.time_per_token, fastest);
     const int64_t tokens =
         (worker.running + 1) * kTokensPerRunningRequest +
         static_cast<int64_t>(std::max(prompt_tokens, worker.cached_tokens) - worker.cached_tokens);

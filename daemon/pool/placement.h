@@ -24,7 +24,7 @@ class RecentPrompts {
 struct Candidate {
   size_t cached_tokens = 0;
   int running = 0;
-  absl::Duration pace;  // Time per token. Zero until it is measured.
+  absl::Duration time_per_token;  // Zero until it is measured.
 };
 
 // Measures a worker's time per generated token for one model, across all replies in its batch.

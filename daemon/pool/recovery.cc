@@ -59,7 +59,7 @@ void Recovery::MeasureSpeed(Job& job, int tokens) {
   const std::optional<absl::Time> last = std::exchange(job.last_token, host_.Now());
   for (Replica& replica : devices_.ReplicasOf(job.model)) {
     if (last && replica.device == job.device)
-      replica.pace.Add(host_.Now() - *last, tokens, job.device->calls().Running());
+      replica.time_per_token.Add(host_.Now() - *last, tokens, job.device->calls().Running());
   }
 }
 

@@ -98,7 +98,7 @@ void RequestRegistry::Close(Ticket ticket, bool succeeded) {
   // one crash while the request ran alone is enough evidence to clear the device.
   if (!succeeded && job.blame.crashes_alone() > 0) {
     for (const auto& [device, crash] : job.crashes)
-      device->Discount(crash, "request " + job.request_id);
+      device->ReassignBlame(crash, "request " + job.request_id);
   }
   Leave(ticket, job);
   Counts& counts = counts_.at(job.model);

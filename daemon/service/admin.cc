@@ -27,15 +27,15 @@ absl::StatusOr<v1::ListCrashesResponse> CrashesOf(Pool& pool, const std::string&
   return list;
 }
 
-absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerOrder order) {
+absl::StatusOr<v1::Worker> CarryOut(Pool& pool, const std::string& name, WorkerAction order) {
   if (pool.shutting_down()) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
   ASSIGN_OR_RETURN(Supervisor* const device, pool.FindDevice(name));
-  if (order == WorkerOrder::kDrain) {
+  if (order == WorkerAction::kDrain) {
     device->Disable(/*now=*/false);
-  } else if (order == WorkerOrder::kEnable) {
+  } else if (order == WorkerAction::kEnable) {
     device->Enable();
   } else {
-    device->Restart(order == WorkerOrder::kRestartNow);
+    device->Restart(order == WorkerAction::kRestartNow);
   }
   // Read the status first: if a reload has removed the device, Advance() may destroy it.
   const v1::Worker before = device->Status();
@@ -86,8 +86,8 @@ void ListCrashes(const ServiceContext& service, std::string device,
   });
 }
 
-void OrderWorker(const ServiceContext& service, std::string device, WorkerOrder order,
-                 Done<v1::Worker> done) {
+void ControlWorker(const ServiceContext& service, std::string device, WorkerAction order,
+                   Done<v1::Worker> done) {
   service.loop.Post([&pool = service.pool, device = std::move(device), order,
                      done = std::move(done)] { done(CarryOut(pool, device, order)); });
 }

@@ -8,7 +8,7 @@
 
 namespace drover {
 
-enum class WorkerOrder { kDrain, kRestart, kRestartNow, kEnable };
+enum class WorkerAction { kDrain, kRestart, kRestartNow, kEnable };
 
 void ListWorkers(const ServiceContext& service, Done<v1::ListWorkersResponse> done);
 
@@ -22,7 +22,7 @@ void PinModel(const ServiceContext& service, const std::string& model, bool pinn
 void ListCrashes(const ServiceContext& service, std::string device,
                  Done<v1::ListCrashesResponse> done);
 
-void OrderWorker(const ServiceContext& service, std::string device, WorkerOrder order,
-                 Done<v1::Worker> done);
+void ControlWorker(const ServiceContext& service, std::string device, WorkerAction order,
+                   Done<v1::Worker> done);
 
 }  // namespace drover

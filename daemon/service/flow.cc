@@ -114,7 +114,8 @@ void Flow::LogPrompt(std::string_view text) const {
 }
 
 void Flow::LogDone() const {
-  spdlog::info("request {} done: model={} time={}", head_.id, head_.model, FormatSpan(Elapsed()));
+  spdlog::info("request {} done: model={} time={}", head_.id, head_.model,
+               HumanDuration(Elapsed()));
 }
 
 }  // namespace drover

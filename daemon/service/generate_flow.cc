@@ -32,7 +32,7 @@ class GenerateFlow final : public PromptFlow {
     finish_.set_device(device);
     if (resumed) finish_.set_resumes(finish_.resumes() + 1);
     if (pipeline_ && !finish_.timings().has_queued())
-      SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_queued());
+      SetProtoDuration(Elapsed(), *finish_.mutable_timings()->mutable_queued());
   }
 
   void OnPrompt(wire::TokenIds prompt, Prepared prepared) override {
@@ -100,7 +100,7 @@ class GenerateFlow final : public PromptFlow {
     const int before = pipeline.tokens();
     for (const wire::Token& token : report.progress().tokens()) {
       if (pipeline.tokens() == 0)
-        SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_first_token());
+        SetProtoDuration(Elapsed(), *finish_.mutable_timings()->mutable_first_token());
       pipeline.Push(token, unsent_);
     }
     Count(pipeline.tokens() - before, before == 0);
@@ -152,7 +152,7 @@ class GenerateFlow final : public PromptFlow {
     if (!status.ok()) return sink_.on_end({}, status);
     finish_.set_model(head().model);
     finish_.set_seed(request_.chat.sampling().seed());
-    SetProtoSpan(Elapsed(), *finish_.mutable_timings()->mutable_total());
+    SetProtoDuration(Elapsed(), *finish_.mutable_timings()->mutable_total());
     const v1::Usage& usage = finish_.usage();
     spdlog::info(
         "request {} done: model={} device={} finish={} prompt={} cached={} completion={} "
@@ -161,7 +161,7 @@ class GenerateFlow final : public PromptFlow {
         absl::AsciiStrToLower(
             absl::StripPrefix(v1::FinishReason_Name(finish_.reason()), "FINISH_REASON_")),
         usage.prompt_tokens(), usage.cached_tokens(), usage.completion_tokens(), finish_.resumes(),
-        FormatSpan(Elapsed()));
+        HumanDuration(Elapsed()));
     sink_.on_end(std::move(unsent_), std::move(finish_));
   }
 

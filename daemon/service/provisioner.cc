@@ -17,7 +17,7 @@ absl::StatusOr<ModelFile> FetchFile(const Store& store, const std::string& sourc
                                     const FetchControl& control) {
   RETURN_IF_ERROR(control.Check());
   ASSIGN_OR_RETURN(const StoredModel model, FetchSource(store, source, control));
-  return ModelFile{model.path, model.footprint.weight_bytes(), model.footprint.token_bytes(),
+  return ModelFile{model.path, model.footprint.weight_bytes(), model.footprint.kv_bytes_per_token(),
                    model.footprint.trained_context(), model.lease};
 }
 

@@ -133,7 +133,8 @@ absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,
                    reference.quant.empty() ? "" : ":", reference.quant);
   const Fd lock(open(home.c_str(), O_RDONLY | O_CLOEXEC));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
-    return Failure(Reason::kModelInUse, reference.repo, " is locked by a download or another deletion");
+    return Failure(Reason::kModelInUse, reference.repo,
+                   " is locked by a download or another deletion");
   const std::string inside = (home / reference.quant / "").string();
   for (const ModelReference& used : configured) {
     if (Find(used).value_or("").string().starts_with(inside))

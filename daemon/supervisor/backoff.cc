@@ -39,7 +39,7 @@ RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, do
                        random)};
 }
 
-void RestartPolicy::Discount(uint64_t crash) {
+void RestartPolicy::ReassignBlame(uint64_t crash) {
   std::erase(streak_, crash);
   std::erase_if(window_, [&](const Crash& counted) { return counted.id == crash; });
 }

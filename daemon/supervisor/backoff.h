@@ -32,7 +32,7 @@ class RestartPolicy {
 
   Verdict OnCrash(uint64_t crash, absl::Time now, double random, bool had_requests = false);
   // Stops counting a crash against the device, because it turned out to be a request's fault.
-  void Discount(uint64_t crash);
+  void ReassignBlame(uint64_t crash);
   // The worker has been ready for `healthy_after`.
   void OnStable();
   void Forget();

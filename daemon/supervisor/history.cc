@@ -2,7 +2,7 @@
 
 namespace drover {
 
-void SetProtoSpan(absl::Duration span, google::protobuf::Duration& out) {
+void SetProtoDuration(absl::Duration span, google::protobuf::Duration& out) {
   const timespec parts = absl::ToTimespec(std::max(span, absl::ZeroDuration()));
   out.set_seconds(parts.tv_sec);
   out.set_nanos(static_cast<int>(parts.tv_nsec));

@@ -11,7 +11,7 @@
 namespace drover {
 
 void SetProtoTime(absl::Time time, google::protobuf::Timestamp& out);
-void SetProtoSpan(absl::Duration span, google::protobuf::Duration& out);
+void SetProtoDuration(absl::Duration span, google::protobuf::Duration& out);
 
 // One device's recent crashes. A record is started when the crash is noticed, and completed when
 // the process is gone, since only then are its exit status and last stderr lines known.

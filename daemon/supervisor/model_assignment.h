@@ -23,7 +23,7 @@ inline bool SameModel(const wire::ModelDescription& a, const wire::ModelDescript
 struct ModelFile {
   std::string path;
   uint64_t weight_bytes = 0;
-  uint64_t token_bytes = 0;  // KV cache bytes for each token of context.
+  uint64_t kv_bytes_per_token = 0;
   uint64_t trained_context = 0;
   // While any copy of this exists, no daemon can delete the file from the store.
   std::shared_ptr<const void> lease;

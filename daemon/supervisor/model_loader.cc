@@ -43,12 +43,12 @@ void ModelLoader::LoadOrUnload(WorkerSession& session, const Limits& limits, Dea
     wire::Command command;
     command.set_model(model.name());
     command.mutable_unload();
-    return session.SendSlow(command, limits.stop_grace);
+    return session.SendLoadOrUnload(command, limits.stop_grace);
   }
   if (!fits) return;
   next->OnLoadSent(deadlines.now());
   wire::Command command = LoadCommand(*next, limits.memory_budget);
-  session.SendSlow(command, absl::Milliseconds(next->settings().profile.start_timeout()));
+  session.SendLoadOrUnload(command, absl::Milliseconds(next->settings().profile.start_timeout()));
 }
 
 wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory_budget) const {

@@ -14,7 +14,8 @@ uint64_t PlacedModel::Bytes() const {
   const uint64_t context = model.context > 0
                                ? model.context
                                : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
-  return file.weight_bytes + file.token_bytes * wire::CellsFor(context) * model.slots + parked;
+  return file.weight_bytes + file.kv_bytes_per_token * wire::CellsFor(context) * model.slots +
+         parked;
 }
 
 void PlacedModel::Apply(model_lifecycle::Event event) {
@@ -23,7 +24,7 @@ void PlacedModel::Apply(model_lifecycle::Event event) {
 }
 
 void PlacedModel::Assign(ModelAssignment assignment, bool on_cpu) {
-  if (std::exchange(removed_, false) || !LoadsAlike(settings(), *assignment.settings)) {
+  if (std::exchange(removed_, false) || !SameLoadSettings(settings(), *assignment.settings)) {
     Evict();
     exact_on_.clear();
     failures_ = {};

@@ -210,8 +210,8 @@ void Supervisor::RecordCrash(const std::string& cause, std::span<const Ticket> t
   if (verdict.quarantine) quarantine_ = Quarantine::kBeforeReset;
 }
 
-void Supervisor::Discount(uint64_t crash, const std::string& culprit) {
-  policy_.Discount(crash);
+void Supervisor::ReassignBlame(uint64_t crash, const std::string& culprit) {
+  policy_.ReassignBlame(crash);
   history_.Attribute(crash, culprit);
 }
 
@@ -253,11 +253,11 @@ void Supervisor::Enable() {
   policy_.Forget();
   for (PlacedModel& model : models_.all()) model.SetFailures({});
   if (run_) run_->over_memory = false;
-  if (!run_ || StartsAlike(run_->started_with, device_)) Apply(lifecycle::Event::kEnable);
+  if (!run_ || SameWorkerSettings(run_->started_with, device_)) Apply(lifecycle::Event::kEnable);
 }
 
 void Supervisor::Reconfigure(const DeviceSettings& device, absl::Duration model_turn) {
-  const bool alike = StartsAlike(std::exchange(device_, device), device);
+  const bool alike = SameWorkerSettings(std::exchange(device_, device), device);
   model_turn_ = model_turn;
   policy_.SetRules(rules_);
   if (!alike && enabled_) Restart(/*now=*/false);
@@ -335,10 +335,10 @@ v1::Worker Supervisor::Status() const {
   if (run_ && run_->session) {
     worker.set_pid(run_->process->pid());
     worker.set_memory_bytes(run_->process->MemoryBytes());
-    SetProtoSpan(host_.Now() - run_->started, *worker.mutable_uptime());
+    SetProtoDuration(host_.Now() - run_->started, *worker.mutable_uptime());
   }
   if (state_ == lifecycle::State::kWaiting)
-    SetProtoSpan(start_at_ - host_.Now(), *worker.mutable_next_start());
+    SetProtoDuration(start_at_ - host_.Now(), *worker.mutable_next_start());
   models_.Describe(worker);
   return worker;
 }
@@ -358,7 +358,7 @@ void Supervisor::PublishState() {
       absl::AsciiStrToLower(absl::StripPrefix(v1::WorkerState_Name(published_), "WORKER_STATE_"));
   if (run_ && run_->process) absl::StrAppend(&message, ", pid ", run_->process->pid());
   if (state_ == lifecycle::State::kWaiting)
-    absl::StrAppend(&message, ", next start in ", FormatSpan(start_at_ - host_.Now()));
+    absl::StrAppend(&message, ", next start in ", HumanDuration(start_at_ - host_.Now()));
   Emit(v1::EVENT_KIND_WORKER_STATE, message);
 }
 

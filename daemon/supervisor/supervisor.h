@@ -82,7 +82,7 @@ class Supervisor final : private ProcessListener {
 
   const CrashHistory& history() const { return history_; }
   // Blames an earlier crash on `culprit`, so that it no longer counts against the device.
-  void Discount(uint64_t crash, const std::string& culprit);
+  void ReassignBlame(uint64_t crash, const std::string& culprit);
 
   v1::WorkerState State() const;
   // Fills in everything but the queue length, which only the pool knows.

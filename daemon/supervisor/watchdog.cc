@@ -40,9 +40,10 @@ std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadline
   const absl::Duration silence = heard_
                                      ? rules_->heartbeat_timeout
                                      : std::max(rules_->heartbeat_timeout, rules_->stall_timeout);
-  if (deadlines.Due(last_frame_ + silence)) return "sent no heartbeat for " + FormatSpan(silence);
+  if (deadlines.Due(last_frame_ + silence))
+    return "sent no heartbeat for " + HumanDuration(silence);
   if (overdue(loading_, work.loading, rules_->load_timeout + extra_load_time_)) {
-    return "was still loading after " + FormatSpan(rules_->load_timeout + extra_load_time_);
+    return "was still loading after " + HumanDuration(rules_->load_timeout + extra_load_time_);
   }
   // A busy flag in the heartbeat counts even if the request was cancelled. Otherwise clients that
   // keep giving up early would hide a hang forever. A model's first step is exempt, because the
@@ -51,7 +52,7 @@ std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadline
               rules_->stall_timeout) ||
       overdue(tokenizing_, work.tokenizing || heartbeat_.tokenizing().busy(),
               rules_->stall_timeout)) {
-    return "made no progress for " + FormatSpan(rules_->stall_timeout);
+    return "made no progress for " + HumanDuration(rules_->stall_timeout);
   }
   return std::nullopt;
 }

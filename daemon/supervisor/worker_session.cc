@@ -32,7 +32,7 @@ void WorkerSession::Send(Ticket ticket, wire::Command& command, DescriptionPtr m
   process_.Send(command);
 }
 
-void WorkerSession::SendSlow(wire::Command& command, absl::Duration extra_time) {
+void WorkerSession::SendLoadOrUnload(wire::Command& command, absl::Duration extra_time) {
   watchdog_.OnLoadStarted(extra_time);
   Send(0, command);
 }

@@ -43,7 +43,7 @@ class WorkerSession {
   // Opens a call, sets the command's id and sends it. Reports are validated against `model`.
   void Send(Ticket ticket, wire::Command& command, DescriptionPtr model = nullptr);
   // Sends a load or an unload, whose deadline is `load_timeout` plus `extra_time`.
-  void SendSlow(wire::Command& command, absl::Duration extra_time);
+  void SendLoadOrUnload(wire::Command& command, absl::Duration extra_time);
   void SendProbe(const std::string& model);
   void Cancel(uint64_t call);
 

@@ -47,9 +47,9 @@ absl::StatusOr<std::vector<Backend>> ListUsableBackends(const std::filesystem::p
   return usable;
 }
 
-std::optional<Backend> LostTo(const std::filesystem::path& folder,
-                              const std::vector<Backend>& offered,
-                              const std::vector<Backend>& usable) {
+std::optional<Backend> DeviceBrokenByRuntime(const std::filesystem::path& folder,
+                                             const std::vector<Backend>& offered,
+                                             const std::vector<Backend>& usable) {
   for (const Backend& backend : usable) {
     if (HasBackend(folder, backend.name) &&
         std::ranges::count(offered, backend.name, &Backend::name) == 0)

@@ -33,9 +33,9 @@ absl::StatusOr<std::vector<Backend>> ListUsableBackends(
 
 // Returns a device in `usable` that would stop working if the build in `folder` were installed: the
 // build has a backend library for it, and so would be chosen, but lists only `offered`.
-std::optional<Backend> LostTo(const std::filesystem::path& folder,
-                              const std::vector<Backend>& offered,
-                              const std::vector<Backend>& usable);
+std::optional<Backend> DeviceBrokenByRuntime(const std::filesystem::path& folder,
+                                             const std::vector<Backend>& offered,
+                                             const std::vector<Backend>& usable);
 
 // The discrete GPU with the most memory, or else an integrated GPU. Returns nothing if the CPU
 // should be used. Software GPUs such as llvmpipe are ignored, since the CPU is faster.

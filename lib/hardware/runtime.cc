@@ -18,7 +18,7 @@ std::filesystem::path RuntimeHome(const std::filesystem::path& store) {
   return store / "runtime" / RuntimeName();
 }
 
-std::string RuntimeOutOfReach(const std::filesystem::path& store) {
+std::string WhyRuntimeIsUnusable(const std::filesystem::path& store) {
   const std::filesystem::path home = RuntimeHome(store);
   for (const std::filesystem::path& folder : {home, home.parent_path(), store}) {
     struct stat info{};
@@ -35,7 +35,7 @@ std::string RuntimeOutOfReach(const std::filesystem::path& store) {
 std::vector<std::filesystem::path> Runtimes(const std::filesystem::path& store) {
   std::vector<std::filesystem::path> folders;
   if (store.empty()) return folders;
-  if (RuntimeOutOfReach(store).empty()) folders.push_back(RuntimeHome(store));
+  if (WhyRuntimeIsUnusable(store).empty()) folders.push_back(RuntimeHome(store));
   folders.push_back(RuntimeHome(BesideThisProgram("../lib/drover").lexically_normal()));
   std::erase_if(folders, [](const std::filesystem::path& folder) {
     std::error_code error;

@@ -27,7 +27,7 @@ bool HasBackend(const std::filesystem::path& folder, std::string_view device);
 std::filesystem::path FindRuntime(const std::filesystem::path& store, std::string_view backend);
 // Why the store's runtime must not be loaded even if it exists, or "" if it may be. Whoever owns
 // its directories could run code as this user, so the owner must be root or this user.
-std::string RuntimeOutOfReach(const std::filesystem::path& store);
+std::string WhyRuntimeIsUnusable(const std::filesystem::path& store);
 
 // Sets a worker's environment so that it loads the libraries in `folder`, and checks that it did.
 // An empty `folder` leaves it with the linked libraries.

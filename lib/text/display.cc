@@ -44,7 +44,7 @@ std::string FormatBytes(uint64_t bytes) {
   return absl::StrCat(bytes, " B");
 }
 
-std::string FormatSpan(absl::Duration span) {
+std::string HumanDuration(absl::Duration span) {
   const absl::Duration unit = span < absl::Seconds(1)    ? absl::Milliseconds(1)
                               : span < absl::Seconds(10) ? absl::Milliseconds(100)
                                                          : absl::Seconds(1);

@@ -19,7 +19,7 @@ std::string Quoted(std::string_view text);
 // A flag's value as it was meant: \n, \t and \\ become their characters.
 std::string Unescaped(std::string_view typed);
 
-std::string FormatBytes(uint64_t bytes);      // "269.1 MB"
-std::string FormatSpan(absl::Duration span);  // "250ms", "4.2s", "3h2m5s"
+std::string FormatBytes(uint64_t bytes);         // "269.1 MB"
+std::string HumanDuration(absl::Duration span);  // "250ms", "4.2s", "3h2m5s"
 
 }  // namespace drover

@@ -88,9 +88,9 @@ TEST(Units, AreReadAsPeopleWriteThem) {
   EXPECT_EQ(ParseSize("512m"), 512 << 20);
   EXPECT_EQ(ParseSize("512"), std::nullopt);
   EXPECT_EQ(ParseSize("1,5GB"), std::nullopt);
-  EXPECT_EQ(ParseSpan("1h 30min"), absl::Minutes(90));
-  EXPECT_EQ(ParseSpan("5"), std::nullopt);
-  EXPECT_EQ(ParseSpan("1 5s"), std::nullopt);
+  EXPECT_EQ(ParseDuration("1h 30min"), absl::Minutes(90));
+  EXPECT_EQ(ParseDuration("5"), std::nullopt);
+  EXPECT_EQ(ParseDuration("1 5s"), std::nullopt);
   EXPECT_EQ(ParseCpuSet("4, 0-2"), std::vector({0, 1, 2, 4}));
   EXPECT_EQ(ParseCpuSet("3-1"), std::nullopt);
 }

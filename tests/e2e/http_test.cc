@@ -6,7 +6,7 @@
 namespace drover::test {
 namespace {
 
-using HttpDoor = Served;
+using HttpApi = Served;
 constexpr const char* kChatRoute = "/v1/chat/completions";
 
 // "STATUS PARAM: MESSAGE".
@@ -17,7 +17,7 @@ std::string RefusalOf(const HttpReply& reply) {
                       error["message"].dump());
 }
 
-TEST_F(HttpDoor, TakesWhatRealClientsSend) {
+TEST_F(HttpApi, TakesWhatRealClientsSend) {
   ServeFaulty();
   Json body = Json::parse(
       R"({"messages": [{"role": "user", "name": "x", "tool_calls": null, "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]}],
@@ -36,7 +36,7 @@ TEST_F(HttpDoor, TakesWhatRealClientsSend) {
   EXPECT_THAT(ReadFile(dir / "started"), HasSubstr("user\na\nb<|im_end|>"));
 }
 
-TEST_F(HttpDoor, ABadFieldIsNamed) {
+TEST_F(HttpApi, ABadFieldIsNamed) {
   Serve(Babbler());
   const Json cases = Json::parse(R"([
     [{"messages": null}, "400 messages: \"messages is required"],
@@ -75,7 +75,7 @@ TEST_F(HttpDoor, ABadFieldIsNamed) {
   EXPECT_THAT(RefusalOf(http.Read()), HasSubstr("400 -: \"the body is not JSON"));
 }
 
-TEST_F(HttpDoor, SpeaksHttpAsClientsDo) {
+TEST_F(HttpApi, SpeaksHttpAsClientsDo) {
   Serve(Says({"yes"}));
   const std::string body = ChatBody("hi", {{"stream", true}}).dump();
   HttpClient http = Http();
@@ -103,7 +103,7 @@ TEST_F(HttpDoor, SpeaksHttpAsClientsDo) {
   EXPECT_EQ(Http().Get("/health", "Cookie: " + std::string(40'000, 'x') + "\r\n").status, 431);
 }
 
-TEST_F(HttpDoor, OnlyNamedPagesMayCallIt) {
+TEST_F(HttpApi, OnlyNamedPagesMayCallIt) {
   Serve(Babbler(),
         "cors_origins = ['HTTPS://App.example:443/']\nallowed_hosts = ['Proxy.example']\n");
   HttpClient http = Http();
@@ -125,7 +125,7 @@ TEST_F(HttpDoor, OnlyNamedPagesMayCallIt) {
     EXPECT_EQ(http.Get("/health", absl::StrCat("Host: ", host, "\r\n")).status, 200) << host;
 }
 
-TEST_F(HttpDoor, ADisconnectCancelsWhetherRunningOrQueued) {
+TEST_F(HttpApi, ADisconnectCancelsWhetherRunningOrQueued) {
   ServeFaulty("[limits]\nqueue_size = 1\n", "slots = 1");
   dir.Write("hold", "");
   for (const bool stream : {false, true}) {
@@ -149,7 +149,7 @@ TEST_F(HttpDoor, ADisconnectCancelsWhetherRunningOrQueued) {
   EXPECT_THAT(ReadFile(dir / "started"), testing::Not(HasSubstr("queued")));
 }
 
-TEST_F(HttpDoor, AStreamSurvivesACrashAndAFailureAfterItsStartIsItsLastEvent) {
+TEST_F(HttpApi, AStreamSurvivesACrashAndAFailureAfterItsStartIsItsLastEvent) {
   ServeFaulty();
   const std::vector<Json> events =
       Http().Post(kChatRoute, ChatBody("CRASH", {{"stream", true}})).events();
@@ -164,7 +164,7 @@ TEST_F(HttpDoor, AStreamSurvivesACrashAndAFailureAfterItsStartIsItsLastEvent) {
             "poison_request");
 }
 
-TEST_F(HttpDoor, HealthFollowsTheModelsAndNoEngineSpeaksToAClient) {
+TEST_F(HttpApi, HealthFollowsTheModelsAndNoEngineSpeaksToAClient) {
   Launch(DeviceConfig() + ModelConfig(Babbler().Write(dir / "m.gguf")) +
          ModelConfig(TestModel{.architecture = "abacus"}.Write(dir / "bad.gguf")));
   HttpReply refused = Http().Post(kChatRoute, ChatBody("hi", {{"model", "bad"}}));
@@ -179,7 +179,7 @@ TEST_F(HttpDoor, HealthFollowsTheModelsAndNoEngineSpeaksToAClient) {
   EXPECT_THAT(worker["models"][1]["error"].dump(), HasSubstr("abacus"));
 }
 
-TEST_F(HttpDoor, EveryChunkEscapesItsText) {
+TEST_F(HttpApi, EveryChunkEscapesItsText) {
   Serve(Says({"one", "\"?\"", "\\\n", "é\t"}), "", R"(name = '"?"')");
   const HttpReply reply = Http().Post("/v1/chat/completions", ChatBody("hi", {{"stream", true}}));
   for (const char* piece : {R"("\"?\"")", R"("\\\n")", R"("é\t")"})
@@ -188,7 +188,7 @@ TEST_F(HttpDoor, EveryChunkEscapesItsText) {
                                 piece, R"(},"logprobs":null,"finish_reason":null}]})")));
 }
 
-TEST_F(HttpDoor, AShutdownLetsAStreamFinish) {
+TEST_F(HttpApi, AShutdownLetsAStreamFinish) {
   ServeFaulty();
   dir.Write("hold", "");
   HttpClient http = Http();
@@ -204,7 +204,7 @@ TEST_F(HttpDoor, AShutdownLetsAStreamFinish) {
   EXPECT_TRUE(daemon().program().Wait().ok());
 }
 
-TEST_F(HttpDoor, TokenizesAsLlamaServerAndVllmDo) {
+TEST_F(HttpApi, TokenizesAsLlamaServerAndVllmDo) {
   TestModel model = Babbler();
   model.add_bos = true;
   Serve(model);
@@ -221,7 +221,7 @@ TEST_F(HttpDoor, TokenizesAsLlamaServerAndVllmDo) {
   EXPECT_THAT(RefusalOf(http.Post("/detokenize", {{"tokens", {-1}}})), HasSubstr("400 tokens:"));
 }
 
-TEST_F(HttpDoor, FloodsAreRefusedUnderAMemoryCapWhileAStreamGoesOn) {
+TEST_F(HttpApi, FloodsAreRefusedUnderAMemoryCapWhileAStreamGoesOn) {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -272,7 +272,7 @@ TEST_F(HttpDoor, FloodsAreRefusedUnderAMemoryCapWhileAStreamGoesOn) {
   for (HttpClient& stalled : flood) EXPECT_THAT(stalled.Read().status, testing::AnyOf(0, 408, 503));
 }
 
-TEST_F(HttpDoor, WhenEveryConnectionIsBusyANewOneIsToldToRetry) {
+TEST_F(HttpApi, WhenEveryConnectionIsBusyANewOneIsToldToRetry) {
   ServeFaulty("[limits]\nhttp_connections = 1\n");
   dir.Write("hold", "");
   HttpClient busy = Http();

@@ -123,7 +123,7 @@ class FaultyModel final : public EngineModel {
 
   bool Busy() const override { return real_->Busy(); }
 
-  absl::Status Step(bool hurry, std::vector<wire::Report>& reports) override {
+  absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) override {
     for (const auto& [id, call] : calls_) {
       if (absl::StrContains(call.prompt, "SLOW"))
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
@@ -134,7 +134,7 @@ class FaultyModel final : public EngineModel {
       if (call.tokens == kFaultAt || call.leapt) Strike(id, call.prompt);
     }
     if (++steps_ == kFaultAt && std::filesystem::remove(FaultFile("crash-at-step"))) Crash();
-    RETURN_IF_ERROR(real_->Step(hurry, reports));
+    RETURN_IF_ERROR(real_->Step(others_waiting, reports));
     for (const wire::Report& report : reports) {
       Call& call = calls_[report.id()];
       const int before = std::exchange(call.tokens, call.tokens + report.progress().tokens_size());

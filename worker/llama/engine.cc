@@ -191,8 +191,8 @@ class LlamaEngine final : public Engine {
       llama_attach_threadpool(parts.context.get(), pool_.get(), nullptr);
       return absl::OkStatus();
     }
-    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate the KV cache for ", parts.slots,
-                                                     " slots of ", parts.context_size,
+    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate the KV cache for ",
+                                                     parts.slots, " slots of ", parts.context_size,
                                                      " tokens: ", TakeLlamaError()));
   }
 

@@ -33,7 +33,7 @@ absl::Status LlamaModel::Probe() {
   const int last = batch_.Add(slot, cache_.Size(slot), ids, true);
   RETURN_IF_ERROR(Decode(/*measure=*/!scheduler_.has_timing()));
   if (!cache_.DropUncommitted(slot)) return absl::InternalError("the cache cannot drop a probe");
-  cache_.Settle();
+  cache_.FinishDeferredCopies();
   Sequence greedy{};
   greedy.plan.set_repeat_penalty(1);
   return SampleAt(last, greedy).status();
@@ -104,51 +104,51 @@ absl::Status LlamaModel::AddToken(Sequence& sequence, int logits_index, wire::Re
 
 // Samples the next token and verifies the draft. While the sampled token equals the draft token,
 // the logits after that draft token are valid, and another token is sampled from them.
-absl::Status LlamaModel::AddTokens(const Scheduler::Share& share, wire::Report& report) {
-  Sequence& sequence = *share.sequence;
-  absl::Status status = AddToken(sequence, share.logits_index, report);
+absl::Status LlamaModel::AddTokens(const Scheduler::BatchEntry& entry, wire::Report& report) {
+  Sequence& sequence = *entry.sequence;
+  absl::Status status = AddToken(sequence, entry.logits_index, report);
   int accepted = 0;
-  for (const llama_token guess : share.draft) {
+  for (const llama_token guess : entry.draft) {
     if (!status.ok() || report.last() || sequence.ids.back() != guess) break;
     cache_.Append(sequence.slot, {&guess, 1});
-    status = AddToken(sequence, share.logits_index + ++accepted, report);
+    status = AddToken(sequence, entry.logits_index + ++accepted, report);
   }
-  report.mutable_progress()->set_drafted(static_cast<int>(share.draft.size()));
-  if (accepted < std::ssize(share.draft) && !cache_.DropUncommitted(sequence.slot))
+  report.mutable_progress()->set_drafted(static_cast<int>(entry.draft.size()));
+  if (accepted < std::ssize(entry.draft) && !cache_.DropUncommitted(sequence.slot))
     return absl::InternalError("the cache cannot drop a draft; set the model's `draft` to false");
   return status;
 }
 
-absl::Status LlamaModel::Step(bool hurry, std::vector<wire::Report>& reports) {
-  std::vector<Scheduler::Share> shares = scheduler_.Plan(sequences_, exact(), hurry);
-  const auto tokens_of = [&](const Scheduler::Share& share) {
-    return std::span(share.sequence->ids).subspan(cache_.Size(share.sequence->slot), share.tokens);
+absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& reports) {
+  std::vector<Scheduler::BatchEntry> entries = scheduler_.Plan(sequences_, exact(), others_waiting);
+  const auto tokens_of = [&](const Scheduler::BatchEntry& entry) {
+    return std::span(entry.sequence->ids).subspan(cache_.Size(entry.sequence->slot), entry.tokens);
   };
   batch_.Clear();
   bool reads_prompt = false;
-  for (Scheduler::Share& share : shares) {
-    Sequence& sequence = *share.sequence;
+  for (Scheduler::BatchEntry& entry : entries) {
+    Sequence& sequence = *entry.sequence;
     if (!sequence.cached) sequence.cached = cache_.Size(sequence.slot);
-    share.logits_index = batch_.Add(sequence.slot, cache_.Size(sequence.slot), tokens_of(share),
-                                    share.tokens == scheduler_.Unread(sequence));
-    for (size_t i = 0; i < share.draft.size(); ++i)
-      batch_.Add(sequence.slot, sequence.ids.size() + i, {&share.draft[i], 1},
+    entry.logits_index = batch_.Add(sequence.slot, cache_.Size(sequence.slot), tokens_of(entry),
+                                    entry.tokens == scheduler_.UncachedTokens(sequence));
+    for (size_t i = 0; i < entry.draft.size(); ++i)
+      batch_.Add(sequence.slot, sequence.ids.size() + i, {&entry.draft[i], 1},
                  /*want_logits=*/true);
-    reads_prompt = reads_prompt || scheduler_.Unread(sequence) > 1;
+    reads_prompt = reads_prompt || scheduler_.UncachedTokens(sequence) > 1;
   }
   RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
-  cache_.Settle();
+  cache_.FinishDeferredCopies();
 
   std::vector<uint64_t> ended;
-  for (const Scheduler::Share& share : shares) {
-    const Sequence& sequence = *share.sequence;
-    cache_.Append(sequence.slot, tokens_of(share));
+  for (const Scheduler::BatchEntry& entry : entries) {
+    const Sequence& sequence = *entry.sequence;
+    cache_.Append(sequence.slot, tokens_of(entry));
     wire::Report& report = reports.emplace_back();
     report.set_id(sequence.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));
     report.mutable_progress()->set_cached(static_cast<int>(sequence.cached.value_or(0)));
     const absl::Status status =
-        scheduler_.Unread(sequence) == 0 ? AddTokens(share, report) : absl::OkStatus();
+        scheduler_.UncachedTokens(sequence) == 0 ? AddTokens(entry, report) : absl::OkStatus();
     if (absl::IsFailedPrecondition(status)) {
       // Send the error in a separate report, because the tokens before it may still complete a stop
       // string and so end the reply normally.

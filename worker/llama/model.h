@@ -30,13 +30,13 @@ class LlamaModel final : public LoadedModel {
   absl::Status Start(uint64_t id, const wire::Generate& call) override;
   void Cancel(uint64_t id) override;
   bool Busy() const override { return !sequences_.empty(); }
-  absl::Status Step(bool hurry, std::vector<wire::Report>& reports) override;
+  absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) override;
 
  private:
   absl::Status Decode(bool measure);
   absl::StatusOr<Sample> SampleAt(int index, const Sequence& sequence);
   absl::Status AddToken(Sequence& sequence, int logits_index, wire::Report& report);
-  absl::Status AddTokens(const Scheduler::Share& share, wire::Report& report);
+  absl::Status AddTokens(const Scheduler::BatchEntry& entry, wire::Report& report);
 
   bool parks_;
   SlotCache cache_;

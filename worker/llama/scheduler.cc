@@ -40,14 +40,15 @@ size_t Scheduler::ChunkSize(size_t held_up, size_t prompts) const {
 // The number of the sequence's tokens that may be prefilled in one chunk. If the model is not
 // bit-exact, a prompt's last token gets its own step, as it does after a full prefix cache hit, so
 // that both cases give the same reply.
-size_t Scheduler::Readable(const Sequence& sequence, bool exact) const {
-  return Unread(sequence) - (exact ? 0 : 1);
+size_t Scheduler::PrefillableTokens(const Sequence& sequence, bool exact) const {
+  return UncachedTokens(sequence) - (exact ? 0 : 1);
 }
 
 // The length of the prefix that `leader` shares with `sequence`, if enough of it remains to be
 // prefilled that waiting for `leader` is worthwhile. Otherwise 0.
-size_t Scheduler::SoonShared(const Sequence& leader, const Sequence& sequence) const {
-  if (!cache_.can_rewind() || Unread(leader) <= kWorthAStep || Unread(sequence) <= kWorthAStep)
+size_t Scheduler::PendingCommonPrefix(const Sequence& leader, const Sequence& sequence) const {
+  if (!cache_.can_rewind() || UncachedTokens(leader) <= kWorthAStep ||
+      UncachedTokens(sequence) <= kWorthAStep)
     return 0;
   const size_t common = CommonPrefix(leader.ids, sequence.ids);
   return common >= std::max(cache_.Size(leader.slot), cache_.Size(sequence.slot)) + kWorthAStep
@@ -57,11 +58,11 @@ size_t Scheduler::SoonShared(const Sequence& leader, const Sequence& sequence) c
 
 // Returns whether `sequence` should wait for `leader` to prefill their common prefix. May shorten
 // the leader's chunk.
-bool Scheduler::Follow(Share& leader, const Sequence& sequence, bool exact) const {
-  const size_t common = SoonShared(*leader.sequence, sequence);
+bool Scheduler::Follow(BatchEntry& leader, const Sequence& sequence, bool exact) const {
+  const size_t common = PendingCommonPrefix(*leader.sequence, sequence);
   // Stop the leader at the end of the common prefix. The rest of both prompts is then prefilled in
   // one batch, before either starts decoding and makes the chunks smaller.
-  if (common > 0 && leader.tokens == Readable(*leader.sequence, exact))
+  if (common > 0 && leader.tokens == PrefillableTokens(*leader.sequence, exact))
     leader.tokens = std::min(leader.tokens, common - cache_.Size(leader.sequence->slot));
   return common > 0;
 }
@@ -70,8 +71,8 @@ void Scheduler::CompactSlots(std::vector<Sequence>& sequences) {
   std::vector<SlotUse> slots(slots_, SlotUse::kFree);
   // Only sequences that have produced a token are moved, so that a move never delays a first token.
   for (const Sequence& sequence : sequences) {
-    const bool replying =
-        Unread(sequence) == 1 && sequence.cached && sequence.ids.size() > sequence.prompt_size;
+    const bool replying = UncachedTokens(sequence) == 1 && sequence.cached &&
+                          sequence.ids.size() > sequence.prompt_size;
     slots[sequence.slot] = replying ? SlotUse::kDecoding : SlotUse::kPrefilling;
   }
   const std::optional<SlotMove> change = NextCompactionMove(slots);
@@ -79,10 +80,10 @@ void Scheduler::CompactSlots(std::vector<Sequence>& sequences) {
     std::ranges::find(sequences, change->from, &Sequence::slot)->slot = change->to;
 }
 
-std::vector<Scheduler::Share> Scheduler::Plan(std::vector<Sequence>& sequences, bool exact,
-                                              bool hurry) {
+std::vector<Scheduler::BatchEntry> Scheduler::Plan(std::vector<Sequence>& sequences, bool exact,
+                                                   bool others_waiting) {
   for (const Sequence& sequence : sequences) {
-    if (Unread(sequence) > 1) cache_.Recall(sequence.slot, sequence.ids);
+    if (UncachedTokens(sequence) > 1) cache_.Recall(sequence.slot, sequence.ids);
   }
   // Look up the prefix cache again at every step, since another sequence may have prefilled the
   // prefix by now. A sequence waits until the common prefix is complete, so as to copy it only
@@ -90,16 +91,16 @@ std::vector<Scheduler::Share> Scheduler::Plan(std::vector<Sequence>& sequences, 
   for (Sequence& sequence : sequences) {
     sequence.waits = std::ranges::any_of(sequences, [&](const Sequence& other) {
       return cache_.Size(other.slot) > cache_.Size(sequence.slot) &&
-             SoonShared(other, sequence) > 0;
+             PendingCommonPrefix(other, sequence) > 0;
     });
-    if (Unread(sequence) > 1 && !sequence.waits) cache_.Reuse(sequence.slot, sequence.ids);
+    if (UncachedTokens(sequence) > 1 && !sequence.waits) cache_.Reuse(sequence.slot, sequence.ids);
   }
   CompactSlots(sequences);
-  std::vector<Share> shares;
+  std::vector<BatchEntry> entries;
   std::vector<Sequence*> reading;
   for (Sequence& sequence : sequences) {
-    if (Unread(sequence) == 1) {
-      shares.push_back({&sequence, 1});
+    if (UncachedTokens(sequence) == 1) {
+      entries.push_back({&sequence, 1});
     } else {
       reading.push_back(&sequence);
     }
@@ -108,32 +109,32 @@ std::vector<Scheduler::Share> Scheduler::Plan(std::vector<Sequence>& sequences, 
   // long nor short prompts can starve.
   short_first_ = !short_first_;
   std::ranges::stable_partition(reading, [&](const Sequence* sequence) {
-    return short_first_ && Unread(*sequence) <= kMaxChunk;
+    return short_first_ && UncachedTokens(*sequence) <= kMaxChunk;
   });
-  size_t room = ChunkSize(shares.size() + (hurry ? 1 : 0), reading.size());
+  size_t room = ChunkSize(entries.size() + (others_waiting ? 1 : 0), reading.size());
   for (Sequence* sequence : reading) {
     if (room == 0) break;
-    if (std::ranges::any_of(shares,
-                            [&](Share& share) { return Follow(share, *sequence, exact); }) ||
+    if (std::ranges::any_of(entries,
+                            [&](BatchEntry& entry) { return Follow(entry, *sequence, exact); }) ||
         sequence->waits)
       continue;
-    shares.push_back({sequence, std::min(room, Readable(*sequence, exact))});
-    room -= shares.back().tokens;
+    entries.push_back({sequence, std::min(room, PrefillableTokens(*sequence, exact))});
+    room -= entries.back().tokens;
   }
-  std::ranges::sort(shares, {}, [](const Share& share) { return share.sequence->slot; });
-  if (reading.empty() && draft_cost_ && cache_.can_rewind()) AddDrafts(shares, *draft_cost_);
-  return shares;
+  std::ranges::sort(entries, {}, [](const BatchEntry& entry) { return entry.sequence->slot; });
+  if (reading.empty() && draft_cost_ && cache_.can_rewind()) AddDrafts(entries, *draft_cost_);
+  return entries;
 }
 
-void Scheduler::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
+void Scheduler::AddDrafts(std::vector<BatchEntry>& entries, const StepCost& cost) {
   const size_t room = std::min(cost.max_tokens, ChunkSize(0, 0));
-  if (shares.size() >= room) return;
-  std::vector<Draft> drafts(shares.size());
-  for (size_t i = 0; i < shares.size(); ++i) {
-    Sequence& sequence = *shares[i].sequence;
+  if (entries.size() >= room) return;
+  std::vector<Draft> drafts(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    Sequence& sequence = *entries[i].sequence;
     const size_t written = sequence.ids.size() - sequence.prompt_size;
     const size_t left = sequence.plan.max_tokens() - written - 1;
-    const size_t most = std::min(room - shares.size(), left);
+    const size_t most = std::min(room - entries.size(), left);
     // Do not draft for the first token, since that would delay it.
     if (written > 0 && most > 0) {
       drafts[i] =
@@ -143,7 +144,7 @@ void Scheduler::AddDrafts(std::vector<Share>& shares, const StepCost& cost) {
     drafts[i].depth = sequence.ids.size();
   }
   CutDrafts(drafts, cost);
-  for (size_t i = 0; i < shares.size(); ++i) shares[i].draft = std::move(drafts[i].ids);
+  for (size_t i = 0; i < entries.size(); ++i) entries[i].draft = std::move(drafts[i].ids);
 }
 
 }  // namespace drover

@@ -15,7 +15,7 @@ namespace drover {
 class Scheduler {
  public:
   // One sequence's part of a batch.
-  struct Share {
+  struct BatchEntry {
     Sequence* sequence;
     size_t tokens;
     std::vector<llama_token> draft;
@@ -27,16 +27,16 @@ class Scheduler {
             std::optional<StepCost> draft_cost)
       : cache_(cache), slots_(slots), step_budget_(step_budget), draft_cost_(draft_cost) {}
 
-  // The next batch, in the order of slots. `sequences` are in order of arrival. With `hurry`, other
-  // models are waiting for their turn.
-  std::vector<Share> Plan(std::vector<Sequence>& sequences, bool exact, bool hurry);
+  // The next batch, in the order of slots. `sequences` are in order of arrival. With
+  // `others_waiting`, other models are waiting for their turn.
+  std::vector<BatchEntry> Plan(std::vector<Sequence>& sequences, bool exact, bool others_waiting);
 
   // Records the time of a prefill step, or of the first probe, which sizes the next prefill chunk.
   void OnTimed(int64_t tokens, absl::Duration time) { last_chunk_ = {tokens, time}; }
   bool has_timing() const { return last_chunk_.tokens > 0; }
 
   // The number of the sequence's tokens that are not in the KV cache yet.
-  size_t Unread(const Sequence& sequence) const {
+  size_t UncachedTokens(const Sequence& sequence) const {
     return sequence.ids.size() - cache_.Size(sequence.slot);
   }
 
@@ -47,11 +47,11 @@ class Scheduler {
   };
 
   size_t ChunkSize(size_t held_up, size_t prompts) const;
-  size_t Readable(const Sequence& sequence, bool exact) const;
-  size_t SoonShared(const Sequence& leader, const Sequence& sequence) const;
-  bool Follow(Share& leader, const Sequence& sequence, bool exact) const;
+  size_t PrefillableTokens(const Sequence& sequence, bool exact) const;
+  size_t PendingCommonPrefix(const Sequence& leader, const Sequence& sequence) const;
+  bool Follow(BatchEntry& leader, const Sequence& sequence, bool exact) const;
   void CompactSlots(std::vector<Sequence>& sequences);
-  void AddDrafts(std::vector<Share>& shares, const StepCost& cost);
+  void AddDrafts(std::vector<BatchEntry>& entries, const StepCost& cost);
 
   SlotCache& cache_;
   int slots_;

@@ -40,9 +40,9 @@ class EngineModel {
   virtual bool Busy() const = 0;
 
   // Does a bounded amount of work, such as one batch, and adds a Progress report for each call that
-  // advanced. `hurry` means that other models are waiting to step, so the step should be short. An
-  // error makes the worker exit.
-  virtual absl::Status Step(bool hurry, std::vector<wire::Report>& reports) = 0;
+  // advanced. `others_waiting` means that other models are waiting to step, so the step should be
+  // short. An error makes the worker exit.
+  virtual absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) = 0;
 };
 
 // An inference library opened on one device. It lives until the worker exits.

@@ -43,7 +43,7 @@ void Stepper::StepNextModel() {
   EngineModel& model = *(next == busy_.end() ? busy_.begin() : next)->second;
   last_stepped_ = &model;
   std::vector<wire::Report> reports;
-  const absl::Status status = model.Step(/*hurry=*/busy_.size() > 1, reports);
+  const absl::Status status = model.Step(/*others_waiting=*/busy_.size() > 1, reports);
   // Whether a request or the device is at fault is for the daemon to find out.
   if (!status.ok()) ExitWorker(1, status.message());
   ++progress_.done;

@@ -47,7 +47,7 @@ absl::StatusOr<std::vector<Backend>> TryRuntime(const std::filesystem::path& wor
   }
   const std::vector<Backend> own =
       ListBackends(worker_program, "").value_or(std::vector<Backend>());
-  if (const std::optional<Backend> lost = LostTo(folder, *backends, own)) {
+  if (const std::optional<Backend> lost = DeviceBrokenByRuntime(folder, *backends, own)) {
     return Failure(Reason::kInvalidArgument, "the build's backend cannot drive ", lost->name, " (",
                    lost->description,
                    "), which works now; install what it needs, such as libvulkan1, or take a build "
@@ -71,7 +71,7 @@ absl::Status Replace(const std::filesystem::path& folder, const std::filesystem:
 
 }  // namespace
 
-absl::StatusOr<std::vector<Backend>> InstallRuntime(const RuntimeOrder& order,
+absl::StatusOr<std::vector<Backend>> InstallRuntime(const InstallOptions& order,
                                                     const FetchControl& control) {
   const std::filesystem::path home = RuntimeHome(order.store);
   if (home.string().find_first_of(":;") != std::string::npos)

@@ -10,7 +10,7 @@
 
 namespace drover {
 
-struct RuntimeOrder {
+struct InstallOptions {
   std::filesystem::path store;
   std::filesystem::path worker_program;
   std::string url;
@@ -20,7 +20,7 @@ struct RuntimeOrder {
 
 // Returns the devices that the new runtime can use. Any previous runtime is replaced atomically,
 // and only after a worker has loaded the new one successfully.
-absl::StatusOr<std::vector<Backend>> InstallRuntime(const RuntimeOrder& order,
+absl::StatusOr<std::vector<Backend>> InstallRuntime(const InstallOptions& order,
                                                     const FetchControl& control);
 
 // Returns false if the store had no runtime.

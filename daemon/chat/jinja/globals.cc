@@ -59,7 +59,7 @@ Entries Globals(std::deque<Entries>& namespaces, absl::Time now) {
     const Value format = a.Get(0, "format");
     if (format.text().size() > 1000) Fail("a time format is over 1000 bytes");
     return Text(absl::FormatTime(format.bytes(), now, absl::LocalTimeZone()),
-                format.text().AnyForeign(0, format.text().size()));
+                format.text().AnyUntrusted(0, format.text().size()));
   };
   return {{"dict", Value::Callable([](const Arguments& a) { return Value(EntriesOf(a)); })},
           {"joiner", Value::Callable(Joiner)},

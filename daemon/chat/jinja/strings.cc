@@ -93,7 +93,7 @@ Text MapChars(const Text& text, const std::function<void(char32_t, std::string&)
     const Utf8Char next = FirstChar(std::string_view(text.bytes()).substr(at));
     piece.clear();
     write(next.code, piece);
-    out.Append(piece, text.AnyForeign(at, at + next.size));
+    out.Append(piece, text.AnyUntrusted(at, at + next.size));
     at += next.size;
   }
   return out;

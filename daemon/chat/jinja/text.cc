@@ -8,35 +8,35 @@
 namespace drover::jinja {
 
 std::vector<Text::Span>::const_iterator Text::FirstSpanAfter(size_t position) const {
-  return std::ranges::upper_bound(foreign_, position, {}, &Span::end);
+  return std::ranges::upper_bound(untrusted_, position, {}, &Span::end);
 }
 
-bool Text::AnyForeign(size_t begin, size_t end) const {
+bool Text::AnyUntrusted(size_t begin, size_t end) const {
   const auto span = FirstSpanAfter(begin);
-  return span != foreign_.end() && span->begin < end;
+  return span != untrusted_.end() && span->begin < end;
 }
 
-void Text::Append(std::string_view bytes, bool foreign) {
+void Text::Append(std::string_view bytes, bool untrusted) {
   if (bytes.empty()) return;
   const size_t end = size() + bytes.size();
   if (end > kMaxTextBytes) Fail("the template makes a text of more than 32 MiB");
   Budget::Allocate(bytes.size());
-  if (foreign && !foreign_.empty() && foreign_.back().end == size()) {
-    foreign_.back().end = end;
-  } else if (foreign) {
+  if (untrusted && !untrusted_.empty() && untrusted_.back().end == size()) {
+    untrusted_.back().end = end;
+  } else if (untrusted) {
     Budget::Allocate(sizeof(Span));
-    foreign_.push_back({size(), end});
+    untrusted_.push_back({size(), end});
   }
   bytes_ += bytes;
 }
 
 void Text::Append(const Text& other, size_t begin, size_t end) {
-  const auto copy_to = [&](size_t stop, bool foreign) {
+  const auto copy_to = [&](size_t stop, bool untrusted) {
     stop = std::clamp(stop, begin, end);
-    Append(std::string_view(other.bytes_).substr(begin, stop - begin), foreign);
+    Append(std::string_view(other.bytes_).substr(begin, stop - begin), untrusted);
     begin = stop;
   };
-  for (auto span = other.FirstSpanAfter(begin); span != other.foreign_.end() && begin < end;
+  for (auto span = other.FirstSpanAfter(begin); span != other.untrusted_.end() && begin < end;
        ++span) {
     copy_to(span->begin, false);
     copy_to(span->end, true);

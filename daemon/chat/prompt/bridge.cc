@@ -35,10 +35,10 @@ std::vector<std::string> CalledNames(const ChatFormat& format, const std::vector
 
 // Renders conversations with a dummy assistant turn that ends in a sentinel word, to find the text
 // that the template writes after that turn.
-class SeamProbe {
+class DummyTurnRenderer {
  public:
-  SeamProbe(const ChatFormat& format, const Conversation& next,
-            const std::vector<std::string>& called, absl::Time now)
+  DummyTurnRenderer(const ChatFormat& format, const Conversation& next,
+                    const std::vector<std::string>& called, absl::Time now)
       : format_(format), next_(next), now_(now), word_(UnusedWord(next)) {
     const bool one_name = std::set(called.begin(), called.end()).size() == 1;
     turn_ = MakeMessage("assistant", "");
@@ -179,7 +179,8 @@ absl::StatusOr<RenderedPrompt> Bridge(const ChatFormat& format, const PreviousTe
                     "may not hold an assistant's turn beside `previous`; give only what follows "
                     "the previous completion");
   }
-  const SeamProbe probe(format, next, CalledNames(format, next.tools, previous.completion), now);
+  const DummyTurnRenderer probe(format, next, CalledNames(format, next.tools, previous.completion),
+                                now);
   ASSIGN_OR_RETURN(const jinja::Text with_next, probe.WithNext());
   ASSIGN_OR_RETURN(const jinja::Text alone, probe.Alone());
   RETURN_IF_ERROR(probe.CheckKeepsNext());

@@ -11,7 +11,7 @@ namespace {
 
 using Messages = std::vector<v1::Message>;
 
-jinja::Value Foreign(std::string_view text) { return jinja::Text(text, /*foreign=*/true); }
+jinja::Value Untrusted(std::string_view text) { return jinja::Text(text, /*untrusted=*/true); }
 
 void AppendParagraph(v1::Message& message, const std::string& more) {
   absl::StrAppend(message.mutable_content(),
@@ -59,12 +59,12 @@ class MessageWriter {
   explicit MessageWriter(const TemplateTraits& traits) : traits_(traits) {}
 
   absl::StatusOr<jinja::Value> Write(const v1::Message& message) {
-    jinja::Value content = Foreign(message.content());
+    jinja::Value content = Untrusted(message.content());
     if (traits_.wants_parts)
       content = jinja::Items{jinja::Entries{{"type", "text"}, {"text", content}}};
     jinja::Entries entries = {{"role", jinja::Text(message.role())}, {"content", content}};
     if (!message.reasoning().empty())
-      entries.emplace_back(jinja::Text(traits_.reasoning_key), Foreign(message.reasoning()));
+      entries.emplace_back(jinja::Text(traits_.reasoning_key), Untrusted(message.reasoning()));
     if (message.role() == "tool") AddAnsweredCall(message, entries);
     if (message.tool_calls().empty()) return entries;
 
@@ -75,12 +75,13 @@ class MessageWriter {
                        ParseObject(call.arguments(), "the arguments of a tool call"));
       if (call.id().empty()) call.set_id(ToolCallId(++made_ids_));
       const jinja::Value arguments = !traits_.wants_text_arguments
-                                         ? ForeignValue(parsed)
-                                         : Foreign(parsed.empty() ? "{}" : call.arguments());
+                                         ? UntrustedValue(parsed)
+                                         : Untrusted(parsed.empty() ? "{}" : call.arguments());
       calls.emplace_back(jinja::Entries{
-          {"id", Foreign(call.id())},
+          {"id", Untrusted(call.id())},
           {"type", "function"},
-          {"function", jinja::Entries{{"name", Foreign(call.name())}, {"arguments", arguments}}}});
+          {"function",
+           jinja::Entries{{"name", Untrusted(call.name())}, {"arguments", arguments}}}});
       unanswered_.push_back(std::move(call));
     }
     entries.emplace_back("tool_calls", std::move(calls));
@@ -93,11 +94,11 @@ class MessageWriter {
     const auto call =
         id.empty() ? unanswered_.begin() : std::ranges::find(unanswered_, id, &v1::ToolCall::id);
     const bool known = call != unanswered_.end();
-    entries.emplace_back("tool_call_id", Foreign(known        ? call->id()
-                                                 : id.empty() ? ToolCallId(0)
-                                                              : id));
+    entries.emplace_back("tool_call_id", Untrusted(known        ? call->id()
+                                                   : id.empty() ? ToolCallId(0)
+                                                                : id));
     if (known || !result.name().empty())
-      entries.emplace_back("name", Foreign(known ? call->name() : result.name()));
+      entries.emplace_back("name", Untrusted(known ? call->name() : result.name()));
     if (known) unanswered_.erase(call);
   }
 
@@ -124,21 +125,21 @@ std::string UnusedWord(const Conversation& conversation) {
   return absl::StrCat("Drover", std::hash<std::string>()(all), "x");
 }
 
-jinja::Value ForeignValue(const OrderedJson& json) {
-  if (json.is_string()) return Foreign(json.get_ref<const std::string&>());
+jinja::Value UntrustedValue(const OrderedJson& json) {
+  if (json.is_string()) return Untrusted(json.get_ref<const std::string&>());
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_integer() && (!json.is_number_unsigned() || json.get<uint64_t>() <= INT64_MAX))
     return json.get<int64_t>();
   if (json.is_number()) return json.get<double>();
   if (json.is_array()) {
     jinja::Items items;
-    for (const OrderedJson& item : json) items.push_back(ForeignValue(item));
+    for (const OrderedJson& item : json) items.push_back(UntrustedValue(item));
     return items;
   }
   if (!json.is_object()) return jinja::Value::None();
   jinja::Entries entries;
   for (const auto& [key, value] : json.items())
-    entries.emplace_back(Foreign(key), ForeignValue(value));
+    entries.emplace_back(Untrusted(key), UntrustedValue(value));
   return entries;
 }
 
@@ -151,10 +152,10 @@ absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
   }
   jinja::Items tools;
   for (const Tool& tool : conversation.tools) {
-    jinja::Entries function = {{"name", Foreign(tool.name)}};
+    jinja::Entries function = {{"name", Untrusted(tool.name)}};
     if (!tool.description.empty() || traits.wants_descriptions)
-      function.emplace_back("description", Foreign(tool.description));
-    function.emplace_back("parameters", ForeignValue(tool.parameters));
+      function.emplace_back("description", Untrusted(tool.description));
+    function.emplace_back("parameters", UntrustedValue(tool.parameters));
     tools.emplace_back(jinja::Entries{{"type", "function"}, {"function", std::move(function)}});
   }
   jinja::Entries variables = {{"messages", std::move(messages)},
@@ -166,7 +167,7 @@ absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
       return BadParam("template_arguments", "cannot set \"", name,
                       "\"; the request has a field for it");
     }
-    variables.emplace_back(jinja::Text(name), ForeignValue(value));
+    variables.emplace_back(jinja::Text(name), UntrustedValue(value));
   }
   return variables;
 }

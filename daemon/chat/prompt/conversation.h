@@ -32,11 +32,11 @@ struct TemplateTraits {
 };
 
 // The template variables for a conversation, adapted to the template's traits. All text from the
-// request is marked as foreign (see jinja::Text).
+// request is marked as untrusted (see jinja::Text).
 absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
                                            const TemplateTraits& traits);
 
-jinja::Value ForeignValue(const OrderedJson& json);
+jinja::Value UntrustedValue(const OrderedJson& json);
 
 v1::Message MakeMessage(std::string_view role, std::string_view content);
 

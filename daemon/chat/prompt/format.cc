@@ -46,7 +46,7 @@ ChatFormat::ChatFormat(const wire::ModelDescription& model,
   std::string marks = learnt_.reasoning.open + learnt_.reasoning.close;
   for (const std::string_view marker : MarkersOf(learnt_.tool_format)) marks += marker;
   visible_ids_ = ControlIds(marks);
-  for (const int32_t id : ControlIds(learnt_.seams)) {
+  for (const int32_t id : ControlIds(learnt_.turn_separators)) {
     if (std::ranges::count(end_ids_, id) + std::ranges::count(visible_ids_, id) == 0)
       end_ids_.push_back(id);
   }
@@ -80,7 +80,7 @@ RenderedPrompt ChatFormat::PromptOf(const jinja::Text& text, int32_t after) cons
   const std::string_view trimmed = absl::StripTrailingAsciiWhitespace(text.bytes());
   const auto ends_in = [&](const std::string& marker) {
     return trimmed.ends_with(marker) &&
-           !text.AnyForeign(trimmed.size() - marker.size(), trimmed.size());
+           !text.AnyUntrusted(trimmed.size() - marker.size(), trimmed.size());
   };
   // A prompt that ends with the closing marker has turned reasoning off.
   if (!ends_in(reasoning().close)) {

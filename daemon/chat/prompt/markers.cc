@@ -78,7 +78,7 @@ std::optional<Markers::Found> Markers::Next(const jinja::Text& prompt, size_t fr
   const std::string_view bytes = prompt.bytes();
   for (size_t at = from; at < bytes.size(); ++at) {
     const wire::Marker* marker = Match(bytes.substr(at), [&](const wire::Marker& candidate) {
-      return !prompt.AnyForeign(at, at + candidate.text().size());
+      return !prompt.AnyUntrusted(at, at + candidate.text().size());
     });
     if (marker != nullptr) return Found{at, marker};
   }

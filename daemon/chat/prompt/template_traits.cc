@@ -81,7 +81,7 @@ void LearnTools(const TryRender& render, TemplateAnalysis& learnt) {
         DetectToolFormat(text.substr(std::min(text.size(), text.find(Sentinel(0)))), kProbeTool);
   }
   if (learnt.tool_format != ToolFormat::kNone)
-    learnt.seams += Between(text, Sentinel(1), Sentinel(2));
+    learnt.turn_separators += Between(text, Sentinel(1), Sentinel(2));
   conversation.tools[0].description.clear();
   learnt.traits.wants_descriptions = !text.empty() && render(conversation, learnt.traits).empty();
 }
@@ -126,8 +126,8 @@ TemplateAnalysis AnalyzeTemplate(const TryRender& render,
   TemplateAnalysis learnt;
   learnt.traits.has_developer = mentions("'developer'") || mentions("\"developer\"");
   LearnRoles(render, learnt.traits.has_developer, learnt.traits);
-  learnt.seams = Between(render(Turns({"user", "assistant", "user"}), learnt.traits), Sentinel(1),
-                         Sentinel(2));
+  learnt.turn_separators = Between(render(Turns({"user", "assistant", "user"}), learnt.traits),
+                                   Sentinel(1), Sentinel(2));
   LearnTools(render, learnt);
   LearnReasoning(render, mentions, learnt);
   return learnt;

@@ -22,7 +22,7 @@ struct TemplateAnalysis {
   ToolFormat tool_format = ToolFormat::kNone;
   ReasoningMarkers reasoning;
   // What the template writes from the end of the assistant's turn to the next turn's text.
-  std::string seams;
+  std::string turn_separators;
 };
 
 // `mentions` says whether a marker appears in the template's source or in the vocabulary.

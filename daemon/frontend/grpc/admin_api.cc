@@ -46,21 +46,21 @@ class AdminApi final : public v1::AdminService::CallbackService {
   grpc::ServerUnaryReactor* DrainWorker(Context* context, const v1::DrainWorkerRequest* request,
                                         v1::DrainWorkerResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
-    return Order(context, request->device(), WorkerOrder::kDrain, response->mutable_worker());
+    return Order(context, request->device(), WorkerAction::kDrain, response->mutable_worker());
   }
 
   grpc::ServerUnaryReactor* RestartWorker(Context* context, const v1::RestartWorkerRequest* request,
                                           v1::RestartWorkerResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
     return Order(context, request->device(),
-                 request->now() ? WorkerOrder::kRestartNow : WorkerOrder::kRestart,
+                 request->now() ? WorkerAction::kRestartNow : WorkerAction::kRestart,
                  response->mutable_worker());
   }
 
   grpc::ServerUnaryReactor* EnableWorker(Context* context, const v1::EnableWorkerRequest* request,
                                          v1::EnableWorkerResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
-    return Order(context, request->device(), WorkerOrder::kEnable, response->mutable_worker());
+    return Order(context, request->device(), WorkerAction::kEnable, response->mutable_worker());
   }
 
   grpc::ServerWriteReactor<v1::WatchEventsResponse>* WatchEvents(
@@ -139,10 +139,10 @@ class AdminApi final : public v1::AdminService::CallbackService {
                       [&](const auto& done) { PinModel(service_, model, pinned, done); });
   }
 
-  grpc::ServerUnaryReactor* Order(Context* context, const std::string& device, WorkerOrder order,
+  grpc::ServerUnaryReactor* Order(Context* context, const std::string& device, WorkerAction order,
                                   v1::Worker* worker) {
     return AnswerWith(context, worker,
-                      [&](const auto& done) { OrderWorker(service_, device, order, done); });
+                      [&](const auto& done) { ControlWorker(service_, device, order, done); });
   }
 
   ServiceContext service_;

@@ -46,7 +46,7 @@ grpc::Status ToRpcStatus(const absl::Status& status, const std::string& request_
   AddDetail("ErrorInfo", info, details);
   if (const std::optional<absl::Duration> wait = RetryAfterOf(status)) {
     wire::v1::RetryInfo retry;
-    SetProtoSpan(*wait, *retry.mutable_retry_delay());
+    SetProtoDuration(*wait, *retry.mutable_retry_delay());
     AddDetail("RetryInfo", retry, details);
   }
   return {static_cast<grpc::StatusCode>(reason.code), details.message(),

@@ -36,8 +36,8 @@ std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, bool 
   if (const std::string_view host = request.Header("host");
       !has_keys && !IsOurName(settings, host) && TrustsWhoeverConnects(settings)) {
     return ErrorResponse(dialect, {403, "host_not_allowed",
-                                   absl::StrCat("the Host header ",
-                                                Quoted(host), " is not allowed; add it to `allowed_hosts`")});
+                                   absl::StrCat("the Host header ", Quoted(host),
+                                                " is not allowed; add it to `allowed_hosts`")});
   }
   const std::string origin(request.Header("origin"));
   if (origin.empty()) return std::nullopt;

@@ -125,7 +125,7 @@ class BeastConnection final : public HttpConnection,
     Refuse(408, "request_timeout",
            absl::StrCat("the request's ", stage_ == Stage::kHeaders ? "headers" : "body",
                         " did not arrive in time (header_timeout is ",
-                        FormatSpan(server_.limits.header_timeout), ")"));
+                        HumanDuration(server_.limits.header_timeout), ")"));
   }
 
   // Keeps reading while a request is being answered, since that is how a disconnect is detected.
@@ -190,7 +190,7 @@ class BeastConnection final : public HttpConnection,
     keep_alive_ = chunked_ && message.keep_alive();
     Enter(Stage::kBody);
     body_deadline_ = Clock::now() + kTransferLimit;
-    if (std::optional<HttpResponse> response = server_.handler.Screen(request_)) {
+    if (std::optional<HttpResponse> response = server_.handler.OnHeaders(request_)) {
       keep_alive_ = keep_alive_ && parser.is_done();
       Answer()->Reply(*std::move(response));
       return false;

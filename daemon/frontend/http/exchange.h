@@ -90,7 +90,7 @@ class HttpHandler {
   virtual ~HttpHandler() = default;
 
   // Called for each request before its body is read. Returning a response ends the request.
-  virtual std::optional<HttpResponse> Screen(HttpRequest& request) = 0;
+  virtual std::optional<HttpResponse> OnHeaders(HttpRequest& request) = 0;
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) = 0;
   // The response for an error that the server itself finds. The request may be incomplete.
   virtual HttpResponse Refusal(const HttpRequest& request, const HttpError& error) const = 0;

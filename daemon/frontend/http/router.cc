@@ -71,7 +71,7 @@ HttpResponse Router::WrongMethod(const HttpRequest& request, const Entry& entry)
   return response;
 }
 
-std::optional<HttpResponse> Router::Screen(HttpRequest& request) {
+std::optional<HttpResponse> Router::OnHeaders(HttpRequest& request) {
   const Dialect& dialect = DialectOf(request);
   if (std::optional<HttpResponse> response =
           GuardAgainstBrowsers(*service_.settings.Get(), auth_.HasKeys(), dialect, request))

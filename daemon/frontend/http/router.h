@@ -16,7 +16,7 @@ class Router final : public HttpHandler {
   Router(const ServiceContext& service, const ApiKeyAuth& auth,
          const std::vector<const Dialect*>& dialects);
 
-  std::optional<HttpResponse> Screen(HttpRequest& request) override;
+  std::optional<HttpResponse> OnHeaders(HttpRequest& request) override;
   void Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) override;
   HttpResponse Refusal(const HttpRequest& request, const HttpError& error) const override;
 

@@ -48,8 +48,8 @@ void AddState(prometheus::Registry& registry, const std::vector<ModelStatus>& mo
     const prometheus::Labels labels = {{"model", model.settings->name}};
     set("requests_running", "Requests that hold a slot.", labels, model.running);
     set("requests_waiting", "Requests that are waiting for a slot.", labels, model.waiting);
-    set("kv_cache_usage_ratio", "The share of the KV cache that running requests hold.",
-        labels, model.cache_use);
+    set("kv_cache_usage_ratio", "The share of the KV cache that running requests hold.", labels,
+        model.cache_use);
     set("model_loaded", "1 if a worker is ready with the model.", labels,
         model.state == v1::MODEL_STATE_READY ? 1 : 0);
     set("model_in_service", "1 if the model is ready, or would be loaded on demand.", labels,
@@ -81,12 +81,12 @@ struct Metrics::Impl {
   Counters& cached =
       AddCounters(registry, "cached_tokens_total", "Prompt tokens found in the prefix cache.");
   Counters& generated = AddCounters(registry, "generated_tokens_total", "Tokens of replies.");
-  Counters& drafted =
-      AddCounters(registry, "drafted_tokens_total", "Draft tokens proposed by speculative decoding.");
+  Counters& drafted = AddCounters(registry, "drafted_tokens_total",
+                                  "Draft tokens proposed by speculative decoding.");
   Counters& accepted =
       AddCounters(registry, "accepted_draft_tokens_total", "Draft tokens that were accepted.");
-  Counters& resumes =
-      AddCounters(registry, "resumes_total", "Times that a request was resumed after losing its worker.");
+  Counters& resumes = AddCounters(registry, "resumes_total",
+                                  "Times that a request was resumed after losing its worker.");
   Histograms& duration = AddHistograms(registry, "request_duration_seconds",
                                        "From a request's arrival to its success.");
   Histograms& queue = AddHistograms(registry, "queue_wait_seconds",

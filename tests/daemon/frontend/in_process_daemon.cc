@@ -153,7 +153,7 @@ absl::StatusOr<std::unique_ptr<HostProcess>> InProcessDaemon::StartWorker(
 HttpResponse InProcessDaemon::Send(const std::string& method, const std::string& path,
                                    const std::string& body) {
   HttpRequest request{.method = method, .path = path, .body = body, .id = "r"};
-  if (std::optional<HttpResponse> refusal = router_.Screen(request)) return *refusal;
+  if (std::optional<HttpResponse> refusal = router_.OnHeaders(request)) return *refusal;
   const auto exchange = std::make_shared<HttpExchange>(SIZE_MAX, [] {});
   router_.Handle(std::move(request), exchange);
   HttpResponse response;

@@ -352,11 +352,13 @@ TEST(Pool, ARequestThatSucceedsIsNotBlamedForCrashes) {
   const auto request = world.Send(whole);
   // It runs alone, as a suspect, at the third crash.
   for (int crash = 0; crash <= 3; ++crash) {
-    ASSERT_TRUE(world.RunUntil([&] { return request->resumes == crash && request->reply.size() == 5; }));
+    ASSERT_TRUE(
+        world.RunUntil([&] { return request->resumes == crash && request->reply.size() == 5; }));
     if (crash < 3) world.Inject("d0", Fault::kCrash);
   }
   request->End(absl::OkStatus());  // As after a stop string, before the worker's last report.
-  for (const v1::Crash& crash : Must(world.pool().FindDevice("d0"))->history().crashes()) EXPECT_EQ(crash.pinned_on(), "");
+  for (const v1::Crash& crash : Must(world.pool().FindDevice("d0"))->history().crashes())
+    EXPECT_EQ(crash.pinned_on(), "");
 }
 
 TEST(Pool, AReloadDoesNotWaitForADownloadThatItAbandons) {

@@ -51,7 +51,7 @@ PlacedModel Placed(const ModelFile& file, const ModelSettings& settings = {}, bo
 
 TEST(Residency, ASlotCountsAsTheCellsThatItGets) {
   const PlacedModel model =
-      Placed({.weight_bytes = 7, .token_bytes = 10}, {.slots = 2, .context = 300});
+      Placed({.weight_bytes = 7, .kv_bytes_per_token = 10}, {.slots = 2, .context = 300});
   EXPECT_EQ(model.Bytes(), 7 + 10 * 2 * 512);
 }
 

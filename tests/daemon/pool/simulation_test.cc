@@ -210,11 +210,11 @@ class Schedule {
       return false;
     return std::ranges::all_of(model.devices, [&](const std::string& device) {
       // Two faults in a row while a model loads are blamed on the model.
-      const bool blamed =
-          faults_ > 0 && Is(request.status, Reason::kModelUnavailable) && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
-            return event.device() == device && event.model() == model.name &&
-                   event.kind() == v1::EVENT_KIND_MODEL_FAILED;
-          });
+      const bool blamed = faults_ > 0 && Is(request.status, Reason::kModelUnavailable) &&
+                          std::ranges::any_of(world_.events, [&](const v1::Event& event) {
+                            return event.device() == device && event.model() == model.name &&
+                                   event.kind() == v1::EVENT_KIND_MODEL_FAILED;
+                          });
       return blamed || WasOut(device, request);
     });
   }
@@ -260,20 +260,20 @@ class Simulation : public testing::TestWithParam<int> {};
 
 TEST_P(Simulation, EachRequestEndsOnceWithItsOwnText) {
   int resumed = 0;
-  int convicted = 0;
+  int failed_as_poison = 0;
   int cut_off = 0;
   for (int seed = GetParam(); seed < kSchedules; seed += kShards) {
     Schedule schedule(seed * 7919 + 1);
     ASSERT_THAT(schedule.Run(), testing::IsEmpty()) << "seed " << seed;
     for (const auto& request : schedule.requests()) {
       resumed += request->status.ok() && request->resumes > 0 ? 1 : 0;
-      convicted += Is(request->status, Reason::kPoisonRequest) ? 1 : 0;
+      failed_as_poison += Is(request->status, Reason::kPoisonRequest) ? 1 : 0;
       cut_off += Is(request->status, Reason::kResumeImpossible) ? 1 : 0;
     }
   }
   // The schedules must really reach the hard cases.
   EXPECT_GT(resumed, kSchedules / kShards / 2);
-  EXPECT_GT(convicted, kSchedules / kShards / 10);
+  EXPECT_GT(failed_as_poison, kSchedules / kShards / 10);
   EXPECT_GT(cut_off, kSchedules / kShards / 50);
 }
 

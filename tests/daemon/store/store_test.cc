@@ -1,8 +1,12 @@
 #include "daemon/store/store.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <thread>
 
 #include "absl/strings/str_replace.h"
+#include "daemon/store/lease.h"
 #include "daemon/store/selection.h"
 #include "lib/errors/failure.h"
 #include "tests/support/daemon.h"

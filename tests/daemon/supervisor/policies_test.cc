@@ -28,7 +28,7 @@ TEST(RestartPolicy, AHealthySpellOrAPardonTakesBackTheDelay) {
   RestartPolicy policy{Supervision()};
   policy.OnCrash(1, At(0), 0);
   EXPECT_EQ(policy.OnCrash(2, At(1), 0).delay, Milliseconds(250));
-  policy.Discount(2);
+  policy.ReassignBlame(2);
   EXPECT_EQ(policy.OnCrash(3, At(2), 0).delay, Milliseconds(250));
   policy.OnStable();
   EXPECT_EQ(policy.OnCrash(4, At(99), 0).delay, absl::ZeroDuration());

@@ -130,8 +130,9 @@ TEST_F(Installing, ADeviceIsNotGivenOneThatLacksItsBackend) {
   EXPECT_EQ(FindRuntime(dir / "store", "Vulkan0"), dir / home);
   EXPECT_EQ(FindRuntime(dir / "store", "CUDA0"), "");
   const std::vector<Backend> usable = {{"CUDA0"}, {"Vulkan0"}, {"CPU"}};
-  EXPECT_EQ(LostTo(dir / home, {{"CPU"}}, usable).value_or(Backend()).name, "Vulkan0");
-  EXPECT_FALSE(LostTo(dir / home, {{"CPU"}, {"Vulkan0"}}, usable));
+  EXPECT_EQ(DeviceBrokenByRuntime(dir / home, {{"CPU"}}, usable).value_or(Backend()).name,
+            "Vulkan0");
+  EXPECT_FALSE(DeviceBrokenByRuntime(dir / home, {{"CPU"}, {"Vulkan0"}}, usable));
 }
 
 TEST_F(Installing, TheDoctorTriesADevicesOwnBuild) {

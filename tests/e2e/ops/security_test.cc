@@ -146,7 +146,7 @@ TEST_F(Security, TheExamplesStreamAndCancelOverTlsWithAKey) {
   EXPECT_EQ(Http().Get("/livez").status, 0);
 }
 
-TEST_F(Security, MutualTlsLetsInOnlyASignedClientOnBothDoors) {
+TEST_F(Security, MutualTlsLetsInOnlyASignedClientOnBothListeners) {
   for (const char* name : {"server", "client", "stranger"}) MakeCertificate(name);
   Start("[tls]\ncertificate = 'server.pem'\nkey = 'server.key'\nclient_ca = 'client.pem'\n");
   const char* post = R"(

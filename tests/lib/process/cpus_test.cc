@@ -1,7 +1,7 @@
 #include "lib/process/cpus.h"
 
-#include "tests/support/expect.h"
 #include "lib/process/proc.h"
+#include "tests/support/expect.h"
 #include "tests/support/files.h"
 
 namespace drover::test {

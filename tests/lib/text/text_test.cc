@@ -31,8 +31,8 @@ TEST(Display, ForeignTextCannotForgeALogLineOrSteerATerminal) {
 
 TEST(Display, SizesAndTimesAreShort) {
   EXPECT_EQ(FormatBytes(269'060'552), "269.1 MB");
-  EXPECT_EQ(FormatSpan(absl::Microseconds(4'267'123)), "4.2s");
-  EXPECT_EQ(FormatSpan(-absl::InfiniteDuration()), "0s");
+  EXPECT_EQ(HumanDuration(absl::Microseconds(4'267'123)), "4.2s");
+  EXPECT_EQ(HumanDuration(-absl::InfiniteDuration()), "0s");
 }
 
 TEST(Nearest, FindsTheNameThatWasMeant) {

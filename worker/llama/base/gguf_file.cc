@@ -101,7 +101,8 @@ wire::Footprint FootprintOf(const std::filesystem::path& path) {
   }
   wire::Footprint footprint;
   footprint.set_weight_bytes(weights);
-  footprint.set_token_bytes(caches ? static_cast<uint64_t>(std::clamp(2 * values, 0.0, 1e9)) : 0);
+  footprint.set_kv_bytes_per_token(caches ? static_cast<uint64_t>(std::clamp(2 * values, 0.0, 1e9))
+                                          : 0);
   footprint.set_trained_context(static_cast<uint64_t>(std::max(mean("context_length", 0), 0.0)));
   return footprint;
 }

@@ -34,10 +34,10 @@ class Vocabulary {
 
   // Tokenizes `marker` as it would appear in the middle of a reply: special tokens are parsed, and
   // no leading space is added.
-  std::vector<llama_token> Spell(std::string_view marker) const {
+  std::vector<llama_token> TokenizeMarker(std::string_view marker) const {
     return EncodeContinued(marker, true);
   }
-  // Like Spell(), but does not parse special tokens.
+  // Like TokenizeMarker(), but does not parse special tokens.
   std::vector<llama_token> SpellText(std::string_view text) const { return EncodeContinued(text); }
   // Built on first use. The tree leaves out libllama's end-of-generation tokens.
   const TokenTree& Tree() const;

@@ -9,7 +9,7 @@ namespace {
 // A slot's contents are parked only if a new request would overwrite at least this many tokens.
 constexpr size_t kFewTokens = 32;
 // Prefilling one token takes longer than copying the KV cache of this many.
-constexpr size_t kCopiesPerRead = 128;
+constexpr size_t kCopiedTokensPerPrefillToken = 128;
 constexpr size_t kAnyCost = SIZE_MAX;
 
 size_t UsableStart(std::span<const llama_token> held, bool rewinds,
@@ -100,7 +100,7 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
 }
 
 bool SlotCache::Copy(int from, int to, size_t spared) {
-  if (spared < Size(from) / kCopiesPerRead) return false;
+  if (spared < Size(from) / kCopiedTokensPerPrefillToken) return false;
   const uint64_t room = spare_bytes_ - (saved_ ? saved_->state.size() : 0);
   if (const std::optional<Snapshot> state =
           copies_wait_ ? std::nullopt : Snapshot::Of(context_, from, room)) {
@@ -110,7 +110,7 @@ bool SlotCache::Copy(int from, int to, size_t spared) {
   // Fall back to llama_memory_seq_cp(), which needs no extra memory. But it copies all of a slot's
   // KV cells, used or not, and is deferred to the next decode, so any later copy in this step must
   // be deferred in the same way.
-  if (spared < llama_n_ctx_seq(context_) / kCopiesPerRead) return false;
+  if (spared < llama_n_ctx_seq(context_) / kCopiedTokensPerPrefillToken) return false;
   Truncate(to, 0);
   llama_memory_seq_cp(memory_, from, to, -1, -1);
   slots_[to].ids = slots_[from].ids;
@@ -139,7 +139,7 @@ int SlotCache::Borrow(size_t tokens) {
   return slot;
 }
 
-// Snapshots and empties `slot`. Settle() restores the snapshot into the slot `later`.
+// Snapshots and empties `slot`. FinishDeferredCopies() restores the snapshot into the slot `later`.
 bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
   if (Size(slot) == 0) return true;
   std::optional<Snapshot> state = Snapshot::Of(context_, slot, most_bytes);
@@ -149,7 +149,7 @@ bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
   return true;
 }
 
-void SlotCache::Settle() {
+void SlotCache::FinishDeferredCopies() {
   copies_wait_ = just_parked_ = false;
   if (saved_ && saved_->state.Restore(context_, saved_->slot))
     slots_[saved_->slot].ids = std::move(saved_->ids);
@@ -164,7 +164,7 @@ const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
     const size_t shared = UsableStart(copy.ids, copy.rewinds, ids);
-    if (shared > longest && shared - cached >= copy.ids.size() / kCopiesPerRead) {
+    if (shared > longest && shared - cached >= copy.ids.size() / kCopiedTokensPerPrefillToken) {
       best = &copy;
       longest = shared;
     }

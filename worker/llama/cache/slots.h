@@ -30,7 +30,7 @@ class SlotCache {
   void Recall(int slot, std::span<const llama_token> ids);
 
   // Reuse() and Swap() may defer their copying to the next decode. Nothing else may change a slot
-  // until that decode and the Settle() after it.
+  // until that decode and the FinishDeferredCopies() after it.
   //
   // Copies the longest cached prefix of `ids` from another slot into `slot`, if that is cheaper
   // than prefilling it. The last id is never included, because its logits are needed.
@@ -39,11 +39,11 @@ class SlotCache {
   // memory. Call at most once a step.
   bool Swap(int taken, int free);
   bool copies_wait() const { return copies_wait_; }
-  void Settle();
+  void FinishDeferredCopies();
 
   // For a probe: returns the emptiest slot, with room made for `tokens` more tokens. The caller
   // must remove those afterwards with DropUncommitted(). A state that cannot be rolled back is
-  // saved and cleared, and Settle() restores it.
+  // saved and cleared, and FinishDeferredCopies() restores it.
   int Borrow(size_t tokens);
 
   // Commits tokens that a decode has added to the slot's KV cache.
@@ -63,7 +63,7 @@ class SlotCache {
     bool taken = false;
     uint64_t freed_at = 0;
   };
-  // A snapshot that Settle() restores into `slot` after the next decode.
+  // A snapshot that FinishDeferredCopies() restores into `slot` after the next decode.
   struct SavedState {
     int slot;
     std::vector<llama_token> ids;

@@ -25,9 +25,9 @@ struct Draft {
 };
 
 // A moving average of the acceptance rate of one kind of draft token, within one reply.
-class HitRate {
+class AcceptanceRate {
  public:
-  explicit HitRate(double expected) : rate_(expected) {}
+  explicit AcceptanceRate(double expected) : rate_(expected) {}
 
   void Count(bool hit) { rate_ += ((hit ? 0.995 : 0) - rate_) / 12; }
   double get() const { return rate_; }

@@ -14,7 +14,7 @@ constexpr size_t kSmallEdit = 3;
 
 }  // namespace
 
-HitRate& NgramDrafter::RateAt(size_t matched) {
+AcceptanceRate& NgramDrafter::RateAt(size_t matched) {
   return rates_[std::bit_width(std::min(matched, kLongMatch)) - 2];
 }
 

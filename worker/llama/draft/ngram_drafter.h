@@ -31,7 +31,7 @@ class NgramDrafter {
 
   void Read(std::span<const int32_t> ids);
   void Rejoin(std::span<const int32_t> ids);
-  HitRate& RateAt(size_t matched);
+  AcceptanceRate& RateAt(size_t matched);
 
   size_t prompt_size_;
   size_t read_ = 0;
@@ -45,7 +45,8 @@ class NgramDrafter {
   size_t lost_at_ = 0;
   size_t patience_ = 0;
   // Acceptance rates for matches of 3, 4 to 7, 8 to 15, and 16 or more tokens.
-  std::array<HitRate, 4> rates_ = {HitRate(0.4), HitRate(0.7), HitRate(0.85), HitRate(0.93)};
+  std::array<AcceptanceRate, 4> rates_ = {AcceptanceRate(0.4), AcceptanceRate(0.7),
+                                          AcceptanceRate(0.85), AcceptanceRate(0.93)};
 };
 
 }  // namespace drover

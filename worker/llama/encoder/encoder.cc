@@ -104,7 +104,7 @@ void Encoder::Cancel(uint64_t id) {
   requests_.remove_if([&](const Request& call) { return call.id == id; });
 }
 
-absl::Status Encoder::Step(bool /*hurry*/, std::vector<wire::Report>& reports) {
+absl::Status Encoder::Step(bool /*others_waiting*/, std::vector<wire::Report>& reports) {
   std::vector<const wire::Sequence*> sequences;
   std::vector<int> taken;  // The number of sequences taken from each call, in queue order.
   int room = std::min(kPackedTokens, parts_.context_size);

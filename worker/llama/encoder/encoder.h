@@ -24,7 +24,7 @@ class Encoder final : public LoadedModel {
   absl::Status StartEncode(uint64_t id, const wire::Encode& call) override;
   void Cancel(uint64_t id) override;
   bool Busy() const override { return !requests_.empty(); }
-  absl::Status Step(bool hurry, std::vector<wire::Report>& reports) override;
+  absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) override;
 
  private:
   struct Request {

@@ -26,7 +26,7 @@ ReplyGuide::ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan)
       shape_(ShapeOf(plan.grammar())),
       looks_ahead_(!plan.grammar().empty() && !shape_.names_tokens &&
                    shape_.copy_cost <= kMaxCopyCost) {
-  if (reasoning_.has_budget()) close_ids_ = vocabulary.Spell(reasoning_.close());
+  if (reasoning_.has_budget()) close_ids_ = vocabulary.TokenizeMarker(reasoning_.close());
   for (const int32_t id : end_ids_) {
     if (llama_vocab_is_eog(vocabulary.get(), id)) library_end_ = id;
   }

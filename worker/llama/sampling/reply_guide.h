@@ -60,7 +60,7 @@ class ReplyGuide final : public Guide {
   Lookahead lookahead_;
   // The rest of the last guess, kept so that `hits_` is updated even if it was not drafted.
   std::vector<llama_token> guessed_;
-  HitRate hits_{0.9};
+  AcceptanceRate hits_{0.9};
 };
 
 }  // namespace drover

@@ -28,7 +28,7 @@ OrderedJson Answer(const OrderedJson& job) {
   const absl::StatusOr<jinja::Template> parsed = jinja::Template::Parse(model.chat_template());
   for (const OrderedJson& variables : job["cases"]) {
     const absl::StatusOr<jinja::Text> text =
-        parsed.ok() ? parsed->Render(ForeignValue(variables).entries(),
+        parsed.ok() ? parsed->Render(UntrustedValue(variables).entries(),
                                      absl::FromUnixSeconds(1'000'000'000))
                     : parsed.status();
     answer["results"].push_back(text.ok() ? OrderedJson{{"text", text->bytes()}}

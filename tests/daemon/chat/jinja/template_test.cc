@@ -36,8 +36,8 @@ TEST(Template, RendersAsJinja2Does) {
   }
 }
 
-TEST(Template, RemembersWhichBytesAreForeignThroughEveryOperation) {
-  // In the expected text, foreign bytes are in upper case, and all others in lower case.
+TEST(Template, RemembersWhichBytesAreUntrustedThroughEveryOperation) {
+  // In the expected text, untrusted bytes are in upper case, and all others in lower case.
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"{{ 'a' + m + 'b' }}{{ 'c' ~ m }}", "aX,YbcX,Y"},
       {"{{ m.split(',')|join('k') }}", "XkY"},
@@ -52,11 +52,11 @@ TEST(Template, RemembersWhichBytesAreForeignThroughEveryOperation) {
   };
   for (const auto& [source, expected] : cases) {
     const jinja::Text text =
-        Must(RenderText(source, {{"m", jinja::Text("x,y", /*foreign=*/true)}}));
+        Must(RenderText(source, {{"m", jinja::Text("x,y", /*untrusted=*/true)}}));
     std::string shown = text.bytes();
     for (size_t i = 0; i < shown.size(); ++i) {
-      shown[i] =
-          text.AnyForeign(i, i + 1) ? absl::ascii_toupper(shown[i]) : absl::ascii_tolower(shown[i]);
+      shown[i] = text.AnyUntrusted(i, i + 1) ? absl::ascii_toupper(shown[i])
+                                             : absl::ascii_tolower(shown[i]);
     }
     EXPECT_EQ(shown, expected) << source;
   }
