@@ -141,20 +141,20 @@ TEST_F(StoreTest, ImportsALocalFolderAgainWhenItChanges) {
 TEST(Lease, HoldsWhereverSymlinksLead) {
   namespace fs = std::filesystem;
   const TempDir dir;
-  const fs::path store = dir.path() / "hf";
+  const fs::path store = dir / "hf";
   const fs::path outside = dir.Write("disk/Q8_0/m.gguf", "");
   const fs::path inside = dir.Write("hf/plain/m.gguf", "");
   fs::create_directory_symlink(outside.parent_path(), store / "linked");
   fs::create_directory(store / "holds-link");
   fs::create_symlink(outside, store / "holds-link/m.gguf");
-  fs::create_symlink(inside, dir.path() / "link.gguf");
+  fs::create_symlink(inside, dir / "link.gguf");
   const auto is_locked = [](const fs::path& folder) {
     const Fd fd(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
     return flock(fd.get(), LOCK_EX | LOCK_NB) != 0;
   };
   for (const auto& [file, folder] : {std::pair(store / "linked/m.gguf", store / "linked"),
                                      {store / "holds-link/m.gguf", store / "holds-link"},
-                                     {dir.path() / "link.gguf", store / "plain"}}) {
+                                     {dir / "link.gguf", store / "plain"}}) {
     auto lease = TakeLease(file, store);
     EXPECT_TRUE(is_locked(folder)) << file;
     lease.reset();
