@@ -106,7 +106,7 @@ void AddOwnBuilds(const Settings& settings, Findings& findings) {
       absl::StrAppend(&findings.problems, subject, " cannot drive ", Quoted(wanted), "\n");
       continue;
     }
-    absl::StrAppend(&findings.build, subject, " replaces that build for this device, and supports ",
+    absl::StrAppend(&findings.build, subject, " replaces that build for this device, and drives ",
                     found->name, "\n");
   }
 }

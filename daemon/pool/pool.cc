@@ -89,6 +89,14 @@ void Pool::SetModelFile(const std::string& source, const absl::StatusOr<ModelFil
   OnModelsChanged();
 }
 
+void Pool::OnFetchingOnly(const std::vector<std::string>& sources) {
+  for (const auto& [name, model] : models_.all()) {
+    if (model.retired && !model.current.file &&
+        std::ranges::count(sources, model.current.settings->source) == 0)
+      requests_.FailAll(name, JustRemoved(name));
+  }
+}
+
 absl::Status Pool::Pin(const std::string& name, bool pinned) {
   const ModelRegistry::Model* model = models_.Find(name);
   if (model == nullptr) return JustRemoved(name);
@@ -109,12 +117,11 @@ void Pool::OnModelsChanged() {
 }
 
 // Replaces or removes each model whose earlier requests have all ended. It does not wait for those
-// of a model without a file, because the download of a replaced or removed model is abandoned.
+// of a model without a file, because the download of a replaced model is abandoned.
 void Pool::AdvanceModelChanges() {
   std::vector<std::string> gone;
   bool replaced = false;
   for (const auto& [name, model] : models_.all()) {
-    if (model.retired && !model.current.file) requests_.FailAll(name, JustRemoved(name));
     const RequestRegistry::Counts counts = requests_.CountsOf(name);
     if (model.retired && counts.total() == 0) {
       gone.push_back(name);

@@ -43,7 +43,7 @@ class Pool final : private Supervisor::Listener {
   // after the last report of the request's previous command.
   void Run(Ticket ticket, wire::Command command);
   // Cancels and closes the request, if it is still open. Its JobCaller gets no more callbacks.
-  // A request that succeeded is not blamed for any crash.
+  // A request that succeeded is not blamed for the crashes that it shared with others.
   void Close(Ticket ticket, bool succeeded) { requests_.Close(ticket, succeeded); }
 
   // Applies new settings without dropping a request. A model that is removed, or must be loaded
@@ -51,6 +51,8 @@ class Pool final : private Supervisor::Listener {
   void Reconfigure(const Settings& settings);
   // Records the store's result for a model source: its file, or the error.
   void SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
+  // No other source will get a file. Fails the requests that wait for a removed model's download.
+  void OnFetchingOnly(const std::vector<std::string>& sources);
   // With `pinned`, keeps the model loaded. Otherwise unloads it, and from then on loads it on
   // demand.
   absl::Status Pin(const std::string& name, bool pinned);

@@ -56,8 +56,7 @@ std::string Capabilities::WhatItDoes(const ApiNames& names) const {
   if (Can(Work::kRerank)) return absl::StrCat("it ranks documents, ", names.rerank);
   if (Can(Work::kDecide)) return absl::StrCat("it only decides, ", names.decide);
   if (model_.output() != wire::OUTPUT_UNSPECIFIED)
-    return "it is an encoder, with no classification head for decisions and no pooling for "
-           "embeddings";
+    return "it is an encoder, and has neither a head to decide with nor pooling to embed with";
   const std::string why(format_ != nullptr ? format_->status().message() : "");
   if (Can(Work::kComplete)) return absl::StrCat(why, "; it continues raw text, ", names.complete);
   return "it is set to only decide, but has no head to decide with, and " + why;

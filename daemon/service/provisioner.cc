@@ -61,6 +61,7 @@ void Provisioner::Provide(const Progress& progress,
     if (refresh_.exchange(false)) {
       missing = WantedSources();
       failures = 0;
+      service_.loop.Post([&pool = service_.pool, missing] { pool.OnFetchingOnly(missing); });
     }
     const absl::Status failure = TryAll(missing, progress);
     const auto is_missing = [&](const ModelSettingsPtr& model) {

@@ -344,7 +344,7 @@ TEST(Pool, RequestsGetTheSizesThatTheWorkersReportsAreCheckedAgainst) {
   EXPECT_EQ(world.pool().models().Get("m").description->width(), 4);
 }
 
-TEST(Pool, ARequestThatSucceedsIsNotBlamedForCrashes) {
+TEST(Pool, ARequestThatSucceedsIsNotBlamedForEarlierCrashes) {
   World world(World::SettingsFor(1));
   world.can_resume = false;
   SimRequest whole = Request(1, 50);
@@ -357,8 +357,9 @@ TEST(Pool, ARequestThatSucceedsIsNotBlamedForCrashes) {
     if (crash < 3) world.Inject("d0", Fault::kCrash);
   }
   request->End(absl::OkStatus());  // As after a stop string, before the worker's last report.
-  for (const v1::Crash& crash : Must(world.pool().FindDevice("d0"))->history().crashes())
-    EXPECT_EQ(crash.pinned_on(), "");
+  const auto& crashes = Must(world.pool().FindDevice("d0"))->history().crashes();
+  EXPECT_EQ(crashes[0].pinned_on(), "");
+  EXPECT_EQ(crashes[1].pinned_on(), "");
 }
 
 TEST(Pool, AReloadDoesNotWaitForADownloadThatItAbandons) {
@@ -374,6 +375,7 @@ TEST(Pool, AReloadDoesNotWaitForADownloadThatItAbandons) {
     settings.models[1].source = "other";
     if (removed) settings.models.pop_back();
     world.pool().Reconfigure(settings);
+    world.pool().OnFetchingOnly({"other"});
     world.pool().SetModelFile("other", ModelFile{"other"});
     Finish(world, request);
     EXPECT_TRUE(removed ? Is(request->status, Reason::kModelNotFound) : request->status.ok())

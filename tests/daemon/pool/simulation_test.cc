@@ -206,16 +206,18 @@ class Schedule {
                       run.running_at_kill.contains(request.prompt[0]);
              });
     }
-    if (!Is(request.status, Reason::kNoWorker) && !Is(request.status, Reason::kModelUnavailable))
+    const auto was_out = [&](const std::string& device) { return WasOut(device, request); };
+    if (Is(request.status, Reason::kNoWorker) ? std::ranges::none_of(model.devices, was_out)
+                                              : !Is(request.status, Reason::kModelUnavailable))
       return false;
     return std::ranges::all_of(model.devices, [&](const std::string& device) {
       // Two faults in a row while a model loads are blamed on the model.
-      const bool blamed = faults_ > 0 && Is(request.status, Reason::kModelUnavailable) &&
-                          std::ranges::any_of(world_.events, [&](const v1::Event& event) {
-                            return event.device() == device && event.model() == model.name &&
-                                   event.kind() == v1::EVENT_KIND_MODEL_FAILED;
-                          });
-      return blamed || WasOut(device, request);
+      const bool blamed =
+          faults_ > 0 && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
+            return event.device() == device && event.model() == model.name &&
+                   event.kind() == v1::EVENT_KIND_MODEL_FAILED;
+          });
+      return blamed || was_out(device);
     });
   }
 
