@@ -27,8 +27,6 @@ add_compile_options(--param=asan-instrumentation-with-call-threshold=0)
 add_compile_options(--param=ggc-min-heapsize=1000000)
 
 # Third-party headers are precompiled once for all targets, which must therefore share these flags.
-# Other builds have no precompiled headers, so they still catch a missing #include, and clang-tidy
-# can read them.
 add_compile_options(-fPIC)
 add_compile_definitions($<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_COMPILE_DEFINITIONS>)
 
@@ -36,12 +34,7 @@ file(CONFIGURE OUTPUT precompiled.cc CONTENT "")
 add_library(drover_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cc)
 target_link_libraries(drover_precompiled PRIVATE gRPC::grpc++ nlohmann_json::nlohmann_json)
 target_precompile_headers(drover_precompiled PRIVATE
-  ${CMAKE_CURRENT_LIST_DIR}/prebuilt_abi.h
-  <algorithm> <chrono> <filesystem> <fstream> <future> <random> <thread>
-  <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <absl/log/check.h>
-  <absl/status/statusor.h> <absl/strings/str_format.h> <absl/strings/str_join.h> <absl/strings/str_split.h>
-  <google/protobuf/generated_message_tctable_decl.h> <google/protobuf/map_field.h> <google/protobuf/message.h>
-  <grpcpp/grpcpp.h> <nlohmann/json.hpp>)
+  ${CMAKE_CURRENT_LIST_DIR}/prebuilt_abi.h ${CMAKE_CURRENT_LIST_DIR}/precompiled.h)
 
 function(drover_reuse_precompiled folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)

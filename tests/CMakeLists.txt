@@ -6,6 +6,8 @@ include(GoogleTest)
 add_compile_options(-O0)
 if(DROVER_SANITIZE)
   add_compile_definitions(DROVER_SANITIZED)
+  # UBSan would double the time to compile the tests' own code. The product's libraries keep it.
+  add_compile_options(-fno-sanitize=undefined)
 endif()
 
 set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with grpcio-tools, jinja2, openai and trl")
@@ -62,8 +64,11 @@ drover_test(vendor
   PRIVATE drover_config drover_hardware drover_external_stdio)
 drover_test(ops SOURCES e2e/ops/reload_test.cc e2e/ops/runtime_test.cc e2e/ops/security_test.cc e2e/ops/service_test.cc
             e2e/ops/kernels_test.cc PRIVATE drover_hardware drover_kernels)
-drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
-foreach(test store_test e2e_test apis_test vendor_test ops_test real_model_test)
+if(NOT DROVER_SANITIZE)
+  drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
+  add_dependencies(real_model_test programs faulty-worker)
+endif()
+foreach(test store_test e2e_test apis_test vendor_test ops_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
@@ -105,6 +110,11 @@ target_link_libraries(fuzz_targets
   PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base spdlog::spdlog test_support)
 drover_expose_folder(fuzz_targets RECURSE)
 drover_test(in_process SOURCES daemon/frontend/router_test.cc fuzz/corpus_test.cc PRIVATE fuzz_targets)
+
+if(DROVER_SANITIZE)
+  # No sanitized test runs these.
+  set_target_properties(divergence render-templates bridge-templates write-babbler PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 # Only `./dev fuzz` builds it, with clang. The linters see it in any build.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/main.cc)

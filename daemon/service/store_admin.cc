@@ -49,7 +49,7 @@ absl::Status StoreAdmin::Post(Lane& lane, std::function<void()> task) {
 }
 
 CancelHandle StoreAdmin::Pull(const std::string& source, decltype(FetchControl::progress) progress,
-                              Done<std::string> done) {
+                              const Done<std::string>& done) {
   const auto cancelled = std::make_shared<std::atomic<bool>>(false);
   const auto pull = [this, source, cancelled, progress = std::move(progress), done] {
     const absl::StatusOr<StoredModel> model =
@@ -65,7 +65,7 @@ CancelHandle StoreAdmin::Pull(const std::string& source, decltype(FetchControl::
   return [cancelled] { *cancelled = true; };
 }
 
-void StoreAdmin::Remove(const std::string& source, Done<uint64_t> done) {
+void StoreAdmin::Remove(const std::string& source, const Done<uint64_t>& done) {
   const absl::Status status = Post(deletions_, [this, source, done] { done(RemoveNow(source)); });
   if (!status.ok()) done(status);
 }

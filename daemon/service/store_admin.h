@@ -24,9 +24,9 @@ class StoreAdmin {
 
   // `done` gets the model's file.
   CancelHandle Pull(const std::string& source, decltype(FetchControl::progress) progress,
-                    Done<std::string> done);
+                    const Done<std::string>& done);
   // `done` gets the bytes that were freed.
-  void Remove(const std::string& source, Done<uint64_t> done);
+  void Remove(const std::string& source, const Done<uint64_t>& done);
 
   // Cancels the pulls, and waits for all running work to end.
   void Stop();

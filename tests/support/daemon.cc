@@ -22,7 +22,7 @@ std::string AwaitAddress(Program& program, std::string_view words) {
   return log.substr(start, log.find('\n', start) - start);
 }
 
-// `./dev sanitize` sets DROVER_TEST_DAEMON to a droverd built with ThreadSanitizer.
+// `./dev tsan` sets DROVER_TEST_DAEMON to a droverd built with ThreadSanitizer.
 const char* DaemonProgram() {
   const char* other = std::getenv("DROVER_TEST_DAEMON");
   return other != nullptr ? other : kDroverd;

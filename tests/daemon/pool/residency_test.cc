@@ -87,7 +87,12 @@ TEST(Residency, BusyModelsTakeTurnsAndNeitherThrashNorStarve) {
 }
 
 TEST(Reconfiguring, DropsNoRequestWhateverChangesWhen) {
-  for (uint64_t seed = 1; seed <= 300; ++seed) {
+#ifdef DROVER_SANITIZED
+  constexpr uint64_t kSeeds = 30;
+#else
+  constexpr uint64_t kSeeds = 300;
+#endif
+  for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
     SCOPED_TRACE(seed);
     std::minstd_rand random(seed);
     Settings settings = World::SettingsFor(2);
