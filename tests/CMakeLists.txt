@@ -6,6 +6,8 @@ include(GoogleTest)
 add_compile_options(-O0)
 if(DROVER_SANITIZE)
   add_compile_definitions(DROVER_SANITIZED)
+endif()
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   # UBSan would double the time to compile the tests' own code. The product's libraries keep it.
   add_compile_options(-fno-sanitize=undefined)
 endif()

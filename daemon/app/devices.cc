@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <array>
+#include <cmath>
 
 #include "config/engines.h"
 #include "lib/hardware/backends.h"
@@ -14,7 +14,7 @@ namespace drover {
 
 namespace {
 
-constexpr std::array kRetrySeconds = {5, 15, 45, 135};
+constexpr int kRetriesWithoutGpu = 4;
 
 std::string IdentityOf(const std::filesystem::path& runtime) {
   return runtime.string() + ReadSmallFile(runtime / kRuntimeStamp);
@@ -54,10 +54,9 @@ bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& canc
       misses_ = 0;
     } else if (absl::IsCancelled(backends.status())) {
       retry_after_ = absl::ZeroDuration();
-    } else if (misses_ < std::ssize(kRetrySeconds)) {
-      retry_after_ = absl::Seconds(kRetrySeconds[misses_++]);
-    } else if (!backends.ok()) {
-      retry_after_ = absl::Minutes(5);
+    } else if (misses_ < kRetriesWithoutGpu || !backends.ok()) {
+      // The wait has no cap, because a hung driver may leave an unkillable process for each probe.
+      retry_after_ = absl::Seconds(5 * std::pow(3, misses_++));
     }
   }
   if (!gpu_.empty()) UseBestDevice(settings, "gpu0", gpu_);

@@ -62,7 +62,9 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
     const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
     // Unless `on_demand` has changed, keep what `drover load` or `drover unload` has set.
     if (!latest || latest->on_demand != wanted.on_demand) model.pinned = !wanted.on_demand;
-    if (!model.current.settings || SameLoadSettings(*model.current.settings, wanted)) {
+    // A version without a file has served nothing, so nothing has to finish before it is replaced.
+    if (!model.current.file || SameLoadSettings(*model.current.settings, wanted)) {
+      if (latest && latest->source != wanted.source) model.file_problem = absl::OkStatus();
       model.current.settings = settings;
       model.next.reset();
     } else if (model.next && model.next->settings->source == wanted.source) {

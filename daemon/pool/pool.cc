@@ -116,8 +116,7 @@ void Pool::OnModelsChanged() {
   changed_ = true;
 }
 
-// Replaces or removes each model whose earlier requests have all ended. It does not wait for those
-// of a model without a file, because the download of a replaced model is abandoned.
+// Replaces or removes each model whose earlier requests have all ended.
 void Pool::AdvanceModelChanges() {
   std::vector<std::string> gone;
   bool replaced = false;
@@ -125,7 +124,7 @@ void Pool::AdvanceModelChanges() {
     const RequestRegistry::Counts counts = requests_.CountsOf(name);
     if (model.retired && counts.total() == 0) {
       gone.push_back(name);
-    } else if (model.ReadyToChange() && (counts.current() == 0 || !model.current.file)) {
+    } else if (model.ReadyToChange() && counts.current() == 0) {
       models_.CompleteChange(name);
       replaced = true;
     }

@@ -46,8 +46,8 @@ class Pool final : private Supervisor::Listener {
   // A request that succeeded is not blamed for the crashes that it shared with others.
   void Close(Ticket ticket, bool succeeded) { requests_.Close(ticket, succeeded); }
 
-  // Applies new settings without dropping a request. A model that is removed, or must be loaded
-  // again, first finishes its open requests.
+  // Applies new settings without dropping a running request. A model that is removed, or must be
+  // loaded again, first finishes its open requests.
   void Reconfigure(const Settings& settings);
   // Records the store's result for a model source: its file, or the error.
   void SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file);

@@ -3,6 +3,7 @@ install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completi
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME droverd)
 install(DIRECTORY ../../docs/ ../../deploy ../../client/examples
         DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/drover PATTERN packaging EXCLUDE)
+install(FILES ../../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/drover)
 install(FILES ../../LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/drover RENAME copyright)
 
 if(DROVER_LLAMA)

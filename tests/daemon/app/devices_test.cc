@@ -81,8 +81,10 @@ TEST_F(BestDevice, OnlyAProbeThatFailsIsRepeatedWithoutEnd) {
   }
   Reload(kCpu);
   EXPECT_EQ(chooser.RetryAfter(), absl::InfiniteDuration());
-  Reload(kFails);
-  EXPECT_EQ(chooser.RetryAfter(), absl::Minutes(5));
+  for (const int seconds : {405, 1215}) {
+    Reload(kFails);
+    EXPECT_EQ(chooser.RetryAfter(), absl::Seconds(seconds));
+  }
 }
 
 TEST_F(BestDevice, OnlyARepeatedProbeGivesWayToAReload) {

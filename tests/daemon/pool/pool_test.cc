@@ -363,7 +363,10 @@ TEST(Pool, ARequestThatSucceedsIsNotBlamedForEarlierCrashes) {
 }
 
 TEST(Pool, AReloadDoesNotWaitForADownloadThatItAbandons) {
-  for (const bool removed : {false, true}) {
+  enum Change { kReplaced, kReplacedByAFailure, kRemoved };
+  for (const auto& [change, outcome] : {std::pair(kReplaced, "OK"),
+                                        {kReplacedByAFailure, "MODEL_UNAVAILABLE"},
+                                        {kRemoved, "MODEL_NOT_FOUND"}}) {
     Settings settings = World::SettingsFor(1);
     World world(settings);
     settings.models.push_back({.name = "late", .source = "downloading", .devices = {"d0"}});
@@ -373,13 +376,15 @@ TEST(Pool, AReloadDoesNotWaitForADownloadThatItAbandons) {
     const auto request = world.Send(late);
     world.RunFor(Seconds(1));
     settings.models[1].source = "other";
-    if (removed) settings.models.pop_back();
+    if (change == kRemoved) settings.models.pop_back();
     world.pool().Reconfigure(settings);
     world.pool().OnFetchingOnly({"other"});
-    world.pool().SetModelFile("other", ModelFile{"other"});
+    world.pool().SetModelFile("other", change == kReplacedByAFailure
+                                           ? absl::StatusOr<ModelFile>(absl::NotFoundError("404"))
+                                           : ModelFile{"other"});
     Finish(world, request);
-    EXPECT_TRUE(removed ? Is(request->status, Reason::kModelNotFound) : request->status.ok())
-        << request->status;
+    EXPECT_EQ(request->status.ok() ? "OK" : ReasonOf(request->status).name,
+              std::string_view(outcome));
   }
 }
 

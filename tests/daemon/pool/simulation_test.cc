@@ -1,6 +1,7 @@
 // Random schedules of requests, cancellations, faults, reloads and admin commands, over one or two
 // models. Checks that every request gets its own complete reply, or a justified error.
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "lib/errors/failure.h"
@@ -212,11 +213,12 @@ class Schedule {
       return false;
     return std::ranges::all_of(model.devices, [&](const std::string& device) {
       // Two faults in a row while a model loads are blamed on the model.
-      const bool blamed =
-          faults_ > 0 && std::ranges::any_of(world_.events, [&](const v1::Event& event) {
-            return event.device() == device && event.model() == model.name &&
-                   event.kind() == v1::EVENT_KIND_MODEL_FAILED;
-          });
+      bool blamed = false;
+      for (const v1::Event& event : std::span(world_.events).first(request.events_at_end)) {
+        if (event.device() != device || event.model() != model.name) continue;
+        if (event.kind() == v1::EVENT_KIND_MODEL_FAILED) blamed = faults_ > 0;
+        if (event.kind() == v1::EVENT_KIND_MODEL_READY) blamed = false;
+      }
       return blamed || was_out(device);
     });
   }
