@@ -21,8 +21,9 @@ absl::Status FromRpcStatus(const grpc::Status& status, const std::string& addres
                      status.error_message(), ")"));
   }
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
-  if (!status.error_details().empty())
-    result.SetPayload(kDetailsKey, absl::Cord(status.error_details()));
+  // Clang cannot link with the Cord(std::string&&) of an Abseil that GCC built.
+  if (const std::string details = status.error_details(); !details.empty())
+    result.SetPayload(kDetailsKey, absl::Cord(details));
   return result;
 }
 

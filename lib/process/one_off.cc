@@ -1,5 +1,7 @@
 #include "lib/process/one_off.h"
 
+#include <csignal>
+
 #include "lib/errors/failure.h"
 #include "lib/process/run.h"
 #include "lib/text/display.h"
@@ -37,6 +39,11 @@ absl::StatusOr<wire::OneOffReport> RunOneOff(ChildSpec worker, const wire::OneOf
   if (!result.ok()) {
     return Failure(absl::IsCancelled(result.status()) ? Reason::kCancelled : Reason::kInternal,
                    result.status().message());
+  }
+  if (command.has_inspect() &&
+      (result->status.signal == SIGABRT || result->status.signal == SIGFPE)) {
+    return Failure(Reason::kModelInvalid, command.inspect(),
+                   " is damaged (it crashes llama.cpp's parser); download it again");
   }
   if (!result->status.ok()) {
     return Failure(result->status.signal != 0 ? Reason::kModelInvalid : Reason::kInternal, activity,

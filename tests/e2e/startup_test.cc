@@ -29,6 +29,9 @@ TEST_F(Startup, ABadModelIsNamedWithItsCause) {
               Exits(66, "c.gguf is truncated or damaged"));
   EXPECT_THAT(Refusal(TestModel{.architecture = "abacus"}.Write(dir / "d.gguf")),
               Exits(66, "unknown model architecture: 'abacus'"));
+  // As left by a download that reserved its space and then stopped.
+  EXPECT_THAT(Refusal(dir.Write("zeros.gguf", whole.substr(0, 24) + std::string(100'000, '\0'))),
+              Exits(66, "damaged"));
   EXPECT_THAT(Refusal(dir.path()), Exits(66, "name the GGUF file itself"));
   EXPECT_THAT(Refusal("hf:no-owner"), Exits(78, "must be hf:OWNER/REPO"));
 }

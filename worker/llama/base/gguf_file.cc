@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-
 #include <numeric>
 #include <span>
+
 #include "absl/strings/match.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
