@@ -36,7 +36,10 @@ class HostProcess {
   virtual uint64_t MemoryBytes() const = 0;
   virtual std::vector<std::string> StderrTail() const = 0;
   virtual void Send(const wire::Command& command) = 0;
-  virtual void Kill() = 0;
+  // Lifts or restores the limit on how fast the process's output is logged.
+  virtual void SetLogAll(bool all) = 0;
+  // A worker gets `grace` to exit by itself after its channel is closed, and then SIGKILL.
+  virtual void Kill(absl::Duration grace) = 0;
 };
 
 class Host {

@@ -45,7 +45,7 @@ void Supervisor::Advance(Deadlines& deadlines) {
         AdvanceWorker(*run_, deadlines);
         break;
       case kStopping:
-        if (deadlines.Due(entered_ + device_.stop_grace + rules_.kill_timeout)) {
+        if (deadlines.Due(entered_ + run_->stop_grace + rules_.kill_timeout)) {
           Apply(kKillTimedOut);
           if (run_->fault) history_.Complete(std::nullopt, run_->process->StderrTail());
         }
@@ -77,7 +77,7 @@ void Supervisor::Apply(lifecycle::Event event) {
 }
 
 void Supervisor::Start(bool reset) {
-  run_ = std::make_unique<Run>(Run{device_, reset, host_.Now()});
+  run_ = std::make_unique<Run>(Run{device_, reset, host_.Now(), device_.stop_grace});
   if (reset) {
     quarantine_ = Quarantine::kAfterReset;
   } else {
@@ -89,6 +89,7 @@ void Supervisor::Start(bool reset) {
     return EndRun(std::nullopt);
   }
   run_->process = *std::move(process);
+  run_->process->SetLogAll(device_.trace);
   if (!reset)
     run_->session =
         std::make_unique<WorkerSession>(*run_->process, calls_, device_, rules_, host_.Now());
@@ -99,7 +100,7 @@ void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   if (state_ == lifecycle::State::kRunning) {
     // With no model to load, opening the device is the only evidence that the worker has recovered.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) OnRecovered();
-    loader_.Advance(*run.session, {MemoryBudget(), model_turn_, device_.stop_grace}, deadlines);
+    loader_.Advance(*run.session, {MemoryBudget(), model_turn_, run.stop_grace}, deadlines);
     if (run.ready_since && deadlines.Due(*run.ready_since + rules_.healthy_after))
       policy_.OnStable();
   }
@@ -174,7 +175,7 @@ void Supervisor::Fault(const std::string& why) {
 
 // Hands the requests back to the pool at once, so that they do not wait for a slow process to exit.
 void Supervisor::Kill() {
-  if (run_->process) run_->process->Kill();
+  if (run_->process) run_->process->Kill(run_->stop_grace);
   if (run_->is_reset) return;
   const size_t open = calls_.open().size();
   const std::vector<Ticket> tickets = calls_.Reset();
@@ -260,6 +261,10 @@ void Supervisor::Reconfigure(const DeviceSettings& device, absl::Duration model_
   const bool alike = SameWorkerSettings(std::exchange(device_, device), device);
   model_turn_ = model_turn;
   policy_.SetRules(rules_);
+  if (run_ && run_->process) {
+    run_->stop_grace = std::max(run_->stop_grace, device.stop_grace);
+    run_->process->SetLogAll(device.trace);
+  }
   if (!alike && enabled_) Restart(/*now=*/false);
 }
 

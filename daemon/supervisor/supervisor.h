@@ -94,6 +94,8 @@ class Supervisor final : private ProcessListener {
     DeviceSettings started_with;
     bool is_reset = false;
     absl::Time started;
+    // The longest since the start: after a reload, the worker may still hold the older programs.
+    absl::Duration stop_grace;
     std::unique_ptr<HostProcess> process;    // Null if it could not be started.
     std::unique_ptr<WorkerSession> session;  // Null for a reset command or a failed start.
     std::optional<absl::Time> ready_since;

@@ -37,12 +37,8 @@ struct EventLoop::Impl {
   }
 
   ProcessContext Context(const DeviceSettings& device, ProcessListener& listener) {
-    return {io,
-            [this](const std::function<void()>& input) { Handle(input); },
-            listener,
-            device.name,
-            device.stop_grace,
-            device.trace};
+    return {io, [this](const std::function<void()>& input) { Handle(input); }, listener,
+            device.name, TraitsOf(device.engine).runs_profiles};
   }
 
   std::filesystem::path worker_program;
@@ -104,7 +100,7 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
   ChildSpec spec{.argv = {impl_->worker_program, "serve"},
                  .cpus = device.cpus,
                  .channel_fd = wire::kChannelFd,
-                 .outlives_us = device.stop_grace > absl::ZeroDuration()};
+                 .outlives_us = TraitsOf(device.engine).runs_profiles};
   // Huge pages make the KV cache faster to allocate, to read, and to free after a kill.
   if (TraitsOf(device.engine).uses_llama_cpp && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");

@@ -54,7 +54,7 @@ class WorkerProcess final : public HostProcess {
 
   int pid() const override { return child_->pid(); }
   uint64_t MemoryBytes() const override {
-    if (context_.stop_grace == absl::ZeroDuration()) return ResidentBytes(pid());
+    if (!context_.runs_programs) return ResidentBytes(pid());
     uint64_t bytes = 0;
     for (const ProcessInfo& process : child_->Family()) bytes += ResidentBytes(process.pid);
     return bytes;
@@ -64,11 +64,13 @@ class WorkerProcess final : public HostProcess {
 
   void Send(const wire::Command& command) override { channel_->Send(command); }
 
-  void Kill() override {
+  void SetLogAll(bool all) override { log_all_ = all; }
+
+  void Kill(absl::Duration grace) override {
     killed_ = true;
     if (channel_) {
       channel_->Shut();
-      kill_at_ = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(context_.stop_grace);
+      kill_at_ = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
     }
     Reap(milliseconds(0));
   }
@@ -130,10 +132,11 @@ class WorkerProcess final : public HostProcess {
       second_ = now;
       lines_this_second_ = 0;
     }
-    if (!context_.log_all && ++lines_this_second_ > kLinesPerSecond) return;
-    spdlog::info(
-        "{} [{}]: {}{}", context_.device, pid(), line,
-        lines_this_second_ == kLinesPerSecond ? " (more lines this second are dropped)" : "");
+    if (!log_all_ && ++lines_this_second_ > kLinesPerSecond) return;
+    spdlog::info("{} [{}]: {}{}", context_.device, pid(), line,
+                 !log_all_ && lines_this_second_ == kLinesPerSecond
+                     ? " (more lines this second are dropped)"
+                     : "");
   }
 
   void PollExit() {
@@ -176,6 +179,7 @@ class WorkerProcess final : public HostProcess {
   std::deque<std::string> tail_;
   std::chrono::steady_clock::time_point second_;
   int lines_this_second_ = 0;
+  bool log_all_ = false;
 };
 
 }  // namespace

@@ -19,9 +19,7 @@ struct ProcessContext {
   std::function<void(const std::function<void()>&)> handle;
   ProcessListener& listener;
   std::string device;
-  // How long a worker has to exit by itself after its channel is closed, before SIGKILL.
-  absl::Duration stop_grace;
-  bool log_all = false;
+  bool runs_programs = false;  // If set, its descendants' memory counts as its own.
 };
 
 // Starts a child process, and keeps reading its channel, stdout and stderr so that it never blocks

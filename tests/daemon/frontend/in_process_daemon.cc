@@ -75,7 +75,9 @@ class InProcessDaemon::MockWorker final : public HostProcess {
   uint64_t MemoryBytes() const override { return 0; }
   std::vector<std::string> StderrTail() const override { return {}; }
 
-  void Kill() override {
+  void SetLogAll(bool /*all*/) override {}
+
+  void Kill(absl::Duration /*grace*/) override {
     alive_.reset();
     daemon_.Post([&listener = listener_] { listener.OnGone({}); });
   }

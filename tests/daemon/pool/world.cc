@@ -90,7 +90,9 @@ class World::Process final : public HostProcess {
     });
   }
 
-  void Kill() override {
+  void SetLogAll(bool /*all*/) override {}
+
+  void Kill(absl::Duration /*grace*/) override {
     run_.killed = world_.now_;
     for (const auto& [id, first] : given_) run_.running_at_kill.insert(first);
     silent_ = true;

@@ -140,6 +140,7 @@ class Axera:
                 self.flush()
             line = sys.stdin.buffer.readline().decode().removesuffix("\n")
             if line == "q":
+                time.sleep(2 if (FOLDER / "slow-quit").exists() else 0)
                 note("quit", "q")
                 break
             if self.context and line in ("reset", "dd"):
