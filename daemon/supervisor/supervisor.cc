@@ -261,7 +261,8 @@ void Supervisor::Reconfigure(const DeviceSettings& device, absl::Duration model_
   const bool alike = SameWorkerSettings(std::exchange(device_, device), device);
   model_turn_ = model_turn;
   policy_.SetRules(rules_);
-  if (run_ && run_->process) {
+  if (run_ && run_->process && run_->started_with.engine == device.engine &&
+      state_ != lifecycle::State::kStopping) {
     run_->stop_grace = std::max(run_->stop_grace, device.stop_grace);
     run_->process->SetLogAll(device.trace);
   }
