@@ -24,8 +24,8 @@ class DeviceChooser {
   bool Choose(Settings& settings, const std::function<bool()>& cancelled = nullptr,
               const std::function<bool()>& postponed = nullptr);
   // How long after the last Choose() the owner should call it again. A probe that finds no GPU is
-  // repeated four times in the first minutes. A probe that fails is repeated, ever more rarely,
-  // until one succeeds.
+  // repeated four times in the first minutes. A probe that fails is repeated with exponential
+  // backoff until one succeeds.
   absl::Duration RetryAfter() const { return retry_after_; }
 
  private:

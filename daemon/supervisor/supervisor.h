@@ -94,7 +94,8 @@ class Supervisor final : private ProcessListener {
     DeviceSettings started_with;
     bool is_reset = false;
     absl::Time started;
-    // The longest since the start: after a reload, the worker may still hold the older programs.
+    // How long the worker gets to exit before SIGKILL. A reload only raises it, because vendors'
+    // programs that started with an earlier, longer `quit_timeout` may still be running.
     absl::Duration stop_grace;
     std::unique_ptr<HostProcess> process;    // Null if it could not be started.
     std::unique_ptr<WorkerSession> session;  // Null for a reset command or a failed start.

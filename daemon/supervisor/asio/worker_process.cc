@@ -54,7 +54,7 @@ class WorkerProcess final : public HostProcess {
 
   int pid() const override { return child_->pid(); }
   uint64_t MemoryBytes() const override {
-    if (!context_.runs_programs) return ResidentBytes(pid());
+    if (!context_.count_descendants) return ResidentBytes(pid());
     uint64_t bytes = 0;
     for (const ProcessInfo& process : child_->Family()) bytes += ResidentBytes(process.pid);
     return bytes;
@@ -132,11 +132,12 @@ class WorkerProcess final : public HostProcess {
       second_ = now;
       lines_this_second_ = 0;
     }
-    if (!log_all_ && ++lines_this_second_ > kLinesPerSecond) return;
-    spdlog::info("{} [{}]: {}{}", context_.device, pid(), line,
-                 !log_all_ && lines_this_second_ == kLinesPerSecond
-                     ? " (more lines this second are dropped)"
-                     : "");
+    std::string_view notice;
+    if (!log_all_) {
+      if (++lines_this_second_ > kLinesPerSecond) return;
+      if (lines_this_second_ == kLinesPerSecond) notice = " (more lines this second are dropped)";
+    }
+    spdlog::info("{} [{}]: {}{}", context_.device, pid(), line, notice);
   }
 
   void PollExit() {

@@ -19,7 +19,7 @@ struct ProcessContext {
   std::function<void(const std::function<void()>&)> handle;
   ProcessListener& listener;
   std::string device;
-  bool runs_programs = false;  // If set, its descendants' memory counts as its own.
+  bool count_descendants = false;  // Whether MemoryBytes() includes the programs that it starts.
 };
 
 // Starts a child process, and keeps reading its channel, stdout and stderr so that it never blocks
