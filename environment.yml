@@ -25,3 +25,4 @@ dependencies:
   - prometheus-cpp=1.3
   - spdlog=1.17
   - tomlplusplus=3.3
+  - xxhash=0.8

@@ -104,6 +104,8 @@ class ProfileReader {
     List("oneshot_arguments", *out_.mutable_oneshot_arguments());
     out_.set_pty(Bool("pty", out_.pty()));
     out_.set_templated(Bool("templated", out_.templated()));
+    if (const int code = Int("full_exit_code", -1, 0, 127); code >= 0)
+      out_.set_full_exit_code(code);
     out_.set_start_interval(Duration("start_interval", out_.start_interval(), 0));
     out_.set_settle(Duration("settle", out_.settle(), 0));
     Pattern("banner", *out_.mutable_banner());
@@ -128,6 +130,10 @@ class ProfileReader {
   void ReadServer() {
     out_.set_port(Int("port", out_.port(), 1, 65535));
     in_.Text("model", *out_.mutable_model());
+    out_.set_nameless(!Bool("lists_model", !out_.nameless()));
+    std::string api = out_.ollama_api() ? "ollama" : "openai";
+    in_.Choice("api", api, {"openai", "ollama"});
+    out_.set_ollama_api(api == "ollama");
     out_.set_concurrency(Int("concurrency", out_.concurrency(), 1, kMaxSlots));
     // A server's `arguments` are stored in the field for a runner's `persistent_arguments`.
     List("arguments", *out_.mutable_persistent_arguments());

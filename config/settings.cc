@@ -149,6 +149,29 @@ const std::vector<std::string>& LogLevels() {
   return levels;
 }
 
+bool IsCpu(const DeviceSettings& device) {
+  return TraitsOf(device.engine).uses_llama_cpp && absl::EqualsIgnoreCase(device.backend, "CPU");
+}
+
+void DivideCpuQuota(std::vector<DeviceSettings>& devices, double quota,
+                    const std::function<int(const DeviceSettings&)>& cores_of) {
+  if (std::ranges::count_if(devices, IsCpu) < 2) return;
+  auto left = static_cast<int>(quota);
+  std::vector<DeviceSettings*> unset;
+  for (DeviceSettings& device : devices) {
+    if (IsCpu(device) && device.threads == 0) unset.push_back(&device);
+    if (IsCpu(device)) left -= device.threads;
+  }
+  // The smallest first, so that what they cannot use goes to the others.
+  std::ranges::stable_sort(unset, {},
+                           [&](const DeviceSettings* device) { return cores_of(*device); });
+  auto remaining = static_cast<int>(unset.size());
+  for (DeviceSettings* device : unset) {
+    device->threads = std::clamp(left / remaining--, 1, cores_of(*device));
+    left -= device->threads;
+  }
+}
+
 bool SameWorkerSettings(const DeviceSettings& a, const DeviceSettings& b) {
   const auto fields = [](const DeviceSettings& d) {
     return std::tie(d.engine, d.backend, d.cpus, d.threads, d.kernels, d.llama_dir, d.runtime);
@@ -179,11 +202,17 @@ absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& ru
   keep("request_size", next.limits.request_size, running.limits.request_size);
   keep("stream_buffer", next.limits.stream_buffer, running.limits.stream_buffer);
   keep("http_connections", next.limits.http_connections, running.limits.http_connections);
+  keep("grpc_connections", next.limits.grpc_connections, running.limits.grpc_connections);
   keep("header_timeout", next.limits.header_timeout, running.limits.header_timeout);
   keep("idle_timeout", next.limits.idle_timeout, running.limits.idle_timeout);
   keep("heartbeat_timeout", next.supervision.heartbeat_timeout,
        running.supervision.heartbeat_timeout);
   keep("stall_timeout", next.supervision.stall_timeout, running.supervision.stall_timeout);
+  if (!running.keys_file.empty() && next.keys_file.empty()) {
+    return Failure(Reason::kInvalidArgument,
+                   "the settings no longer have a `keys_file`, and a reload never turns "
+                   "authentication off; restart the daemon if you mean that");
+  }
   RETURN_IF_ERROR(CheckListeners(next));
   return keys;
 }

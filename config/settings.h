@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -70,6 +71,7 @@ struct Limits {
   uint64_t request_size = 8 << 20;
   uint64_t stream_buffer = 1 << 20;
   int http_connections = 1024;
+  int grpc_connections = 1024;
   absl::Duration header_timeout = absl::Seconds(10);
   absl::Duration idle_timeout = absl::Minutes(2);
   absl::Duration model_turn = absl::Seconds(10);
@@ -134,14 +136,20 @@ absl::StatusOr<std::filesystem::path> DefaultStore();
 // constraints that span several settings. The rest of the daemon trusts the result.
 absl::Status CompleteSettings(Settings& settings);
 
+bool IsCpu(const DeviceSettings& device);
+
+// Sets `threads` for the CPU devices that have none, so that together they stay within a quota of
+// that many CPUs. `cores_of` gives the threads that a device would run without a quota.
+void DivideCpuQuota(std::vector<DeviceSettings>& devices, double quota,
+                    const std::function<int(const DeviceSettings&)>& cores_of);
+
 // Whether a worker can keep running, or a model can stay loaded, when its settings change from `a`
 // to `b`.
 bool SameWorkerSettings(const DeviceSettings& a, const DeviceSettings& b);
 bool SameLoadSettings(const ModelSettings& a, const ModelSettings& b);
 
 // For a reload: resets the keys in `next` that need a restart to their running values, and returns
-// the names of those that differed. Fails if the result would expose a listener to other machines
-// without authentication.
+// the names of those that differed. Fails if the result would turn authentication off.
 absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& running,
                                                               Settings& next);
 

@@ -60,6 +60,7 @@ void ReadLimits(TableReader& in, Limits& limits) {
   in.Size("request_size", limits.request_size, 1000, 16 << 20);
   in.Size("stream_buffer", limits.stream_buffer, 1000, 1 << 30);
   in.Int("http_connections", limits.http_connections, 1, 100'000);
+  in.Int("grpc_connections", limits.grpc_connections, 1, 100'000);
   in.Duration("header_timeout", limits.header_timeout, absl::Milliseconds(100));
   in.Duration("idle_timeout", limits.idle_timeout, absl::Milliseconds(100));
   in.Duration("model_turn", limits.model_turn, absl::Milliseconds(10));

@@ -10,7 +10,7 @@ namespace drover::wire {
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
 // Increment whenever a daemon and a worker of different builds would misread each other.
-inline constexpr uint32_t kVersion = 5;
+inline constexpr uint32_t kVersion = 6;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
 inline constexpr int kLlamaBuild = 9222;
@@ -22,6 +22,8 @@ inline constexpr int kChannelFd = 3;
 
 // The default context size of a slot, unless the model was trained on a smaller one.
 inline constexpr int kDefaultContext = 4096;
+// The most tokens in one batch of a generative model.
+inline constexpr int kMaxBatch = 512;
 // The number of KV cache cells that libllama allocates for a slot with this context size.
 constexpr uint64_t CellsFor(uint64_t context) { return (context + 255) / 256 * 256; }
 

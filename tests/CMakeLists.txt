@@ -50,7 +50,7 @@ drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drove
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
-            worker/llama/compaction_test.cc PRIVATE drover_import drover_llama drover_tools)
+            worker/llama/compaction_test.cc worker/llama/matcher_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc

@@ -1,6 +1,7 @@
 #include "lib/errors/macros.h"
 #include "llama_support.h"
 #include "worker/import/import.h"
+#include "worker/llama/base/footprint.h"
 #include "worker/llama/base/gguf_file.h"
 #include "worker/llama/base/library.h"
 #include "worker/llama/engine.h"
@@ -21,9 +22,14 @@ absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& c
       return report;
     }
     case wire::OneOffCommand::kInspect:
-      RETURN_IF_ERROR(CheckGgufFile(command.inspect()));
-      *report.mutable_footprint() = FootprintOf(command.inspect());
+    case wire::OneOffCommand::kInspectFully: {
+      const std::string& path = command.has_inspect() ? command.inspect() : command.inspect_fully();
+      for (const std::filesystem::path& part : PartsOfModel(path))
+        RETURN_IF_ERROR(CheckGgufFile(part));
+      if (command.has_inspect_fully()) RETURN_IF_ERROR(CheckLoadable(path));
+      *report.mutable_footprint() = FootprintOf(path);
       return report;
+    }
     case wire::OneOffCommand::kPlanImport: {
       ASSIGN_OR_RETURN(*report.mutable_import_type(),
                        PlanImport(command.plan_import().folder(), command.plan_import().type()));

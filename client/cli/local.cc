@@ -118,9 +118,7 @@ void AddNpus(Findings& findings) {
     if (!npu.problem.empty())
       absl::StrAppend(&findings.problems, npu.name, ": ", npu.problem, "\n");
     if (npu.engine.empty()) {
-      absl::StrAppend(
-          &findings.config, "\n# ", npu.name,
-          " has no profile. A llama.cpp build for it, named in `llama_dir`, shows it as a GPU.\n");
+      absl::StrAppend(&findings.config, "\n# ", npu.name, " has no profile. ", npu.advice, "\n");
       continue;
     }
     absl::StrAppendFormat(

@@ -91,9 +91,12 @@ ExitCode Unload(const Client& client, const std::string& model) {
 }
 
 ExitCode Reload(const Client& client) {
-  const auto response = client.Reload({}, QuickCall());
+  const auto response = client.Reload({}, {.timeout = absl::Minutes(10)});
   if (!response.ok()) return Report(response.status());
   std::cout << "reloaded\n";
+  if (response->pending())
+    std::cerr << "drover: some models are still switching; if one fails, the daemon logs it and "
+                 "goes back to the earlier settings\n";
   if (!response->needs_restart().empty())
     std::cerr << "drover: these change only with a restart: "
               << absl::StrJoin(response->needs_restart(), ", ") << '\n';

@@ -4,22 +4,27 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
-
 #include <csignal>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "config/engines.h"
 #include "daemon/app/log.h"
+#include "daemon/app/preflight.h"
 #include "daemon/app/reloader.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
 #include "daemon/frontend/grpc/grpc_server.h"
 #include "daemon/frontend/http/router.h"
 #include "daemon/frontend/http/server.h"
+#include "daemon/frontend/listener/descriptors.h"
 #include "daemon/frontend/openai/openai_dialect.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/supervisor/asio/event_loop.h"
 #include "lib/download/meter.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/hardware/backends.h"
 #include "lib/process/proc.h"
 #include "lib/text/display.h"
 
@@ -35,6 +40,11 @@ std::string ClientCommand(const std::string& address) {
   return address == kDefaultAddress ? path : absl::StrCat(path, " --server ", address);
 }
 
+std::filesystem::path WorkerProgram(const Settings& settings) {
+  return settings.worker_program.empty() ? BesideThisProgram("drover-worker")
+                                         : settings.worker_program;
+}
+
 class Daemon {
  public:
   Daemon(Setup setup, Reloader& reloader, const std::filesystem::path& worker_program)
@@ -46,7 +56,8 @@ class Daemon {
         store_(setup.settings.store, worker_program, Hub::FromEnvironment()),
         server_(service_, auth_,
                 {events_, store_admin_, std::bind_front(&Reloader::Reload, &reloader)}),
-        http_(setup.settings.limits, router_) {
+        listener_limits_(WithinDescriptors(setup.settings)),
+        http_(listener_limits_, router_) {
     auth_.SetKeys(std::move(setup.keys));
   }
 
@@ -62,13 +73,14 @@ class Daemon {
                          fetch_failure_ = ExitCodeOf(why);
                          GiveUp();
                        });
-    reloader_.Start(
-        {std::move(read_again), std::bind_front(&Daemon::Apply, this), [this](bool reloading) {
-           loop_.RunAndWait([&] { reloading ? systemd_.Reloading() : systemd_.Reloaded(); });
-         }});
+    reloader_.Start({std::move(read_again), std::bind_front(&Daemon::Apply, this),
+                     std::bind_front(&Daemon::MoveModels, this), [this](bool reloading) {
+                       loop_.RunAndWait(
+                           [&] { reloading ? systemd_.Reloading() : systemd_.Reloaded(); });
+                     }});
     for (int signal = 0; !gave_up_ && (signal == 0 || signal == SIGHUP);) {
       signal = signals_.Wait(absl::InfiniteDuration());
-      if (signal == SIGHUP) reloader_.Reload([](const auto& /*logged*/) {});
+      if (signal == SIGHUP) reloader_.Reload(absl::ZeroDuration(), [](const auto& /*logged*/) {});
     }
     const bool gave_up = gave_up_;
     if (gave_up) spdlog::error("there is no model to serve");
@@ -82,7 +94,7 @@ class Daemon {
     if (const std::shared_ptr<const Settings> settings = settings_.Get(); !settings->http.empty()) {
       ASSIGN_OR_RETURN(http_address_, http_.Start(settings->http, settings->tls));
     }
-    ASSIGN_OR_RETURN(address_, server_.Start());
+    ASSIGN_OR_RETURN(address_, server_.Start(listener_limits_));
     if (!http_address_.empty()) spdlog::info("HTTP is served on {}", http_address_);
     spdlog::info("droverd " DROVER_VERSION " is listening on {}", address_);
     return absl::OkStatus();
@@ -95,18 +107,49 @@ class Daemon {
   }
 
   // On the reloader's thread.
-  absl::Status Apply(const Setup& next) {
+  absl::Status Apply(const Setup& next, const std::function<bool()>& cancelled,
+                     Reloader::Settled settled) {
+    std::vector<ModelStatus> running;
+    GpuInfo gpus;
+    loop_.RunAndWait([&] {
+      running = pool_.Models();
+      for (const auto& device : pool_.devices()) {
+        if (device->info().memory > 0 && device->crashes_since_ready() == 0)
+          gpus[absl::AsciiStrToLower(device->settings().backend)] = device->info();
+      }
+    });
+    ASSIGN_OR_RETURN(const SourceFiles files,
+                     Preflight(next.settings, store_, gpus, running, {.cancelled = cancelled}));
     bool stopping = false;
     loop_.RunAndWait([&] {
       stopping = pool_.stopping();
-      if (!stopping) pool_.Reconfigure(next.settings);
+      if (stopping) return;
+      pool_.Reload(next.settings, files,
+                   [this, settled = std::move(settled)](const absl::Status& outcome,
+                                                        const Settings& in_force) {
+                     if (!outcome.ok()) Publish(in_force);
+                     settled(outcome);
+                   });
+      // A failed reload leaves the new keys in place, so that a revoked key never comes back.
+      auth_.SetKeys(next.keys);
+      Publish(next.settings);
     });
-    if (stopping) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
-    settings_.Set(next.settings);
-    auth_.SetKeys(next.keys);
-    SetLogLevel(next.settings.log_level);
+    return stopping ? Failure(Reason::kShuttingDown, "the daemon is shutting down")
+                    : absl::OkStatus();
+  }
+
+  // On the reloader's thread.
+  void MoveModels(const Settings& settings) {
+    loop_.RunAndWait([&] {
+      if (!pool_.stopping()) pool_.Reconfigure(settings);
+    });
+  }
+
+  // Gives the pool's new settings to the rest of the daemon.
+  void Publish(const Settings& settings) {
+    settings_.Set(settings);
+    SetLogLevel(settings.log_level);
     provisioner_.Refresh();
-    return absl::OkStatus();
   }
 
   // Under systemd the daemon stays up instead, reports why it cannot serve, and keeps retrying.
@@ -128,18 +171,16 @@ class Daemon {
     if (ready != models.end()) {
       served_ = true;
       const std::string command = ClientCommand(address_);
-      std::printf(
+      PrintLine(absl::StrFormat(
           "\nDrover is serving %s. In another terminal, try:\n\n  %s chat %s\"What is the capital "
-          "of France?\"\n  %s status\n\n",
-          ready->settings->name.c_str(), command.c_str(),
-          models.size() > 1 ? absl::StrCat("--model ", Quoted(ready->settings->name), " ").c_str()
-                            : "",
-          command.c_str());
+          "of France?\"\n  %s status\n",
+          ready->settings->name, command,
+          models.size() > 1 ? absl::StrCat("--model ", Quoted(ready->settings->name), " ") : "",
+          command));
       if (!http_address_.empty() && !http_address_.starts_with("unix:"))
-        std::printf("OpenAI clients take the base URL %s://%s/v1\n\n",
-                    settings_.Get()->tls.certificate.empty() ? "http" : "https",
-                    http_address_.c_str());
-      std::fflush(stdout);
+        PrintLine(absl::StrFormat("OpenAI clients take the base URL %s://%s/v1\n",
+                                  settings_.Get()->tls.certificate.empty() ? "http" : "https",
+                                  http_address_));
     } else if (std::ranges::all_of(models,
                                    [](const ModelStatus& m) {
                                      return Is(m.problem, Reason::kModelUnavailable) ||
@@ -200,8 +241,8 @@ class Daemon {
   Signals signals_;
   SystemdNotifier systemd_;
   ApiKeyAuth auth_;
-  Metrics metrics_;
-  ProgressMeter meter_;
+  Metrics metrics_{DroppedLogLines};
+  ProgressMeter meter_{[](const std::string& line) { spdlog::info(line); }};
   EventLog events_;
   EventLoop loop_;
   Pool pool_;
@@ -214,6 +255,7 @@ class Daemon {
   GrpcServer server_;
   OpenAiDialect openai_;
   Router router_{service_, auth_, {&openai_}};
+  const Limits listener_limits_;
   HttpServer http_;
   std::string http_address_;
 
@@ -225,11 +267,25 @@ class Daemon {
 
 }  // namespace
 
+absl::Status CheckSetup(Setup setup) {
+  const std::filesystem::path worker = WorkerProgram(setup.settings);
+  const Settings settings = Reloader(std::move(setup), worker).Initial().settings;
+  const auto is_gpu = [](const DeviceSettings& device) {
+    return TraitsOf(device.engine).uses_llama_cpp && !IsCpu(device);
+  };
+  GpuInfo gpus;
+  if (std::ranges::any_of(settings.devices, is_gpu)) {
+    // A GPU that cannot be listed now may be there when the daemon runs.
+    for (const Backend& gpu :
+         ListUsableBackends(worker, settings.store).value_or(std::vector<Backend>()))
+      gpus[absl::AsciiStrToLower(gpu.name)] = {.memory = gpu.memory, .uses_ram = gpu.kind != "gpu"};
+  }
+  return Preflight(settings, Store(settings.store, worker, Hub::FromEnvironment()), gpus, {}, {})
+      .status();
+}
+
 ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again) {
-  const Settings& settings = setup.settings;
-  const std::filesystem::path worker = settings.worker_program.empty()
-                                           ? BesideThisProgram("drover-worker")
-                                           : settings.worker_program;
+  const std::filesystem::path worker = WorkerProgram(setup.settings);
   Reloader reloader(std::move(setup), worker);
   return Daemon(reloader.Initial(), reloader, worker).Run(std::move(read_again));
 }

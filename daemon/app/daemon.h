@@ -13,4 +13,7 @@ enum ExitCode { kExitOk = 0, kExitBadModel = 66, kExitUnavailable = 69, kExitBad
 // unless it runs under systemd. `read_again` rereads the settings for a reload.
 ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_again);
 
+// For `--check`: makes the checks that a reload makes before it changes anything.
+absl::Status CheckSetup(Setup setup);
+
 }  // namespace drover

@@ -8,6 +8,7 @@
 #include "lib/hardware/backends.h"
 #include "lib/hardware/npus.h"
 #include "lib/hardware/runtime.h"
+#include "lib/process/cpus.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -23,8 +24,10 @@ std::string IdentityOf(const std::filesystem::path& runtime) {
 void LogChoice(const std::optional<Backend>& gpu) {
   spdlog::info("no device is configured; the best that llama.cpp can drive is {}",
                gpu ? absl::StrCat(gpu->name, " (", gpu->description, ")") : "the CPU");
-  for (const Npu& npu : FindNpus())
-    spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
+  for (const Npu& npu : FindNpus()) {
+    if (!npu.profile.empty())
+      spdlog::info("{} needs its vendor's program; `drover devices` shows the config", npu.name);
+  }
 }
 
 }  // namespace
@@ -63,7 +66,12 @@ bool DeviceChooser::Choose(Settings& settings, const std::function<bool()>& canc
   return gpu_ != before;
 }
 
-void NoteRuntimes(Settings& settings) {
+void FitToMachine(Settings& settings) {
+  if (const std::optional<double> quota = CgroupCpuQuota()) {
+    DivideCpuQuota(settings.devices, *quota, [](const DeviceSettings& device) {
+      return ComputeThreads(device.cpus.empty() ? AllowedCpus() : device.cpus);
+    });
+  }
   if (const std::string why = WhyRuntimeIsUnusable(settings.store); !why.empty())
     spdlog::warn("{}", Printable(why));
   for (DeviceSettings& device : settings.devices) {

@@ -37,8 +37,8 @@ class DeviceChooser {
   absl::Duration retry_after_ = absl::InfiniteDuration();
 };
 
-// Records each device's runtime in its settings, so that a reload restarts the worker if the
-// runtime has changed.
-void NoteRuntimes(Settings& settings);
+// Divides the cgroup's CPU quota among the devices. Also records each device's runtime in its
+// settings, so that a reload restarts the worker if the runtime has changed.
+void FitToMachine(Settings& settings);
 
 }  // namespace drover

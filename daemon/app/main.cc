@@ -26,6 +26,10 @@ absl::StatusOr<Setup> ReadSetup(int argc, char** argv, std::string& help) {
 int Main(int argc, char** argv) {
   std::string help;
   absl::StatusOr<Setup> setup = ReadSetup(argc, argv, help);
+  if (setup.ok() && help.empty() && setup->settings.check_only) {
+    SetLogLevel("off");
+    if (const absl::Status status = CheckSetup(*setup); !status.ok()) setup = status;
+  }
   if (!setup.ok()) {
     std::cerr << "droverd: " << setup.status().message() << '\n';
     return kExitBadSettings;
@@ -36,7 +40,9 @@ int Main(int argc, char** argv) {
   }
   StartLog();
   SetLogLevel(setup->settings.log_level);
-  return RunDaemon(*std::move(setup), [&] { return ReadSetup(argc, argv, help); });
+  const int code = RunDaemon(*std::move(setup), [&] { return ReadSetup(argc, argv, help); });
+  EndLog(code);
+  return code;
 }
 
 }  // namespace

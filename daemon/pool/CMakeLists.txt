@@ -1,4 +1,4 @@
 drover_library(drover_pool
-  SOURCES device_set.cc dispatcher.cc job.cc model_registry.cc placement.cc pool.cc queue.cc recovery.cc
-          request_registry.cc status.cc
+  SOURCES aging.cc device_set.cc dispatcher.cc fair_share.cc job.cc model_registry.cc placement.cc pool.cc queue.cc
+          recovery.cc request_registry.cc rollout.cc status.cc
   PUBLIC drover_supervisor PRIVATE drover_text absl::check)

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "daemon/supervisor/memory_shares.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
@@ -69,6 +70,24 @@ void DeviceSet::UpdateDemand(const RequestRegistry& requests) {
     for (const Replica& replica : placed.replicas)
       replica.device->SetDemand(name, wanted && (!replica.fallback || FallsBack(name)));
   }
+}
+
+void DeviceSet::ShareRam() {
+  if (devices_.size() == 1) return devices_[0]->SetRamShare(0);
+  std::vector<Supervisor*> sharing;
+  std::vector<RamUser> users;
+  uint64_t ram = 0;
+  for (const auto& device : devices_) {
+    device->SetRamShare(0);
+    const bool cpu = IsCpu(device->settings());
+    if (cpu) ram = std::max(ram, device->info().memory);
+    if (!cpu && !device->info().uses_ram) continue;
+    sharing.push_back(device.get());
+    users.push_back({device->models().all(), device->settings().memory_budget});
+  }
+  if (users.size() < 2 || ram == 0) return;
+  const std::vector<uint64_t> budgets = DivideRam(users, DefaultBudget(ram));
+  for (size_t i = 0; i < sharing.size(); ++i) sharing[i]->SetRamShare(budgets[i]);
 }
 
 void DeviceSet::RestartOutdated(const ModelRegistry& models) {

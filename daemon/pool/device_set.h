@@ -41,6 +41,8 @@ class DeviceSet {
   bool RemoveUnused(RequestRegistry& requests);
   // Tells each device which of its on-demand models have requests.
   void UpdateDemand(const RequestRegistry& requests);
+  // Divides the RAM among the devices that use it, if there are several.
+  void ShareRam();
   // When one worker has loaded a newer file of a model, restarts the workers that still have the
   // old file, since they would get no more requests.
   void RestartOutdated(const ModelRegistry& models);

@@ -29,9 +29,13 @@ std::string ResumeMessage(const Job& job) {
 
 void Dispatcher::Run() {
   requests_.ClearChanged();
-  next_deadline_ = absl::InfiniteFuture();
   awaited_.clear();
-  for (const Ticket ticket : requests_.queue().Heads()) {
+  const std::vector<Ticket> heads = requests_.Heads();
+  Deadlines deadlines(host_.Now());
+  aging_.Advance(heads, deadlines);
+  next_deadline_ = deadlines.next();
+  if (requests_.changed()) return;
+  for (const Ticket ticket : heads) {
     Consider(ticket, requests_.Get(ticket));
     if (requests_.changed()) return;
   }
@@ -39,7 +43,7 @@ void Dispatcher::Run() {
 }
 
 void Dispatcher::Consider(Ticket ticket, Job& job) {
-  if (job.state == job_lifecycle::State::kDeferred) return;
+  if (job.state == job_lifecycle::State::kDeferred || !job.accuser.empty()) return;
   const ModelRegistry::Model& model = models_.Get(job.model);
   if (job.state == job_lifecycle::State::kAwaitingModel) {
     if (model.description) {
@@ -55,12 +59,15 @@ void Dispatcher::Consider(Ticket ticket, Job& job) {
                         " changed while the request was under way"));
   } else if (Replica* replica = ChooseReplica(job)) {
     return Place(ticket, job, *replica);
+  } else if (Preempt(ticket, job)) {
+    return;
   }
   if (const absl::Status status = devices_.Availability(model); !status.ok())
     requests_.Fail(ticket, status);
 }
 
-bool Dispatcher::CanTake(const Replica& replica, const Job& job) {
+// Whether the worker could run the job now, if it had a free slot.
+bool Dispatcher::Accepts(const Replica& replica, const Job& job) {
   const Supervisor& device = *replica.device;
   if ((replica.fallback && !devices_.FallsBack(job.model)) || !device.Serves(job.model) ||
       requests_.IsIsolated(device) ||
@@ -70,12 +77,49 @@ bool Dispatcher::CanTake(const Replica& replica, const Job& job) {
     next_deadline_ = std::min(next_deadline_, reserved);
     return false;
   }
+  return true;
+}
+
+bool Dispatcher::CanTake(const Replica& replica, const Job& job) {
+  if (!Accepts(replica, job)) return false;
+  const Supervisor& device = *replica.device;
   // A suspect needs no free slot, because the other requests are moved off the worker. It does wait
   // for a model load to end, since a crash could otherwise be the load's fault.
   if (job.blame.suspect()) return device.models().InTransition() == nullptr;
   if (!wire::TakesSlot(job.command.body_case())) return true;
   if (awaited_.contains(&device) && !job.description->can_resume()) return false;
   return device.calls().Running(&job.model) < device.model(job.model).settings().slots;
+}
+
+// Takes the slot of the job that has the least right to it, if `job` outranks that one. Of equals,
+// it picks the one with the fewest tokens to prefill again.
+bool Dispatcher::Preempt(Ticket ticket, Job& job) {
+  if (job.blame.suspect() || !wire::TakesSlot(job.command.body_case()) ||
+      !job.description->can_resume())
+    return false;
+  const auto expendability = [&](const std::pair<Ticket, Replica*>& choice) {
+    const Job& other = requests_.Get(choice.first);
+    const auto [priority, caller_slots, call_slots, started, caller_turn, call_turn] =
+        other.share.Rank(true);
+    const wire::Generate& call = other.command.generate();
+    return std::tuple(priority, caller_slots, call_slots, -call.prompt_size() - call.reply_size(),
+                      choice.first);
+  };
+  std::vector<std::pair<Ticket, Replica*>> choices;
+  for (Replica& replica : devices_.ReplicasOf(job.model)) {
+    if (!Accepts(replica, job)) continue;
+    for (const Ticket running : replica.device->calls().TicketsInSlots(job.model)) {
+      const Job& other = requests_.Get(running);
+      if (!other.promoted && job.share.Outranks(other.share))
+        choices.emplace_back(running, &replica);
+    }
+  }
+  if (choices.empty()) return false;
+  const auto [loser, replica] = *std::ranges::max_element(choices, {}, expendability);
+  requests_.Apply(loser, job_lifecycle::Event::kInterrupted);
+  requests_.Get(loser).caller->OnPreempted();
+  Place(ticket, job, *replica);
+  return true;
 }
 
 int Dispatcher::UnresumableJobsOn(const Supervisor& device) const {
@@ -102,8 +146,9 @@ Replica* Dispatcher::ChooseReplica(const Job& job) {
   std::vector<Candidate> candidates;
   candidates.reserve(able.size());
   for (const Replica* replica : able) {
-    candidates.push_back({replica->recent.LongestPrefix(prompt), replica->device->calls().Running(),
-                          replica->time_per_token.get()});
+    candidates.push_back(
+        {replica->recent.LongestPrefix(job.command.generate().cache_scope(), prompt),
+         replica->device->calls().Running(), replica->time_per_token.get()});
   }
   return able[ChooseWorker(candidates, prompt.size())];
 }
@@ -120,7 +165,7 @@ void Dispatcher::Place(Ticket ticket, Job& job, Replica& replica) {
   requests_.Place(ticket, device, /*isolated=*/job.blame.suspect());
   if (job.command.has_generate()) {
     const PlacedModel& model = device.model(job.model);
-    replica.recent.Add(PromptOf(job.command),
+    replica.recent.Add(job.command.generate().cache_scope(), PromptOf(job.command),
                        model.settings().slots *
                            (model.description()->parks_conversations() ? kPromptsPerSlot : 1));
   }

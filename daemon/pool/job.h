@@ -7,6 +7,7 @@
 #include <string>
 
 #include "daemon/pool/blame.h"
+#include "daemon/pool/fair_share.h"
 #include "daemon/supervisor/supervisor.h"
 
 namespace drover {
@@ -23,6 +24,8 @@ class JobCaller {
   // The command was sent to a worker. `resumed` is set if the job has lost a worker since it was
   // last placed.
   virtual void OnPlaced(const std::string& device, bool resumed) = 0;
+  // The job has lost its slot to another, and will be placed again. Must not call the pool.
+  virtual void OnPreempted() = 0;
   // Each token is delivered exactly once, even if the reply moves between workers.
   virtual void OnReport(const wire::Report& report) = 0;
   // The command cannot be resumed, and must start over. The caller discards the reports so far, or
@@ -48,7 +51,7 @@ enum class Event {
   kSubmitted,
   kPlaced,
   kCompleted,    // The last report of the job's command has arrived.
-  kInterrupted,  // The job's worker is gone, or must run a suspect alone.
+  kInterrupted,  // The job's worker is gone, or must run a suspect alone, or it was preempted.
   kOutdated,     // The job's command was made for a model file that has been replaced.
 };
 
@@ -57,7 +60,7 @@ std::optional<State> Next(State state, Event event);
 
 }  // namespace job_lifecycle
 
-// Only the RequestRegistry changes `state`, `device` and `isolated`.
+// Only the RequestRegistry changes `state`, `device`, `isolated` and `promoted`.
 struct Job {
   // Whether the job has generated tokens on an engine that cannot resume in mid-reply.
   bool HasUnresumableOutput() const {
@@ -68,13 +71,21 @@ struct Job {
   // by `poison_crashes` instead of by the fixed limit here.
   bool TryStartOver(bool after_crash);
   v1::Event MakeEvent(v1::EventKind kind, const std::string& message) const;
+  bool holds_slot() const {
+    return state == job_lifecycle::State::kRunning && wire::TakesSlot(command.body_case());
+  }
 
   std::string request_id;
   std::string model;
   bool needs_slot = true;  // False for a request that only tokenizes.
   std::shared_ptr<JobCaller> caller;
   job_lifecycle::State state = job_lifecycle::State::kAwaitingModel;
+  Claim claim;
+  FairShare::Member share;
   absl::Time waiting_since;  // `queue_timeout` counts from here.
+  absl::Duration waited;     // Its earlier waits for a worker, since it was last promoted.
+  bool promoted = false;     // See aging.h.
+  bool had_slot = false;
 
   // The latest command. A Generate command accumulates the reply's tokens, so resuming only takes
   // sending it again.
@@ -89,6 +100,8 @@ struct Job {
   bool lost_worker = false;  // Has lost a worker since it was last placed.
   int start_overs = 0;
   Blame blame;
+  // Set while the job waits for its verdict as poison: the device that must pass a trial first.
+  std::string accuser;
   // The latest crashes that the job was running in: the device, and the id in its CrashHistory.
   std::deque<std::pair<Supervisor*, uint64_t>> crashes;
 };

@@ -59,6 +59,7 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
         configured.emplace_back(std::make_shared<ModelSettings>(wanted));
     Model& model = models_[wanted.name];
     model.retired = false;
+    model.next_problem = absl::OkStatus();
     const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
     // Unless `on_demand` has changed, keep what `drover load` or `drover unload` has set.
     if (!latest || latest->on_demand != wanted.on_demand) model.pinned = !wanted.on_demand;
@@ -78,13 +79,25 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
   configured_ = std::move(configured);
 }
 
+void ModelRegistry::RenewFile(const std::string& source, const std::optional<ModelFile>& file) {
+  for (auto& [name, model] : models_) {
+    const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
+    if (!model.retired && model.current.file && latest->source == source)
+      model.next = Version{latest};
+  }
+  if (file) SetFile(source, *file);
+}
+
 void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
   for (auto& [name, model] : models_) {
-    if (model.next && model.next->settings->source == source && file.ok()) model.next->file = *file;
-    // A model that already has a file keeps it, even if the store now fails to provide it.
-    if (model.current.settings->source != source || (model.current.file && !file.ok())) continue;
-    model.file_problem = file.status();
-    if (file.ok()) model.current.file = *file;
+    Version& version = model.next ? *model.next : model.current;
+    if (version.file || version.settings->source != source) continue;
+    (model.next ? model.next_problem : model.file_problem) = file.status();
+    if (!file.ok()) continue;
+    version.file = *file;
+    if (model.next && model.current.file && model.current.file->SameAs(*file) &&
+        SameLoadSettings(*model.current.settings, *model.next->settings))
+      model.next.reset();
   }
 }
 

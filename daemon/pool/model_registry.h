@@ -15,9 +15,9 @@ namespace drover {
 // worker). Other classes hold shared pointers to settings and descriptions, which are replaced but
 // never modified in place.
 //
-// When a config reload requires loading a model again, the model is not replaced at once. It gets a
-// `next` version, and the `current` version keeps serving until `next` has its file and the earlier
-// requests have ended.
+// When a reload finds new settings or a new file for a model, the model is not replaced at once. It
+// gets a `next` version, and the `current` version keeps serving until `next` has its file and the
+// earlier requests have ended.
 //
 // Used on the host's thread only, except for Configured() and Resolve().
 class ModelRegistry {
@@ -34,6 +34,7 @@ class ModelRegistry {
     Version current;
     std::optional<Version> next;
     absl::Status file_problem;   // Why the store has no file for `current`.
+    absl::Status next_problem;   // The same for `next`.
     DescriptionPtr description;  // Null until `current` has been loaded once.
     bool pinned = true;
     bool retired = false;  // Removed from the config. Erased when its last request ends.
@@ -53,7 +54,10 @@ class ModelRegistry {
   std::vector<ModelAssignment> AssignmentsFor(const std::string& device) const;
 
   void Reconfigure(const std::vector<ModelSettings>& models);
-  // Records the store's result for a model source: its file, or the error.
+  // Takes up the file that a reload has found for a source, if it is not the one in use. Without
+  // `file`, waits for SetFile() to tell.
+  void RenewFile(const std::string& source, const std::optional<ModelFile>& file);
+  // Records the store's result for a model source, in the versions that have no file yet.
   void SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
   void SetDescription(const std::string& name, const DescriptionPtr& description);
   void SetPinned(const std::string& name, bool pinned) { models_.at(name).pinned = pinned; }

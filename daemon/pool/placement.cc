@@ -15,16 +15,21 @@ size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b) {
 
 }  // namespace
 
-void RecentPrompts::Add(std::span<const int32_t> prompt, size_t most) {
+void RecentPrompts::Add(const std::string& scope, std::span<const int32_t> prompt, size_t most) {
   // Drop prompts that the new one extends: a conversation's next turn reuses its slot.
-  std::erase_if(prompts_, [&](const auto& old) { return CommonPrefix(old, prompt) == old.size(); });
-  prompts_.emplace_back(prompt.begin(), prompt.end());
+  std::erase_if(prompts_, [&](const Prompt& old) {
+    return old.scope == scope && CommonPrefix(old.ids, prompt) == old.ids.size();
+  });
+  prompts_.push_back({scope, {prompt.begin(), prompt.end()}});
   if (prompts_.size() > most) prompts_.pop_front();
 }
 
-size_t RecentPrompts::LongestPrefix(std::span<const int32_t> prompt) const {
+size_t RecentPrompts::LongestPrefix(const std::string& scope,
+                                    std::span<const int32_t> prompt) const {
   size_t longest = 0;
-  for (const auto& old : prompts_) longest = std::max(longest, CommonPrefix(old, prompt));
+  for (const Prompt& old : prompts_) {
+    if (old.scope == scope) longest = std::max(longest, CommonPrefix(old.ids, prompt));
+  }
   return longest;
 }
 

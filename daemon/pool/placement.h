@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <span>
+#include <string>
 #include <vector>
 #include "absl/time/time.h"
 
@@ -12,12 +13,18 @@ namespace drover {
 // estimate only costs prefill time.
 class RecentPrompts {
  public:
-  void Add(std::span<const int32_t> prompt, size_t most);
-  size_t LongestPrefix(std::span<const int32_t> prompt) const;
+  // `scope` is as in wire::Generate.
+  void Add(const std::string& scope, std::span<const int32_t> prompt, size_t most);
+  size_t LongestPrefix(const std::string& scope, std::span<const int32_t> prompt) const;
   void Clear() { prompts_.clear(); }
 
  private:
-  std::deque<std::vector<int32_t>> prompts_;
+  struct Prompt {
+    std::string scope;
+    std::vector<int32_t> ids;
+  };
+
+  std::deque<Prompt> prompts_;
 };
 
 // A worker that could take a request now.

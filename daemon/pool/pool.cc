@@ -36,7 +36,11 @@ absl::Time Pool::Advance() {
     devices_.UpdateDemand(requests_);
     AdvanceShutdown(deadlines);
     if (changed_) devices_.RestartOutdated(models_);
+    devices_.ShareRam();
     for (const auto& device : devices_.all()) device->Advance(deadlines);
+    // Before anyone sees a failure that going back would cure.
+    if (AdvanceRollout()) continue;
+    recovery_.JudgeAccused();
     const bool changed = std::exchange(changed_, false);
     if (changed) observers_.on_change();
     if (!changed && !requests_.changed() && !deadlines.Due(dispatcher_.next_deadline()))
@@ -46,7 +50,7 @@ absl::Time Pool::Advance() {
 }
 
 absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool needs_slot, std::string request_id,
-                                  std::shared_ptr<JobCaller> caller) {
+                                  std::shared_ptr<JobCaller> caller, const Claim& claim) {
   if (shutting_down()) return Failure(Reason::kShuttingDown, "the daemon is shutting down");
   const ModelRegistry::Model* entry = models_.Find(model);
   if (entry == nullptr) return JustRemoved(model);
@@ -55,18 +59,18 @@ absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool needs_slot, std
   for (const Replica& replica : devices_.ReplicasOf(model)) {
     if (replica.device->Availability(model).ok()) slots += entry->current.settings->slots;
   }
-  const RequestRegistry::Counts counts = requests_.CountsOf(model);
-  const int open = needs_slot ? counts.with_slot : counts.without_slot;
+  const FairShare& share = requests_.ShareOf(model, needs_slot);
   const int queue = limits_.queue_size;
-  if (open >= (needs_slot ? slots + queue : std::max(queue, kMinWithoutSlot))) {
+  if (!share.Admits(claim, needs_slot ? slots + queue : std::max(queue, kMinWithoutSlot))) {
     return WithRetryAfter(
-        Failure(Reason::kQueueFull, "model ", Quoted(model), " already has ", open,
+        Failure(Reason::kQueueFull, "model ", Quoted(model), " already has ", share.open(),
                 " requests, and its queue is full (queue_size is ", queue, ")"),
         absl::Seconds(1));
   }
   return requests_.Add({std::move(request_id), model, needs_slot, std::move(caller),
                         entry->ReadyToChange() ? job_lifecycle::State::kDeferred
-                                               : job_lifecycle::State::kAwaitingModel});
+                                               : job_lifecycle::State::kAwaitingModel,
+                        claim});
 }
 
 void Pool::Run(Ticket ticket, wire::Command command) {
@@ -77,10 +81,42 @@ void Pool::Run(Ticket ticket, wire::Command command) {
 }
 
 void Pool::Reconfigure(const Settings& settings) {
+  reloading_.reset();
+  proven_ = settings;
+  Apply(settings, {});
+}
+
+void Pool::Reload(const Settings& settings, const SourceFiles& files, Settled done) {
+  if (!reloading_) reloading_ = std::make_unique<Reloading>(Rollout(models_, devices_, Models()));
+  reloading_->settings = settings;
+  reloading_->done = std::move(done);
+  Apply(settings, files);
+  reloading_->rollout.Watch();
+}
+
+bool Pool::AdvanceRollout() {
+  if (!reloading_ || stopping()) return false;
+  const std::optional<absl::Status> outcome = reloading_->rollout.Check();
+  if (!outcome) return false;
+  changed_ = true;
+  const Settled done = std::exchange(reloading_->done, nullptr);
+  if (done && !outcome->ok() && reloading_->rollout.had_working_model()) {
+    Reload(proven_, reloading_->rollout.old_files(), nullptr);
+    done(Failure(Reason::kBadSettings, outcome->message(), "; the earlier settings are restored"),
+         proven_);
+  } else {
+    proven_ = std::exchange(reloading_, nullptr)->settings;
+    if (done) done(*outcome, proven_);
+  }
+  return true;
+}
+
+void Pool::Apply(const Settings& settings, const SourceFiles& files) {
   limits_ = settings.limits;
   rules_ = settings.supervision;
   devices_.Reconfigure(settings.devices, limits_.model_turn);
   models_.Reconfigure(settings.models);
+  for (const auto& [source, file] : files) models_.RenewFile(source, file);
   OnModelsChanged();
 }
 
@@ -122,9 +158,10 @@ void Pool::AdvanceModelChanges() {
   bool replaced = false;
   for (const auto& [name, model] : models_.all()) {
     const RequestRegistry::Counts counts = requests_.CountsOf(name);
-    if (model.retired && counts.total() == 0) {
+    if (model.retired && counts.total == 0) {
       gone.push_back(name);
-    } else if (model.ReadyToChange() && counts.current() == 0) {
+    } else if (model.ReadyToChange() && (counts.current() == 0 || !model.description)) {
+      // Without a description, the current version has not begun any of its requests.
       models_.CompleteChange(name);
       replaced = true;
     }
@@ -174,6 +211,9 @@ std::vector<ModelStatus> Pool::Models() const {
   std::vector<ModelStatus> list;
   for (const ModelSettingsPtr& settings : models_.Configured())
     list.push_back(StatusOfModel(models_.Get(settings->name), devices_, requests_));
+  for (ModelStatus& model : list) {
+    if (reloading_) reloading_->rollout.Annotate(model);
+  }
   return list;
 }
 

@@ -7,7 +7,7 @@
 
 #include "daemon/pool/dispatcher.h"
 #include "daemon/pool/recovery.h"
-#include "daemon/pool/status.h"
+#include "daemon/pool/rollout.h"
 
 namespace drover {
 
@@ -18,6 +18,7 @@ namespace drover {
 //   DeviceSet         the supervisors, one for each device
 //   Dispatcher        moves requests from the queue to workers
 //   Recovery          records progress, and resumes or fails requests after a crash
+//   Rollout           follows a reload, so that it can be undone
 //
 // It does I/O only through `Host`, and is used on the host's thread only. The owner must call
 // Advance() after every input event, and at the time that Advance() returns.
@@ -38,7 +39,7 @@ class Pool final : private Supervisor::Listener {
   // Admits a request, or refuses it at once. If admitted, `caller` gets OnDescribed() or OnFailed()
   // from a later Advance(). `needs_slot` is false for a request that only tokenizes.
   absl::StatusOr<Ticket> Open(const std::string& model, bool needs_slot, std::string request_id,
-                              std::shared_ptr<JobCaller> caller);
+                              std::shared_ptr<JobCaller> caller, const Claim& claim);
   // Queues a command, which then runs until its last report. Legal only after OnDescribed(), or
   // after the last report of the request's previous command.
   void Run(Ticket ticket, wire::Command command);
@@ -49,6 +50,11 @@ class Pool final : private Supervisor::Listener {
   // Applies new settings without dropping a running request. A model that is removed, or must be
   // loaded again, first finishes its open requests.
   void Reconfigure(const Settings& settings);
+  // Like Reconfigure(), and also takes up replaced files. If a model then fails, goes back to the
+  // last settings that worked. `done` gets the outcome and the settings then in force, unless
+  // another call comes first.
+  using Settled = std::function<void(const absl::Status& outcome, const Settings& in_force)>;
+  void Reload(const Settings& settings, const SourceFiles& files, Settled done);
   // Records the store's result for a model source: its file, or the error.
   void SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
   // No other source will get a file. Fails the requests that wait for a removed model's download.
@@ -80,8 +86,14 @@ class Pool final : private Supervisor::Listener {
                    bool only_calls) override {
     recovery_.OnCallsLost(from, tickets, crash, only_calls);
   }
+  void OnCrashExcused(Supervisor& from, uint64_t crash) override {
+    recovery_.OnCrashExcused(from, crash);
+  }
   void OnEvent(Supervisor& from, v1::Event event) override;
 
+  void Apply(const Settings& settings, const SourceFiles& files);
+  // Returns true if a rollout has ended.
+  bool AdvanceRollout();
   void OnModelsChanged();
   void AdvanceModelChanges();
   void AdvanceShutdown(Deadlines& deadlines);
@@ -95,6 +107,13 @@ class Pool final : private Supervisor::Listener {
   RequestRegistry requests_;
   Dispatcher dispatcher_;
   Recovery recovery_;
+  Settings proven_;  // What a failed reload goes back to.
+  struct Reloading {
+    Rollout rollout;
+    Settings settings;
+    Settled done;  // Null while going back.
+  };
+  std::unique_ptr<Reloading> reloading_;
   bool changed_ = true;  // A model or device has changed state since the last Advance().
   bool announced_ = false;
   std::optional<absl::Time> shutdown_deadline_;

@@ -1,6 +1,5 @@
 #include "daemon/pool/queue.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace drover {
@@ -26,9 +25,6 @@ std::vector<Ticket> Queue::Heads() const {
   std::vector<Ticket> heads;
   heads.reserve(lanes_.size());
   for (const auto& [lane, tickets] : lanes_) heads.push_back(*tickets.begin());
-  std::ranges::sort(heads, {}, [&](Ticket ticket) {
-    return std::pair(!places_.at(ticket).lane->first.suspect, ticket);
-  });
   return heads;
 }
 

@@ -12,8 +12,8 @@
 
 namespace drover {
 
-// The requests that are waiting for a worker. Requests with the same needs share a lane, so the
-// dispatcher only has to try the first of each lane, however long the queue is.
+// The requests that are waiting for a worker. Requests with the same needs and the same Claim share
+// a lane, so the dispatcher only has to try the first of each lane, however long the queue is.
 class Queue {
  public:
   struct Lane {
@@ -23,6 +23,9 @@ class Queue {
     std::string fingerprint;
     wire::Command::BodyCase kind = wire::Command::BODY_NOT_SET;
     bool suspect = false;
+    bool promoted = false;
+    bool accused = false;
+    Claim claim;
 
     auto operator<=>(const Lane&) const = default;
   };
@@ -38,8 +41,7 @@ class Queue {
   void Remove(Ticket ticket);
   bool Contains(Ticket ticket) const { return places_.contains(ticket); }
 
-  // The first ticket of each lane, in order of arrival. Suspects (see blame.h) come first, because
-  // a suspect takes a whole worker and would evict any request placed before it.
+  // The first ticket of each lane.
   std::vector<Ticket> Heads() const;
   std::optional<Wait> LongestWait() const;
   int Count(const std::string& model) const;

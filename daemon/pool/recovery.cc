@@ -1,5 +1,7 @@
 #include "daemon/pool/recovery.h"
 
+#include <algorithm>
+
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
@@ -15,7 +17,7 @@ absl::Status FailureOf(const wire::Report& report) {
     case wire::FAULT_REQUEST:
       return Failure(Reason::kInvalidArgument, why);
     case wire::FAULT_TOO_LONG:
-      return WithParam(Failure(Reason::kPromptTooLong, why), "messages");
+      return Failure(Reason::kPromptTooLong, why);
     case wire::FAULT_GRAMMAR:
       return WithParam(Failure(Reason::kInvalidArgument, why), "grammar");
     default:
@@ -75,14 +77,15 @@ void Recovery::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1
       const bool alone = job->isolated && only_calls;
       crash->add_request_ids(job->request_id);
       if (alone) crash->set_pinned_on("request " + job->request_id);
-      job->blame.OnCrash(alone);
+      job->blame.OnCrash(from.name(), from.history().last_id(), alone);
+      if (alone && job->blame.crashes_alone() >= rules_.poison_crashes) {
+        job->accuser = from.name();
+        accused_.insert(ticket);
+      }
       job->crashes.emplace_back(&from, from.history().last_id());
       if (job->crashes.size() > kCrashesRemembered) job->crashes.pop_front();
     }
-    if (job->blame.crashes_alone() >= rules_.poison_crashes) {
-      FailAsPoison(ticket, from);
-    } else if (!job->HasUnresumableOutput() ||
-               job->TryStartOver(/*after_crash=*/crash != nullptr)) {
+    if (!job->HasUnresumableOutput() || job->TryStartOver(/*after_crash=*/crash != nullptr)) {
       requests_.Apply(ticket, job_lifecycle::Event::kInterrupted);
     } else {
       requests_.Fail(
@@ -93,12 +96,40 @@ void Recovery::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1
   }
 }
 
+void Recovery::OnCrashExcused(const Supervisor& from, uint64_t crash) {
+  for (const auto& entry : requests_.all()) {
+    Job& job = requests_.Get(entry.first);
+    std::erase(job.crashes, std::pair(&from, crash));
+    if (!job.blame.Excuse(from.name(), crash)) continue;
+    if (job.blame.crashes_alone() < rules_.poison_crashes) job.accuser.clear();
+    requests_.Refile(entry.first);
+  }
+}
+
+void Recovery::JudgeAccused() {
+  for (const Ticket ticket : std::exchange(accused_, {})) {
+    Job* job = requests_.Find(ticket);
+    if (job == nullptr || job->accuser.empty()) continue;
+    const std::span<Replica> replicas = devices_.ReplicasOf(job->model);
+    const auto accuser = std::ranges::find(
+        replicas, job->accuser, [](const Replica& replica) { return replica.device->name(); });
+    if (accuser == replicas.end() || !accuser->device->Availability(job->model).ok()) {
+      job->accuser.clear();
+      requests_.Refile(ticket);
+    } else if (accuser->device->Serves(job->model)) {
+      FailAsPoison(ticket, *accuser->device);
+    } else {
+      accused_.insert(ticket);
+    }
+  }
+}
+
 void Recovery::FailAsPoison(Ticket ticket, Supervisor& last) {
   const Job& job = requests_.Get(ticket);
   const std::string message = absl::StrCat(
       "this request crashed or hung ", job.blame.crashes(), " workers in a row, ",
       job.blame.crashes_alone(),
-      " of them while it ran alone, so it is assumed to be the cause; do not retry it unchanged");
+      " of them while it ran alone, and the device works without it; do not retry it unchanged");
   events_.OnEvent(last, job.MakeEvent(v1::EVENT_KIND_REQUEST_POISON, message));
   requests_.Fail(ticket, Failure(Reason::kPoisonRequest, message));
 }

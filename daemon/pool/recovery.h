@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "daemon/pool/device_set.h"
@@ -20,6 +21,11 @@ class Recovery {
   void OnCallReport(Ticket ticket, const wire::Report& report);
   void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
                    bool only_calls);
+  void OnCrashExcused(const Supervisor& from, uint64_t crash);
+
+  // Fails each job that has crashed `poison_crashes` workers alone, once the last device has passed
+  // its trial without it. If that device is out of service instead, the job goes on.
+  void JudgeAccused();
 
  private:
   void RecordProgress(Job& job, const wire::Progress& progress);
@@ -31,6 +37,7 @@ class Recovery {
   const Supervision& rules_;
   const Host& host_;
   Supervisor::Listener& events_;
+  std::set<Ticket> accused_;  // The jobs that have an `accuser`, and some that are closed.
 };
 
 }  // namespace drover

@@ -1,13 +1,15 @@
 #include "daemon/pool/request_registry.h"
 
+#include <algorithm>
+
 #include "absl/log/check.h"
 
 namespace drover {
 
 Ticket RequestRegistry::Add(Job job) {
-  Counts& counts = counts_[job.model];
-  ++(job.needs_slot ? counts.with_slot : counts.without_slot);
+  ++counts_[job.model].total;
   const Ticket ticket = ++last_ticket_;
+  job.share = shares_[{job.model, job.needs_slot}].Join(job.claim, ticket);
   job.waiting_since = host_.Now();
   Enter(ticket, jobs_.emplace(ticket, std::move(job)).first->second);
   return ticket;
@@ -23,12 +25,30 @@ RequestRegistry::Counts RequestRegistry::CountsOf(const std::string& model) cons
   return found == counts_.end() ? Counts() : found->second;
 }
 
+const FairShare& RequestRegistry::ShareOf(const std::string& model, bool needs_slot) const {
+  static const FairShare none;
+  const auto found = shares_.find({model, needs_slot});
+  return found == shares_.end() ? none : found->second;
+}
+
+std::vector<Ticket> RequestRegistry::Heads() const {
+  std::vector<Ticket> heads = queue_.Heads();
+  // Suspects (see blame.h) come first, because a suspect takes a whole worker and would evict any
+  // request placed before it.
+  std::ranges::sort(heads, {}, [&](Ticket ticket) {
+    const Job& job = jobs_.at(ticket);
+    return std::tuple(!job.blame.suspect(), !job.promoted, job.share.Rank(job.had_slot), ticket);
+  });
+  return heads;
+}
+
 void RequestRegistry::Apply(Ticket ticket, job_lifecycle::Event event) {
   Job& job = Get(ticket);
   const std::optional<job_lifecycle::State> next = job_lifecycle::Next(job.state, event);
   CHECK(next.has_value()) << "event " << static_cast<int>(event) << " for a job in state "
                           << static_cast<int>(job.state);
   Leave(ticket, job);
+  if (job.state == job_lifecycle::State::kQueued) job.waited += host_.Now() - job.waiting_since;
   job.state = next.value_or(job.state);
   if (event != job_lifecycle::Event::kChangeEnded) job.waiting_since = host_.Now();
   Enter(ticket, job);
@@ -48,9 +68,15 @@ void RequestRegistry::Enter(Ticket ticket, Job& job) {
       lane.fingerprint = job.description->fingerprint();
       lane.kind = job.command.body_case();
       lane.suspect = job.blame.suspect();
+      lane.promoted = job.promoted;
+      lane.accused = !job.accuser.empty();
+      lane.claim = job.claim;
       break;
-    case kPreparing:
     case kRunning:
+      if (job.holds_slot()) shares_.at({job.model, job.needs_slot}).OnSlotTaken(job.share);
+      job.had_slot = job.had_slot || job.holds_slot();
+      return;
+    case kPreparing:
       return;
   }
   queue_.Add(ticket, std::move(lane), job.waiting_since);
@@ -61,6 +87,7 @@ void RequestRegistry::Leave(Ticket ticket, Job& job) {
   queue_.Remove(ticket);
   if (job.state == job_lifecycle::State::kDeferred) --counts_.at(job.model).deferred;
   if (job.state != job_lifecycle::State::kRunning) return;
+  if (job.holds_slot()) FairShare::OnSlotFreed(job.share);
   EndIsolation(job);
   Supervisor& device = *std::exchange(job.device, nullptr);
   if (device.calls().open().contains(job.command.id())) device.Cancel(job.command.id());
@@ -82,6 +109,18 @@ void RequestRegistry::EndIsolation(Job& job) {
   changed_ = true;
 }
 
+void RequestRegistry::SetPromoted(Ticket ticket, bool promoted) {
+  Job& job = Get(ticket);
+  job.promoted = promoted;
+  job.waited = absl::ZeroDuration();
+  Refile(ticket);
+}
+
+void RequestRegistry::Refile(Ticket ticket) {
+  changed_ = true;
+  if (Job& job = Get(ticket); job.state == job_lifecycle::State::kQueued) Enter(ticket, job);
+}
+
 void RequestRegistry::ReleaseDeferred(const std::string& model) {
   if (CountsOf(model).deferred == 0) return;
   for (const auto& [ticket, job] : jobs_) {
@@ -95,15 +134,16 @@ void RequestRegistry::Close(Ticket ticket, bool succeeded) {
   if (!node) return;
   Job& job = node.mapped();
   // Done here so that it also covers a client that gives up before its request is failed as poison:
-  // one crash while the request ran alone is enough evidence to clear the device.
+  // one crash while the request ran alone clears the device, which must still pass its trial.
   if (!succeeded && job.blame.crashes_alone() > 0) {
     for (const auto& [device, crash] : job.crashes)
       device->ReassignBlame(crash, "request " + job.request_id);
   }
   Leave(ticket, job);
-  Counts& counts = counts_.at(job.model);
-  --(job.needs_slot ? counts.with_slot : counts.without_slot);
-  if (counts.total() == 0) counts_.erase(job.model);
+  if (--counts_.at(job.model).total == 0) counts_.erase(job.model);
+  const auto share = shares_.find({job.model, job.needs_slot});
+  share->second.Leave(job.share);
+  if (share->second.open() == 0) shares_.erase(share);
 }
 
 void RequestRegistry::Fail(Ticket ticket, const absl::Status& status) {

@@ -16,13 +16,11 @@ class RequestRegistry {
  public:
   // The open jobs of one model.
   struct Counts {
-    int total() const { return with_slot + without_slot; }
     // The jobs that the model's current version must serve.
-    int current() const { return total() - deferred; }
+    int current() const { return total - deferred; }
 
-    int with_slot = 0;
-    int without_slot = 0;
-    int deferred = 0;  // Also counted in with_slot or without_slot.
+    int total = 0;
+    int deferred = 0;
   };
 
   // `host` must outlive this object.
@@ -36,6 +34,13 @@ class RequestRegistry {
   const std::map<Ticket, Job>& all() const { return jobs_; }
   const Queue& queue() const { return queue_; }
   Counts CountsOf(const std::string& model) const;
+  // The model's requests that need a slot, or those that do not.
+  const FairShare& ShareOf(const std::string& model, bool needs_slot) const;
+  bool IsBehindMoreUrgent(const Job& job) const {
+    return ShareOf(job.model, job.needs_slot).HasMoreUrgentThan(job.claim.priority);
+  }
+  // The first job of each lane of the queue, in the order in which they should be served.
+  std::vector<Ticket> Heads() const;
   // Whether the device's worker is running a suspect alone, and so accepts no other request.
   bool IsIsolated(const Supervisor& device) const { return isolated_.contains(&device); }
 
@@ -44,6 +49,9 @@ class RequestRegistry {
   // Sends the job's command to the device.
   void Place(Ticket ticket, Supervisor& device, bool isolated);
   void EndIsolation(Job& job);
+  void SetPromoted(Ticket ticket, bool promoted);
+  // Call after changing a job's `blame` or `accuser`, which its lane of the queue depends on.
+  void Refile(Ticket ticket);
   void ReleaseDeferred(const std::string& model);
 
   // Cancels and erases the job, if it is still open. Its caller gets no more callbacks.
@@ -67,6 +75,7 @@ class RequestRegistry {
   Ticket last_ticket_ = 0;
   Queue queue_;
   std::map<std::string, Counts> counts_;
+  std::map<std::pair<std::string, bool>, FairShare> shares_;  // Holds no empty ones.
   std::set<const Supervisor*> isolated_;
   bool changed_ = false;
 };

@@ -6,6 +6,14 @@
 
 namespace drover {
 
+const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models) {
+  const bool serves = std::ranges::any_of(models, &ModelStatus::InService);
+  const auto found = std::ranges::find_if(models, [&](const ModelStatus& model) {
+    return !model.InService() && !(model.arriving && serves);
+  });
+  return found == models.end() ? nullptr : &*found;
+}
+
 ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,
                           const RequestRegistry& requests) {
   const std::string& name = model.current.settings->name;
@@ -25,8 +33,7 @@ ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& de
   int64_t tokens = 0;
   for (const auto& [ticket, job] : requests.all()) {
     if (job.model != name || !job.needs_slot) continue;
-    const bool running =
-        job.state == job_lifecycle::State::kRunning && wire::TakesSlot(job.command.body_case());
+    const bool running = job.holds_slot();
     ++(running ? status.running : status.waiting);
     const wire::Generate& call = job.command.generate();
     if (running)
@@ -43,7 +50,7 @@ ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& de
     status.state = v1::MODEL_STATE_UNAVAILABLE;
   } else if (serving > 0) {
     status.state = v1::MODEL_STATE_READY;
-  } else if (!model.pinned && model.current.file && requests.CountsOf(name).total() == 0) {
+  } else if (!model.pinned && model.current.file && requests.CountsOf(name).total == 0) {
     status.state = v1::MODEL_STATE_UNLOADED;
   }
   return status;

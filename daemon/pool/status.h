@@ -7,10 +7,11 @@
 namespace drover {
 
 struct ModelStatus {
-  // Whether the model passes health checks: it is ready, or would be loaded on demand.
+  // Whether the model passes health checks: it is ready, would be loaded on demand, or is being
+  // switched by a reload, while its requests wait.
   bool InService() const {
     return state == v1::MODEL_STATE_READY ||
-           (!pinned && state != v1::MODEL_STATE_UNAVAILABLE && !failing);
+           (state != v1::MODEL_STATE_UNAVAILABLE && (switching || (!pinned && !failing)));
   }
 
   ModelSettingsPtr settings;
@@ -22,10 +23,16 @@ struct ModelStatus {
   bool pinned = true;
   bool failing = false;  // All of its devices have failed, and are being tried again.
   bool exact = false;    // Results are bit-identical in any batch, and on all of its devices.
+  bool switching = false;
+  bool arriving = false;  // A reload has added it, and it has not been ready yet.
   int running = 0;
   int waiting = 0;
   double cache_use = 0;  // The share of its KV cache that running requests hold.
 };
+
+// The model that makes the daemon as a whole fail its health checks, or null. One that is arriving
+// does not, as long as another is in service.
+const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models);
 
 ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,
                           const RequestRegistry& requests);

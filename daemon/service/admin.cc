@@ -54,13 +54,11 @@ void ListWorkers(const ServiceContext& service, Done<v1::ListWorkersResponse> do
 void CheckHealth(const ServiceContext& service, std::function<void(absl::Status)> done) {
   service.loop.Post([&pool = service.pool, done = std::move(done)] {
     if (pool.stopping()) return done(Failure(Reason::kShuttingDown, "the daemon is shutting down"));
-    for (const ModelStatus& model : pool.Models()) {
-      if (model.InService()) continue;
-      return done(
-          Failure(Reason::kModelUnavailable, "model ", Quoted(model.settings->name),
-                  model.state == v1::MODEL_STATE_LOADING ? " is loading" : " is unavailable"));
-    }
-    done(absl::OkStatus());
+    const std::vector<ModelStatus> models = pool.Models();
+    const ModelStatus* model = FindUnhealthy(models);
+    if (model == nullptr) return done(absl::OkStatus());
+    done(Failure(Reason::kModelUnavailable, "model ", Quoted(model->settings->name),
+                 model->state == v1::MODEL_STATE_LOADING ? " is loading" : " is unavailable"));
   });
 }
 

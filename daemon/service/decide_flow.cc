@@ -22,6 +22,8 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
         request_(std::move(request)) {}
 
  private:
+  std::string_view TextField() const override { return "state"; }
+
   absl::StatusOr<wire::Command> Prepare() override {
     response_.Clear();
     outputs_.clear();
@@ -47,6 +49,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     }
     LogPrompt(request_.state());
     command.mutable_tokenize()->add_pieces()->set_text(request_.state());
+    command.mutable_tokenize()->set_max_tokens(description().context());
     return command;
   }
 
@@ -116,6 +119,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     outputs_.push_back(std::move(asked->mark_ids));
     wire::Command command;
     *command.mutable_tokenize() = std::move(asked->prompt.pieces);
+    command.mutable_tokenize()->set_max_tokens(description().context());
     return command;
   }
 

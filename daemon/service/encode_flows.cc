@@ -46,6 +46,15 @@ class EncodeFlow : public WholeFlow<Response> {
                      param);
   }
 
+  // Lets the worker refuse texts that cannot all fit, without tokenizing them whole.
+  wire::Command Limited(wire::Command command) const {
+    wire::Tokenize& call = *command.mutable_tokenize();
+    constexpr size_t kQuickBytes = 64 << 10;  // Up to this, an error with the exact count is quick.
+    if (!request_.has_truncate() && call.ByteSizeLong() > kQuickBytes)
+      call.set_max_tokens(int64_t{this->description().context()} * call.pieces_size());
+    return command;
+  }
+
   Request request_;
 
  private:
@@ -78,9 +87,29 @@ class EncodeFlow : public WholeFlow<Response> {
 
 class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
  public:
-  using EncodeFlow::EncodeFlow;
+  EmbedFlow(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
+            BareIds bare_ids, Done<v1::EmbedResponse> done)
+      : EncodeFlow(service, std::move(head), Work::kEmbed, std::move(request), std::move(done)),
+        bare_ids_(bare_ids) {}
 
  private:
+  std::string_view TextField() const override { return head().names->inputs_field; }
+
+  // Ids of another tokenizer would give a meaningless vector, and only the model's special tokens
+  // can tell them apart.
+  absl::Status CheckAreOurs(std::span<const int32_t> ids, const std::string& param) const {
+    if (ids.empty() || !Wraps() || request_.add_special() ||
+        WithoutWrapping(description(), ids).size() < ids.size())
+      return absl::OkStatus();
+    return BadParam(
+        param,
+        "is token ids without this model's special tokens around them, so they may be another "
+        "tokenizer's. "
+        "Send text: in LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False. If they "
+        "are this model's ids, set `add_special: true`");
+  }
+  bool Wraps() const { return request_.add_special() || bare_ids_ == BareIds::kRefused; }
+
   std::string ParamOfInput(int index) const {
     return absl::StrCat(head().names->inputs_field, "[", index, "]");
   }
@@ -93,6 +122,7 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
       const v1::EmbedInput& input = request_.inputs(i);
       if (!input.ids().empty() && !input.text().empty())
         return BadParam(ParamOfInput(i), "must have either text or ids, not both");
+      RETURN_IF_ERROR(CheckAreOurs(input.ids(), ParamOfInput(i)));
       RETURN_IF_ERROR(CheckTokenIds(input.ids(), ParamOfInput(i), description()));
       if (input.ids_size() > description().context() && !request_.has_truncate()) {
         return WithParam(Failure(Reason::kPromptTooLong, ParamOfInput(i), " has ", input.ids_size(),
@@ -102,13 +132,16 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
       LogPrompt(input.text());
       command.mutable_tokenize()->add_pieces()->set_text(input.text());
     }
-    return command;
+    return Limited(std::move(command));
   }
 
   absl::Status AddSequences(const Texts& texts, wire::Encode& call) const override {
     for (int i = 0; i < request_.inputs_size(); ++i) {
       if (request_.inputs(i).ids().empty()) {
         RETURN_IF_ERROR(AddText(texts.at(i), std::nullopt, ParamOfInput(i), call));
+      } else if (Wraps()) {
+        RETURN_IF_ERROR(AddText(WithoutWrapping(description(), request_.inputs(i).ids()),
+                                std::nullopt, ParamOfInput(i), call));
       } else {
         const int asked = request_.truncate().max_tokens();
         const auto& ids = request_.inputs(i).ids();
@@ -128,6 +161,8 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
     v1::Embedding& embedding = *response.add_embeddings();
     for (const float value : values) embedding.add_values(static_cast<float>(value * scale));
   }
+
+  BareIds bare_ids_;
 };
 
 class RerankFlow final : public EncodeFlow<v1::RerankRequest, v1::RerankResponse> {
@@ -135,13 +170,15 @@ class RerankFlow final : public EncodeFlow<v1::RerankRequest, v1::RerankResponse
   using EncodeFlow::EncodeFlow;
 
  private:
+  std::string_view TextField() const override { return "documents"; }
+
   absl::StatusOr<wire::Command> Prepare() override {
     LogPrompt(request_.query());
     wire::Command command;
     command.mutable_tokenize()->add_pieces()->set_text(request_.query());
     for (const std::string& document : request_.documents())
       command.mutable_tokenize()->add_pieces()->set_text(document);
-    return command;
+    return Limited(std::move(command));
   }
 
   absl::Status AddSequences(const Texts& texts, wire::Encode& call) const override {
@@ -175,10 +212,10 @@ absl::Status CheckInputs(std::string_view param, int count, const v1::Truncation
 }  // namespace
 
 CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
-                   Done<v1::EmbedResponse> done) {
+                   BareIds bare_ids, Done<v1::EmbedResponse> done) {
   const absl::Status checked =
       CheckInputs(head.names->inputs_field, request.inputs_size(), request.truncate());
-  return std::make_shared<EmbedFlow>(service, std::move(head), Work::kEmbed, std::move(request),
+  return std::make_shared<EmbedFlow>(service, std::move(head), std::move(request), bare_ids,
                                      std::move(done))
       ->Start(checked);
 }

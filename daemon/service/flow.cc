@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/time/clock.h"
+#include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -25,10 +26,19 @@ absl::Status ForClient(const absl::Status& status, const std::string& model) {
       RetryAfterOf(status).value_or(absl::Seconds(1)));
 }
 
+// Requests share the prefix cache only if this is equal.
+std::string CacheScopeOf(const RequestHead& head) {
+  static std::atomic<uint64_t> uncached = 0;
+  if (head.cache.off()) return absl::StrCat("off ", ++uncached);
+  return head.cache.salt().empty()
+             ? head.claim.key
+             : absl::StrCat(head.claim.key, " salt ", Sha256(head.cache.salt()));
+}
+
 }  // namespace
 
 Flow::Flow(const ServiceContext& service, RequestHead head, Work work)
-    : service_(service), head_(std::move(head)), work_(work) {}
+    : service_(service), head_(std::move(head)), work_(work), cache_scope_(CacheScopeOf(head_)) {}
 
 CancelHandle Flow::Start(const absl::Status& checked) {
   const absl::StatusOr<std::string> model = service_.pool.models().Resolve(head_.model);
@@ -54,8 +64,8 @@ void Flow::Admit() {
       !Capabilities(*known->current.settings, *known->description, nullptr).Can(work_)) {
     return OnDescribed(known->current.settings, known->description);
   }
-  const absl::StatusOr<Ticket> ticket =
-      service_.pool.Open(head_.model, work_ != Work::kTokenize, head_.id, shared_from_this());
+  const absl::StatusOr<Ticket> ticket = service_.pool.Open(
+      head_.model, work_ != Work::kTokenize, head_.id, shared_from_this(), head_.claim);
   if (!ticket.ok()) return End(ticket.status());
   ticket_ = *ticket;
 }
@@ -86,7 +96,15 @@ void Flow::OnPlaced(const std::string& /*device*/, bool resumed) {
   if (wants_slot_ && !std::exchange(had_slot_, true)) metrics().OnQueueWait(head_.model, Elapsed());
 }
 
+void Flow::OnFailed(const absl::Status& status) {
+  End(Is(status, Reason::kPromptTooLong) ? WithParam(status, TextField()) : status);
+}
+
 void Flow::Run(wire::Command command) {
+  if (command.has_generate()) {
+    command.mutable_generate()->set_cache_scope(cache_scope_);
+    command.mutable_generate()->set_loggable(service_.settings.Get()->log_prompts);
+  }
   wants_slot_ = wire::TakesSlot(command.body_case());
   service_.pool.Run(ticket_, std::move(command));
 }

@@ -26,6 +26,8 @@ class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
   // checked to support this kind of work.
   virtual absl::StatusOr<wire::Command> Prepare() = 0;
   virtual void OnEnd(const absl::Status& status) = 0;
+  // The request field to name if a worker finds the text too long.
+  virtual std::string_view TextField() const = 0;
 
   void OnPlaced(const std::string& device, bool resumed) override;
   // This default suits a flow that keeps no output until its command has ended.
@@ -52,11 +54,13 @@ class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
  private:
   void Admit();
   void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) final;
-  void OnFailed(const absl::Status& status) final { End(status); }
+  void OnPreempted() final { metrics().OnPreemption(head_.model); }
+  void OnFailed(const absl::Status& status) final;
 
   ServiceContext service_;
   RequestHead head_;
   Work work_;
+  std::string cache_scope_;
   std::chrono::steady_clock::time_point arrived_ = std::chrono::steady_clock::now();
   Ticket ticket_ = 0;
   std::shared_ptr<const ModelSettings> settings_;

@@ -19,9 +19,12 @@ CancelHandle Render(const ServiceContext& service, GenerateRequest request, bool
 CancelHandle Bridge(const ServiceContext& service, GenerateRequest request,
                     Done<v1::BridgeResponse> done);
 
-// These take the model from `head`, and ignore the request's `model` field.
+// What Embed() does with token ids that lack the model's special tokens, without `add_special`.
+enum class BareIds { kUsedAsGiven, kRefused };
+
+// These take the model, the priority and the cache options from `head`, and not from the request.
 CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedRequest request,
-                   Done<v1::EmbedResponse> done);
+                   BareIds bare_ids, Done<v1::EmbedResponse> done);
 CancelHandle Rerank(const ServiceContext& service, RequestHead head, v1::RerankRequest request,
                     Done<v1::RerankResponse> done);
 CancelHandle Decide(const ServiceContext& service, RequestHead head, v1::DecideRequest request,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "config/settings.h"
@@ -15,6 +17,7 @@ namespace {
 constexpr int kMaxMessages = 10'000;
 
 constexpr int kMaxBiases = 4096;
+constexpr double kBan = -100;
 
 absl::Status CheckChat(const v1::ChatRequest& chat) {
   RETURN_IF_ERROR(InRange("messages", chat.messages_size(), 1, kMaxMessages, "items"));
@@ -47,6 +50,9 @@ absl::Status CheckSampling(const v1::Sampling& s) {
   RETURN_IF_ERROR(InRange("presence_penalty", s.presence_penalty(), -2.0, 2.0));
   RETURN_IF_ERROR(InRange("frequency_penalty", s.frequency_penalty(), -2.0, 2.0));
   if (s.has_max_tokens()) RETURN_IF_ERROR(InRange("max_tokens", s.max_tokens(), 1, kAnyCount));
+  RETURN_IF_ERROR(
+      InRange("min_tokens", s.min_tokens(), 0, s.has_max_tokens() ? s.max_tokens() : kAnyCount));
+  RETURN_IF_ERROR(InRange("stop_token_ids", s.stop_token_ids_size(), 0, kMaxStops, "ids"));
   RETURN_IF_ERROR(InRange("top_logprobs", s.top_logprobs(), 0, 20));
   if (s.top_logprobs() > 0 && s.has_logprobs() && !s.logprobs()) {
     return BadParam("top_logprobs", "is set, but logprobs is false");
@@ -103,20 +109,28 @@ absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
   plan.set_frequency_penalty(static_cast<float>(s.frequency_penalty()));
   plan.set_seed(s.seed());
   plan.set_max_tokens(s.has_max_tokens() ? std::min(s.max_tokens(), room) : room);
-  plan.mutable_end_ids()->Assign(format.end_ids().begin(), format.end_ids().end());
+  plan.set_min_tokens(s.min_tokens());
+  RETURN_IF_ERROR(CheckTokenIds(s.stop_token_ids(), "stop_token_ids", model));
+  *plan.mutable_end_ids() = s.stop_token_ids();
+  plan.mutable_end_ids()->Add(format.end_ids().begin(), format.end_ids().end());
   plan.mutable_visible_ids()->Assign(format.visible_ids().begin(), format.visible_ids().end());
   plan.set_logprobs(s.logprobs() || s.top_logprobs() > 0);
   plan.set_top_logprobs(s.top_logprobs());
-  int banned = 0;
-  for (const auto& [id, amount] : s.logit_bias()) {
+  std::map<int32_t, double> biases(s.logit_bias().begin(), s.logit_bias().end());
+  for (const int32_t id : format.end_ids()) {
+    if (s.ignore_eos() && std::ranges::count(s.stop_token_ids(), id) == 0) biases[id] = kBan;
+  }
+  std::set<int32_t> banned;
+  if (s.min_tokens() > 0) banned.insert(plan.end_ids().begin(), plan.end_ids().end());
+  for (const auto& [id, amount] : biases) {
     RETURN_IF_ERROR(CheckTokenIds({&id, 1}, "logit_bias", model));
     wire::Bias& bias = *plan.add_biases();
     bias.set_id(id);
-    bias.set_bias(amount == -100 ? -std::numeric_limits<float>::infinity()
+    bias.set_bias(amount == kBan ? -std::numeric_limits<float>::infinity()
                                  : static_cast<float>(amount));
-    if (amount == -100) ++banned;
+    if (amount == kBan) banned.insert(id);
   }
-  if (banned > 0 && banned == model.vocabulary_size())
+  if (!banned.empty() && std::ssize(banned) == model.vocabulary_size())
     return BadParam("logit_bias", "bans every token");
   return plan;
 }

@@ -35,6 +35,21 @@ absl::Status ChooseTools(const v1::ChatRequest& chat, const ChatFormat& format, 
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> AddAnswer(Grammar& grammar, const v1::ResponseFormat& wanted) {
+  if (wanted.has_regex()) return AddRegex(grammar, wanted.regex(), "regex");
+  if (wanted.has_choices()) {
+    std::vector<std::string> texts;
+    for (const std::string& text : wanted.choices().texts())
+      texts.push_back(Grammar::Literal(text));
+    if (texts.empty()) return Failure(Reason::kInvalidArgument, "the list of choices is empty");
+    return grammar.AnyOf(texts);
+  }
+  ASSIGN_OR_RETURN(const OrderedJson schema,
+                   ParseJson(wanted.json_object() ? R"({"type": "object"})" : wanted.json_schema(),
+                             "json_schema"));
+  return AddSchema(grammar, schema, "json_schema");
+}
+
 absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRules& rules) {
   const v1::ResponseFormat& wanted = chat.response_format();
   const bool required = RequiresCall(chat.tool_choice());
@@ -47,17 +62,13 @@ absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRu
     }
     return text;
   }
-  if (!required && !wanted.json_object() && !wanted.has_json_schema()) return "";
+  if (!required && !Constrains(wanted)) return "";
 
   // With both a response format and tools, the model chooses between an answer and tool calls.
   Grammar grammar;
   std::vector<std::string> choices;
   if (!required) {
-    ASSIGN_OR_RETURN(
-        const OrderedJson schema,
-        ParseJson(wanted.json_object() ? R"({"type": "object"})" : wanted.json_schema(),
-                  "json_schema"));
-    ASSIGN_OR_RETURN(choices.emplace_back(), AddSchema(grammar, schema, "json_schema"));
+    ASSIGN_OR_RETURN(choices.emplace_back(), AddAnswer(grammar, wanted));
   }
   if (!rules.tools.empty()) {
     std::vector<Tool> tools = rules.tools;
@@ -100,6 +111,11 @@ absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
   if (chat.has_reasoning_budget() && chat.reasoning_budget() == 0)
     conversation.arguments["enable_thinking"] = false;
   return conversation;
+}
+
+bool Constrains(const v1::ResponseFormat& format) {
+  return format.has_json_object() ? format.json_object()
+                                  : format.kind_case() != v1::ResponseFormat::KIND_NOT_SET;
 }
 
 ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model) {

@@ -17,6 +17,8 @@ struct Prepared {
 absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
                                             const std::vector<Tool>& tools);
 
+bool Constrains(const v1::ResponseFormat& format);
+
 // The request's reply rules, except those for tool calls.
 ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model);
 

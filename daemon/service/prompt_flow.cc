@@ -73,6 +73,7 @@ absl::StatusOr<wire::Command> PromptFlow::TokenizeCommand(const PreviousText* pr
   for (const int32_t id : GivenIds()) call.add_pieces()->set_id(id);
   call.MergeFrom(std::exchange(prepared_.prompt.pieces, {}));
   call.set_want_pieces(want_pieces_);
+  if (must_fit_) call.set_max_tokens(description().context());
   return command;
 }
 

@@ -13,7 +13,8 @@ class PromptFlow : public Flow {
   PromptFlow(const ServiceContext& service, GenerateRequest request, Work work, bool want_pieces)
       : Flow(service, request.head, work),
         request_(std::move(request)),
-        want_pieces_(want_pieces) {}
+        want_pieces_(want_pieces),
+        must_fit_(work != Work::kTokenize) {}
 
   // Called once the prompt is tokenized. `prompt` has each token's text if `want_pieces` was set.
   // Later reports go to OnLaterReport().
@@ -25,6 +26,8 @@ class PromptFlow : public Flow {
   virtual absl::StatusOr<wire::Command> PrepareWithoutIds() {
     return capabilities().Check(Work::kTokenize, head());
   }
+
+  std::string_view TextField() const final { return request_.raw ? "prompt" : "messages"; }
 
   GenerateRequest request_;
 
@@ -38,6 +41,7 @@ class PromptFlow : public Flow {
   void AddSpecialIds(wire::TokenIds& prompt) const;
 
   bool want_pieces_;
+  bool must_fit_;  // The prompt is for the model, so it must fit in the context.
   Stage stage_ = Stage::kTokenizing;
   Prepared prepared_;
 };

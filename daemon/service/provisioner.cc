@@ -17,11 +17,14 @@ absl::StatusOr<ModelFile> FetchFile(const Store& store, const std::string& sourc
                                     const FetchControl& control) {
   RETURN_IF_ERROR(control.Check());
   ASSIGN_OR_RETURN(const StoredModel model, FetchSource(store, source, control));
-  return ModelFile{model.path, model.footprint.weight_bytes(), model.footprint.kv_bytes_per_token(),
-                   model.footprint.trained_context(), model.lease};
+  return FileOf(model);
 }
 
 }  // namespace
+
+ModelFile FileOf(const StoredModel& model) {
+  return {model.path, model.footprint, model.digest_folder, model.lease};
+}
 
 void Provisioner::Start(Progress progress, std::function<void(const absl::Status&)> on_all_failed) {
   thread_ =

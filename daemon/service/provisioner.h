@@ -9,6 +9,8 @@
 
 namespace drover {
 
+ModelFile FileOf(const StoredModel& model);
+
 // Gets the file of each configured model from the store, on a thread of its own, and gives it to
 // the pool. It reports failures to the pool too, and retries them with backoff.
 class Provisioner {

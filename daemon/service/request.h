@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/chat/reply/pipeline.h"
+#include "daemon/pool/fair_share.h"
 #include "drover/v1/inference.pb.h"
 
 namespace drover {
@@ -35,11 +36,13 @@ struct RequestHead {
   std::string id;  // Printable characters only, so it is safe to log.
   std::string model;
   const ApiNames* names;  // Never null, and never destroyed.
+  Claim claim;
+  v1::CacheOptions cache;
 };
 
 struct GenerateRequest {
   RequestHead head;
-  v1::ChatRequest chat;  // Its `model` field is ignored in favor of `head.model`.
+  v1::ChatRequest chat;  // Its `model`, `priority` and `cache` are ignored in favor of `head`.
   // A raw prompt, instead of messages. The reply is then plain text, with no parsing of reasoning
   // or tool calls.
   std::optional<RawText> raw;

@@ -15,6 +15,15 @@ std::vector<std::span<const int32_t>> IdsByPiece(const wire::TokenIds& tokenized
   return pieces;
 }
 
+std::span<const int32_t> WithoutWrapping(const wire::ModelDescription& model,
+                                         std::span<const int32_t> ids) {
+  const size_t lead = model.add_bos() ? 1 : 0;
+  const size_t trail = model.trail_ids_size();
+  const bool wrapped = ids.size() >= lead + trail && (lead == 0 || ids[0] == model.bos_id()) &&
+                       std::ranges::equal(ids.last(trail), model.trail_ids());
+  return wrapped ? ids.subspan(lead, ids.size() - lead - trail) : ids;
+}
+
 absl::StatusOr<wire::Sequence> MakeSequence(const wire::ModelDescription& model,
                                             std::span<const int32_t> first,
                                             std::optional<std::span<const int32_t>> second,

@@ -14,6 +14,10 @@ namespace drover {
 // `tokenized`.
 std::vector<std::span<const int32_t>> IdsByPiece(const wire::TokenIds& tokenized);
 
+// Removes the special tokens that MakeSequence() puts around one text, if `ids` has all of them.
+std::span<const int32_t> WithoutWrapping(const wire::ModelDescription& model,
+                                         std::span<const int32_t> ids);
+
 // Wraps one text, or a pair, in the model's special tokens. If the result is too long, the longer
 // text is truncated first, from its end. If `truncate` is null, that is an error instead.
 absl::StatusOr<wire::Sequence> MakeSequence(const wire::ModelDescription& model,

@@ -44,6 +44,7 @@ class DetokenizeFlow final : public WholeFlow<std::string> {
     return command;
   }
 
+  std::string_view TextField() const override { return head().names->ids_field; }
   void OnReport(const wire::Report& report) override { Succeed(ToValidUtf8(report.detokenized())); }
 
   std::vector<int32_t> ids_;

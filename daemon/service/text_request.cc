@@ -17,7 +17,7 @@ constexpr int64_t kMostBytesPerToken = 12;
 absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& model) {
   const v1::ChatRequest& chat = request.chat;
   const v1::Sampling& sampling = chat.sampling();
-  const v1::ResponseFormat& format = chat.response_format();
+
   const bool tools = !chat.tools().empty() && chat.tool_choice().mode() != v1::TOOL_MODE_NONE;
   for (const auto& [param, used] :
        {std::pair("prompt", request.raw && !request.raw->ids.empty()),
@@ -25,8 +25,10 @@ absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& 
         {"return_token_ids", chat.return_token_ids()},
         {"logprobs", sampling.logprobs() || sampling.top_logprobs() > 0},
         {"logit_bias", !sampling.logit_bias().empty()},
-        {"response_format",
-         format.json_object() || format.has_json_schema() || format.has_grammar()},
+        {"stop_token_ids", !sampling.stop_token_ids().empty()},
+        {"min_tokens", sampling.min_tokens() > 0},
+        {"ignore_eos", sampling.ignore_eos()},
+        {"response_format", Constrains(chat.response_format())},
         {"tools", tools}}) {
     if (!used) continue;
     return WithParam(Failure(Reason::kUnsupported, "model ", Quoted(model), " cannot take `", param,
@@ -37,8 +39,9 @@ absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& 
   return absl::OkStatus();
 }
 
-std::vector<std::string> IgnoredSettings(const v1::ChatRequest& chat, bool seed_given,
+std::vector<std::string> IgnoredSettings(const GenerateRequest& request, bool seed_given,
                                          const wire::Profile& profile, wire::Input input) {
+  const v1::ChatRequest& chat = request.chat;
   const v1::Sampling& s = chat.sampling();
   const bool no_template = input == wire::INPUT_TURN;
   std::vector<std::string> ignored;
@@ -52,6 +55,7 @@ std::vector<std::string> IgnoredSettings(const v1::ChatRequest& chat, bool seed_
         {"presence_penalty", s.has_presence_penalty()},
         {"frequency_penalty", s.has_frequency_penalty()},
         {"seed", seed_given},
+        {"cache", request.head.cache.off() || !request.head.cache.salt().empty()},
         {"reasoning_budget", chat.has_reasoning_budget()},
         {"reasoning_effort", no_template && !chat.reasoning_effort().empty()},
         {"template_arguments",
@@ -120,7 +124,7 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
   RETURN_IF_ERROR(CheckNeedsNoIds(request, settings.name));
   TextRequest prepared{
       .rules = TextRules(request.chat, settings),
-      .ignored = IgnoredSettings(request.chat, seed_given, settings.profile, model.input())};
+      .ignored = IgnoredSettings(request, seed_given, settings.profile, model.input())};
   // The prompt's token count is only an estimate, so it is not subtracted from the reply's limit.
   ASSIGN_OR_RETURN(*prepared.call.mutable_plan(),
                    MakePlan(request.chat.sampling(), 0, model, format));

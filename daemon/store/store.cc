@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "daemon/store/lease.h"
 #include "daemon/store/selection.h"
+#include "lib/download/digest.h"
 #include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -30,19 +31,37 @@ bool IsPlainFile(const ModelReference& reference) {
   return reference.repo.empty() && !fs::is_directory(reference.path, error);
 }
 
-// Changes when a file in the folder does, so that a retrained model is imported again.
-std::string FolderVersion(const fs::path& folder) {
+// The store's name for the import of a local folder. `identify` describes one of its files.
+template <typename Identify>
+std::string ImportName(const fs::path& folder, const Identify& identify) {
   std::set<std::string> files;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const fs::path type = entry.path().extension();
     if (type != ".safetensors" && type != ".json" && type != ".jinja") continue;
-    files.insert(absl::StrCat(entry.path().string(), " ", entry.file_size(error), " ",
-                              entry.last_write_time(error).time_since_epoch().count(), "\n"));
+    files.insert(absl::StrCat(entry.path().string(), " ", identify(entry), "\n"));
   }
   std::string all;
   for (const std::string& file : files) all += file;
-  return Sha256(all).substr(0, 12);
+  return folder.filename().string() + "-" + Sha256(all).substr(0, 12);
+}
+
+// The name changes with the folder's contents, so that a retrained model is imported again.
+fs::path HomeOfImport(const fs::path& folder, const fs::path& root) {
+  fs::path home = root / "local" / ImportName(folder, [&](const fs::path& file) {
+                    const Fd fd(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+                    // The import reports a file that cannot be read.
+                    return CachedDigest(file, fd.get(), DigestFolder(root)).value_or("");
+                  });
+  std::error_code error;
+  if (fs::exists(home, error)) return home;
+  // A migration: release 0.1.0 named an import after its files' sizes and times.
+  fs::path old = root / "local" / ImportName(folder, [&](const fs::directory_entry& file) {
+                   return absl::StrCat(file.file_size(error), " ",
+                                       file.last_write_time(error).time_since_epoch().count());
+                 });
+  fs::rename(old, home, error);
+  return fs::exists(old, error) ? old : home;
 }
 
 absl::Status CheckImportable(const fs::path& folder) {
@@ -71,8 +90,7 @@ Store::Store(fs::path root, fs::path worker_program, Hub hub)
 
 fs::path Store::HomeOf(const ModelReference& reference) const {
   if (!reference.repo.empty()) return root_ / "hf" / reference.repo;
-  return root_ / "local" /
-         (reference.path.filename().string() + "-" + FolderVersion(reference.path));
+  return HomeOfImport(reference.path, root_);
 }
 
 std::optional<fs::path> Store::Find(const ModelReference& reference) const {
@@ -108,19 +126,36 @@ absl::StatusOr<StoredModel> Store::Resolve(const ModelReference& reference,
   const std::optional<fs::path> file = Find(reference);
   if (!file)
     return Failure(Reason::kModelInvalid, "the model's files changed while they were read");
+  return Inspect(*file, /*fully=*/false, control);
+}
+
+absl::StatusOr<std::optional<StoredModel>> Store::Preview(const ModelReference& reference,
+                                                          const FetchControl& control) const {
+  if (reference.repo.empty() && !IsPlainFile(reference)) {
+    RETURN_IF_ERROR(CheckImportable(reference.path));
+    RETURN_IF_ERROR(PlanImport(reference.path, reference.quant, control).status());
+    return std::nullopt;
+  }
+  const std::optional<fs::path> file = Find(reference);
+  if (!file) return std::nullopt;
+  return Inspect(*file, /*fully=*/true, control);
+}
+
+absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool fully,
+                                           const FetchControl& control) const {
   // Take the lease first, so that the file cannot be deleted after it passes the checks below.
-  std::shared_ptr<const void> lease = TakeLease(*file, root_ / "hf");
-  if (std::error_code error; !fs::exists(*file, error) && !error) {
+  std::shared_ptr<const void> lease = TakeLease(file, root_ / "hf");
+  if (std::error_code error; !fs::exists(file, error) && !error) {
     return Failure(
-        Reason::kModelInvalid, file->string(),
+        Reason::kModelInvalid, file.string(),
         " does not exist; a model is a GGUF file, a folder of safetensors, or hf:OWNER/REPO");
   }
   wire::OneOffCommand command;
-  command.set_inspect(*file);
+  *(fully ? command.mutable_inspect_fully() : command.mutable_inspect()) = file;
   ASSIGN_OR_RETURN(const wire::OneOffReport report,
-                   RunOneOff({.argv = {worker_program_}}, command, "reading " + file->string(),
+                   RunOneOff({.argv = {worker_program_}}, command, "reading " + file.string(),
                              {kLongestCheck, control.cancelled}));
-  return StoredModel{*file, report.footprint(), std::move(lease)};
+  return StoredModel{file, report.footprint(), DigestFolder(root_), std::move(lease)};
 }
 
 absl::StatusOr<uint64_t> Store::Remove(const ModelReference& reference,

@@ -17,6 +17,7 @@ namespace drover {
 struct StoredModel {
   std::filesystem::path path;
   wire::Footprint footprint;
+  std::filesystem::path digest_folder;  // Where a worker may cache the file's digest.
   // While any copy of this exists, Remove() refuses to delete the model, in any process. Null for a
   // file that Remove() could not delete anyway.
   std::shared_ptr<const void> lease;
@@ -33,6 +34,10 @@ class Store {
   // Blocks. Uses the network only for a model that the store lacks.
   absl::StatusOr<StoredModel> Resolve(const ModelReference& reference,
                                       const FetchControl& control) const;
+  // Checks all that can be known without a download or an import, and writes nothing. Returns
+  // nothing if the model may need one of those. Blocks.
+  absl::StatusOr<std::optional<StoredModel>> Preview(const ModelReference& reference,
+                                                     const FetchControl& control) const;
   // Deletes one quantization of a hub model, or all of them if none is named, and returns the bytes
   // freed. Refuses a model that is in `configured`, or that is still leased after a wait of up to 3
   // s for it to be unloaded.
@@ -45,6 +50,8 @@ class Store {
  private:
   std::filesystem::path HomeOf(const ModelReference& reference) const;
   std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
+  absl::StatusOr<StoredModel> Inspect(const std::filesystem::path& file, bool fully,
+                                      const FetchControl& control) const;
   // Both return the quantization that they chose.
   absl::StatusOr<std::string> ImportFolder(const ModelReference& reference,
                                            const FetchControl& control) const;

@@ -29,14 +29,16 @@ RestartPolicy::Verdict RestartPolicy::OnCrash(uint64_t crash, absl::Time now, do
     // takes enough crashes for a poison request to be isolated and blamed instead.
     const bool relapse =
         on_probation_ && (!had_requests || std::ssize(window_) > kCrashesToSuspect);
-    if (relapse || std::ssize(window_) >= rules_.quarantine_crashes) {
-      on_probation_ = true;
-      window_.clear();
-      return {rules_.quarantine_retry, true};
-    }
+    if (relapse || std::ssize(window_) >= rules_.quarantine_crashes) return Quarantine();
   }
   return {BackoffDelay(static_cast<int>(streak_.size()), rules_.backoff_initial, rules_.backoff_max,
                        random)};
+}
+
+RestartPolicy::Verdict RestartPolicy::Quarantine() {
+  on_probation_ = true;
+  window_.clear();
+  return {rules_.quarantine_retry, true};
 }
 
 void RestartPolicy::ReassignBlame(uint64_t crash) {

@@ -31,6 +31,8 @@ class RestartPolicy {
   void SetRules(const Supervision& rules) { rules_ = rules; }
 
   Verdict OnCrash(uint64_t crash, absl::Time now, double random, bool had_requests = false);
+  // Quarantines the device now, whatever its count of crashes.
+  Verdict Quarantine();
   // Stops counting a crash against the device, because it turned out to be a request's fault.
   void ReassignBlame(uint64_t crash);
   // The worker has been ready for `healthy_after`.

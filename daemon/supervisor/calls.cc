@@ -102,4 +102,13 @@ std::vector<Ticket> CallLedger::Tickets() const {
   return tickets;
 }
 
+std::vector<Ticket> CallLedger::TicketsInSlots(const std::string& model) const {
+  std::vector<Ticket> tickets;
+  for (const auto& [id, call] : open_) {
+    if (call.ticket != 0 && wire::TakesSlot(call.kind) && call.model == model)
+      tickets.push_back(call.ticket);
+  }
+  return tickets;
+}
+
 }  // namespace drover

@@ -45,6 +45,7 @@ class CallLedger {
   int Running(const std::string* model = nullptr) const;
   bool Uses(const std::string& model) const;
   std::vector<Ticket> Tickets() const;
+  std::vector<Ticket> TicketsInSlots(const std::string& model) const;
   bool HasTickets() const;
   // Reports that arrived after their call was closed, as they do after a cancel.
   uint64_t late_frames() const { return late_frames_; }

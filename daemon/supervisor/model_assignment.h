@@ -5,6 +5,7 @@
 #include <string>
 
 #include "config/settings.h"
+#include "drover/wire/v1/one_off.pb.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -19,12 +20,16 @@ inline bool SameModel(const wire::ModelDescription& a, const wire::ModelDescript
          a.vocabulary_size() == b.vocabulary_size() && a.width() == b.width();
 }
 
-// A model file's path, and the sizes from which its memory use is estimated.
+// A model's file, as the store found it.
 struct ModelFile {
+  // Whether neither has been replaced or written since the other was inspected.
+  bool SameAs(const ModelFile& other) const {
+    return path == other.path && footprint.stamp() == other.footprint.stamp();
+  }
+
   std::string path;
-  uint64_t weight_bytes = 0;
-  uint64_t kv_bytes_per_token = 0;
-  uint64_t trained_context = 0;
+  wire::Footprint footprint;
+  std::string digest_folder;
   // While any copy of this exists, no daemon can delete the file from the store.
   std::shared_ptr<const void> lease;
 };

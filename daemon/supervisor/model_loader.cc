@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "config/engines.h"
 #include "daemon/supervisor/residency.h"
+#include "daemon/supervisor/trial.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -56,7 +57,9 @@ wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory
   wire::Command command;
   command.set_model(settings.name);
   wire::Load& load = *command.mutable_load();
-  load.set_path(model.assignment().file.value_or(ModelFile()).path);
+  const ModelFile file = model.assignment().file.value_or(ModelFile());
+  load.set_path(file.path);
+  load.set_digest_folder(file.digest_folder);
   load.set_slots(settings.slots);
   load.set_context(settings.context);
   load.set_draft(settings.draft);
@@ -67,23 +70,41 @@ wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory
   return command;
 }
 
-bool ModelLoader::OnReport(WorkerSession& session, const WorkerSession::Received& call,
-                           const wire::Report& report) {
+absl::StatusOr<bool> ModelLoader::OnReport(WorkerSession& session,
+                                           const WorkerSession::Received& call,
+                                           const wire::Report& report) {
   PlacedModel& model = models_.Get(call.model);
   if (call.command == wire::Command::kLoad) {
     OnLoadReport(session, model, report);
   } else if (call.command == wire::Command::kUnload) {
     model.OnUnloaded(host_.Now());
     emit_(v1::EVENT_KIND_MODEL_UNLOADED, "unloaded", model.name());
-  } else if (call.command == wire::Command::kProbe &&
-             model.OnProbed(report.exact() ? session.info().Arithmetic() : "", host_.Now())) {
-    emit_(v1::EVENT_KIND_MODEL_READY,
-          absl::StrCat("ready, with ", model.settings().slots, " slots of ",
-                       model.description()->context(), " tokens"),
-          model.name());
-    return true;
+  } else if (&model == models_.InTransition()) {
+    return OnTestReport(session, model, report);
   }
   return false;
+}
+
+// For a model that has just been loaded: a report of its probe, or of the trial after that.
+absl::StatusOr<bool> ModelLoader::OnTestReport(WorkerSession& session, PlacedModel& model,
+                                               const wire::Report& report) {
+  if (report.has_error())
+    return absl::InternalError("failed a built-in request: " + Printable(report.error()));
+  if (report.has_probed()) exact_ = report.exact();
+  session.ExtendLoadDeadline();
+  if (!report.last()) return false;
+  if (model.needs_trial() && model.state() == PlacedModel::State::kProbing) {
+    if (auto command = NextTrialCommand(model.settings(), *model.description(), report)) {
+      session.Send(0, *command, model.description());
+      return false;
+    }
+  }
+  if (!model.OnProbed(exact_ ? session.info().Arithmetic() : "", host_.Now())) return false;
+  emit_(v1::EVENT_KIND_MODEL_READY,
+        absl::StrCat("ready, with ", model.settings().slots, " slots of ",
+                     model.description()->context(), " tokens"),
+        model.name());
+  return true;
 }
 
 void ModelLoader::OnLoadReport(WorkerSession& session, PlacedModel& model,

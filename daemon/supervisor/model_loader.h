@@ -31,19 +31,22 @@ class ModelLoader {
   // must not be draining.
   void Advance(WorkerSession& session, const Limits& limits, Deadlines& deadlines);
   // Handles the report of one of the supervisor's own calls (ticket 0). Returns true if the report
-  // made a model ready.
-  bool OnReport(WorkerSession& session, const WorkerSession::Received& call,
-                const wire::Report& report);
+  // made a model ready. An error is a failed trial, in words that complete "the worker ...".
+  absl::StatusOr<bool> OnReport(WorkerSession& session, const WorkerSession::Received& call,
+                                const wire::Report& report);
 
  private:
   void LoadOrUnload(WorkerSession& session, const Limits& limits, Deadlines& deadlines);
   wire::Command LoadCommand(const PlacedModel& model, uint64_t memory_budget) const;
   void OnLoadReport(WorkerSession& session, PlacedModel& model, const wire::Report& report);
+  absl::StatusOr<bool> OnTestReport(WorkerSession& session, PlacedModel& model,
+                                    const wire::Report& report);
 
   PlacedModels& models_;
   const Supervision& rules_;
   Host& host_;
   Emit emit_;
+  bool exact_ = false;  // What the last new model's probe said.
 };
 
 }  // namespace drover

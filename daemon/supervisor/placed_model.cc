@@ -5,17 +5,36 @@
 
 namespace drover {
 
+namespace {
+
+// The KV cache, recurrent state and compute buffers.
+uint64_t WorkingBytes(const wire::Footprint& file, const ModelSettings& model, bool on_cpu) {
+  const uint64_t context = model.context > 0
+                               ? model.context
+                               : std::min<uint64_t>(file.trained_context(), wire::kDefaultContext);
+  const uint64_t cells = wire::CellsFor(context);
+  const bool encoder = file.encoder() || !model.pooling.empty();
+  const uint64_t slots = encoder ? 1 : model.slots;
+  const uint64_t batch = encoder ? context : std::min<uint64_t>(wire::kMaxBatch, cells * slots);
+  const uint64_t attention_mask = cells * sizeof(float);
+  // A GPU reserves logits for a whole batch. On a CPU only the rows that are used take memory: one
+  // for each slot and draft token, in two copies.
+  constexpr uint64_t kDraftTokens = 32;
+  const uint64_t logit_rows = encoder ? 0 : on_cpu ? 2 * (slots + kDraftTokens) : batch;
+  return slots * (cells * file.kv_bytes_per_token() + file.state_bytes_per_slot()) +
+         batch * (file.activation_bytes_per_token() + attention_mask) +
+         logit_rows * file.logit_bytes_per_token();
+}
+
+}  // namespace
+
 uint64_t PlacedModel::Bytes() const {
   const ModelSettings& model = settings();
   if (model.memory > 0) return model.memory;
   const uint64_t parked = on_cpu_ ? model.parked_memory.value_or(0) : 0;
-  if (!assignment_.file) return parked;
-  const ModelFile& file = *assignment_.file;
-  const uint64_t context = model.context > 0
-                               ? model.context
-                               : std::min<uint64_t>(file.trained_context, wire::kDefaultContext);
-  return file.weight_bytes + file.kv_bytes_per_token * wire::CellsFor(context) * model.slots +
-         parked;
+  if (!assignment_.file || assignment_.file->footprint.weight_bytes() == 0) return parked;
+  const wire::Footprint& file = assignment_.file->footprint;
+  return file.weight_bytes() + WorkingBytes(file, model, on_cpu_) + parked;
 }
 
 void PlacedModel::Apply(model_lifecycle::Event event) {
@@ -24,7 +43,10 @@ void PlacedModel::Apply(model_lifecycle::Event event) {
 }
 
 void PlacedModel::Assign(ModelAssignment assignment, bool on_cpu) {
-  if (std::exchange(removed_, false) || !SameLoadSettings(settings(), *assignment.settings)) {
+  const bool new_file =
+      assignment_.file && assignment.file && !assignment_.file->SameAs(*assignment.file);
+  if (std::exchange(removed_, false) || new_file ||
+      !SameLoadSettings(settings(), *assignment.settings)) {
     Evict();
     exact_on_.clear();
     failures_ = {};
@@ -58,6 +80,7 @@ bool PlacedModel::OnProbed(const std::string& exact_on, absl::Time now) {
   const bool first = state_ == State::kProbing;
   Apply(model_lifecycle::Event::kProbed);
   if (!first) return false;
+  needs_trial_ = false;
   exact_on_ = exact_on;
   times_.last_run = times_.ready_at = times_.idle_since = now;
   failures_ = {};

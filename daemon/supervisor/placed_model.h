@@ -50,12 +50,17 @@ class PlacedModel {
   bool pinned() const { return assignment_.pinned && !removed_; }
   bool in_demand() const { return in_demand_; }
   // Whether the model should be loaded. A model that failed to load gets no requests, and so no
-  // demand. It therefore stays wanted until a retry succeeds.
-  bool wanted() const { return !removed_ && (pinned() || in_demand_ || !failures_.error.empty()); }
+  // demand. It therefore stays wanted until a retry succeeds, as does one that needs a trial.
+  bool wanted() const {
+    return !removed_ && (pinned() || in_demand_ || needs_trial_ || !failures_.error.empty());
+  }
+  // Whether the model must answer a built-in request (see trial.h) before it is ready again.
+  bool needs_trial() const { return needs_trial_; }
   // The device memory that the model needs: its `memory` setting, or else an estimate.
   uint64_t Bytes() const;
 
-  // Replaces the assignment. Evicts the model if the new settings require loading it again.
+  // Replaces the assignment. Evicts the model if a new file or new settings require loading it
+  // again.
   void Assign(ModelAssignment assignment, bool on_cpu);
   // Evicts the model, and marks it for PlacedModels::DropRemoved().
   void Remove();
@@ -64,6 +69,7 @@ class PlacedModel {
   void SetDemand(bool in_demand, absl::Time now);
   void SetTooLarge(std::string why) { too_large_ = std::move(why); }
   void SetFailures(Failures failures) { failures_ = std::move(failures); }
+  void RequireTrial() { needs_trial_ = true; }
 
   void OnLoadSent(absl::Time now);
   void OnLoaded(DescriptionPtr description);
@@ -83,6 +89,7 @@ class PlacedModel {
   bool on_cpu_;
   bool removed_ = false;
   bool in_demand_ = false;
+  bool needs_trial_ = false;
   State state_ = State::kAbsent;
   DescriptionPtr description_;
   std::string exact_on_;

@@ -1,10 +1,12 @@
 #include "daemon/supervisor/supervisor.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
+
 #include "absl/strings/strip.h"
+#include "daemon/supervisor/memory_shares.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
@@ -141,9 +143,12 @@ void Supervisor::OnReport(const wire::Report& report) {
       break;
     case WorkerSession::Received::kCallReport:
       if (report.has_progress()) models_.Get(received->model).OnRun(host_.Now());
-      if (received->ticket != 0) {
-        listener_.OnCallReport(received->ticket, report);
-      } else if (loader_.OnReport(*run.session, *received, report)) {
+      if (received->ticket != 0) return listener_.OnCallReport(received->ticket, report);
+      const absl::StatusOr<bool> ready = loader_.OnReport(*run.session, *received, report);
+      if (!ready.ok()) return Fault(std::string(ready.status().message()));
+      if (*ready) {
+        std::erase_if(unproven_,
+                      [&](const auto& crash) { return crash.second == received->model; });
         run.ready_since = run.ready_since.value_or(host_.Now());
         OnRecovered();
       }
@@ -151,8 +156,13 @@ void Supervisor::OnReport(const wire::Report& report) {
   }
 }
 
+void Supervisor::OnBroken(const std::string& why) {
+  run_->ended_itself = why.empty();
+  Fault(why);
+}
+
 void Supervisor::OnRecovered() {
-  recovering_ = false;
+  crashes_since_ready_ = 0;
   quarantine_ = Quarantine::kNone;
 }
 
@@ -178,11 +188,21 @@ void Supervisor::Kill() {
   if (run_->process) run_->process->Kill(run_->stop_grace);
   if (run_->is_reset) return;
   const size_t open = calls_.open().size();
+  std::set<std::string> in_use;
+  for (const auto& [id, call] : calls_.open()) {
+    if (call.ticket != 0) in_use.insert(call.model);
+  }
   const std::vector<Ticket> tickets = calls_.Reset();
   if (!run_->fault && run_->over_memory)
     run_->fault = "went over its memory_limit of " + FormatBytes(device_.memory_limit);
   if (const std::optional<std::string>& fault = run_->fault) {
     RecordCrash(*fault, tickets, /*only_calls=*/open == tickets.size());
+    // A device must prove itself before a request is convicted, and before a quarantine ends.
+    const bool accuses = run_->blamed_request;
+    for (const std::string& model : in_use) {
+      if (accuses || quarantine_ != Quarantine::kNone) models_.Get(model).RequireTrial();
+      if (accuses) unproven_[history_.last_id()] = model;
+    }
   } else {
     listener_.OnCallsLost(*this, tickets, nullptr, false);
   }
@@ -193,22 +213,52 @@ void Supervisor::Kill() {
 // Blames a request, or else a model that was loading, or else the device.
 void Supervisor::RecordCrash(const std::string& cause, std::span<const Ticket> tickets,
                              bool only_calls) {
-  recovering_ = true;
+  ++crashes_since_ready_;
   v1::Crash& crash =
       history_.Begin(name(), run_->process ? run_->process->pid() : 0, cause, host_.WallTime());
   // If a drain for `memory_limit` times out, the requests that were still running are not to blame.
   listener_.OnCallsLost(*this, tickets, run_->over_memory ? nullptr : &crash, only_calls);
-  if (!crash.pinned_on().empty()) return;
+  run_->blamed_request = !crash.pinned_on().empty();
+  if (run_->blamed_request) return;
+  const PlacedModel* loading = models_.InTransition();
+  run_->failed_trial = loading != nullptr && loading->needs_trial() &&
+                       loading->state() == PlacedModel::State::kProbing && tickets.empty();
   if (const PlacedModel* model = models_.OnCrash(host_.Now(), host_.Random())) {
+    run_->blamed_model = true;
     crash.set_pinned_on("model " + model->name());
     if (model->failures().crashes > 1)
       Emit(v1::EVENT_KIND_MODEL_FAILED, model->failures().error, model->name());
     return;
   }
-  const RestartPolicy::Verdict verdict =
-      policy_.OnCrash(history_.last_id(), host_.Now(), host_.Random(), !tickets.empty());
+  CountAgainstDevice(!tickets.empty());
+}
+
+void Supervisor::CountAgainstDevice(bool had_requests) {
+  Schedule(policy_.OnCrash(history_.last_id(), host_.Now(), host_.Random(), had_requests));
+}
+
+void Supervisor::Schedule(const RestartPolicy::Verdict& verdict) {
   start_at_ = host_.Now() + verdict.delay;
   if (verdict.quarantine) quarantine_ = Quarantine::kBeforeReset;
+}
+
+// Corrects the blame for the latest crash, now that the worker's exit status is known.
+void Supervisor::ReviewCrash(const std::optional<ExitStatus>& status) {
+  std::vector<uint64_t> excused;
+  // A worker that is slow to shut down its vendor's programs gets the daemon's own SIGKILL.
+  const bool overstayed =
+      run_->stop_grace > absl::ZeroDuration() && host_.Now() >= entered_ + run_->stop_grace;
+  if (run_->ended_itself && !overstayed && status && status->KilledFromOutside()) {
+    if (run_->blamed_request) CountAgainstDevice(/*had_requests=*/true);
+    excused.push_back(history_.last_id());
+  } else if (run_->failed_trial) {
+    if (!run_->blamed_model && rules_.quarantine_crashes > 0) Schedule(policy_.Quarantine());
+    for (const auto& [crash, model] : unproven_) excused.push_back(crash);
+  }
+  for (const uint64_t crash : excused) {
+    if (unproven_.erase(crash) > 0) history_.Attribute(crash, "");
+    listener_.OnCrashExcused(*this, crash);
+  }
 }
 
 void Supervisor::ReassignBlame(uint64_t crash, const std::string& culprit) {
@@ -226,10 +276,13 @@ void Supervisor::EndRun(const std::optional<ExitStatus>& status) {
                                  : status ? "ended with " + status->ToString()
                                           : *fault));
   } else if (fault) {
+    ReviewCrash(status);
     const v1::Crash& crash = history_.Complete(status, tail);
     last_exit_ = crash.cause();
     Emit(v1::EVENT_KIND_WORKER_CRASHED,
-         crash.cause() + (crash.pinned_on().empty() ? "" : "; blamed on " + crash.pinned_on()));
+         absl::StrCat(crash.cause(),
+                      run_->failed_trial ? "; it was running only a built-in request" : "",
+                      crash.pinned_on().empty() ? "" : "; blamed on ", crash.pinned_on()));
   } else {
     last_exit_ = "the worker was stopped on request";
   }
@@ -270,12 +323,10 @@ void Supervisor::Reconfigure(const DeviceSettings& device, absl::Duration model_
 }
 
 void Supervisor::Assign(const std::vector<ModelAssignment>& models) {
-  models_.Assign(models, /*on_cpu=*/absl::EqualsIgnoreCase(device_.backend, "CPU"));
+  models_.Assign(models, IsCpu(device_));
 }
 
-uint64_t Supervisor::MemoryBudget() const {
-  return device_.memory_budget > 0 ? device_.memory_budget : info_.memory / 10 * 9;
-}
+uint64_t Supervisor::MemoryBudget() const { return BudgetOf(device_, info_.memory, ram_share_); }
 
 bool Supervisor::Serves(const std::string& model) const {
   return state_ == lifecycle::State::kRunning &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -32,6 +33,9 @@ class Supervisor final : private ProcessListener {
     // calls (a load, probe or barrier) open.
     virtual void OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1::Crash* crash,
                              bool only_calls) = 0;
+    // The crash with this id in the device's history was not the fault of the requests in it: the
+    // worker was killed from outside, or has since died in a trial without them.
+    virtual void OnCrashExcused(Supervisor& from, uint64_t crash) = 0;
     // Called for every change of the worker's state or of a model's readiness.
     virtual void OnEvent(Supervisor& from, v1::Event event) = 0;
   };
@@ -42,6 +46,11 @@ class Supervisor final : private ProcessListener {
   void Advance(Deadlines& deadlines);
 
   const std::string& name() const { return device_.name; }
+  const DeviceSettings& settings() const { return device_; }
+  // From the last worker that opened the device.
+  const DeviceInfo& info() const { return info_; }
+  // Lowers the default memory budget, for a device that shares RAM with others. 0 undoes that.
+  void SetRamShare(uint64_t bytes) { ram_share_ = bytes; }
   // Also picks up changes to `rules`. Restarts the worker if a setting that it was started with has
   // changed.
   void Reconfigure(const DeviceSettings& device, absl::Duration model_turn);
@@ -62,8 +71,9 @@ class Supervisor final : private ProcessListener {
   absl::Status Availability(const std::string& model) const;
   // Whether the device has given up on the model, or has not yet recovered from a crash.
   bool HasFailed(const std::string& model) const {
-    return !Serves(model) && (recovering_ || !Availability(model).ok());
+    return !Serves(model) && (crashes_since_ready_ > 0 || !Availability(model).ok());
   }
+  int crashes_since_ready() const { return crashes_since_ready_; }
 
   const CallLedger& calls() const { return calls_; }
   // Opens a call, sets the command's id and sends it. Serves() must be true for the model.
@@ -74,6 +84,7 @@ class Supervisor final : private ProcessListener {
   // hang must not be blamed on `next`.
   void SendBarrier(const wire::Command& next);
 
+  bool enabled() const { return enabled_; }
   // Unless `now` is set, both first let running calls finish, for up to `drain_timeout`.
   void Disable(bool now);
   void Restart(bool now);
@@ -104,11 +115,16 @@ class Supervisor final : private ProcessListener {
     bool over_memory = false;
     // Why the process is being stopped, unless that is deliberate.
     std::optional<std::string> fault;
+    // It failed by closing its channel or exiting, so its exit status tells the cause.
+    bool ended_itself = false;
+    bool blamed_request = false;
+    bool failed_trial = false;
+    bool blamed_model = false;
   };
   enum class Quarantine { kNone, kBeforeReset, kAfterReset };
 
   void OnReport(const wire::Report& report) override;
-  void OnBroken(const std::string& why) override { Fault(why); }
+  void OnBroken(const std::string& why) override;
   void OnGone(ExitStatus status) override { EndRun(status); }
 
   void Apply(lifecycle::Event event);
@@ -119,6 +135,9 @@ class Supervisor final : private ProcessListener {
   void Fault(const std::string& why);
   void Kill();
   void RecordCrash(const std::string& cause, std::span<const Ticket> tickets, bool only_calls);
+  void CountAgainstDevice(bool had_requests);
+  void Schedule(const RestartPolicy::Verdict& verdict);
+  void ReviewCrash(const std::optional<ExitStatus>& status);
   void EndRun(const std::optional<ExitStatus>& status);
   uint64_t MemoryBudget() const;
   void Emit(v1::EventKind kind, const std::string& message, const std::string& model = "");
@@ -134,17 +153,20 @@ class Supervisor final : private ProcessListener {
   RestartPolicy policy_;
   CallLedger calls_;
   CrashHistory history_;
+  // The crashes that are blamed on a request, until a trial shows that the device works without it.
+  std::map<uint64_t, std::string> unproven_;  // The model of each, by the crash's id.
 
   lifecycle::State state_ = lifecycle::State::kWaiting;
   absl::Time entered_;  // When state_ was entered.
   bool enabled_ = true;
-  bool recovering_ = false;
+  int crashes_since_ready_ = 0;
   Quarantine quarantine_ = Quarantine::kNone;
   absl::Time start_at_ = absl::InfinitePast();
   std::unique_ptr<Run> run_;
 
   v1::WorkerState published_ = v1::WORKER_STATE_UNSPECIFIED;
-  DeviceInfo info_;  // From the last worker that opened the device.
+  DeviceInfo info_;
+  uint64_t ram_share_ = 0;
   std::string last_exit_;
   int starts_ = 0;
 };

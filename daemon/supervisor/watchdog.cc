@@ -16,6 +16,8 @@ void Watchdog::OnReport(const wire::Report& report, absl::Time now) {
       if (report.heartbeat().stepping().done() != heartbeat_.stepping().done()) generating_.reset();
       if (report.heartbeat().tokenizing().done() != heartbeat_.tokenizing().done())
         tokenizing_.reset();
+      if (report.heartbeat().tokenizing_long().done() != heartbeat_.tokenizing_long().done())
+        tokenizing_ = tokenizing_long_ = std::nullopt;
       heartbeat_ = report.heartbeat();
       break;
     case wire::Report::kProgress:
@@ -51,7 +53,8 @@ std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadline
   if (overdue(generating_, (work.generating || heartbeat_.stepping().busy()) && !work.first_step,
               rules_->stall_timeout) ||
       overdue(tokenizing_, work.tokenizing || heartbeat_.tokenizing().busy(),
-              rules_->stall_timeout)) {
+              rules_->stall_timeout) ||
+      overdue(tokenizing_long_, heartbeat_.tokenizing_long().busy(), rules_->stall_timeout)) {
     return "made no progress for " + HumanDuration(rules_->stall_timeout);
   }
   return std::nullopt;

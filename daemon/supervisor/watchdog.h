@@ -34,6 +34,8 @@ class Watchdog {
     extra_load_time_ = extra;
   }
 
+  void OnLoadProgress() { loading_.reset(); }
+
   // Returns nothing if the worker is healthy. Otherwise describes the hang, in words that complete
   // the sentence "the worker ...".
   std::optional<std::string> Check(const Work& work, Deadlines& deadlines);
@@ -50,6 +52,7 @@ class Watchdog {
   absl::Duration extra_load_time_;
   Since generating_;
   Since tokenizing_;
+  Since tokenizing_long_;
 };
 
 // A clock that advances only while the daemon is running. The event loop updates it at least once

@@ -82,7 +82,8 @@ absl::StatusOr<WorkerSession::Received> WorkerSession::ReceiveOutsideCalls(
   info_ = {Printable(report.opened(), 200),
            {report.instruction_sets().begin(), report.instruction_sets().end()},
            Printable(report.kernels(), 40),
-           report.device_memory()};
+           report.device_memory(),
+           report.uses_ram()};
   return Received{Received::kOpened};
 }
 

@@ -21,6 +21,7 @@ struct DeviceInfo {
   std::vector<std::string> instruction_sets;
   std::string kernels;
   uint64_t memory = 0;
+  bool uses_ram = false;
 };
 
 // Speaks the protocol with one live worker process: does the handshake, sends commands, validates
@@ -44,6 +45,8 @@ class WorkerSession {
   void Send(Ticket ticket, wire::Command& command, DescriptionPtr model = nullptr);
   // Sends a load or an unload, whose deadline is `load_timeout` plus `extra_time`.
   void SendLoadOrUnload(wire::Command& command, absl::Duration extra_time);
+  // A new model has made progress in its probe or its trial, so it gets another `load_timeout`.
+  void ExtendLoadDeadline() { watchdog_.OnLoadProgress(); }
   void SendProbe(const std::string& model);
   void Cancel(uint64_t call);
 

@@ -17,7 +17,10 @@ struct ProgressMeter::Bar {
                               indicators::option::Stream{std::cerr}};
 };
 
-ProgressMeter::ProgressMeter() = default;
+ProgressMeter::ProgressMeter(std::function<void(const std::string&)> write_line)
+    : write_line_(std::move(write_line)) {
+  if (!write_line_) write_line_ = [](const std::string& line) { std::cerr << line + "\n"; };
+}
 ProgressMeter::~ProgressMeter() { EndBar(); }
 
 void ProgressMeter::EndBar() {
@@ -40,9 +43,9 @@ void ProgressMeter::Show(std::string_view step, uint64_t done, uint64_t total) {
   shown_percent_ = percent;
 
   if (total < kWorthABar) {
-    std::cerr << Printable(step) + "\n";
+    write_line_(Printable(step));
   } else if (!terminal) {
-    std::cerr << absl::StrCat(Printable(step), ": ", percent, "% of ", FormatBytes(total), "\n");
+    write_line_(absl::StrCat(Printable(step), ": ", percent, "% of ", FormatBytes(total)));
   } else {
     if (!bar_) bar_ = std::make_unique<Bar>();
     bar_->bar.set_option(indicators::option::PrefixText{Printable(step, 32) + " "});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,7 +12,8 @@ namespace drover {
 // for every 20% of a step.
 class ProgressMeter {
  public:
-  ProgressMeter();
+  // `write_line` takes the lines, without their line breaks. By default they go to stderr.
+  explicit ProgressMeter(std::function<void(const std::string&)> write_line = nullptr);
   ~ProgressMeter();
 
   // `total` is 0 for a step of unknown size.
@@ -22,6 +24,7 @@ class ProgressMeter {
 
   void EndBar();
 
+  std::function<void(const std::string&)> write_line_;
   std::unique_ptr<Bar> bar_;
   std::string step_;
   int shown_percent_ = -1;

@@ -88,19 +88,40 @@ class NpuFinder {
 
   // The PCI bus lists a card even when its driver is not loaded.
   void FindCards() {
-    int hailos = 0;
     for (const fs::path& entry : EntriesOf(root_ / "sys/bus/pci/devices", "")) {
       const std::string vendor = ValueOf(entry / "vendor");
       if (vendor == "0x1f4b" && ValueOf(entry / "device") == "0x0650") {
         Add({"Axera AX650", "/dev/axcl_host", 0, "", "runner", "axera",
              R"(["/opt/axera/run_model.sh"])"});
       } else if (vendor == "0x1e60") {
-        const std::string newer = absl::StrCat("/dev/h1x-", hailos);
-        Add({"Hailo", Exists(newer) ? newer : absl::StrCat("/dev/hailo", hailos), 0, "", "server",
-             "hailo-ollama", R"(["hailo-ollama"])"});
-        ++hailos;
+        AddHailo(entry);
       }
     }
+  }
+
+  // Only the Hailo-10H runs language models.
+  void AddHailo(const fs::path& card) {
+    const std::string id = ValueOf(card / "device");
+    Npu npu{id == "0x45c4" ? "Hailo-10H" : id == "0x2864" ? "Hailo-8" : "Hailo"};
+    // Newer drivers list their node under the card. Otherwise assume that they count in bus order.
+    const std::string newer =
+        absl::StrCat("/dev/h1x-", std::ranges::count(found_, npu.name, &Npu::name));
+    const auto is_older = [](const Npu& other) { return other.where.starts_with("/dev/hailo"); };
+    npu.where = id != "0x2864" && Exists(newer)
+                    ? newer
+                    : absl::StrCat("/dev/hailo", std::ranges::count_if(found_, is_older));
+    for (const char* folder : {"hailo_chardev", "hailo1x"}) {
+      for (const fs::path& node : EntriesOf(card / folder, "h"))
+        npu.where = "/dev/" + node.filename().string();
+    }
+    if (id == "0x45c4") {
+      npu.engine = "server";
+      npu.profile = "hailo-ollama";
+      npu.command = R"(["hailo-ollama"])";
+    } else {
+      npu.advice = "hailo-ollama needs a Hailo-10H.";
+    }
+    Add(std::move(npu));
   }
 
   void FindRockchip() {

@@ -16,6 +16,8 @@ struct Npu {
   std::string engine;
   std::string profile;
   std::string command;  // An example, as a TOML list.
+  // Why there is no profile, or what else to try.
+  std::string advice = "A llama.cpp build for it, named in `llama_dir`, shows it as a GPU.";
 };
 
 // The user and groups whose access to the device nodes is checked.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstring>
 #include <string>
 
@@ -13,6 +14,10 @@ struct ExitStatus {
   int signal = 0;
 
   bool ok() const { return code == 0 && signal == 0; }
+  // Whether it was ended by a signal that only another process or the OOM killer sends.
+  bool KilledFromOutside() const {
+    return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+  }
   std::string ToString() const {
     if (signal == 0) return absl::StrCat("exit code ", code);
     return absl::StrCat("signal ", signal, " (", strsignal(signal), ")");

@@ -9,6 +9,7 @@
 #include "tests/fuzz/targets.h"
 #include "tests/support/files.h"
 #include "worker/import/safetensors.h"
+#include "worker/llama/base/footprint.h"
 #include "worker/llama/base/gguf_file.h"
 #include "worker/llama/base/library.h"
 

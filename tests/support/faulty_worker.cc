@@ -2,8 +2,8 @@
 //
 // A keyword in a prompt selects a fault, which is injected at the reply's fifth token. Faults
 // marked "once" leave a file in $FAULT_DIR, so that the next worker does not repeat them. Other
-// files there are switches: `hold` pauses replies from their fifth token on, and `broken` makes the
-// device fail to open.
+// files there are switches: `hold` pauses replies from their fifth token on, `broken` makes the
+// device fail to open, and `dying` makes it crash on every request.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -133,6 +133,7 @@ class FaultyModel final : public EngineModel {
       }
       if (call.tokens == kFaultAt || call.leapt) Strike(id, call.prompt);
     }
+    if (std::filesystem::exists(FaultFile("dying"))) Crash();
     if (++steps_ == kFaultAt && std::filesystem::remove(FaultFile("crash-at-step"))) Crash();
     RETURN_IF_ERROR(real_->Step(others_waiting, reports));
     for (const wire::Report& report : reports) {
@@ -205,7 +206,7 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenFaultyEngine(const wire::Setup& setu
 wire::OneOffReport PassEveryCheck(const wire::OneOffCommand& command,
                                   const OneOffProgress& /*progress*/) {
   wire::OneOffReport report;
-  if (command.has_inspect()) report.mutable_footprint();
+  if (command.has_inspect() || command.has_inspect_fully()) report.mutable_footprint();
   if (command.has_list_backends()) report.mutable_backends();
   return report;
 }

@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(cache)
 add_subdirectory(draft)
+add_subdirectory(grammar)
 add_subdirectory(sampling)
 add_subdirectory(encoder)
 

@@ -13,7 +13,7 @@
 #include "lib/process/proc.h"
 #include "lib/text/utf8.h"
 #include "worker/kernels/target.h"
-#include "worker/llama/base/gguf_file.h"
+
 #include "worker/llama/base/library.h"
 #include "worker/llama/encoder/encoder.h"
 #include "worker/llama/model.h"
@@ -55,6 +55,23 @@ enum llama_pooling_type PoolingOf(std::string_view setting, std::string_view in_
   return known ? static_cast<enum llama_pooling_type>(number) : LLAMA_POOLING_TYPE_NONE;
 }
 
+absl::StatusOr<llama_model_ptr> ReadModel(const std::string& path,
+                                          const llama_model_params& params) {
+  TakeLlamaError();
+  llama_model_ptr model(llama_model_load_from_file(path.c_str(), params));
+  if (!model) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot load ", path, ": ", TakeLlamaError()));
+  }
+  if (llama_vocab_type(llama_model_get_vocab(model.get())) == LLAMA_VOCAB_TYPE_NONE) {
+    return absl::InvalidArgumentError(absl::StrCat(path, " has no tokenizer"));
+  }
+  if (llama_model_has_encoder(model.get()) && llama_model_has_decoder(model.get())) {
+    return absl::InvalidArgumentError(path +
+                                      " is an encoder-decoder model, which Drover does not serve");
+  }
+  return model;
+}
+
 class LlamaEngine final : public Engine {
  public:
   LlamaEngine(ggml_backend_dev_t device, std::string kernels, const wire::Setup& setup)
@@ -85,10 +102,25 @@ class LlamaEngine final : public Engine {
     return limit > 0 ? std::min<uint64_t>(limit, total) : total;
   }
 
+  bool UsesRam() const override {
+    return OnCpu() || ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_IGPU;
+  }
+
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {
-    RETURN_IF_ERROR(CheckGgufFile(call.path()));
+    // libllama opens the files by name, so it has read ours only if they are still in place.
+    while (true) {
+      ASSIGN_OR_RETURN(ModelFiles opened, ModelFiles::Open(call.path(), call.digest_folder()));
+      const auto files = std::make_shared<ModelFiles>(std::move(opened));
+      absl::StatusOr<std::unique_ptr<EngineModel>> model = LoadFrom(files, call);
+      if (files->AreInPlace()) return model;
+    }
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<EngineModel>> LoadFrom(std::shared_ptr<ModelFiles> files,
+                                                        const wire::Load& call) const {
     LoadedModel::Parts parts{.threads = pool_,
-                             .fingerprint = FileFingerprint(call.path()),
+                             .files = std::move(files),
                              .slots = call.slots(),
                              .step_budget = step_budget_};
     ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
@@ -102,10 +134,6 @@ class LlamaEngine final : public Engine {
                          : trained > 0      ? std::min(trained, kDefaultContext)
                                             : kDefaultContext;
     const llama_model* model = parts.model.get();
-    if (llama_model_has_encoder(model) && llama_model_has_decoder(model)) {
-      return absl::InvalidArgumentError(
-          call.path() + " is an encoder-decoder model, which Drover does not serve");
-    }
     const std::string architecture = Metadata(model, "general.architecture");
     const enum llama_pooling_type pooling =
         PoolingOf(call.pooling(), Metadata(model, architecture + ".pooling_type"));
@@ -133,7 +161,6 @@ class LlamaEngine final : public Engine {
     return std::make_unique<Encoder>(std::move(parts), std::move(head));
   }
 
- private:
   bool OnCpu() const { return ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU; }
   bool UsesKernels() const { return OnCpu() && kernels_ != "off"; }
 
@@ -146,15 +173,7 @@ class LlamaEngine final : public Engine {
     params.n_gpu_layers = cpu ? 0 : -1;
     // Our kernels read the weights as they are in the mapped file, so ggml must not repack them.
     params.use_extra_bufts = !UsesKernels();
-    TakeLlamaError();
-    llama_model_ptr model(llama_model_load_from_file(path.c_str(), params));
-    if (!model) {
-      return absl::InvalidArgumentError(absl::StrCat("cannot load ", path, ": ", TakeLlamaError()));
-    }
-    if (llama_vocab_type(llama_model_get_vocab(model.get())) == LLAMA_VOCAB_TYPE_NONE) {
-      return absl::InvalidArgumentError(absl::StrCat(path, " has no tokenizer"));
-    }
-    return model;
+    return ReadModel(path, params);
   }
 
   absl::StatusOr<std::unique_ptr<EngineModel>> MakeGenerator(LoadedModel::Parts parts,
@@ -168,7 +187,7 @@ class LlamaEngine final : public Engine {
     params.swa_full = true;
     params.n_seq_max = parts.slots;
     params.n_ctx = parts.slots * wire::CellsFor(parts.context_size);
-    params.n_batch = params.n_ubatch = LlamaModel::kMaxBatch;
+    params.n_batch = params.n_ubatch = wire::kMaxBatch;
     RETURN_IF_ERROR(MakeContext(params, parts));
     if (llama_get_memory(parts.context.get()) == nullptr) {
       return absl::InvalidArgumentError(
@@ -215,6 +234,16 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenLlamaEngine(const wire::Setup& setup
     UnloadAccelerators();
   }
   return std::make_unique<LlamaEngine>(device, std::move(target), setup);
+}
+
+absl::Status CheckLoadable(const std::string& path) {
+  RETURN_IF_ERROR(OpenBackend("CPU").status());
+  std::array<ggml_backend_dev_t, 1> no_devices = {};
+  llama_model_params params = llama_model_default_params();
+  params.devices = no_devices.data();
+  params.no_alloc = true;
+  params.use_mmap = params.use_extra_bufts = false;
+  return ReadModel(path, params).status();
 }
 
 }  // namespace drover

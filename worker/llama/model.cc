@@ -46,12 +46,13 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
   if (call.prompt().empty() || call.reply_size() >= call.plan().max_tokens() ||
       call.plan().max_tokens() > parts_.context_size - call.prompt_size() ||
       !std::ranges::all_of(ids, known) || !std::ranges::all_of(call.plan().scored_ids(), known) ||
+      !std::ranges::all_of(call.plan().end_ids(), known) ||
       !std::ranges::all_of(call.plan().biases(), known, &wire::Bias::id)) {
     return absl::InvalidArgumentError("the request does not fit the model");
   }
   ASSIGN_OR_RETURN(std::unique_ptr<ReplyGuide> guide, ReplyGuide::Make(vocabulary_, call.plan()));
   for (const llama_token token : call.reply()) RETURN_IF_ERROR(guide->Accept(token));
-  const std::optional<int> slot = cache_.Take(ids);
+  const std::optional<int> slot = cache_.Take(call.cache_scope(), ids);
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
   sequences_.push_back({id, *slot, call.plan(), std::move(ids),
                         static_cast<size_t>(call.prompt_size()), std::move(guide),

@@ -16,8 +16,6 @@ namespace drover {
 // Scheduler plans, and samples the next tokens.
 class LlamaModel final : public LoadedModel {
  public:
-  static constexpr int kMaxBatch = 512;
-
   struct Tuning {
     std::optional<StepCost> draft_cost;  // Unset turns speculative decoding off.
     uint64_t parked_bytes = 0;
@@ -42,7 +40,7 @@ class LlamaModel final : public LoadedModel {
   SlotCache cache_;
   Scheduler scheduler_;
   Sampler sampler_;
-  Batch batch_{kMaxBatch};
+  Batch batch_{wire::kMaxBatch};
   std::vector<Sequence> sequences_;  // In order of arrival.
 };
 

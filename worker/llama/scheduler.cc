@@ -47,8 +47,8 @@ size_t Scheduler::PrefillableTokens(const Sequence& sequence, bool exact) const 
 // The length of the prefix that `leader` shares with `sequence`, if enough of it remains to be
 // prefilled that waiting for `leader` is worthwhile. Otherwise 0.
 size_t Scheduler::PendingCommonPrefix(const Sequence& leader, const Sequence& sequence) const {
-  if (!cache_.can_rewind() || UncachedTokens(leader) <= kWorthAStep ||
-      UncachedTokens(sequence) <= kWorthAStep)
+  if (!cache_.can_rewind() || !cache_.SameScope(leader.slot, sequence.slot) ||
+      UncachedTokens(leader) <= kWorthAStep || UncachedTokens(sequence) <= kWorthAStep)
     return 0;
   const size_t common = CommonPrefix(leader.ids, sequence.ids);
   return common >= std::max(cache_.Size(leader.slot), cache_.Size(sequence.slot)) + kWorthAStep

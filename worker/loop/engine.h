@@ -57,6 +57,8 @@ class Engine {
   virtual std::string Kernels() const { return ""; }
   // In bytes, or 0 if it is not known.
   virtual uint64_t DeviceMemory() const { return 0; }
+  // Whether that memory is the machine's RAM, which other devices may use too.
+  virtual bool UsesRam() const { return false; }
 
   // Runs on the loading thread, concurrently with other models' steps.
   virtual absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) = 0;

@@ -13,6 +13,9 @@
 namespace drover {
 namespace {
 
+// Longer texts are tokenized on a thread of their own, so that ordinary ones never wait for them.
+constexpr size_t kLongTextBytes = 32 << 10;
+
 // Lives until the process ends, so its threads are detached.
 class Worker {
  public:
@@ -32,12 +35,14 @@ class Worker {
     engine_ = *std::move(engine);
     report.set_opened(engine_->DescribeDevice());
     report.set_device_memory(engine_->DeviceMemory());
+    report.set_uses_ram(engine_->UsesRam());
     for (const std::string& name : engine_->InstructionSets()) report.add_instruction_sets(name);
     report.set_kernels(engine_->Kernels());
     outbox_.Send(report);
     std::thread([this] { stepper_.Run(); }).detach();
     std::thread([this] { AnswerAll(loads_, loading_); }).detach();
     std::thread([this] { AnswerAll(texts_, tokenizing_); }).detach();
+    std::thread([this] { AnswerAll(long_texts_, tokenizing_long_); }).detach();
     while (true) Route(Read());
   }
 
@@ -51,14 +56,16 @@ class Worker {
   void Route(wire::Command command) {
     if (command.has_load() || command.has_unload()) return loads_.Put({std::move(command)});
     if (command.has_cancel()) {
-      texts_.DropIf([&](const Task& task) { return task.command.id() == command.id(); });
+      for (Mailbox<Task>* tasks : {&texts_, &long_texts_})
+        tasks->DropIf([&](const Task& task) { return task.command.id() == command.id(); });
       return stepper_.Put({std::move(command)});
     }
     const std::shared_ptr<EngineModel> model = FindModel(command.model());
     if (model == nullptr) {
       outbox_.Send(ErrorReport(command.id(), absl::NotFoundError("the model is not loaded")));
     } else if (command.has_tokenize() || command.has_detokenize()) {
-      texts_.Put({std::move(command), model});
+      Mailbox<Task>& tasks = command.ByteSizeLong() > kLongTextBytes ? long_texts_ : texts_;
+      tasks.Put({std::move(command), model});
     } else {
       stepper_.Put({std::move(command), model});
     }
@@ -76,6 +83,7 @@ class Worker {
       wire::Report report;
       stepper_.progress().Read(*report.mutable_heartbeat()->mutable_stepping());
       tokenizing_.Read(*report.mutable_heartbeat()->mutable_tokenizing());
+      tokenizing_long_.Read(*report.mutable_heartbeat()->mutable_tokenizing_long());
       outbox_.Send(report);
     }
   }
@@ -126,8 +134,10 @@ class Worker {
   Stepper stepper_;
   Mailbox<Task> loads_;
   Mailbox<Task> texts_;
+  Mailbox<Task> long_texts_;
   ThreadProgress loading_;
   ThreadProgress tokenizing_;
+  ThreadProgress tokenizing_long_;
   std::unique_ptr<Engine> engine_;
   Mutex models_mutex_;
   std::map<std::string, std::shared_ptr<EngineModel>> models_ ABSL_GUARDED_BY(models_mutex_);

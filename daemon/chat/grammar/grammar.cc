@@ -35,7 +35,7 @@ std::string Grammar::AnyOf(const std::vector<std::string>& choices) {
   return Rule(absl::StrJoin(choices, " | "));
 }
 
-// Does not use GBNF's {m,n}, which libllama limits to 2000, and to less when repeats are nested.
+// Does not use GBNF's {m,n}, whose compiled size grows with the count.
 std::string Grammar::Repeat(const std::string& item, uint64_t least, uint64_t most) {
   const std::string one = Rule(item);
   return Rule(absl::StrCat(Exactly(one, least), " ",

@@ -155,8 +155,9 @@ class PatternParser {
   std::string Spell(const Ranges& ranges) {
     const bool json = spelling_ == Spelling::kJson;
     Ranges unwanted = Complement(ranges);
-    const Ranges special =
-        json ? Ranges{{0, 31}, {'"', '"'}, {'\\', '\\'}} : Ranges{{0, 8}, {'<', '<'}};
+    const Ranges special = json ? Ranges{{0, 31}, {'"', '"'}, {'\\', '\\'}}
+                           : spelling_ == Spelling::kBare ? Ranges{{0, 8}, {'<', '<'}}
+                                                          : Ranges{{0, 0}};
     unwanted.insert(unwanted.end(), special.begin(), special.end());
     unwanted.emplace_back(0xD800, 0xDFFF);
     std::string plain;

@@ -11,9 +11,9 @@ uint64_t CountOf(const OrderedJson& schema, const std::string& keyword, uint64_t
 
 std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool integer);
 
-// How a string is written: JSON-escaped inside quotes, or bare between tags, where it cannot
-// contain "<".
-enum class Spelling { kJson, kBare };
+// How a string is written: JSON-escaped inside quotes, bare between tags, where it cannot contain
+// "<", or as the whole answer.
+enum class Spelling { kJson, kBare, kPlain };
 
 // The characters of a string, without its quotes.
 std::string StringGrammar(Grammar& grammar, const OrderedJson& schema, Spelling spelling);

@@ -275,6 +275,11 @@ absl::StatusOr<std::string> AddSchema(Grammar& grammar, const OrderedJson& schem
   return Guarded(what, [&] { return SchemaCompiler(grammar, schema).Value(schema); });
 }
 
+absl::StatusOr<std::string> AddRegex(Grammar& grammar, std::string_view regex,
+                                     std::string_view what) {
+  return Guarded(what, [&] { return PatternGrammar(grammar, regex, Spelling::kPlain).expression; });
+}
+
 absl::StatusOr<std::string> AddTaggedSchema(Grammar& grammar, const OrderedJson& schema,
                                             const TagStyle& style, std::string_view what) {
   return Guarded(what, [&] { return SchemaCompiler(grammar, schema).Tagged(style); });

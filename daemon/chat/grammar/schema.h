@@ -12,6 +12,10 @@ namespace drover {
 absl::StatusOr<std::string> AddSchema(Grammar& grammar, const OrderedJson& schema,
                                       std::string_view what);
 
+// Returns an expression for the plain texts that the regular expression matches in full.
+absl::StatusOr<std::string> AddRegex(Grammar& grammar, std::string_view regex,
+                                     std::string_view what);
+
 // How an object's properties are written as tags: before + NAME + between + VALUE + after.
 struct TagStyle {
   std::string before;

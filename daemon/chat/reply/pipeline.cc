@@ -7,6 +7,7 @@ namespace drover {
 ReplyPipeline::ReplyPipeline(const wire::Plan& plan, const ReplyRules& rules)
     : end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
       max_tokens_(plan.max_tokens()),
+      min_tokens_(plan.min_tokens()),
       logprobs_(plan.logprobs()),
       return_ids_(rules.return_ids),
       one_call_(rules.one_call),
@@ -22,7 +23,8 @@ bool ReplyPipeline::Stopped() const {
 }
 
 void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
-  std::string kept = stops_.Push(text);
+  std::string kept =
+      min_tokens_ > 0 && tokens_ <= min_tokens_ ? std::string(text) : stops_.Push(text);
   if (last) kept += stops_.Flush();
   out.text += roles_ ? roles_->Push(kept, last) : kept;
 }

@@ -61,6 +61,7 @@ class ReplyPipeline {
 
   std::vector<int32_t> end_ids_;
   int max_tokens_;
+  int min_tokens_;
   bool logprobs_;
   bool return_ids_;
   bool one_call_;

@@ -129,7 +129,8 @@ class AdminApi final : public v1::AdminService::CallbackService {
   grpc::ServerUnaryReactor* Reload(Context* context, const v1::ReloadRequest* /*request*/,
                                    v1::ReloadResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kAdmin)) return refusal;
-    return AnswerWith(context, response, reload_);
+    const absl::Duration patience = absl::FromChrono(context->deadline()) - absl::Now();
+    return AnswerWith(context, response, std::bind_front(reload_, patience));
   }
 
  private:

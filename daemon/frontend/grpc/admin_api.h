@@ -16,7 +16,8 @@ namespace drover {
 struct AdminParts {
   EventLog& events;
   StoreAdmin& store;
-  std::function<void(Done<v1::ReloadResponse>)> reload;  // Must not block.
+  // Must not block. Its first argument is how long the caller can wait.
+  std::function<void(absl::Duration, Done<v1::ReloadResponse>)> reload;
 };
 
 // drover.v1.AdminService.

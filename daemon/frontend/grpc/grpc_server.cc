@@ -32,6 +32,10 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const Ad
   return grpc::SslServerCredentials(options);
 }
 
+int Milliseconds(absl::Duration span) {
+  return static_cast<int>(std::min<int64_t>(absl::ToInt64Milliseconds(span), INT32_MAX));
+}
+
 }  // namespace
 
 struct GrpcServer::Impl {
@@ -60,7 +64,7 @@ GrpcServer::GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, Ad
 
 GrpcServer::~GrpcServer() = default;
 
-absl::StatusOr<std::string> GrpcServer::Start() {
+absl::StatusOr<std::string> GrpcServer::Start(const Limits& limits) {
   ASSIGN_OR_RETURN(Address address, ParseAddress(impl_->settings.grpc));
   RETURN_IF_ERROR(CheckCanListen(address, "--grpc"));
   grpc::EnableDefaultHealthCheckService(true);
@@ -77,6 +81,11 @@ absl::StatusOr<std::string> GrpcServer::Start() {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
+  // A client whose idle connection is closed opens a new one for its next call.
+  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, limits.grpc_connections);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, Milliseconds(limits.idle_timeout));
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                             Milliseconds(limits.header_timeout));
   builder.RegisterService(impl_->inference.get());
   builder.RegisterService(impl_->admin.get());
   impl_->server = builder.BuildAndStart();
@@ -94,12 +103,9 @@ void GrpcServer::SetHealth(const std::vector<ModelStatus>& models, bool shutting
         std::ranges::none_of(models, named))
       impl_->Publish(entry.first, false);
   }
-  bool all = true;
-  for (const ModelStatus& model : models) {
-    const bool serving = model.InService() && !shutting_down;
-    impl_->Publish(model.settings->name, serving);
-    all = all && serving;
-  }
+  for (const ModelStatus& model : models)
+    impl_->Publish(model.settings->name, model.InService() && !shutting_down);
+  const bool all = FindUnhealthy(models) == nullptr && !shutting_down;
   impl_->Publish("drover.v1.InferenceService", all);
   impl_->Publish("drover.v1.AdminService", true);
   impl_->Publish("", all);

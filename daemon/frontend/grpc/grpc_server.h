@@ -16,7 +16,7 @@ class GrpcServer {
   ~GrpcServer();
 
   // Returns the address that it listens on, with port 0 replaced by the port that was bound.
-  absl::StatusOr<std::string> Start();
+  absl::StatusOr<std::string> Start(const Limits& limits);
 
   // Publishes each model's health. The server as a whole is healthy when all its models are.
   void SetHealth(const std::vector<ModelStatus>& models, bool shutting_down);

@@ -20,8 +20,8 @@ constexpr ApiNames kGrpcNames = {.chat = "through Chat",
                                  .ids_field = "ids"};
 
 template <typename Request>
-GenerateRequest ToInternal(const Request& request, const std::string& id) {
-  GenerateRequest internal{.head = {id, request.model(), &kGrpcNames}};
+GenerateRequest ToInternal(const Request& request, RequestHead head) {
+  GenerateRequest internal{std::move(head)};
   if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
     internal.chat = request;
   } else if constexpr (requires { request.messages(); }) {
@@ -118,7 +118,9 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::RenderResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Render(service_, ToInternal(request->chat(), id), /*want_pieces=*/true, done);
+      return drover::Render(service_,
+                            ToInternal(request->chat(), HeadOf(context, request->chat(), id)),
+                            /*want_pieces=*/true, done);
     });
   }
 
@@ -126,7 +128,8 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::BridgeResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Bridge(service_, ToInternal(request->chat(), id), done);
+      return drover::Bridge(
+          service_, ToInternal(request->chat(), HeadOf(context, request->chat(), id)), done);
     });
   }
 
@@ -134,7 +137,8 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                   v1::EmbedResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Embed(service_, {id, request->model(), &kGrpcNames}, *request, done);
+      return drover::Embed(service_, HeadOf(context, *request, id), *request, BareIds::kUsedAsGiven,
+                           done);
     });
   }
 
@@ -142,7 +146,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::RerankResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Rerank(service_, {id, request->model(), &kGrpcNames}, *request, done);
+      return drover::Rerank(service_, HeadOf(context, *request, id), *request, done);
     });
   }
 
@@ -150,7 +154,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::DecideResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Decide(service_, {id, request->model(), &kGrpcNames}, *request, done);
+      return drover::Decide(service_, HeadOf(context, *request, id), *request, done);
     });
   }
 
@@ -160,7 +164,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
     return Answer<v1::RenderResponse>(
         context,
         [&](UnaryReactor& call, const Done<v1::RenderResponse>& done) {
-          GenerateRequest internal{.head = {call.id(), request->model(), &kGrpcNames}};
+          GenerateRequest internal{.head = HeadOf(context, *request, call.id())};
           *internal.chat.mutable_messages() = request->messages();
           if (request->messages().empty()) {
             internal.raw =
@@ -184,9 +188,9 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
     return Answer<std::string>(
         context,
         [&](UnaryReactor& call, const Done<std::string>& done) {
-          call.SetCancelHandle(drover::Detokenize(
-              service_, {call.id(), request->model(), &kGrpcNames},
-              {request->ids().begin(), request->ids().end()}, request->skip_special(), done));
+          call.SetCancelHandle(drover::Detokenize(service_, HeadOf(context, *request, call.id()),
+                                                  {request->ids().begin(), request->ids().end()},
+                                                  request->skip_special(), done));
         },
         [response](const std::string& id, const std::string& text) {
           response->set_request_id(id);
@@ -202,6 +206,15 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
   }
 
  private:
+  template <typename Request>
+  RequestHead HeadOf(const Context* context, const Request& request, const std::string& id) const {
+    RequestHead head{
+        id, request.model(), &kGrpcNames, {.key = auth_.IdOf(AuthorizationOf(context))}};
+    if constexpr (requires { request.priority(); }) head.claim.priority = request.priority();
+    if constexpr (requires { request.cache(); }) head.cache = request.cache();
+    return head;
+  }
+
   // For work that can be cancelled, and whose result is the response.
   template <typename Response, typename Start>
   grpc::ServerUnaryReactor* Relay(Context* context, Response* response, const Start& start) {
@@ -220,7 +233,8 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
       if (finish.ok()) *response = ToResponse<Response>(call->id(), std::move(all), &*finish);
       call->End(finish.status());
     };
-    call->SetCancelHandle(Generate(service_, ToInternal(request, call->id()), {.on_end = on_end}));
+    call->SetCancelHandle(Generate(
+        service_, ToInternal(request, HeadOf(context, request, call->id())), {.on_end = on_end}));
     return call.get();
   }
 
@@ -236,7 +250,8 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
       if (finish.ok()) call->Send(ToResponse<Response>(call->id(), std::move(rest), &*finish));
       call->End(finish.status());
     };
-    call->SetCancelHandle(Generate(service_, ToInternal(request, call->id()), {on_delta, on_end}));
+    call->SetCancelHandle(Generate(
+        service_, ToInternal(request, HeadOf(context, request, call->id())), {on_delta, on_end}));
     return call.get();
   }
 

@@ -199,16 +199,18 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
   std::optional<grpc::Alarm> unread_ ABSL_GUARDED_BY(this->mutex_);
 };
 
+inline std::string_view AuthorizationOf(const grpc::CallbackServerContext* context) {
+  const auto header = context->client_metadata().find("authorization");
+  return header == context->client_metadata().end()
+             ? ""
+             : std::string_view(header->second.data(), header->second.size());
+}
+
 // Checks the caller's API key. Returns null if the key has one of `roles`, and otherwise a reactor
 // that has already failed the call. For a streaming RPC, `Response` is its message type.
 template <typename Response = void>
 auto* Refusal(const ApiKeyAuth& auth, grpc::CallbackServerContext* context, int roles) {
-  const auto header = context->client_metadata().find("authorization");
-  const absl::Status status =
-      auth.Admit(header == context->client_metadata().end()
-                     ? ""
-                     : std::string_view(header->second.data(), header->second.size()),
-                 roles);
+  const absl::Status status = auth.Admit(AuthorizationOf(context), roles);
   const auto refuse = [&](const auto& call) {
     call->End(status);
     return call.get();

@@ -17,12 +17,29 @@ std::optional<int32_t> AsInt(const OrderedJson& json) {
   return static_cast<int32_t>(number);
 }
 
+std::string PathOf(std::string_view parent, std::string_view key) {
+  return absl::StrCat(parent, parent.empty() ? "" : ".", Printable(key, 200));
+}
+
 }  // namespace
 
-void BodyField::Fail(std::string_view why) const { error_->Update(BadParam(name_, why)); }
+std::vector<std::string> BodyRecord::Unread() const {
+  constexpr size_t kMaxNames = 64;
+  std::set<std::string> names;
+  for (const auto& [object, name] : objects_) {
+    for (const auto& member : object->items()) {
+      if (member.value().is_null() || members_.contains(&member.value())) continue;
+      names.insert(PathOf(name, member.key()));
+      if (names.size() > kMaxNames) names.erase(std::prev(names.end()));
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+void BodyField::Fail(std::string_view why) const { record_->error_.Update(BadParam(name_, why)); }
 
 void BodyField::Expected(std::string_view what) const {
-  if (!error_->ok()) return;
+  if (!record_->error_.ok()) return;
   const std::string found = json_->is_object()  ? "an object"
                             : json_->is_array() ? "a list"
                                                 : Printable(Dump(*json_), 60);
@@ -35,9 +52,14 @@ bool BodyField::Is(bool right_type, std::string_view what) const {
 }
 
 BodyField BodyField::operator[](std::string_view key) const {
-  Is(json_->is_object(), "an object");
-  return {Field(*json_, key), absl::StrCat(name_, name_.empty() ? "" : ".", Printable(key, 200)),
-          *error_};
+  const OrderedJson& member = Field(*json_, key);
+  if (Is(json_->is_object(), "an object")) record_->objects_.try_emplace(json_, name_);
+  record_->members_.insert(&member);
+  return {member, PathOf(name_, key), *record_};
+}
+
+void BodyField::Accept(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) (*this)[key];
 }
 
 BodyField BodyField::Either(std::string_view key, std::string_view alias) const {
@@ -80,7 +102,7 @@ std::vector<int32_t> BodyField::Ids() const {
   for (const OrderedJson& item : *json_) {
     const std::optional<int32_t> id = AsInt(item);
     if (!id) {
-      BodyField(item, absl::StrCat(name_, "[", ids.size(), "]"), *error_).Expected("a token id");
+      BodyField(item, absl::StrCat(name_, "[", ids.size(), "]"), *record_).Expected("a token id");
       break;
     }
     ids.push_back(*id);
@@ -96,7 +118,7 @@ std::vector<BodyField> BodyField::Items() const {
     return items;
   }
   for (const OrderedJson& item : *json_) {
-    items.emplace_back(item, absl::StrCat(name_, "[", items.size(), "]"), *error_);
+    items.emplace_back(item, absl::StrCat(name_, "[", items.size(), "]"), *record_);
     if (!items.back()) items.back().Fail("may not be null");
   }
   return items;

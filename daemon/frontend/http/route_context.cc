@@ -16,4 +16,20 @@ absl::Status RouteContext::ParseBody() {
   return absl::OkStatus();
 }
 
+RequestHead RouteContext::Head() {
+  RequestHead head{request_.id,
+                   body()["model"].Text(),
+                   &dialect_.names(),
+                   {.key = key_id_, .priority = body()["priority"].Int().value_or(0)}};
+  head.cache.set_salt(body()["cache_salt"].Text());
+  head.cache.set_off(!body()["cache_prompt"].Bool().value_or(true));
+  return head;
+}
+
+std::string RouteContext::WithIgnored(std::string object, const std::vector<std::string>& ignored) {
+  if (!ignored.empty())
+    object.insert(object.rfind('}'), R"(,"drover":)" + Dump({{"ignored", ignored}}));
+  return object;
+}
+
 }  // namespace drover

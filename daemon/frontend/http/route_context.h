@@ -13,10 +13,11 @@ namespace drover {
 class RouteContext {
  public:
   RouteContext(const ServiceContext& service, const Dialect& dialect, const HttpRequest& request,
-               std::shared_ptr<HttpExchange> exchange)
+               std::string key_id, std::shared_ptr<HttpExchange> exchange)
       : service_(service),
         dialect_(dialect),
         request_(request),
+        key_id_(std::move(key_id)),
         responder_(dialect, std::move(exchange)) {}
 
   absl::Status ParseBody();
@@ -24,19 +25,24 @@ class RouteContext {
   const ServiceContext& service() const { return service_; }
   const HttpRequest& request() const { return request_; }
   const Responder& responder() const { return responder_; }
-  BodyField body() { return {json_, "", error_}; }
-  RequestHead Head() { return {request_.id, body()["model"].Text(), &dialect_.names()}; }
+  BodyField body() { return {json_, "", record_}; }
+  // Reads `model`, `priority`, `cache_salt` and `cache_prompt`.
+  RequestHead Head();
   // The first error found while reading body(). A route must check it before starting any work.
-  const absl::Status& error() const { return error_; }
+  const absl::Status& error() const { return record_.error(); }
+  // The fields that the route has not read, to be reported as ignored. Call it last.
+  std::vector<std::string> Ignored() const { return record_.Unread(); }
 
   // Returns a callback that responds with the error, or with the JSON text that `write` builds from
-  // the result. `write` runs on a task thread.
+  // the result. That must be an object, and gets the Ignored() fields added. `write` runs on a task
+  // thread.
   template <typename Result, typename Write>
   Done<Result> AnswerWith(const Write& write) const {
-    return [&tasks = service_.tasks, responder = responder_, write](absl::StatusOr<Result> result) {
+    return [&tasks = service_.tasks, responder = responder_, write,
+            ignored = Ignored()](absl::StatusOr<Result> result) {
       if (!result.ok()) return responder.Fail(result.status());
-      tasks.Post([responder, write, result = *std::move(result)] {
-        responder.Reply({.body = write(result)});
+      tasks.Post([responder, write, ignored, result = *std::move(result)] {
+        responder.Reply({.body = WithIgnored(write(result), ignored)});
       });
     };
   }
@@ -48,12 +54,15 @@ class RouteContext {
   }
 
  private:
+  static std::string WithIgnored(std::string object, const std::vector<std::string>& ignored);
+
   const ServiceContext& service_;
   const Dialect& dialect_;
   const HttpRequest& request_;
+  std::string key_id_;
   Responder responder_;
   OrderedJson json_;
-  absl::Status error_;
+  BodyRecord record_;
 };
 
 }  // namespace drover

@@ -1,7 +1,5 @@
 #include "daemon/frontend/http/server.h"
 
-#include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <algorithm>
 #include <boost/asio/io_context.hpp>
@@ -15,26 +13,6 @@
 #include "lib/errors/macros.h"
 
 namespace drover {
-namespace {
-
-// Raises RLIMIT_NOFILE, and lowers `http_connections` if necessary, so that connections never use
-// up the file descriptors needed to restart a worker.
-Limits WithinDescriptors(Limits limits) {
-  constexpr rlim_t kReserve = 256;
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t wanted = limits.http_connections + 16 * kReserve;
-  if (files.rlim_cur < wanted) files.rlim_cur = std::min(wanted, files.rlim_max);
-  setrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t most = files.rlim_cur - std::min(kReserve, files.rlim_cur / 2);
-  if (most < static_cast<rlim_t>(limits.http_connections)) {
-    spdlog::warn("only {} files may be open, so http_connections is {}", files.rlim_cur, most);
-    limits.http_connections = static_cast<int>(most);
-  }
-  return limits;
-}
-
-}  // namespace
 
 struct HttpServer::Impl {
   struct Listener {
@@ -42,8 +20,7 @@ struct HttpServer::Impl {
     boost::asio::steady_timer pause;
   };
 
-  Impl(const Limits& limits, HttpHandler& handler)
-      : state{io, WithinDescriptors(limits), handler} {}
+  Impl(const Limits& limits, HttpHandler& handler) : state{io, limits, handler} {}
 
   // At the connection limit, closes the connection that has been idle longest. Returns false if all
   // are busy.

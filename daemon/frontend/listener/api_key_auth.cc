@@ -75,6 +75,13 @@ bool ApiKeyAuth::HasKeys() const {
   return !keys_.empty();
 }
 
+std::string ApiKeyAuth::IdOf(std::string_view authorization) const {
+  if (!HasKeys() || !absl::StartsWithIgnoreCase(authorization, "Bearer ")) return "";
+  const std::array<uint8_t, 32> digest =
+      DigestOf(absl::StripAsciiWhitespace(authorization.substr(7)));
+  return {digest.begin(), digest.end()};
+}
+
 absl::Status ApiKeyAuth::Admit(std::string_view authorization, int roles) const {
   const MutexLock lock(mutex_);
   if (keys_.empty()) return absl::OkStatus();

@@ -30,6 +30,8 @@ class ApiKeyAuth {
   // `authorization` is the header's value. The key needs any one of `roles`. The comparison takes
   // constant time.
   absl::Status Admit(std::string_view authorization, int roles) const;
+  // An id for the key of a request that was admitted. Empty if the daemon has no keys.
+  std::string IdOf(std::string_view authorization) const;
 
  private:
   mutable Mutex mutex_;

@@ -3,6 +3,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "daemon/frontend/openai/response_format.h"
+#include "daemon/frontend/openai/unserved_fields.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -32,11 +34,19 @@ void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
   if (const auto top_k = body["top_k"].Int()) sampling.set_top_k(*top_k == -1 ? 0 : *top_k);
   if (const auto window = body.Either("repeat_window", "repeat_last_n").Int())
     sampling.set_repeat_window(*window == -1 ? INT32_MAX : *window);
-  const BodyField longest = body.Either("max_completion_tokens", "max_tokens");
+  const BodyField openai_limit = body.Either("max_completion_tokens", "max_tokens");
+  // As in llama-server, `n_predict` comes first, and -2 is the rest of the context.
+  const bool predicts =
+      body["n_predict"] && body["n_predict"].json() != -1 && body["n_predict"].json() != -2;
+  const BodyField longest = predicts ? body["n_predict"] : openai_limit;
   if (const int32_t tokens = longest.Int().value_or(-1); tokens != -1) {
     if (tokens < 1) longest.Expected("1 or more");
     sampling.set_max_tokens(tokens);
   }
+  sampling.set_min_tokens(body["min_tokens"].Int().value_or(0));
+  sampling.set_ignore_eos(body["ignore_eos"].Bool().value_or(false));
+  const std::vector<int32_t> stop_ids = body["stop_token_ids"].Ids();
+  sampling.mutable_stop_token_ids()->Assign(stop_ids.begin(), stop_ids.end());
   ReadSeed(body["seed"], sampling);
 
   const BodyField stop = body["stop"];
@@ -51,29 +61,6 @@ void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
     if (!absl::SimpleAtoi(key, &id) || !value.is_number())
       return biases.Fail(absl::StrCat("must map token ids to numbers, and has ", Quoted(key)));
     (*sampling.mutable_logit_bias())[id] = value.get<double>();
-  }
-}
-
-void ReadResponseFormat(const BodyField& body, v1::ResponseFormat& out) {
-  const BodyField format = body["response_format"];
-  const std::string type = format["type"].Text();
-  if (type == "json_object" || type == "json_schema") {
-    const BodyField schema = format["json_schema"] ? format["json_schema"].Required("schema")
-                             : type == "json_schema" && !format["schema"]
-                                 ? format.Required("json_schema")
-                                 : format["schema"];
-    if (schema) {
-      out.set_json_schema(schema.TextOrJson());
-    } else {
-      out.set_json_object(true);
-    }
-  } else if (format && !format.json().empty() && type != "text") {
-    format["type"].Expected("text, json_object or json_schema");
-  }
-  if (std::string grammar = body["grammar"].Text(); !grammar.empty()) {
-    if (out.kind_case() != v1::ResponseFormat::KIND_NOT_SET)
-      body["grammar"].Fail("cannot be combined with a response_format");
-    out.set_grammar(std::move(grammar));
   }
 }
 
@@ -106,16 +93,17 @@ void ReadMessage(const BodyField& in, GenerateRequest& request) {
   message.set_reasoning(in.Either("reasoning_content", "reasoning").Text());
   message.set_tool_call_id(in["tool_call_id"].Text());
   message.set_name(in["name"].Text());
+  RefuseUnservedInMessage(in);
   for (const BodyField& item : in["tool_calls"].Items()) {
     v1::ToolCall& call = *message.add_tool_calls();
     call.set_id(item["id"].Text());
+    item.Accept({"type", "index"});
     call.set_name(item.Required("function").Required("name").Text());
     call.set_arguments(item["function"]["arguments"].TextOrJson());
   }
 }
 
 void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
-  if (!body["functions"].json().empty()) body["functions"].Fail("is not served; use `tools`");
   for (const BodyField& item : body["tools"].Items()) {
     if (item["type"] && item["type"].json() != "function") item["type"].Expected(R"("function")");
     const BodyField function = item.Required("function");
@@ -128,6 +116,7 @@ void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
   if (const auto parallel = body["parallel_tool_calls"].Bool()) out.set_parallel(*parallel);
   const BodyField choice = body["tool_choice"];
   if (choice.json().is_object()) {
+    choice.Accept({"type"});
     out.set_name(choice.Required("function").Required("name").Text());
     out.set_mode(v1::TOOL_MODE_REQUIRED);
   } else if (choice.json() == "none") {
@@ -143,7 +132,8 @@ void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
 
 void ReadGeneration(const BodyField& body, v1::ChatRequest& request) {
   ReadSampling(body, *request.mutable_sampling());
-  ReadResponseFormat(body, *request.mutable_response_format());
+  *request.mutable_response_format() = ReadResponseFormat(body);
+  RefuseUnservedGeneration(body);
   request.set_return_token_ids(body["return_token_ids"].Bool().value_or(false));
 }
 
@@ -153,6 +143,10 @@ GenerateRequest ReadChat(const BodyField& body, RequestHead head) {
   for (const BodyField& message : body.Required("messages").Items()) ReadMessage(message, request);
   ReadGeneration(body, chat);
   ReadToolUse(body, chat);
+  for (const char* key : {"echo", "add_special_tokens"}) {
+    if (body[key].Bool().value_or(false))
+      body[key].Fail("is not served for a chat, and would change the answer; leave it out");
+  }
   if (const auto logprobs = body["logprobs"].Bool())
     chat.mutable_sampling()->set_logprobs(*logprobs);
   if (const auto top = body["top_logprobs"].Int()) chat.mutable_sampling()->set_top_logprobs(*top);

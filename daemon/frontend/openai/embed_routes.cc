@@ -3,6 +3,7 @@
 #include <charconv>
 #include "absl/strings/escaping.h"
 #include "daemon/frontend/openai/routes.h"
+#include "daemon/frontend/openai/unserved_fields.h"
 #include "lib/errors/macros.h"
 
 namespace drover {
@@ -55,6 +56,8 @@ absl::Status ServeEmbeddings(RouteContext& call) {
   }
   if (const auto dimensions = body["dimensions"].Int()) request.set_dimensions(*dimensions);
   ReadTruncation(body, request);
+  RefuseUnservedEncoding(body);
+  request.set_add_special(body["add_special"].Bool().value_or(false));
   const BodyField format = body["encoding_format"];
   const bool base64 = format.json() == "base64";
   if (format && !base64 && format.json() != "float") format.Expected("float or base64");
@@ -73,7 +76,7 @@ absl::Status ServeEmbeddings(RouteContext& call) {
                     Dump(InputUsage(response.prompt_tokens())), "}");
     return out;
   };
-  return call.Started(Embed(call.service(), std::move(head), std::move(request),
+  return call.Started(Embed(call.service(), std::move(head), std::move(request), BareIds::kRefused,
                             call.AnswerWith<v1::EmbedResponse>(write)));
 }
 
@@ -85,6 +88,7 @@ absl::Status ServeRerank(RouteContext& call) {
     request.add_documents((item.json().is_object() ? item.Required("text") : item).Text());
   if (const auto top_n = body["top_n"].Int()) request.set_top_n(*top_n);
   ReadTruncation(body, request);
+  RefuseUnservedEncoding(body);
   const auto texts = std::make_shared<std::vector<std::string>>();
   if (body["return_documents"].Bool().value_or(false))
     texts->assign(request.documents().begin(), request.documents().end());

@@ -1,4 +1,5 @@
 // /v1/chat/completions and /v1/completions. Each choice runs as a separate request.
+#include <atomic>
 #include <set>
 #include "daemon/frontend/openai/chat_request.h"
 #include "daemon/frontend/openai/reply_writer.h"
@@ -142,7 +143,9 @@ absl::Status StartChoices(RouteContext& call, const std::vector<GenerateRequest>
   const int n = shape.choices_per_prompt = body["n"].Int().value_or(1);
   if (n < 1 || n > kMaxChoicesInAll)
     body["n"].Expected(absl::StrCat("from 1 to ", kMaxChoicesInAll));
+  if (body["best_of"].Int() > n) body["best_of"].Fail("is not served; ask for that many with n");
   RETURN_IF_ERROR(call.error());
+  shape.ignored = call.Ignored();
   const size_t count = requests.size() * n;
   const v1::ChatRequest& first = requests[0].chat;
   RETURN_IF_ERROR(CheckCopies(call, first, count, n));
@@ -157,8 +160,11 @@ absl::Status StartChoices(RouteContext& call, const std::vector<GenerateRequest>
   shape.echoes.resize(requests.size());
 
   const auto choices = std::make_shared<Choices>(call, std::move(shape));
+  static std::atomic<uint64_t> last_call = 0;
+  const uint64_t call_id = count > 1 ? ++last_call : 0;
   for (size_t index = 0; index < count; ++index) {
     GenerateRequest request = requests[index / n];
+    request.head.claim.call = call_id;
     if (count > 1) absl::StrAppend(&request.head.id, ".", index);
     if (first.sampling().has_seed())
       request.chat.mutable_sampling()->set_seed(first.sampling().seed() + index % n);
@@ -191,8 +197,7 @@ absl::Status ServeCompletions(RouteContext& call) {
     body["echo"].Fail("cannot be combined with logprobs: those of the prompt are not computed");
   if (!body["suffix"].Text().empty())
     body["suffix"].Fail("is not served; write the model's own fill-in markers into the prompt");
-  if (body["best_of"].Int() > body["n"].Int().value_or(1))
-    body["best_of"].Fail("is not served; ask for that many with n");
+  const bool add_special = body["add_special_tokens"].Bool().value_or(true);
 
   const std::vector<BodyField> prompts = body.Required("prompt").Prompts();
   RETURN_IF_ERROR(call.error());
@@ -203,7 +208,7 @@ absl::Status ServeCompletions(RouteContext& call) {
     const bool text = prompt.json().is_string();
     if (echo && !text) body["echo"].Fail("needs a prompt of text, not of ids");
     requests.emplace_back(common).raw =
-        text ? RawText{prompt.Text()} : RawText{.ids = prompt.Ids()};
+        text ? RawText{prompt.Text(), add_special} : RawText{.ids = prompt.Ids()};
     shape.echoes.push_back(echo && text ? prompt.Text() : "");
   }
   return StartChoices(call, requests, std::move(shape));

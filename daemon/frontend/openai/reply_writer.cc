@@ -120,7 +120,9 @@ OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Fini
                       {"device", finish->device()},
                       {"resumes", finish->resumes()},
                       {"reasoning_cut", finish->reasoning_cut()}};
-  if (!finish->ignored().empty()) choice["drover"]["ignored"] = finish->ignored();
+  std::vector<std::string> ignored(finish->ignored().begin(), finish->ignored().end());
+  ignored.insert(ignored.end(), shape_.ignored.begin(), shape_.ignored.end());
+  if (!ignored.empty()) choice["drover"]["ignored"] = ignored;
   const v1::Usage& used = finish->usage();
   usage_.set_estimated(usage_.estimated() || used.estimated());
   if (index % shape_.choices_per_prompt == 0) {

@@ -22,6 +22,7 @@ class ReplyWriter {
     int choices_per_prompt = 1;
     // For each prompt, the text that `echo` puts before its choices.
     std::vector<std::string> echoes;
+    std::vector<std::string> ignored;  // The request's fields that were not read.
   };
 
   explicit ReplyWriter(Shape shape);

@@ -74,6 +74,7 @@ void AddState(prometheus::Registry& registry, const std::vector<ModelStatus>& mo
 }  // namespace
 
 struct Metrics::Impl {
+  std::function<uint64_t()> dropped_log_lines;
   prometheus::Registry registry;
   Counters& requests =
       AddCounters(registry, "requests_total", "Requests that have ended, by outcome.");
@@ -87,6 +88,8 @@ struct Metrics::Impl {
       AddCounters(registry, "accepted_draft_tokens_total", "Draft tokens that were accepted.");
   Counters& resumes = AddCounters(registry, "resumes_total",
                                   "Times that a request was resumed after losing its worker.");
+  Counters& preemptions = AddCounters(registry, "preemptions_total",
+                                      "Times that a running request gave its slot to another.");
   Histograms& duration = AddHistograms(registry, "request_duration_seconds",
                                        "From a request's arrival to its success.");
   Histograms& queue = AddHistograms(registry, "queue_wait_seconds",
@@ -97,7 +100,9 @@ struct Metrics::Impl {
                                   "From one token of a reply to the next.");
 };
 
-Metrics::Metrics() : impl_(std::make_unique<Impl>()) {}
+Metrics::Metrics(std::function<uint64_t()> dropped_log_lines) : impl_(std::make_unique<Impl>()) {
+  impl_->dropped_log_lines = std::move(dropped_log_lines);
+}
 Metrics::~Metrics() = default;
 
 void Metrics::OnRequest(const std::string& model, const absl::Status& outcome,
@@ -134,19 +139,27 @@ void Metrics::OnResume(const std::string& model) {
   impl_->resumes.Add({{"model", model}}).Increment();
 }
 
+void Metrics::OnPreemption(const std::string& model) {
+  impl_->preemptions.Add({{"model", model}}).Increment();
+}
+
 std::string Metrics::Scrape(const std::vector<ModelStatus>& models,
                             const v1::ListWorkersResponse& workers) {
   // Create the counters at 0, so that Prometheus's rate() sees their first increase.
   for (const ModelStatus& model : models) {
     const std::string& name = model.settings->name;
     for (Counters* family : {&impl_->prompt, &impl_->cached, &impl_->generated, &impl_->drafted,
-                             &impl_->accepted, &impl_->resumes})
+                             &impl_->accepted, &impl_->resumes, &impl_->preemptions})
       family->Add({{"model", name}});
     for (const char* outcome : {"ok", "internal", "poison_request", "queue_full"})
       impl_->requests.Add({{"model", name}, {"outcome", outcome}});
   }
   prometheus::Registry state;
   AddState(state, models, workers);
+  AddCounters(state, "log_lines_dropped_total",
+              "Log lines dropped because stderr was not being read.")
+      .Add({})
+      .Increment(static_cast<double>(impl_->dropped_log_lines()));
   const prometheus::TextSerializer text;
   return text.Serialize(impl_->registry.Collect()) + text.Serialize(state.Collect());
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,7 +12,8 @@ namespace drover {
 // configured names and fixed strings, never a client's text, so their cardinality is bounded.
 class Metrics {
  public:
-  Metrics();
+  // `dropped_log_lines` is called for each scrape.
+  explicit Metrics(std::function<uint64_t()> dropped_log_lines);
   ~Metrics();
 
   // `model` is empty if the request named none that exists.
@@ -23,6 +25,7 @@ class Metrics {
   void OnFirstToken(const std::string& model, absl::Duration wait);
   void OnTokenGap(const std::string& model, absl::Duration gap);
   void OnResume(const std::string& model);
+  void OnPreemption(const std::string& model);
 
   // Returns the recorded metrics and the given pool state, in Prometheus's text format.
   std::string Scrape(const std::vector<ModelStatus>& models,

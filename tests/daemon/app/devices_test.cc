@@ -103,9 +103,8 @@ TEST_F(BestDevice, AGpuThatComesUpLateIsUsedWithoutAReload) {
   Reloader reloader({Unconfigured()}, worker);
   EXPECT_EQ(reloader.Initial().settings.devices[0].name, "cpu0");
   SetProbe(kBoth);
-  reloader.Start({.apply = [&](const drover::Setup& setup) {
-    moved = setup.settings.models[0].devices[0] == "gpu0";
-    return absl::OkStatus();
+  reloader.Start({.move_models = [&](const Settings& settings) {
+    moved = settings.models[0].devices[0] == "gpu0";
   }});
   WaitUntil("the model is on the GPU", [&] { return moved.load(); });
 }

@@ -46,7 +46,7 @@ class InProcessDaemon final : private Host, private Executor {
   const Settings settings_;
   SharedSettings shared_{settings_};
   FormatCache formats_;
-  Metrics metrics_;
+  Metrics metrics_{[] { return 0; }};
   Pool pool_;
   ServiceContext service_{*this, *this, pool_, shared_, formats_, metrics_};
   ApiKeyAuth auth_;

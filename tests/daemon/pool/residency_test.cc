@@ -1,6 +1,7 @@
 #include "daemon/supervisor/residency.h"
 
 #include <gmock/gmock.h>
+#include "daemon/supervisor/memory_shares.h"
 #include "tests/daemon/pool/world.h"
 
 namespace drover::test {
@@ -45,24 +46,52 @@ TEST(Residency, TheLeastRecentlyUsedIdleModelMakesRoom) {
   EXPECT_EQ(Moves(world), "+a+b-b+c-a-c");
 }
 
-PlacedModel Placed(const ModelFile& file, const ModelSettings& settings = {}, bool on_cpu = false) {
-  return {{std::make_shared<ModelSettings>(settings), file}, on_cpu};
+// A model that needs `bytes`.
+PlacedModel Placed(uint64_t bytes, ModelSettings settings = {}, bool on_cpu = false) {
+  ModelFile file{settings.source};
+  file.footprint.set_weight_bytes(bytes);
+  return {{std::make_shared<ModelSettings>(settings), file, false, !settings.on_demand}, on_cpu};
 }
 
-TEST(Residency, ASlotCountsAsTheCellsThatItGets) {
-  const PlacedModel model =
-      Placed({.weight_bytes = 7, .kv_bytes_per_token = 10}, {.slots = 2, .context = 300});
-  EXPECT_EQ(model.Bytes(), 7 + 10 * 2 * 512);
+TEST(Residency, TheEstimateHasTheCellsOfEachSlotAndTheComputeBuffers) {
+  ModelFile file;
+  file.footprint.set_weight_bytes(7);
+  file.footprint.set_kv_bytes_per_token(10);
+  file.footprint.set_state_bytes_per_slot(3);
+  file.footprint.set_activation_bytes_per_token(100);
+  file.footprint.set_logit_bytes_per_token(1000);
+  const auto settings = std::make_shared<ModelSettings>(ModelSettings{.slots = 2, .context = 300});
+  const int without_logits = 7 + 2 * (10 * 512 + 3) + 512 * (100 + 4 * 512);
+  EXPECT_EQ(PlacedModel({settings, file}, /*on_cpu=*/false).Bytes(), without_logits + 512 * 1000);
+  EXPECT_EQ(PlacedModel({settings, file}, /*on_cpu=*/true).Bytes(), without_logits + 68 * 1000);
+}
+
+TEST(Residency, DevicesDivideTheirRamByNeedAndCountASharedFileOnce) {
+  const auto divide = [](const std::vector<std::vector<PlacedModel>>& devices,
+                         uint64_t own_budget = 0) {
+    std::vector<RamUser> users(devices.begin(), devices.end());
+    users[0].own_budget = own_budget;
+    return DivideRam(users, 1000);
+  };
+  const auto model = [](const char* source, uint64_t bytes, bool on_demand = false) {
+    return Placed(bytes, {.source = source, .on_demand = on_demand}, /*on_cpu=*/true);
+  };
+  EXPECT_THAT(divide({{model("a", 100)}, {model("b", 700)}}), testing::ElementsAre(200, 800));
+  EXPECT_THAT(divide({{model("a", 600)}, {model("b", 600)}}), testing::ElementsAre(800, 200));
+  EXPECT_THAT(divide({{model("a", 600)}, {model("a", 600)}}), testing::ElementsAre(800, 800));
+  EXPECT_THAT(divide({{model("a", 500, true), model("b", 400, true)}, {model("c", 300)}}),
+              testing::ElementsAre(600, 400));
+  EXPECT_THAT(divide({{model("a", 100)}, {model("b", 300)}}, 150), testing::ElementsAre(150, 900));
 }
 
 TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn) {
-  std::vector<PlacedModel> models = {Placed({.weight_bytes = 200}), Placed({.weight_bytes = 600})};
+  std::vector<PlacedModel> models = {Placed(200), Placed(600)};
   EXPECT_EQ(ParkedBytes(models, models[0], 1600), 25);
   EXPECT_EQ(ParkedBytes(models, models[1], 1600), 75);
   // Now only one fits at a time.
   EXPECT_EQ(ParkedBytes(models, models[1], 600), 37);
   EXPECT_EQ(ParkedBytes(models, models[1], uint64_t{1} << 40), 256 << 20);
-  models[0] = Placed({.weight_bytes = 200}, {.parked_memory = 2000}, /*on_cpu=*/true);
+  models[0] = Placed(200, {.parked_memory = 2000}, /*on_cpu=*/true);
   EXPECT_EQ(ParkedBytes(models, models[0], 1600), 2000);
   FindOversized(models, 1600);
   EXPECT_THAT(models[0].too_large(), testing::HasSubstr("lower its `parked_memory`"));

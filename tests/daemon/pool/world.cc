@@ -10,6 +10,8 @@ namespace {
 
 constexpr absl::Duration kStepTime = absl::Milliseconds(40);
 constexpr int kVocabulary = 100'003;
+// Only a trial is sized by the context, and this keeps it short.
+constexpr int kTrialContext = 4;
 
 // Depends on every id so far, so a reply that is resumed from the wrong place goes wrong.
 int32_t NextToken(const std::vector<int32_t>& ids) {
@@ -98,7 +100,7 @@ class World::Process final : public HostProcess {
     silent_ = true;
     Later(unkillable_ ? absl::Seconds(25) : absl::Milliseconds(10), [this] {
       run_.gone = true;
-      listener_.OnGone(run_.is_reset ? ExitStatus() : ExitStatus{.signal = SIGKILL});
+      listener_.OnGone(run_.is_reset ? ExitStatus() : ExitStatus{.signal = signal_});
     });
   }
 
@@ -114,9 +116,10 @@ class World::Process final : public HostProcess {
       Report(report);
     }
     silent_ = silent_ || fault != Fault::kStall;
-    if (fault == Fault::kCrash || fault == Fault::kGarble) {
+    if (fault == Fault::kCrash) signal_ = SIGSEGV;
+    if (fault == Fault::kCrash || fault == Fault::kGarble || fault == Fault::kKillFromOutside) {
       Later(absl::Milliseconds(5),
-            [this, fault] { Break(fault == Fault::kCrash ? "" : "sent noise"); });
+            [this, fault] { Break(fault == Fault::kGarble ? "sent noise" : ""); });
     }
   }
 
@@ -163,7 +166,8 @@ class World::Process final : public HostProcess {
     report.set_last(command.id() != 0);
     if (command.has_setup()) {
       run_.threads = command.setup().threads();
-      if (world_.broken_devices.contains(run_.device)) return Inject(Fault::kCrash);
+      if (world_.broken_devices.contains(run_.device) || run_.threads == world_.failing_threads)
+        return Inject(Fault::kCrash);
       report.mutable_hello()->set_version(wire::kVersion);
       Report(report);
       Beat(absl::Milliseconds(command.setup().heartbeat_ms()));
@@ -177,8 +181,10 @@ class World::Process final : public HostProcess {
                                               command.load().path() != "no-resume");
       report.mutable_loaded()->set_vocabulary_size(kVocabulary);
       report.mutable_loaded()->set_width(world_.width);
+      report.mutable_loaded()->set_context(kTrialContext);
       report.mutable_loaded()->set_parks_conversations(command.load().parked_bytes() > 0);
-      if (command.load().path() == "truncated") report.set_error("the file is truncated");
+      if (command.load().path() == "truncated" || command.load().slots() > 100)
+        report.set_error("the file is truncated");
       Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));
     } else if (command.has_unload()) {
       if (std::ranges::any_of(calls_,
@@ -189,6 +195,10 @@ class World::Process final : public HostProcess {
     } else if (command.has_probe()) {
       report.mutable_probed();
       if (!stalled_) Report(report);
+    } else if (command.has_tokenize()) {
+      for (const int32_t id : {-1, -2}) report.mutable_tokenized()->add_ids(kVocabulary + id);
+      report.mutable_tokenized()->add_ends(2);
+      Report(report);
     } else if (command.has_cancel()) {
       calls_.erase(command.id());
     } else {
@@ -205,6 +215,7 @@ class World::Process final : public HostProcess {
 
   void Step() {
     if (silent_ || stalled_) return;
+    if (world_.dying_devices.contains(run_.device)) return Inject(Fault::kCrash);
     for (const auto& [id, call] : calls_) {
       if (call.generate.plan().seed() == 1 &&
           std::ssize(call.ids) == call.generate.prompt_size() + 2 &&
@@ -244,6 +255,7 @@ class World::Process final : public HostProcess {
   bool silent_ = false;
   bool stalled_ = false;
   bool unkillable_ = false;
+  int signal_ = SIGKILL;
 };
 
 Settings World::SettingsFor(int devices) {
@@ -275,7 +287,7 @@ std::shared_ptr<SimRequest> World::Send(SimRequest request) {
   auto sent = std::make_shared<SimRequest>(std::move(request));
   sent->world = this;
   const absl::StatusOr<Ticket> ticket =
-      pool_->Open(sent->model, true, absl::StrCat("r", sent->prompt[0]), sent);
+      pool_->Open(sent->model, true, absl::StrCat("r", sent->prompt[0]), sent, sent->claim);
   if (ticket.ok()) {
     sent->ticket = *ticket;
   } else {

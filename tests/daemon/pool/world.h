@@ -10,7 +10,7 @@
 
 namespace drover::test {
 
-enum class Fault { kCrash, kFreeze, kStall, kGarble, kForeignFrame, kUnkillable };
+enum class Fault { kCrash, kFreeze, kStall, kGarble, kForeignFrame, kUnkillable, kKillFromOutside };
 
 class World;
 
@@ -18,6 +18,7 @@ class World;
 struct SimRequest final : JobCaller {
   void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) override;
   void OnPlaced(const std::string& where, bool resumed) override;
+  void OnPreempted() override { ++preemptions; }
   void OnReport(const wire::Report& report) override;
   bool DiscardOutput() override;
   void OnFailed(const absl::Status& failure) override { End(failure); }
@@ -30,12 +31,14 @@ struct SimRequest final : JobCaller {
   int length = 6;
   bool poison = false;   // Crashes any worker that reaches its third token.
   bool streamed = true;  // The client sees each token as it comes.
+  Claim claim;
 
   World* world = nullptr;
   Ticket ticket = 0;
   std::vector<int32_t> reply;
   std::string device;
   int resumes = 0;
+  int preemptions = 0;
   int ends = 0;
   absl::Status status;
   absl::Time ended_at;
@@ -50,6 +53,7 @@ struct SimRun {
   int threads = 0;
   absl::Time killed = absl::InfiniteFuture();
   bool faulted = false;
+
   bool gone = false;
   std::set<uint64_t> running_at_kill;  // By their prompts' first ids.
 };
@@ -81,6 +85,8 @@ class World final : public Host {
 
   // The conditions that newly started workers see.
   std::set<std::string> broken_devices;  // Until their reset command runs.
+  std::set<std::string> dying_devices;   // They pass a probe, and die on every request.
+  int failing_threads = -1;              // A worker with this many threads cannot start.
   std::string fingerprint = "v1";
   int width = 0;
   uint64_t memory = 1000;

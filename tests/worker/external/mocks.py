@@ -127,7 +127,7 @@ class Axera:
         self.log("I", "Init", "max_token_len : 1024")
         self.log("I", "load_config", 'load config: \n{\n    "enable_temperature": true\n}\n')
         self.log("I", "Init", "LLM init ok")
-        if self.flags.prompt is not None:
+        if self.flags.prompt:
             self.turn(self.flags.prompt)
         if self.flags.loop:
             self.put('Type "q" to exit, Ctrl+c to stop current running\n')
@@ -170,7 +170,7 @@ def rockchip():
             continue
         line = {"0": "A question", "1": "Another"}.get(line, line)
         put("robot: " + history + answer(line))
-        history = "(again) "
+        history = "(again) "  # As in a demo that was edited to keep its history.
         if "RUNON" in line:
             put("\n\nuser: ")
             put("and on")
@@ -188,6 +188,8 @@ def genie():
     print("It ends in [END], as ever.", end="", flush=True)
     if once("CRASH", prompt):
         os.abort()
+    if "FULL" in prompt:
+        sys.exit("Failed to query")
     print("[END]\n\n[KPIS]:\nInit Time: 1 us")
 
 
@@ -210,25 +212,33 @@ class Server(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.reply(200, {"data": [{"id": "vendor/exact"}]})
 
-    def do_POST(self):
+    def body(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         note("prompts", json.dumps(body))
+        return body
+
+    def start(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def do_POST(self):
+        body = self.body()
         Server.loading -= 1
         line = body["messages"][-1]["content"] if "messages" in body else ""
         if Server.loading >= 0 or once("BUSY", line):
             return self.reply(503, {})
         if body.get("model") != "vendor/exact" or "REFUSE" in line:
-            return self.reply(400, {"error": "secret vendor words"})
+            return self.reply(400, {"error": f"secret vendor words about {line}"})
         if "FAIL" in line or (FOLDER / f"broken{os.getpid()}").exists():
-            return self.reply(500, {"error": "secret vendor words"})
+            print(f"cannot answer {line}", file=sys.stderr, flush=True)
+            return self.reply(500, {"error": f"secret vendor words about {line}"})
         if self.path == "/v1/systemone":
             answer_ = {"noul": 0.9225, "probabilities": {"a": 0.9225, "b": 0.0775}}
             return self.reply(200, {"answers": dict.fromkeys(body["questions"], answer_)})
         if "WHOLE" in line:
             choice = {"message": {"content": answer(line)}, "finish_reason": "length"}
             return self.reply(200, {"choices": [choice]})
-        self.send_response(200)
-        self.end_headers()
+        self.start()
         self.event(delta={"reasoning_content": "Hm, ok."})
         for word in re.findall(r"\S+\s*", answer(line)):
             self.event(delta={"content": word})
@@ -239,9 +249,78 @@ class Server(http.server.BaseHTTPRequestHandler):
         return self.wfile.write(b"data: [DONE]\n\n")
 
 
-def serve():
+class Flm(Server):
+    """flm serve llama3.2:3b. It answers with the name of the model that it has loaded."""
+
+    catalogue = ("deepseek-r1:8b", "llama3.2:1b", "llama3.2:3b")
+    loaded = "llama3.2:3b"
+
+    def do_GET(self):
+        self.reply(200, {"data": [{"id": name} for name in self.catalogue]})
+
+    def do_POST(self):
+        body = self.body()
+        wanted = body.get("model", Flm.loaded)
+        Flm.loaded = wanted if wanted in self.catalogue else "llama3.2:1b"
+        line = body["messages"][-1]["content"]
+        if "LONG" in line:
+            return self.reply(400, {"error": {"message": "Max length reached!", "code": 400}})
+        self.start()
+        self.event(delta={"content": Flm.loaded})
+        self.event(delta={}, finish_reason="cancel" if "CANCEL" in line else "stop")
+        return self.wfile.write(b"data: [DONE]\n\n")
+
+
+class Axllm(Server):
+    """axllm serve. It answers with its card, and with whether it samples."""
+
+    def do_POST(self):
+        body = self.body()
+        if body.get("model") != "vendor/exact":
+            return self.reply(400, {"error": {"message": "no such model"}})
+        self.start()
+        if len(body["messages"][-1]["content"]) > 8192:
+            return self.wfile.write(b'data: {"error": {"type": "model_error"}}\n\n')
+        greedy = "temperature" not in body and "top_p" not in body
+        card = os.environ.get("AXLLM_DEVICES", "0")
+        self.event(delta={"content": f"card {card}, {'greedy' if greedy else 'sampled'}"})
+        self.event(delta={}, finish_reason="stop")
+        return self.wfile.write(b"data: [DONE]\n\n")
+
+
+class Hailo(Server):
+    """hailo-ollama 5.1.1, which streams only on Ollama's endpoint, and reports errors with 200."""
+
+    def do_GET(self):
+        if self.path == "/api/tags":
+            return self.reply(200, {"models": [{"name": "qwen2:1.5b"}]})
+        return self.reply(404, {})
+
+    def line(self, content, **more):
+        event = {"message": {"role": "assistant", "content": content}, **more}
+        self.wfile.write(json.dumps(event).encode() + b"\r\n")
+
+    def do_POST(self):
+        body = self.body()
+        options = body.get("options", {})
+        if self.path != "/api/chat":
+            return self.reply(200, {"error": "no streaming here"})
+        if body.get("model") != "qwen2:1.5b":
+            return self.reply(200, {"error": "no such model"})
+        if 0 in (options.get("top_k"), options.get("frequency_penalty")):
+            return self.reply(500, "invalid argument")
+        self.start()
+        words = re.findall(r"\S+\s*", answer(body["messages"][-1]["content"]))
+        sent = words[: options.get("num_predict", 9999) - 1]
+        for word in sent:
+            self.line(word, done=False)
+        return self.line("", done=True, done_reason="stop" if sent == words else "length")
+
+
+def serve(handler, port=None):
     time.sleep(0.1)
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[-1])), Server)
+    port = port or sys.argv[sys.argv.index("--port") + 1]
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", int(port)), handler)
     server.handle_error = lambda *_: None
     server.serve_forever()
 
@@ -253,5 +332,8 @@ if __name__ == "__main__":
         "axera-context": lambda: Axera(context=True).run(),
         "rockchip": rockchip,
         "genie": genie,
-        "server": serve,
+        "server": lambda: serve(Server),
+        "flm": lambda: serve(Flm),
+        "axllm": lambda: serve(Axllm),
+        "hailo-ollama": lambda: serve(Hailo, os.environ["OLLAMA_HOST"].split(":")[1]),
     }[sys.argv[1]]()

@@ -1,11 +1,14 @@
 #include "worker/llama/sampling/lookahead.h"
 
+#include <llama-cpp.h>
+
 #include <random>
 
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
 #include "tests/support/models.h"
 #include "worker/llama/base/library.h"
+#include "worker/llama/grammar/gbnf.h"
 #include "worker/llama/sampling/reply_guide.h"
 
 namespace drover::test {
@@ -38,16 +41,12 @@ class Grammars : public testing::Test {
     return llama_model_ptr(llama_model_load_from_file(model.Write(path).c_str(), params));
   }
 
-  llama_sampler_ptr Parse(const char* grammar) {
-    return llama_sampler_ptr(llama_sampler_init_grammar(vocabulary.get(), grammar, "root"));
-  }
-
-  std::string NextAfter(std::string_view text) {
-    const llama_sampler_ptr grammar = Parse(kRecord);
-    for (const unsigned char byte : text) llama_sampler_accept(grammar.get(), kFirstByte + byte);
+  static std::string NextAfter(std::string_view text) {
+    gbnf::Matcher grammar(Must(gbnf::Compile(kRecord, nullptr)));
+    grammar.Accept(0, text);
     Lookahead lookahead;
     lookahead.Read(text);
-    return lookahead.Next(grammar.get(), vocabulary.Tree(), 100);
+    return lookahead.Next(grammar, 100);
   }
 
   TempDir dir;
@@ -70,7 +69,7 @@ TEST_F(Grammars, TheMaskIsWhatAskingForEachTokenGives) {
     const std::unique_ptr<ReplyGuide> guide = Must(ReplyGuide::Make(vocabulary, plan));
     for (int32_t last = 0, step = 0; last != kTurnEnd && step < 40; ++step) {
       std::vector<float> scores(vocabulary.size(), 1);
-      guide->Mask(scores);
+      Must(guide->Mask(scores));
       std::vector<int32_t> allowed;
       for (int32_t id = 0; id < vocabulary.size(); ++id) {
         ASSERT_EQ(scores[id] == 1, guide->Allows(id)) << walk << ", " << step << ": " << id;
@@ -94,34 +93,77 @@ TEST_F(Grammars, LookingAheadFindsKeysAndKeepsToTheRepliesSpacing) {
   EXPECT_EQ(NextAfter("{\n  \"a\": \"x\""), ",\n  \"b");
 }
 
-TEST_F(Grammars, NoneThatIsSlowToCopyIsLookedInto) {
-  const auto guessed = [&](const std::string& rest) {
+TEST_F(Grammars, WideAndAmbiguousOnesAreLookedIntoToo) {
+  const auto guessed = [&](const std::string& grammar, size_t left) {
     wire::Plan plan;
-    plan.set_grammar("root ::= \"key=\" rest\nrest ::= [a-z]" + rest);
-    return Must(ReplyGuide::Make(vocabulary, plan))->Guess(15, 100).ids.size();
+    plan.set_grammar(grammar);
+    return Must(ReplyGuide::Make(vocabulary, plan))->Guess(15, left).ids.size();
   };
-  std::string wide;
-  std::string long_repeats = " | [0-9] | [A-Z]";
+  std::string wide = "root ::= \"key=\" rest\nrest ::= [a-z]";
   for (int i = 0; i < 1000; ++i) absl::StrAppend(&wide, " | \"", i, "\"");
-  for (int i = 0; i < 50; ++i) absl::StrAppend(&long_repeats, " \"a\"{0,1900}");
-  EXPECT_EQ(guessed(""), 4);
-  EXPECT_EQ(guessed(wide), 0);
-  EXPECT_EQ(guessed(long_repeats), 0);
+  EXPECT_EQ(guessed(wide, 100), 4);
+  EXPECT_EQ(guessed(R"(root ::= "x" root "a" | "x" root "b")", 3), 3);
+  EXPECT_EQ(guessed(R"(root ::= "x" root "a" | "x" root "b")", 100), 15);
 }
 
-TEST_F(Grammars, OneWhoseParsesKeepDoublingIsLookedIntoOnlySoFar) {
-  wire::Plan plan;
-  plan.set_grammar(R"(root ::= "x" root "a" | "x" root "b")");
-  EXPECT_EQ(Must(ReplyGuide::Make(vocabulary, plan))->Guess(15, 3).ids.size(), 3);
-  const llama_sampler_ptr grammar = Parse(plan.grammar().c_str());
-  Lookahead lookahead;
-  EXPECT_LT(lookahead.Next(grammar.get(), vocabulary.Tree(), 100).size(), 30);
-  EXPECT_EQ(lookahead.Next(grammar.get(), vocabulary.Tree(), 1), "");
+// A random expression over a few characters. Rules are referred to only after a character, so there
+// is no left recursion.
+std::string RandomExpression(std::minstd_rand& random, int depth) {
+  constexpr auto kAtoms = std::to_array(
+      {R"("a")", R"("ab")", R"("é")", "[ab]", "[^a]", "[1-é]", ".", R"("b" root)", R"("1" other)"});
+  constexpr auto kRepeats = std::to_array({"", "", "", "?", "*", "+", "{2}", "{0,2}", "{1,}"});
+  std::string text;
+  for (size_t items = 1 + random() % 3; items > 0; --items) {
+    // libllama refuses to repeat what can be empty.
+    const std::string atom = depth > 0 && random() % 3 == 0
+                                 ? absl::StrCat("\"t\" (", RandomExpression(random, depth - 1), ")")
+                                 : kAtoms[random() % kAtoms.size()];
+    absl::StrAppend(&text, " (", atom, ")", kRepeats[random() % kRepeats.size()]);
+  }
+  return random() % 2 == 0 ? text : absl::StrCat(text, " |", RandomExpression(random, 0));
 }
 
-TEST(GrammarText, NamesTokensOnlyOutsideLiteralsClassesAndComments) {
-  EXPECT_FALSE(ShapeOf(R"(root ::= "<a\"<" [<\]<] # <b>)").names_tokens);
-  EXPECT_TRUE(ShapeOf("# \"\nroot ::= \"\\\\\" [\"] <think>").names_tokens);
+TEST_F(Grammars, AllowTheSameTextsAsLibllamaDoes) {
+  std::minstd_rand random(2);
+  const std::vector<std::string> characters = {"a", "b", "1", "t", "é", "ü"};
+  const auto spell = [](const std::string& text) {
+    std::vector<llama_token> ids;
+    for (const unsigned char byte : text) ids.push_back(kFirstByte + byte);
+    return ids;
+  };
+  const auto allows = [](llama_sampler* grammar, llama_token id) {
+    llama_token_data token{id, 0, 0};
+    llama_token_data_array one{&token, 1, -1, false};
+    llama_sampler_apply(grammar, &one);
+    return token.logit == 0;
+  };
+  for (int round = 0; round < 150; ++round) {
+    const std::string root = RandomExpression(random, 2);
+    const std::string text =
+        absl::StrCat("root ::=", root, "\nother ::=", RandomExpression(random, 1));
+    llama_sampler_ptr theirs(llama_sampler_init_grammar(vocabulary.get(), text.c_str(), "root"));
+    ASSERT_NE(theirs, nullptr) << text;
+    gbnf::Matcher ours(Must(gbnf::Compile(text, nullptr)));
+    for (std::string so_far; so_far.size() < 7;) {
+      ASSERT_EQ(ours.complete(), allows(theirs.get(), kEos)) << text << "\nafter " << so_far;
+      std::vector<std::pair<std::string, llama_sampler_ptr>> allowed;
+      for (const std::string& next : characters) {
+        llama_sampler_ptr ahead(llama_sampler_clone(theirs.get()));
+        const bool fits = std::ranges::all_of(spell(next), [&](llama_token id) {
+          if (!allows(ahead.get(), id)) return false;
+          llama_sampler_accept(ahead.get(), id);
+          return true;
+        });
+        ASSERT_EQ(ours.Allows(0, next), fits) << text << "\nafter " << so_far << ": " << next;
+        if (fits) allowed.emplace_back(next, std::move(ahead));
+      }
+      if (allowed.empty()) break;
+      auto& [next, ahead] = allowed[random() % allowed.size()];
+      ours.Accept(0, next);
+      theirs = std::move(ahead);
+      so_far += next;
+    }
+  }
 }
 
 }  // namespace

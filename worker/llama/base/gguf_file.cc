@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <numeric>
-#include <span>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 #include "worker/llama/base/library.h"
@@ -60,57 +61,19 @@ absl::Status CheckGgufFile(const std::filesystem::path& path) {
   return absl::OkStatus();
 }
 
-wire::Footprint FootprintOf(const std::filesystem::path& path) {
-  const gguf_context_ptr gguf(
-      gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
-  const int64_t named = gguf ? gguf_find_key(gguf.get(), "general.architecture") : -1;
-  if (named < 0 || gguf_get_kv_type(gguf.get(), named) != GGUF_TYPE_STRING) return {};
-  // Some models have a value for each layer.
-  const auto mean = [&](std::string_view name, double fallback) -> double {
-    const int64_t key = gguf_find_key(
-        gguf.get(), absl::StrCat(gguf_get_val_str(gguf.get(), named), ".", name).c_str());
-    if (key >= 0 && gguf_get_kv_type(gguf.get(), key) == GGUF_TYPE_UINT32)
-      return gguf_get_val_u32(gguf.get(), key);
-    if (key < 0 || gguf_get_kv_type(gguf.get(), key) != GGUF_TYPE_ARRAY ||
-        gguf_get_arr_n(gguf.get(), key) == 0)
-      return fallback;
-    if (const gguf_type type = gguf_get_arr_type(gguf.get(), key);
-        type != GGUF_TYPE_INT32 && type != GGUF_TYPE_UINT32)
-      return fallback;
-    const std::span values(static_cast<const int32_t*>(gguf_get_arr_data(gguf.get(), key)),
-                           gguf_get_arr_n(gguf.get(), key));
-    return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-  };
-  const double heads = mean("attention.head_count", 0);
-  const double head_size = heads > 0 ? mean("embedding_length", 0) / heads : 0;
-  const double values =
-      mean("block_count", 0) * mean("attention.head_count_kv", heads) *
-      (mean("attention.key_length", head_size) + mean("attention.value_length", head_size));
-  const bool caches = mean("pooling_type", 0) == 0;
-
-  std::error_code error;
-  uint64_t weights = std::filesystem::file_size(path, error);
-  const std::string name = path.filename();
-  if (const size_t part = name.rfind("-00001-of-"); part != std::string::npos) {
-    for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), error)) {
-      const std::string other = entry.path().filename();
-      if (other != name && other.size() == name.size() &&
-          other.starts_with(name.substr(0, part + 1)))
-        weights += entry.file_size(error);
-    }
-  }
-  wire::Footprint footprint;
-  footprint.set_weight_bytes(weights);
-  footprint.set_kv_bytes_per_token(caches ? static_cast<uint64_t>(std::clamp(2 * values, 0.0, 1e9))
-                                          : 0);
-  footprint.set_trained_context(static_cast<uint64_t>(std::max(mean("context_length", 0), 0.0)));
-  return footprint;
-}
-
-std::string FileFingerprint(const std::filesystem::path& path) {
-  struct stat info{};
-  stat(path.c_str(), &info);
-  return absl::StrCat(info.st_size, "@", info.st_mtim.tv_sec, ".", info.st_mtim.tv_nsec);
+std::vector<std::filesystem::path> PartsOfModel(const std::filesystem::path& path) {
+  constexpr std::string_view kFirst = "-00001-of-";
+  const std::string_view name = path.native();
+  const size_t mark = name.rfind(kFirst);
+  std::string_view digits = mark == std::string_view::npos ? "" : name.substr(mark + kFirst.size());
+  int count = 0;
+  if (!absl::ConsumeSuffix(&digits, ".gguf") || digits.size() != 5 ||
+      !absl::SimpleAtoi(digits, &count))
+    return {path};
+  std::vector<std::filesystem::path> parts = {path};
+  for (int part = 2; part <= count; ++part)
+    parts.emplace_back(absl::StrFormat("%s-%05d-of-%05d.gguf", name.substr(0, mark), part, count));
+  return parts;
 }
 
 }  // namespace drover

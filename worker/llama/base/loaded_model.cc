@@ -1,13 +1,14 @@
 #include "worker/llama/base/loaded_model.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/errors/macros.h"
 #include "worker/llama/base/library.h"
 
 namespace drover {
 
 wire::ModelDescription LoadedModel::Describe() const {
   wire::ModelDescription description;
-  description.set_fingerprint(parts_.fingerprint);
+  description.set_fingerprint(parts_.files->Fingerprint());
   description.set_architecture(Metadata(parts_.model.get(), "general.architecture"));
   description.set_context(parts_.context_size);
   description.set_can_resume(true);
@@ -16,11 +17,13 @@ wire::ModelDescription LoadedModel::Describe() const {
 }
 
 absl::Status LoadedModel::Run(const Batch& batch) const {
+  // Checked first too, since reading a truncated file would end the worker with no explanation.
+  RETURN_IF_ERROR(parts_.files->CheckUnchanged());
   if (const int code = llama_decode(parts_.context.get(), batch.get()); code != 0) {
     return absl::InternalError(absl::StrCat("decoding failed (", code, "): ", TakeLlamaError()));
   }
   llama_synchronize(parts_.context.get());
-  return absl::OkStatus();
+  return parts_.files->CheckUnchanged();
 }
 
 }  // namespace drover

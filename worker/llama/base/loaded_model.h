@@ -5,6 +5,7 @@
 #include "absl/time/time.h"
 #include "worker/kernels/graph_hook.h"
 #include "worker/llama/base/batch.h"
+#include "worker/llama/base/model_files.h"
 #include "worker/llama/base/vocabulary.h"
 #include "worker/loop/engine.h"
 
@@ -19,7 +20,7 @@ class LoadedModel : public EngineModel {
     std::unique_ptr<kernels::GraphHook> hook;
     llama_model_ptr model;
     llama_context_ptr context;
-    std::string fingerprint;
+    std::shared_ptr<ModelFiles> files;
     int slots = 0;
     int context_size = 0;
     absl::Duration step_budget;
@@ -39,7 +40,8 @@ class LoadedModel : public EngineModel {
 
   // For the stepping thread only.
   bool exact() const { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
-  // Calls llama_decode(), and waits for the device to finish the batch.
+  // Calls llama_decode(), and waits for the device to finish the batch. Fails if the weights
+  // have changed in their file.
   absl::Status Run(const Batch& batch) const;
 
   Parts parts_;

@@ -1,37 +1,47 @@
 #pragma once
 
-#include <llama.h>
-
-#include <array>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace drover {
 
-// A prefix tree of the vocabulary, for grammar-constrained sampling. Each token that has text is a
-// child of the longest token that is its prefix. A grammar that rejects a token rejects its whole
-// subtree, so a restrictive grammar needs to test only a few tokens.
+// The vocabulary as a prefix tree of bytes, for grammar-constrained sampling. It is stored as the
+// tokens in sorted order, each without the start that it shares with the one before.
 class TokenTree {
  public:
-  // `texts` has each token's bytes, by id.
+  // `texts` has each token's bytes, by id. Empty ones are left out.
   explicit TokenTree(std::span<const std::string> texts);
 
-  // The tokens that `grammar` allows next. Without `prune` every token is tested, which is
-  // necessary for a grammar that refers to token ids.
-  std::vector<llama_token> Allowed(llama_sampler* grammar, bool prune) const;
-
-  // The ASCII characters that `grammar` allows next, in ascending order.
-  std::string AllowedCharacters(llama_sampler* grammar) const;
-  // The token whose text is `character`, which must have come from AllowedCharacters().
-  llama_token TokenOf(char character) const { return characters_[character]; }
+  // Calls `visit(id)` for each token whose bytes do not lead from the state `start` to `dead`.
+  // `next(state, byte)` is called once for each prefix, and not for those that extend a dead one.
+  template <typename State, typename Next, typename Visit>
+  void ForEachAllowed(State start, State dead, const Next& next, const Visit& visit) const {
+    std::vector<State> states(longest_ + 1, start);  // After each byte of the last token.
+    size_t alive = 0;                                // How many of its bytes were accepted.
+    for (const Entry& token : tokens_) {
+      if (token.shared > alive) continue;
+      const char* rest = &bytes_[token.offset];
+      for (alive = token.shared; alive < token.size; ++alive) {
+        states[alive + 1] = next(states[alive], rest[alive - token.shared]);
+        if (states[alive + 1] == dead) break;
+      }
+      if (alive == token.size) visit(token.id);
+    }
+  }
 
  private:
-  std::vector<llama_token> roots_;
-  // Indexed by token id. A token's children form a linked list.
-  std::vector<llama_token> first_child_;
-  std::vector<llama_token> next_sibling_;
-  std::array<llama_token, 128> characters_;
+  struct Entry {
+    int32_t id;
+    uint32_t shared;
+    uint32_t size;
+    uint32_t offset;  // Where its bytes after the first `shared` are in `bytes_`.
+  };
+
+  std::vector<Entry> tokens_;
+  std::string bytes_;
+  size_t longest_ = 0;
 };
 
 }  // namespace drover

@@ -72,9 +72,7 @@ std::string Vocabulary::Bytes(llama_token id, bool special) const {
 const TokenTree& Vocabulary::Tree() const {
   std::call_once(tree_made_, [this] {
     std::vector<std::string> texts(size());
-    for (llama_token id = 0; id < size(); ++id) {
-      if (!llama_vocab_is_eog(vocab_, id)) texts[id] = Bytes(id, false);
-    }
+    for (llama_token id = 0; id < size(); ++id) texts[id] = Bytes(id, false);
     tree_ = std::make_unique<TokenTree>(texts);
   });
   return *tree_;
@@ -82,15 +80,28 @@ const TokenTree& Vocabulary::Tree() const {
 
 std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_special) const {
   if (word_piece_) return word_piece_->Encode(text, parse_special);
-  std::vector<llama_token> ids(text.size() + 8);
-  const auto encode = [&] {
-    return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), ids.data(),
-                          static_cast<int>(ids.size()), false, parse_special);
-  };
-  const int count = encode();
-  ids.resize(std::abs(count));
-  if (count < 0) encode();
+  std::vector<llama_token> ids;
+  for (const std::string_view part : splitter_.Split(text, parse_special)) {
+    const size_t start = ids.size();
+    ids.resize(start + part.size() + 8);
+    const auto encode = [&] {
+      return llama_tokenize(vocab_, part.data(), static_cast<int>(part.size()), &ids[start],
+                            static_cast<int>(ids.size() - start), false, parse_special);
+    };
+    const int count = encode();
+    ids.resize(start + std::abs(count));
+    if (count < 0) encode();
+  }
   return ids;
+}
+
+std::optional<llama_token> Vocabulary::FindToken(std::string_view text) const {
+  try {
+    const std::vector<llama_token> ids = TokenizeMarker(text);
+    return ids.size() == 1 ? std::optional(ids[0]) : std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
 }
 
 std::vector<llama_token> Vocabulary::EncodeContinued(std::string_view text,
@@ -122,9 +133,43 @@ void Vocabulary::AppendAsText(const std::vector<llama_token>& ids, wire::TokenId
   }
 }
 
+// Counts the tokens of a long text in blocks, and stops once they are well over the limit. So the
+// time that a refusal takes depends on the limit, and not on the text.
+bool Vocabulary::IsFarTooLong(const wire::Tokenize& call) const {
+  constexpr size_t kBlockBytes = 16 << 10;
+  constexpr size_t kUsualMostBytesPerToken = 8;
+  constexpr int64_t kTokensAddedByACut = 32;
+  if (call.max_tokens() == 0 || call.ByteSizeLong() < kUsualMostBytesPerToken * call.max_tokens())
+    return false;
+  int64_t room = call.max_tokens() + call.max_tokens() / 4 + kTokensAddedByACut;
+  for (const wire::Piece& piece : call.pieces()) {
+    std::string_view rest = piece.has_marked_text()      ? piece.marked_text()
+                            : piece.has_continued_text() ? piece.continued_text()
+                                                         : piece.text();
+    if (piece.has_id()) --room;
+    while (room >= 0 && !rest.empty()) {
+      size_t size = 0;
+      while (size < std::min(kBlockBytes, rest.size())) size += FirstChar(rest.substr(size)).size;
+      room -= std::ssize(Encode(rest.substr(0, size), piece.has_marked_text()));
+      rest.remove_prefix(size);
+      if (!rest.empty()) room += kTokensAddedByACut;
+      if (piece.has_continued_text()) ++room;
+    }
+    if (room < 0) return true;
+  }
+  return false;
+}
+
 absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) const {
   wire::TokenIds out;
   try {
+    if (IsFarTooLong(call)) {
+      return WithFault(absl::InvalidArgumentError(
+                           absl::StrCat("the text has more than ", call.max_tokens(),
+                                        " tokens, which is all that the model's context can hold; "
+                                        "shorten it, or raise the model's `context`")),
+                       wire::FAULT_TOO_LONG);
+    }
     for (const wire::Piece& piece : call.pieces()) {
       if (piece.has_id()) {
         out.add_ids(piece.id());

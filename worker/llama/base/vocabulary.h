@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "proto/wire.h"
+#include "worker/llama/base/marker_splitter.h"
 #include "worker/llama/base/token_tree.h"
 #include "worker/llama/base/word_piece.h"
 
@@ -39,7 +40,9 @@ class Vocabulary {
   }
   // Like TokenizeMarker(), but does not parse special tokens.
   std::vector<llama_token> SpellText(std::string_view text) const { return EncodeContinued(text); }
-  // Built on first use. The tree leaves out libllama's end-of-generation tokens.
+  // The token whose whole text is `text`, if there is one.
+  std::optional<llama_token> FindToken(std::string_view text) const;
+  // Built on first use. The tree leaves out control tokens.
   const TokenTree& Tree() const;
   const llama_vocab* get() const { return vocab_; }
 
@@ -47,8 +50,10 @@ class Vocabulary {
   std::vector<llama_token> Encode(std::string_view text, bool parse_special) const;
   std::vector<llama_token> EncodeContinued(std::string_view text, bool parse_special = false) const;
   void AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const;
+  bool IsFarTooLong(const wire::Tokenize& call) const;
 
   const llama_vocab* vocab_;
+  MarkerSplitter splitter_{vocab_};
   std::optional<WordPiece> word_piece_;
   bool adds_space_ = false;  // The tokenizer adds a space before each text, as SentencePiece does.
   mutable std::once_flag tree_made_;

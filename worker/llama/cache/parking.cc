@@ -8,9 +8,11 @@ constexpr size_t kMaxCopies = 256;
 
 }  // namespace
 
-void Parking::Keep(llama_seq_id sequence, std::span<const llama_token> ids, const Copy* needed) {
-  const auto same = std::ranges::find_if(
-      copies_, [&](const Copy& copy) { return std::ranges::equal(copy.ids, ids); });
+void Parking::Keep(llama_seq_id sequence, const std::string& scope,
+                   std::span<const llama_token> ids, const Copy* needed) {
+  const auto same = std::ranges::find_if(copies_, [&](const Copy& copy) {
+    return copy.scope == scope && std::ranges::equal(copy.ids, ids);
+  });
   if (same != copies_.end()) return MoveToFront(*same);
   const size_t size = Snapshot::SizeOf(context_, sequence);
   if (size + (needed != nullptr ? needed->state.size() : 0) > budget_) return;
@@ -20,7 +22,8 @@ void Parking::Keep(llama_seq_id sequence, std::span<const llama_token> ids, cons
       can_rewind_ && llama_memory_seq_pos_min(llama_get_memory(context_), sequence) == 0;
   // Drop the copies that are prefixes of this one, such as the conversation's earlier turns.
   copies_.remove_if([&](const Copy& old) {
-    const bool outgrown = rewinds && &old != needed && CommonPrefix(old.ids, ids) == old.ids.size();
+    const bool outgrown = rewinds && &old != needed && old.scope == scope &&
+                          CommonPrefix(old.ids, ids) == old.ids.size();
     if (outgrown) used_ -= old.state.size();
     return outgrown;
   });
@@ -30,7 +33,7 @@ void Parking::Keep(llama_seq_id sequence, std::span<const llama_token> ids, cons
   }
   if (std::optional<Snapshot> state = Snapshot::Of(context_, sequence, size)) {
     used_ += state->size();
-    copies_.push_front({{ids.begin(), ids.end()}, *std::move(state), rewinds});
+    copies_.push_front({scope, {ids.begin(), ids.end()}, *std::move(state), rewinds});
   }
 }
 

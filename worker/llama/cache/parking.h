@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <list>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "worker/llama/cache/snapshot.h"
@@ -21,6 +22,7 @@ inline size_t CommonPrefix(std::span<const llama_token> a, std::span<const llama
 class Parking {
  public:
   struct Copy {
+    std::string scope;
     std::vector<llama_token> ids;
     Snapshot state;
     bool rewinds = false;  // Any prefix of the copy can be reused, not only the whole.
@@ -31,7 +33,8 @@ class Parking {
 
   // Parks a copy of `sequence`, which holds `ids`. Does nothing if the copy would exceed the
   // budget, or could only fit by evicting `needed`, which may be null.
-  void Keep(llama_seq_id sequence, std::span<const llama_token> ids, const Copy* needed);
+  void Keep(llama_seq_id sequence, const std::string& scope, std::span<const llama_token> ids,
+            const Copy* needed);
   const std::list<Copy>& copies() const { return copies_; }
   // Replaces the sequence by one of copies(). If that fails, the sequence is empty.
   bool Restore(const Copy& copy, llama_seq_id sequence);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace drover {
 namespace {
@@ -35,16 +36,17 @@ bool SlotCache::Rewinds(int slot) const {
   return can_rewind_ && llama_memory_seq_pos_min(memory_, slot) == 0;
 }
 
-size_t SlotCache::Shared(int slot, std::span<const llama_token> ids) const {
-  return UsableStart(slots_[slot].ids, Rewinds(slot), ids);
+size_t SlotCache::Shared(int slot, const std::string& scope,
+                         std::span<const llama_token> ids) const {
+  return slots_[slot].scope == scope ? UsableStart(slots_[slot].ids, Rewinds(slot), ids) : 0;
 }
 
-std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
+std::optional<int> SlotCache::Take(const std::string& scope, std::span<const llama_token> ids) {
   // Prefer a slot whose contents are nearly all a prefix of the request, then an empty slot, then a
   // slot with at least half of its contents in common. Otherwise take the least recently used, so
   // that a short common prefix does not evict a long conversation.
   const auto merit = [&](int slot) {
-    const size_t shared = Shared(slot, ids);
+    const size_t shared = Shared(slot, scope, ids);
     const size_t most = 2 * shared >= Size(slot) ? shared : 0;
     return std::tuple(Size(slot) - shared < kFewTokens ? most : 0, Size(slot) == 0, most,
                       clock_ - slots_[slot].freed_at);
@@ -56,21 +58,23 @@ std::optional<int> SlotCache::Take(std::span<const llama_token> ids) {
   if (!best) return std::nullopt;
   const int slot = *best;
   slots_[slot].taken = true;
-  const size_t shared = Shared(slot, ids);
-  const Parking::Copy* copy = BestCopy(ids);
+  const size_t shared = Shared(slot, scope, ids);
+  const Parking::Copy* copy = BestCopy(scope, ids);
   if (Size(slot) - shared >= kFewTokens) {
-    parking_.Keep(slot, slots_[slot].ids, copy);
+    parking_.Keep(slot, slots_[slot].scope, slots_[slot].ids, copy);
     just_parked_ = true;
   }
+  if (std::exchange(slots_[slot].scope, scope) != scope) Truncate(slot, 0);
   if (copy != nullptr) Unpark(*copy, slot);
-  Truncate(slot, Shared(slot, ids));
+  Truncate(slot, Shared(slot, scope, ids));
   return slot;
 }
 
 void SlotCache::Recall(int slot, std::span<const llama_token> ids) {
-  if (const Parking::Copy* copy = just_parked_ ? BestCopy(ids) : nullptr) {
+  const std::string& scope = slots_[slot].scope;
+  if (const Parking::Copy* copy = just_parked_ ? BestCopy(scope, ids) : nullptr) {
     Unpark(*copy, slot);
-    Truncate(slot, Shared(slot, ids));
+    Truncate(slot, Shared(slot, scope, ids));
   }
 }
 
@@ -89,7 +93,7 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
   for (int other = 0; other < std::ssize(slots_); ++other) {
     if (Size(other) <= Size(slot)) continue;
     // On a tie, prefer the slot with the fewest tokens to copy.
-    const size_t shared = Shared(other, ids);
+    const size_t shared = Shared(other, slots_[slot].scope, ids);
     if (shared > longest || (shared == longest && Size(other) < Size(donor))) {
       donor = other;
       longest = shared;
@@ -122,6 +126,7 @@ bool SlotCache::Swap(int taken, int free) {
   if (!SaveState(free, taken, spare_bytes_)) return false;
   Copy(taken, free, kAnyCost);
   Truncate(taken, 0);
+  std::swap(slots_[taken].scope, slots_[free].scope);
   std::swap(slots_[taken].taken, slots_[free].taken);
   std::swap(slots_[taken].freed_at, slots_[free].freed_at);
   return true;
@@ -156,14 +161,15 @@ void SlotCache::FinishDeferredCopies() {
   saved_.reset();
 }
 
-const Parking::Copy* SlotCache::BestCopy(std::span<const llama_token> ids) const {
+const Parking::Copy* SlotCache::BestCopy(const std::string& scope,
+                                         std::span<const llama_token> ids) const {
   size_t cached = 0;
   for (int slot = 0; slot < std::ssize(slots_); ++slot)
-    cached = std::max(cached, Shared(slot, ids));
+    cached = std::max(cached, Shared(slot, scope, ids));
   const Parking::Copy* best = nullptr;
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
-    const size_t shared = UsableStart(copy.ids, copy.rewinds, ids);
+    const size_t shared = copy.scope == scope ? UsableStart(copy.ids, copy.rewinds, ids) : 0;
     if (shared > longest && shared - cached >= copy.ids.size() / kCopiedTokensPerPrefillToken) {
       best = &copy;
       longest = shared;

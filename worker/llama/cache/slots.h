@@ -14,6 +14,9 @@ namespace drover {
 // libllama sequence with its own KV cells. It keeps its tokens after its request ends, for a later
 // request with the same prefix. Contents that are evicted from a slot are parked in RAM.
 //
+// Tokens are shared only between requests with the same scope, so that a cache hit never tells one
+// client what another has sent.
+//
 // Owned by LlamaModel, and used only on the stepping thread.
 class SlotCache {
  public:
@@ -23,7 +26,7 @@ class SlotCache {
 
   // Takes a free slot for a request with the tokens `ids`, or returns nothing if all are taken. The
   // slot starts with the prefix of `ids` that it already held, or a longer one from a parked copy.
-  std::optional<int> Take(std::span<const llama_token> ids);
+  std::optional<int> Take(const std::string& scope, std::span<const llama_token> ids);
   void Free(int slot);
   // Restores into `slot` a prefix of `ids` that was parked since the last step, because another
   // request took the slot that held it.
@@ -53,12 +56,14 @@ class SlotCache {
   bool DropUncommitted(int slot);
 
   size_t Size(int slot) const { return slots_[slot].ids.size(); }
+  bool SameScope(int a, int b) const { return slots_[a].scope == slots_[b].scope; }
   // False for recurrent and hybrid models. Their state cannot be rolled back, so it is reused whole
   // or not at all.
   bool can_rewind() const { return can_rewind_; }
 
  private:
   struct Slot {
+    std::string scope;
     std::vector<llama_token> ids;
     bool taken = false;
     uint64_t freed_at = 0;
@@ -71,10 +76,10 @@ class SlotCache {
   };
 
   bool Rewinds(int slot) const;
-  size_t Shared(int slot, std::span<const llama_token> ids) const;
+  size_t Shared(int slot, const std::string& scope, std::span<const llama_token> ids) const;
   // The parked copy with the longest prefix of `ids`, if it gains enough over what any slot holds
   // to be worth restoring. Otherwise null.
-  const Parking::Copy* BestCopy(std::span<const llama_token> ids) const;
+  const Parking::Copy* BestCopy(const std::string& scope, std::span<const llama_token> ids) const;
   // `spared` is the number of prefill tokens that the copy would save. Returns false, without
   // copying, if that is too few to be worth it.
   bool Copy(int from, int to, size_t spared);

@@ -1,9 +1,6 @@
 #include "worker/llama/sampling/lookahead.h"
 
-#include <llama-cpp.h>
-
 #include <algorithm>
-#include <chrono>
 
 #include "absl/strings/ascii.h"
 
@@ -14,9 +11,15 @@ namespace {
 // in free text.
 constexpr size_t kNarrowChoice = 24;
 constexpr size_t kLongestSpace = 32;
-// The time limit for one lookahead. An ambiguous grammar's parses can double with each byte, but
-// other grammars take only a few milliseconds.
-constexpr std::chrono::milliseconds kSlow{250};
+
+// Only ASCII, since a draft must end on a whole character.
+std::string AllowedCharacters(gbnf::Matcher& grammar, gbnf::Matcher::State state) {
+  std::string allowed;
+  for (uint8_t code = 1; code < 0x80 && allowed.size() <= kNarrowChoice; ++code) {
+    if (grammar.Next(state, code) != gbnf::Matcher::kDead) allowed += static_cast<char>(code);
+  }
+  return allowed;
+}
 
 }  // namespace
 
@@ -40,16 +43,13 @@ std::optional<std::string> Lookahead::SpaceAfter(char mark) const {
   return indent.empty() ? SpaceAfter(':') : indent;
 }
 
-std::string Lookahead::Next(llama_sampler* grammar, const TokenTree& tree, size_t most) {
-  const auto deadline = std::chrono::steady_clock::now() + kSlow;
+std::string Lookahead::Next(gbnf::Matcher& grammar, size_t most) const {
   std::string text;
-  llama_sampler_ptr ahead;
+  gbnf::Matcher::State state = grammar.current();
   char last = last_;
   std::string space = space_;
-  while (text.size() < most) {
-    slow_ = slow_ || std::chrono::steady_clock::now() > deadline;
-    if (slow_) break;
-    std::string choice = tree.AllowedCharacters(ahead ? ahead.get() : grammar);
+  while (text.size() < most && grammar.has_spare_work()) {
+    std::string choice = AllowedCharacters(grammar, state);
     if (choice.size() > kNarrowChoice) break;
     if (const auto habit = SpaceAfter(last); choice.size() > 1 && habit) {
       const char usual = habit->size() > space.size() ? (*habit)[space.size()] : '\0';
@@ -57,12 +57,7 @@ std::string Lookahead::Next(llama_sampler* grammar, const TokenTree& tree, size_
                     [&](char c) { return usual != 0 ? c != usual : absl::ascii_isspace(c); });
     }
     if (choice.size() != 1) break;
-    if (!ahead) ahead.reset(llama_sampler_clone(grammar));
-    try {
-      llama_sampler_accept(ahead.get(), tree.TokenOf(choice[0]));
-    } catch (const std::exception&) {
-      break;
-    }
+    state = grammar.Next(state, choice[0]);
     text += choice;
     if (absl::ascii_isspace(choice[0])) {
       space += choice;

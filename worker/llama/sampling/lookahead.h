@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/llama/base/token_tree.h"
+#include "worker/llama/grammar/matcher.h"
 
 namespace drover {
 
@@ -17,9 +17,8 @@ class Lookahead {
   // Call with all text that the grammar accepts, to learn the reply's use of whitespace.
   void Read(std::string_view text);
 
-  // Returns up to `most` bytes of forced text, and leaves `grammar` unchanged. Once a call has been
-  // too slow, all later calls return nothing.
-  std::string Next(llama_sampler* grammar, const TokenTree& tree, size_t most);
+  // Returns up to `most` bytes of forced text, and leaves `grammar` where it is.
+  std::string Next(gbnf::Matcher& grammar, size_t most) const;
 
  private:
   std::optional<std::string> SpaceAfter(char mark) const;
@@ -27,7 +26,6 @@ class Lookahead {
   std::map<char, std::string> spaces_;  // The whitespace last seen after each punctuation mark.
   char last_ = 0;                       // The last character that was not whitespace.
   std::string space_;                   // The whitespace since `last_`.
-  bool slow_ = false;
 };
 
 }  // namespace drover

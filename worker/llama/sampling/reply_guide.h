@@ -1,13 +1,11 @@
 #pragma once
 
-#include <llama-cpp.h>
-
 #include <memory>
 
 #include "lib/text/reasoning.h"
 #include "worker/llama/base/vocabulary.h"
 #include "worker/llama/draft/draft.h"
-#include "worker/llama/sampling/grammar_shape.h"
+
 #include "worker/llama/sampling/lookahead.h"
 #include "worker/llama/sampling/sampler.h"
 
@@ -23,7 +21,7 @@ class ReplyGuide final : public Guide {
 
   std::optional<int32_t> Forced() const override;
   bool Allows(int32_t id) override;
-  void Mask(std::span<float> scores) override;
+  absl::Status Mask(std::span<float> scores) override;
 
   // Advances past a sampled token. Returns FAILED_PRECONDITION if the grammar rejects it.
   absl::Status Accept(int32_t id);
@@ -43,7 +41,7 @@ class ReplyGuide final : public Guide {
   ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan);
 
   Verdict Judge(int32_t id) const;
-  bool GrammarAllows(int32_t id);
+  absl::Status GrammarStatus() const;
 
   const Vocabulary& vocabulary_;
   wire::Reasoning reasoning_;
@@ -51,12 +49,11 @@ class ReplyGuide final : public Guide {
   std::vector<int32_t> visible_ids_;
   std::vector<llama_token> close_ids_;
   ReasoningSplitter splitter_;
-  llama_sampler_ptr grammar_;
-  llama_token library_end_ = LLAMA_TOKEN_NULL;  // The end token that a complete grammar allows.
-  bool grammar_alive_ = true;  // False once the text can only be the reasoning's opening marker.
-  size_t gap_ = 0;             // Bytes of whitespace since the closing marker.
-  GrammarShape shape_;
-  bool looks_ahead_;
+  // Null without a grammar. It is at kDead once the text can only be the reasoning's opening
+  // marker.
+  std::unique_ptr<gbnf::Matcher> grammar_;
+  size_t gap_ = 0;  // Bytes of whitespace since the closing marker.
+  bool looks_ahead_ = true;
   Lookahead lookahead_;
   // The rest of the last guess, kept so that `hits_` is updated even if it was not drafted.
   std::vector<llama_token> guessed_;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numbers>
 #include <unordered_set>
+#include <utility>
 
 #include "lib/errors/macros.h"
 #include "worker/loop/outbox.h"
@@ -64,10 +65,14 @@ std::span<const float> Sampler::Adjust(std::span<const float> logits, const wire
                                        std::span<const int32_t> ids, size_t prompt_size) {
   const bool repeat = plan.repeat_penalty() != 1;
   const bool counted = plan.presence_penalty() != 0 || plan.frequency_penalty() != 0;
-  if (!repeat && !counted && plan.biases().empty()) return logits;
+  const bool too_short = std::cmp_less(ids.size() - prompt_size, plan.min_tokens());
+  if (!repeat && !counted && !too_short && plan.biases().empty()) return logits;
 
   adjusted_.assign(logits.begin(), logits.end());
   for (const wire::Bias& bias : plan.biases()) adjusted_[bias.id()] += bias.bias();
+  if (too_short) {
+    for (const int32_t id : plan.end_ids()) adjusted_[id] = kBanned;
+  }
   if (repeat) {
     const auto window = ids.last(std::min<size_t>(ids.size(), plan.repeat_window()));
     for (const int32_t id : std::unordered_set<int32_t>(window.begin(), window.end())) {
@@ -179,7 +184,7 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
     // Masking the whole vocabulary is slow, so it is done only when the unconstrained sample is
     // rejected.
     if (scores.data() != adjusted_.data()) adjusted_.assign(scores.begin(), scores.end());
-    guide->Mask(adjusted_);
+    RETURN_IF_ERROR(guide->Mask(adjusted_));
     if (Largest(adjusted_) == kBanned)
       return WithFault(absl::FailedPreconditionError("the grammar allows no further token"),
                        wire::FAULT_GRAMMAR);

@@ -31,8 +31,9 @@ class Guide {
   // The token that must come next, if there is one.
   virtual std::optional<int32_t> Forced() const = 0;
   virtual bool Allows(int32_t id) = 0;
-  // Sets the score of every token that is not allowed to minus infinity.
-  virtual void Mask(std::span<float> scores) = 0;
+  // Sets the score of every token that is not allowed to minus infinity. Fails with
+  // FAILED_PRECONDITION if that is too much work.
+  virtual absl::Status Mask(std::span<float> scores) = 0;
 };
 
 // Samples tokens. The choice depends only on the logits, the plan (the request's sampling settings

@@ -1,5 +1,7 @@
-// Schemas are checked through libllama's own grammar engine, a byte at a time.
+// Schemas are checked through the worker's grammar matcher, a byte at a time.
 #include "daemon/chat/grammar/schema.h"
+
+#include <llama-cpp.h>
 
 #include <random>
 

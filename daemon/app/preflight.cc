@@ -1,0 +1,115 @@
+#include "daemon/app/preflight.h"
+
+#include <unistd.h>
+
+#include "absl/strings/ascii.h"
+#include "config/engines.h"
+#include "daemon/chat/jinja/template.h"
+#include "daemon/service/provisioner.h"
+#include "daemon/supervisor/memory_shares.h"
+#include "daemon/supervisor/residency.h"
+#include "lib/errors/macros.h"
+#include "lib/process/proc.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+using ModelProblems = std::map<std::string, absl::Status>;
+
+uint64_t MachineRam() {
+  const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  const uint64_t limit = CgroupMemoryLimit();
+  return limit > 0 ? std::min(limit, physical) : physical;
+}
+
+absl::Status CheckFile(const ModelSettings& model, const Store& store, const FetchControl& control,
+                       SourceFiles& files) {
+  if (TraitsOf(model.engine).runs_profiles) return absl::OkStatus();
+  if (!files.contains(model.source)) {
+    ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
+    try {
+      ASSIGN_OR_RETURN(const std::optional<StoredModel> stored, store.Preview(reference, control));
+      files[model.source] = stored ? std::optional(FileOf(*stored)) : std::nullopt;
+    } catch (const std::filesystem::filesystem_error& error) {
+      return Failure(Reason::kStoreFailed, error.what());
+    }
+  }
+  const uint64_t trained = files[model.source].value_or(ModelFile()).footprint.trained_context();
+  if (trained == 0 || std::cmp_less_equal(model.context, trained)) return absl::OkStatus();
+  return Failure(Reason::kBadSettings, "a context of ", model.context, " is more than the ",
+                 trained, " tokens that it was trained for");
+}
+
+std::vector<PlacedModel> ModelsOn(const DeviceSettings& device, const Settings& settings,
+                                  const SourceFiles& files) {
+  std::vector<PlacedModel> placed;
+  for (const ModelSettings& model : settings.models) {
+    if (std::ranges::count(model.devices, device.name) == 0) continue;
+    const auto file = files.find(model.source);
+    placed.emplace_back(ModelAssignment{.settings = std::make_shared<ModelSettings>(model),
+                                        .file = file == files.end() ? std::nullopt : file->second,
+                                        .pinned = !model.on_demand},
+                        IsCpu(device));
+  }
+  return placed;
+}
+
+// Works out each device's budget as the pool would.
+void CheckMemory(const Settings& settings, const SourceFiles& files, const GpuInfo& gpus,
+                 ModelProblems& problems) {
+  std::vector<std::vector<PlacedModel>> models;
+  std::vector<DeviceInfo> infos;
+  std::vector<RamUser> users;
+  for (const DeviceSettings& device : settings.devices) {
+    const auto gpu = gpus.find(absl::AsciiStrToLower(device.backend));
+    infos.push_back(IsCpu(device)       ? DeviceInfo{.memory = MachineRam(), .uses_ram = true}
+                    : gpu != gpus.end() ? gpu->second
+                                        : DeviceInfo());
+    models.push_back(ModelsOn(device, settings, files));
+    if (infos.back().uses_ram) users.push_back({models.back(), device.memory_budget});
+  }
+  const std::vector<uint64_t> shares = DivideRam(users, DefaultBudget(MachineRam()));
+  for (size_t i = 0, user = 0; i < models.size(); ++i) {
+    const DeviceSettings& device = settings.devices[i];
+    const uint64_t share = infos[i].uses_ram ? shares[user++] : 0;
+    FindOversized(models[i], BudgetOf(device, infos[i].memory, users.size() > 1 ? share : 0));
+    for (const PlacedModel& model : models[i]) {
+      if (model.too_large().empty()) continue;
+      problems[model.name()].Update(
+          Failure(Reason::kModelTooLarge, "on device ", device.name, ", ", model.too_large()));
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<SourceFiles> Preflight(const Settings& settings, const Store& store,
+                                      const GpuInfo& gpus, std::span<const ModelStatus> running,
+                                      const FetchControl& control) {
+  SourceFiles files;
+  ModelProblems problems;
+  for (const ModelSettings& model : settings.models)
+    problems[model.name] = CheckFile(model, store, control, files);
+  RETURN_IF_ERROR(control.Check());
+  CheckMemory(settings, files, gpus, problems);
+  for (const ModelSettings& model : settings.models) {
+    const auto old = std::ranges::find(running, model.name,
+                                       [](const ModelStatus& one) { return one.settings->name; });
+    absl::Status problem = problems[model.name];
+    if (old != running.end() && !old->problem.ok() && SameLoadSettings(*old->settings, model))
+      problem = absl::OkStatus();
+    if (!model.chat_template.empty() &&
+        (old == running.end() || old->settings->chat_template != model.chat_template)) {
+      if (const absl::Status parsed = jinja::Template::Parse(model.chat_template).status();
+          !parsed.ok())
+        problem.Update(WithContext(parsed, "its chat_template does not parse"));
+    }
+    if (!problem.ok())
+      return Failure(Reason::kBadSettings, "model ", Quoted(model.name), ": ",
+                     Printable(problem.message()));
+  }
+  return files;
+}
+
+}  // namespace drover

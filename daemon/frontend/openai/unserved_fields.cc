@@ -1,0 +1,122 @@
+#include "daemon/frontend/openai/unserved_fields.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+
+namespace drover {
+namespace {
+
+struct Unserved {
+  std::string_view name;
+  // A JSON list of the values that change nothing. An empty string, list or object never does.
+  std::string_view neutral = "[]";
+  std::string_view instead;
+};
+
+constexpr auto kGeneration = std::to_array<Unserved>({
+    // OpenAI.
+    {"functions", "[]", "use `tools`"},
+    {"function_call", R"(["none", "auto"])", "use `tool_choice`"},
+    {"audio"},
+    {"web_search_options"},
+    {"verbosity", R"(["medium"])"},
+    // vLLM.
+    {"use_beam_search", "[false]"},
+    {"length_penalty", "[1]"},
+    {"allowed_token_ids", "[]", "use `logit_bias` or `guided_choice`"},
+    {"bad_words", "[]", "use `logit_bias`"},
+    {"logits_processors"},
+    {"repetition_detection"},
+    {"include_stop_str_in_output", "[false]", "the stop string is in `stop_reason`"},
+    {"skip_special_tokens", "[true]", "use `return_token_ids`"},
+    {"truncate_prompt_tokens", "[]", "shorten the prompt"},
+    {"prompt_logprobs", "[false]"},
+    {"prompt_embeds"},
+    {"continue_final_message", "[false]", "use /v1/completions"},
+    {"chat_template", "[]", "set the model's `chat_template` in the config"},
+    {"documents", "[]", "put them in `chat_template_kwargs`"},
+    {"mm_processor_kwargs"},
+    {"include_reasoning", "[true]"},
+    {"thinking_token_budget", "[-1]", "use `reasoning_budget`"},
+    {"return_tokens_as_token_ids", "[false]", "use `return_token_ids`"},
+    {"guided_whitespace_pattern"},
+    {"structural_tag"},
+    // llama-server. The other settings of DRY, XTC and Mirostat do nothing without these.
+    {"typical_p", "[1]"},
+    {"typ_p", "[1]"},
+    {"tfs_z", "[1]"},
+    {"top_n_sigma", "[-1, 0]"},
+    {"dynatemp_range", "[0]"},
+    {"mirostat", "[0]"},
+    {"dry_multiplier", "[0]"},
+    {"xtc_probability", "[0]"},
+    {"adaptive_target", "[-1]"},
+    {"min_keep", "[0, 1]"},
+    {"samplers",
+     R"([["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
+         ["penalties", "dry", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"], "edskypmxt", "edkypmxt"])"},
+    {"n_probs", "[0]", "use `logprobs`"},
+    {"post_sampling_probs", "[false]"},
+    {"n_cmpl", "[1]", "use `n`"},
+    {"n_indent", "[0]"},
+    {"t_max_predict_ms", "[-1, 0]"},
+    {"grammar_lazy", "[false]"},
+    {"grammar_triggers"},
+    {"preserved_tokens"},
+    {"lora"},
+    {"image_data"},
+    {"multimodal_data"},
+    {"images"},
+    {"input_prefix"},
+    {"input_suffix"},
+    {"reasoning_format", R"(["auto", "deepseek"])"},
+    {"thinking_budget_tokens", "[-1]", "use `reasoning_budget`"},
+    {"thinking_forced_open", "[false]"},
+    {"parse_tool_calls", "[true]"},
+});
+
+constexpr auto kMessage = std::to_array<Unserved>({
+    {"images"},
+    {"audio"},
+    {"function_call", "[]", "use `tool_calls`"},
+    {"refusal", "[]", "put its text in `content`"},
+    {"prefix", "[false]", "use /v1/completions"},
+});
+
+constexpr auto kEncoding = std::to_array<Unserved>({
+    {"add_special_tokens", "[true]"},
+    {"normalize", "[true]"},
+    {"embd_normalize", "[2]"},
+    {"embed_dtype", R"(["float32"])"},
+    {"endianness", R"(["native", "little"])"},
+    {"truncation_side", R"(["right"])"},
+    {"max_tokens_per_doc", "[0]", "use `truncate_prompt_tokens`"},
+    {"use_activation", "[false]"},
+    {"activation", "[false]"},
+    {"instruction", "[]", "put it in the text"},
+    {"messages", "[]", "use `input`"},
+});
+
+void Refuse(const BodyField& object, std::span<const Unserved> fields) {
+  for (const Unserved& unserved : fields) {
+    if (!object.json().contains(unserved.name)) continue;
+    const BodyField field = object[unserved.name];
+    // An empty `web_search_options` turns searching on.
+    const bool blank = !field || field.json() == "" ||
+                       (field.json().empty() && unserved.name != "web_search_options");
+    const OrderedJson neutral = OrderedJson::parse(unserved.neutral);
+    if (blank || std::ranges::count(neutral, field.json()) > 0) continue;
+    field.Fail(absl::StrCat("is not served, and would change the answer; ",
+                            unserved.instead.empty() ? "leave it out" : unserved.instead));
+  }
+}
+
+}  // namespace
+
+void RefuseUnservedGeneration(const BodyField& body) { Refuse(body, kGeneration); }
+void RefuseUnservedInMessage(const BodyField& message) { Refuse(message, kMessage); }
+void RefuseUnservedEncoding(const BodyField& body) { Refuse(body, kEncoding); }
+
+}  // namespace drover

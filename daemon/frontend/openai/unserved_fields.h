@@ -1,0 +1,14 @@
+// The fields of OpenAI's API, vLLM and llama-server that would change an answer, and that Drover
+// does not implement. Each function refuses them by name, unless they have a neutral value.
+#pragma once
+
+#include "daemon/frontend/http/body_field.h"
+
+namespace drover {
+
+void RefuseUnservedGeneration(const BodyField& body);
+void RefuseUnservedInMessage(const BodyField& message);
+// For embeddings and reranking.
+void RefuseUnservedEncoding(const BodyField& body);
+
+}  // namespace drover

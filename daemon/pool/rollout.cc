@@ -1,0 +1,77 @@
+#include "daemon/pool/rollout.h"
+
+#include "lib/errors/failure.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+// A worker that fails this often in a row after a reload cannot run with the new settings.
+constexpr int kFailedStarts = 3;
+
+}  // namespace
+
+Rollout::Rollout(const ModelRegistry& models, DeviceSet& devices,
+                 const std::vector<ModelStatus>& before)
+    : models_(models), devices_(devices) {
+  for (const ModelStatus& status : before) {
+    const ModelRegistry::Model& model = models.Get(status.settings->name);
+    // A model that has run before, and whose worker is only restarting, counts as working.
+    const bool works = status.InService() || (status.problem.ok() && model.description);
+    (works ? working_ : failing_).insert(status.settings->name);
+    if (model.current.file) old_files_[status.settings->source] = model.current.file;
+    for (const Replica& replica : devices.ReplicasOf(status.settings->name)) {
+      if (works && !replica.device->Availability(status.settings->name).ok())
+        broken_devices_.insert(replica.device->name());
+    }
+  }
+}
+
+void Rollout::Watch() {
+  watched_.clear();
+  for (const ModelSettingsPtr& model : models_.Configured()) {
+    if (!failing_.contains(model->name)) watched_.insert(model->name);
+  }
+  for (const auto& device : devices_.all())
+    last_crashes_[device->name()] = device->history().last_id();
+}
+
+absl::StatusOr<bool> Rollout::CheckModel(const ModelRegistry::Model& model) const {
+  RETURN_IF_ERROR(model.next ? model.next_problem : model.file_problem);
+  if (model.next || !model.current.file) return false;
+  const std::string& name = model.current.settings->name;
+  bool arrived = true;
+  for (const Replica& replica : devices_.ReplicasOf(name)) {
+    const Supervisor& device = *replica.device;
+    if (!device.enabled() || broken_devices_.contains(device.name())) continue;
+    RETURN_IF_ERROR(device.Availability(name));
+    if (device.State() == v1::WORKER_STATE_BACKOFF &&
+        device.crashes_since_ready() >= kFailedStarts &&
+        device.history().last_id() >= last_crashes_.at(device.name()) + kFailedStarts) {
+      return Failure(Reason::kNoWorker, "on device ", device.name(), ", ",
+                     device.history().crashes().back().cause());
+    }
+    arrived = arrived &&
+              (device.Serves(name) || (!model.pinned && device.State() == v1::WORKER_STATE_READY));
+  }
+  return arrived;
+}
+
+std::optional<absl::Status> Rollout::Check() {
+  for (auto name = watched_.begin(); name != watched_.end();) {
+    const absl::StatusOr<bool> arrived = CheckModel(models_.Get(*name));
+    if (!arrived.ok())
+      return Failure(Reason::kBadSettings, "model ", Quoted(*name), ": ",
+                     Printable(arrived.status().message()));
+    name = *arrived ? watched_.erase(name) : std::next(name);
+  }
+  return watched_.empty() ? std::optional(absl::OkStatus()) : std::nullopt;
+}
+
+void Rollout::Annotate(ModelStatus& model) const {
+  const std::string& name = model.settings->name;
+  if (watched_.contains(name)) (working_.contains(name) ? model.switching : model.arriving) = true;
+}
+
+}  // namespace drover
