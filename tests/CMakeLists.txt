@@ -43,25 +43,26 @@ drover_test(supervisor
   PRIVATE drover_asio)
 drover_test(pool
   SOURCES daemon/pool/placement_test.cc daemon/pool/pool_test.cc daemon/pool/residency_test.cc
-          daemon/pool/simulation_test.cc daemon/pool/world.cc
+          daemon/pool/fairness_test.cc daemon/pool/rollout_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drover_reloader)
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
-            worker/llama/compaction_test.cc worker/llama/matcher_test.cc PRIVATE drover_import drover_llama drover_tools)
+            worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc
   PRIVATE drover_kernels)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
-          e2e/supervision_test.cc e2e/turns_test.cc
+          e2e/supervision_test.cc e2e/turns_test.cc e2e/isolation_test.cc e2e/model_files_test.cc
   PRIVATE drover_proto_standard drover_errors)
 
 drover_test(apis
-  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/api_parity_test.cc e2e/encoders_test.cc e2e/http_test.cc)
+  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/api_parity_test.cc e2e/encoders_test.cc e2e/http_test.cc
+          e2e/fields_test.cc)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
@@ -107,10 +108,10 @@ add_test(NAME Templates.BridgeOnTheCorpus
 set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpus
                      PROPERTIES TIMEOUT 600 LABELS unsanitized)
 
-add_library(fuzz_targets STATIC daemon/frontend/in_process_daemon.cc fuzz/daemon.cc fuzz/frames.cc
+add_library(fuzz_targets STATIC daemon/frontend/in_process_daemon.cc fuzz/daemon.cc fuzz/frames.cc fuzz/grammar.cc
             fuzz/model_files.cc fuzz/reply.cc fuzz/schema.cc fuzz/template.cc)
 target_link_libraries(fuzz_targets
-  PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base spdlog::spdlog test_support)
+  PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base drover_llama_grammar spdlog::spdlog test_support)
 drover_expose_folder(fuzz_targets RECURSE)
 drover_test(in_process SOURCES daemon/frontend/router_test.cc fuzz/corpus_test.cc PRIVATE fuzz_targets)
 

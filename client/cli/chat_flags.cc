@@ -93,6 +93,9 @@ void AddRequestFlags(CLI::App& command, v1::StreamChatRequest& request) {
       "--grammar", "FILE",
       [&request](Text path) { request.mutable_response_format()->set_grammar(ReadTextFile(path)); },
       "Answer within this GBNF grammar");
+  command.add_option_function<int>(
+      "--priority", [&request](int priority) { request.set_priority(priority); },
+      "Lower is more urgent (0)");
   add(
       "--template-arguments", "JSON",
       [&request](Text json) { request.set_template_arguments(ToValidUtf8(json)); },

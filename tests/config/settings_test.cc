@@ -58,12 +58,31 @@ TEST(Flags, OnlyLocalAddressesAreAllowedByDefault) {
   }
 }
 
-TEST(Flags, KeysOpenAnAddressAndAReloadCannotTakeThemAway) {
-  const Settings open =
-      Must(FromFlags({"--model", "m", "--http", "0.0.0.0:1", "--keys-file", "keys"}));
-  Settings next = Must(FromFlags({"--model", "m"}));
-  EXPECT_THAT(ErrorOf(KeepWhatNeedsRestart(open, next)),
-              HasSubstr("0.0.0.0:1 is not a loopback address"));
+TEST(Flags, KeysOpenAnAddressAndAReloadNeverTakesThemAway) {
+  for (const char* address : {"0.0.0.0:1", "127.0.0.1:1"}) {
+    const Settings open =
+        Must(FromFlags({"--model", "m", "--http", address, "--keys-file", "keys"}));
+    Settings next = Must(FromFlags({"--model", "m", "--allow-unauthenticated"}));
+    EXPECT_THAT(ErrorOf(KeepWhatNeedsRestart(open, next)),
+                HasSubstr("never turns authentication off"));
+  }
+}
+
+TEST(CpuDevices, DivideACpuQuotaAmongThoseThatDoNotSetTheirThreads) {
+  const auto divide = [](double quota, std::vector<DeviceSettings> devices) {
+    for (DeviceSettings& device : devices)
+      device.backend = device.name == "gpu" ? "Vulkan0" : "CPU";
+    DivideCpuQuota(devices, quota, [](const DeviceSettings& device) {
+      return device.cpus.empty() ? 16 : static_cast<int>(device.cpus.size());
+    });
+    std::vector<int> threads(devices.size());
+    std::ranges::transform(devices, threads.begin(), &DeviceSettings::threads);
+    return threads;
+  };
+  EXPECT_THAT(divide(4.5, {{}, {}}), testing::ElementsAre(2, 2));
+  EXPECT_THAT(divide(8, {{}, {.cpus = {0}}, {.threads = 2}}), testing::ElementsAre(5, 1, 2));
+  EXPECT_THAT(divide(1, {{}, {}}), testing::ElementsAre(1, 1));
+  EXPECT_THAT(divide(4, {{}, {.name = "gpu"}}), testing::ElementsAre(0, 0));
 }
 
 TEST(Flags, BadValuesAreNamed) {

@@ -81,7 +81,8 @@ TEST_F(Encoders, ALongInputIsRefusedUnlessItMayBeCut) {
                 .json()["data"][0]["embedding"]
                 .size(),
             1);
-  EXPECT_EQ(http.Post("/v1/embeddings", {{"input", std::vector(33, 7)}, {"truncate", true}})
+  EXPECT_EQ(http.Post("/v1/embeddings",
+                      {{"input", std::vector(33, 7)}, {"truncate", true}, {"add_special", true}})
                 .json()["usage"]["prompt_tokens"],
             32);
   for (const Json& bad :
@@ -89,6 +90,24 @@ TEST_F(Encoders, ALongInputIsRefusedUnlessItMayBeCut) {
         Json{{"input", "a"}, {"dimensions", 33}}, Json{{"input", std::vector(33, 7)}}}) {
     EXPECT_EQ(http.Post("/v1/embeddings", bad).status, 400) << bad;
   }
+}
+
+TEST_F(Encoders, IdsOfAnotherTokenizerAreRefusedOverHttp) {
+  Launch(DeviceConfig() + BertConfig("embedder", BertKind::kEmbedder));
+  HttpClient http = Http();
+  for (const Json& foreign : {Json{7, 8}, Json::array({{15339, 1917}}), Json{2, 7}}) {
+    const HttpReply reply = http.Post("/v1/embeddings", {{"input", foreign}});
+    EXPECT_EQ(reply.status, 400);
+    EXPECT_THAT(reply.body, HasSubstr("check_embedding_ctx_length=False"));
+  }
+  const Json word = http.Post("/v1/embeddings", {{"input", "word"}, {"user", "me"}}).json();
+  EXPECT_EQ(word["drover"]["ignored"], Json{"user"});
+  for (const Json& ids : {Json{7}, Json{2, 7, 3}})
+    EXPECT_EQ(http.Post("/v1/embeddings", {{"input", ids}, {"add_special", true}}).json()["data"],
+              word["data"]);
+  v1::EmbedRequest bare;
+  bare.add_inputs()->add_ids(7);
+  EXPECT_EQ(Must(client().Embed(bare)).prompt_tokens(), 1);
 }
 
 TEST_F(Encoders, WordPieceStripsAccentsTakesHangulApartAndKeepsMarkersAsText) {
@@ -172,7 +191,10 @@ TEST_F(Encoders, ARequestThatAModelCanNeverServePointsOnlyToWhatWorks) {
                                     "/v1/rerank", "/v1/systemone"}) {
       SCOPED_TRACE(model + route);
       body["model"] = model;
-      const HttpReply reply = Http().Post(route, body);
+      Json sent = body;
+      // These are fields of other kinds of request, which Drover does not serve.
+      sent.erase(route.ends_with("completions") ? "documents" : "messages");
+      const HttpReply reply = Http().Post(route, sent);
       ASSERT_EQ(reply.status, std::ranges::count(routes, route) > 0 ? 200 : 400) << reply.body;
       if (reply.status == 200) continue;
       const std::string message = reply.json()["error"]["message"];

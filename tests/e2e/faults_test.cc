@@ -118,6 +118,16 @@ TEST_F(Faults, PoisonIsFailedAndItsBatchMatesAndDeviceAreNot) {
   }
 }
 
+TEST_F(Faults, ADeviceThatDiesOnEveryRequestIsAtFaultAndFailsItsHealthCheck) {
+  ServeFaulty();
+  dir.Write("dying", "");
+  const HttpReply reply = Http().Post("/v1/chat/completions", ChatBody("hi"));
+  EXPECT_EQ(reply.status, 503);
+  EXPECT_EQ(reply.json()["error"]["code"], "no_worker");
+  EXPECT_EQ(Http().Get("/health").status, 503);
+  EXPECT_EQ(daemon().Worker().state(), v1::WORKER_STATE_QUARANTINED);
+}
+
 TEST_F(Faults, WithoutResumingAWholeReplyIsRetriedAndAStreamEndsRetryably) {
   dir.Write("no-resume", "");
   ServeFaulty();

@@ -8,6 +8,7 @@ namespace drover::test {
 
 void FuzzFrames(std::string_view input);
 void FuzzGguf(std::string_view input);
+void FuzzGrammar(std::string_view input);
 void FuzzHttp(std::string_view input);
 void FuzzReply(std::string_view input);
 void FuzzReports(std::string_view input);
@@ -23,6 +24,7 @@ struct FuzzTarget {
 inline constexpr auto kFuzzTargets = std::to_array<FuzzTarget>({
     {"frames", FuzzFrames},
     {"gguf", FuzzGguf},
+    {"grammar", FuzzGrammar},
     {"http", FuzzHttp},
     {"reply", FuzzReply},
     {"reports", FuzzReports},

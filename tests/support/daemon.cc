@@ -12,6 +12,14 @@
 namespace drover::test {
 namespace {
 
+// `./dev tsan` sets DROVER_TEST_DAEMON to a droverd built with ThreadSanitizer.
+const char* DaemonProgram() {
+  const char* other = std::getenv("DROVER_TEST_DAEMON");
+  return other != nullptr ? other : kDroverd;
+}
+
+}  // namespace
+
 std::string AwaitAddress(Program& program, std::string_view words) {
   WaitUntil("the daemon listens",
             [&] { return absl::StrContains(program.err(), words) || program.HasEnded(); });
@@ -21,14 +29,6 @@ std::string AwaitAddress(Program& program, std::string_view words) {
   const size_t start = label + words.size();
   return log.substr(start, log.find('\n', start) - start);
 }
-
-// `./dev tsan` sets DROVER_TEST_DAEMON to a droverd built with ThreadSanitizer.
-const char* DaemonProgram() {
-  const char* other = std::getenv("DROVER_TEST_DAEMON");
-  return other != nullptr ? other : kDroverd;
-}
-
-}  // namespace
 
 Program::Program(const std::vector<std::string>& argv, const std::vector<std::string>& environment)
     : child_(Must(Child::Start({.argv = argv, .environment = environment}))) {

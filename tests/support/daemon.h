@@ -46,6 +46,9 @@ class Program {
   std::vector<std::jthread> readers_;
 };
 
+// Waits for a daemon to log `words`, and returns the rest of that line.
+std::string AwaitAddress(Program& program, std::string_view words);
+
 // Everything received from one StreamChat call.
 struct Streamed {
   absl::Status status;

@@ -1,8 +1,7 @@
 #include <algorithm>
 
 #include "lib/errors/failure.h"
-#include "tests/daemon/pool/world.h"
-#include "tests/support/expect.h"
+#include "tests/daemon/pool/requests.h"
 
 namespace drover::test {
 namespace {
@@ -11,29 +10,6 @@ using absl::Milliseconds;
 using absl::Minutes;
 using absl::Seconds;
 using testing::HasSubstr;
-
-SimRequest Request(int first_id, int length = 6, size_t prompt_size = 3) {
-  SimRequest request;
-  request.prompt.assign(prompt_size, first_id);
-  request.length = length;
-  return request;
-}
-
-SimRequest Poison(int first_id) {
-  SimRequest request = Request(first_id);
-  request.poison = true;
-  return request;
-}
-
-void Finish(World& world, const std::shared_ptr<SimRequest>& request) {
-  ASSERT_TRUE(world.RunUntil([&] { return request->ends > 0; }));
-}
-
-void ExpectWhole(World& world, const std::shared_ptr<SimRequest>& request) {
-  Finish(world, request);
-  EXPECT_EQ(request->status, absl::OkStatus());
-  EXPECT_EQ(request->reply, request->Expected());
-}
 
 TEST(Pool, AFullQueueRefusesAtOnceAndACancelledRequestNeverStarts) {
   Settings settings = World::SettingsFor(1);
@@ -174,6 +150,56 @@ TEST(Pool, PoisonIsFoundOutOnProbationAndWhenItsClientGivesUp) {
     ASSERT_EQ(poison->ends, 0) << poison->status;
     poison->Cancel();
   }
+}
+
+TEST(Pool, ADeviceThatDiesOnEveryRequestIsQuarantinedAndNoRequestIsPoison) {
+  for (const bool on_demand : {false, true}) {
+    Settings settings = World::SettingsFor(1);
+    settings.models[0].on_demand = on_demand;
+    World world(settings);
+    world.dying_devices = {"d0"};
+    const auto first = world.Send(Request(1));
+    const auto second = world.Send(Request(2));
+    Finish(world, second);
+    EXPECT_TRUE(Is(first->status, Reason::kNoWorker)) << first->status;
+    EXPECT_TRUE(Is(second->status, Reason::kNoWorker)) << second->status;
+    EXPECT_EQ(world.runs.size(), 4);
+    for (int seconds = 0; seconds < 600; ++seconds) {
+      world.RunFor(Seconds(1));
+      ASSERT_FALSE(world.pool().Models()[0].InService());
+    }
+    for (const v1::Crash& crash : world.pool().devices()[0]->history().crashes())
+      EXPECT_EQ(crash.pinned_on(), "");
+    world.dying_devices.clear();
+    world.RunFor(Minutes(3));
+    ExpectWhole(world, world.Send());
+  }
+}
+
+TEST(Pool, ARequestLeavesADyingDeviceForOneThatWorks) {
+  Settings settings = World::SettingsFor(2);
+  settings.models[0].fallback = {"d1"};
+  settings.supervision.poison_crashes = 1;
+  World world(settings);
+  world.dying_devices = {"d0", "d1"};
+  const auto request = world.Send();
+  ASSERT_TRUE(world.RunUntil([&] { return request->resumes == 2; }));
+  world.dying_devices = {request->device};
+  ExpectWhole(world, request);
+}
+
+TEST(Pool, KillsFromOutsideDuringALongPrefillConvictNoRequest) {
+  World world(World::SettingsFor(1));
+  const auto request = world.Send(Request(1, 6, 2000));
+  for (int kills = 0; kills < 8; ++kills) {
+    ASSERT_TRUE(world.RunUntil(
+        [&] { return request->resumes == kills && world.Worker().running_requests() == 1; }));
+    world.RunFor(Seconds(10 - kills));
+    world.Inject("d0", Fault::kKillFromOutside);
+  }
+  ExpectWhole(world, request);
+  for (const v1::Crash& crash : world.pool().devices()[0]->history().crashes())
+    EXPECT_EQ(crash.pinned_on(), "");
 }
 
 TEST(Pool, AModelWithoutAFileDoesNotShieldABrokenDevice) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/errors/failure.h"
 #include "tests/daemon/pool/world.h"
@@ -30,7 +31,7 @@ class Schedule {
     faults_ = Below(4) == 0 ? 0 : Below(7);
     for (int i = 0; i < faults_; ++i) {
       // Mostly crashes: the other faults take seconds to notice, and end the busy part of a run.
-      const auto fault = static_cast<Fault>(Below(2) == 0 ? 0 : Below(6));
+      const auto fault = static_cast<Fault>(Below(2) == 0 ? 0 : Below(7));
       world_.After(Soon(), [this, fault, device = AnyDevice()] { world_.Inject(device, fault); });
     }
     if (Below(5) == 0) PlanOrder();
@@ -90,6 +91,8 @@ class Schedule {
     request.length = 3 + Below(6);
     request.poison = Below(12) == 0;
     request.streamed = Below(2) == 0;
+    if (Below(2) == 0)
+      request.claim = {std::string(Below(3), 'k'), static_cast<uint64_t>(Below(2)), Below(3)};
     request.model = settings_.models[Below(static_cast<int>(settings_.models.size()))].name;
     world_.After(Soon() / 2, [this, request, cancel = Below(4) == 0 ? Soon() / 2 : absl::Hours(9)] {
       world_.After(cancel,
@@ -144,10 +147,14 @@ class Schedule {
         request.ended_at <= drain_.until)
       return true;
     const int limit = settings_.supervision.quarantine_crashes;
+    const bool died_in_trial = std::ranges::any_of(world_.events, [&](const v1::Event& event) {
+      return event.device() == device && absl::StrContains(event.message(), "built-in request");
+    });
     const bool crashed_enough =
-        limit > 0 && std::ranges::count_if(world_.runs, [&](const SimRun& run) {
-                       return run.device == device && run.faulted && run.killed <= request.ended_at;
-                     }) >= limit;
+        limit > 0 && (died_in_trial || std::ranges::count_if(world_.runs, [&](const SimRun& run) {
+                                         return run.device == device && run.faulted &&
+                                                run.killed <= request.ended_at;
+                                       }) >= limit);
     // A quarantine lasts until a model is ready again. It begins when the worker is killed, but
     // shows only once that is gone, and not at all if an operator ends it before then.
     bool quarantined = false;
@@ -266,6 +273,7 @@ TEST_P(Simulation, EachRequestEndsOnceWithItsOwnText) {
   int resumed = 0;
   int failed_as_poison = 0;
   int cut_off = 0;
+  int preempted = 0;
   for (int seed = GetParam(); seed < kSchedules; seed += kShards) {
     Schedule schedule(seed * 7919 + 1);
     ASSERT_THAT(schedule.Run(), testing::IsEmpty()) << "seed " << seed;
@@ -273,12 +281,14 @@ TEST_P(Simulation, EachRequestEndsOnceWithItsOwnText) {
       resumed += request->status.ok() && request->resumes > 0 ? 1 : 0;
       failed_as_poison += Is(request->status, Reason::kPoisonRequest) ? 1 : 0;
       cut_off += Is(request->status, Reason::kResumeImpossible) ? 1 : 0;
+      preempted += request->status.ok() && request->preemptions > 0 ? 1 : 0;
     }
   }
   // The schedules must really reach the hard cases.
   EXPECT_GT(resumed, kSchedules / kShards / 2);
   EXPECT_GT(failed_as_poison, kSchedules / kShards / 10);
   EXPECT_GT(cut_off, kSchedules / kShards / 50);
+  EXPECT_GT(preempted, kSchedules / kShards / 10);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Simulation, testing::Range(0, kShards));

@@ -3,11 +3,15 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <set>
 #include <thread>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "daemon/store/lease.h"
 #include "daemon/store/selection.h"
+#include "lib/download/digest.h"
+#include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "tests/support/daemon.h"
 #include "tests/support/expect.h"
@@ -136,6 +140,43 @@ TEST_F(StoreTest, ImportsALocalFolderAgainWhenItChanges) {
   EXPECT_EQ(Must(Resolve(dir / "mine:F16", offline)), first);
   dir.Write("mine/chat_template.jinja", "new");
   EXPECT_NE(Must(Resolve(dir / "mine:F16", offline)), first);
+}
+
+TEST_F(StoreTest, KnowsAFolderByItsContentsAndKeepsAnImportOfTheFirstRelease) {
+  namespace fs = std::filesystem;
+  std::set<std::string> lines;
+  for (const auto& [name, content] : TinyRepository()) {
+    const fs::path file = dir.Write("mine/" + name, content);
+    lines.insert(absl::StrCat(file.string(), " ", content.size(), " ",
+                              fs::last_write_time(file).time_since_epoch().count(), "\n"));
+  }
+  const fs::path old_home =
+      dir / ("store/local/mine-" + Sha256(absl::StrJoin(lines, "")).substr(0, 12));
+  fs::create_directories(old_home / "Q8_0");
+  Says({"old"}).Write(old_home / "Q8_0/old.gguf");
+  const fs::path migrated = Must(Resolve(dir / "mine:Q8_0", {}));
+  EXPECT_EQ(migrated.filename(), "old.gguf");
+
+  const fs::path weights = dir / "mine/model.safetensors";
+  const fs::file_time_type time = fs::last_write_time(weights);
+  std::string bytes = ReadFile(weights);
+  dir.Write("mine/model.safetensors", bytes);
+  EXPECT_EQ(Must(Resolve(dir / "mine:Q8_0", {})), migrated);
+  bytes[bytes.size() - 4] ^= 1;
+  fs::last_write_time(dir.Write("mine/model.safetensors", bytes), time);
+  EXPECT_EQ(Must(Resolve(dir / "mine:Q8_0", {})).filename(), "mine-Q8_0.gguf");
+}
+
+TEST(Digest, AFileIsReadAgainOnlyAfterItChanges) {
+  const TempDir dir;
+  const std::string path = dir.Write("file", "one");
+  const Fd file(open(path.c_str(), O_RDONLY));
+  const Fd unreadable(open(path.c_str(), O_WRONLY));
+  const std::string first = Must(CachedDigest(path, file.get(), dir / "cache"));
+  EXPECT_EQ(Must(CachedDigest(path, unreadable.get(), dir / "cache")), first);
+  const auto time = std::filesystem::last_write_time(path);
+  std::filesystem::last_write_time(dir.Write("file", "two"), time);
+  EXPECT_NE(Must(CachedDigest(path, file.get(), dir / "cache")), first);
 }
 
 TEST(Lease, HoldsWhereverSymlinksLead) {

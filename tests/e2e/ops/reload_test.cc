@@ -56,12 +56,69 @@ TEST_F(Reloading, ABadFileIsRefusedAndTheOldSettingsStay) {
               testing::AllOf(testing::StartsWith("1 "), HasSubstr("drover.toml:2: unknown key")));
   Program check({kDroverd, "--check", "--config", dir / "drover.toml"});
   EXPECT_EQ(check.Wait().code, 78);
-  Rewrite(DeviceConfig() + ModelConfig(dir / "missing.gguf", "name = 'm'"));
-  Must(client().Reload());
-  WaitUntil("the store has failed", [&] {
-    return absl::StrContains(daemon().program().err(), "missing.gguf does not exist");
-  });
   EXPECT_EQ(Answer("m"), "old");
+}
+
+TEST_F(Reloading, WhatCanBeKnownBeforehandIsRefusedByACheckAndByAReload) {
+  Serve(Says({"old"}));
+  dir.Write("bad.jinja", "{% if %}");
+  std::string unknown = ReadFile(dir / "m.gguf");
+  unknown.replace(unknown.find("llama"), 5, "llamb");
+  for (const auto& [config, error] : std::vector<std::pair<std::string, std::string>>{
+           {DeviceConfig() + ModelConfig(dir / "missing.gguf", "name = 'm'"),
+            "missing.gguf does not exist"},
+           {DeviceConfig() + ModelConfig(dir.Write("new.gguf", unknown), "name = 'm'"),
+            "unknown model architecture"},
+           {DeviceConfig() + ModelConfig(dir / "m.gguf", "chat_template = 'bad.jinja'"),
+            "chat_template does not parse"},
+           {DeviceConfig() + ModelConfig(dir / "m.gguf", "context = 8192"),
+            "more than the 4096 tokens"},
+           {DeviceConfig("cpu0", "memory_budget = '1MB'") + ModelConfig(dir / "m.gguf"),
+            "memory_budget is 1.0 MB"},
+           {DeviceConfig() + ModelConfig(dir / "m.gguf") +
+                Saying("huge", "two", "memory = '90000GB'"),
+            "model \"huge\": on device cpu0, it needs"}}) {
+    Rewrite(config);
+    EXPECT_THAT(ErrorOf(client().Reload()), HasSubstr(error));
+    Program check({kDroverd, "--check", "--config", dir / "drover.toml"});
+    EXPECT_EQ(check.Wait().code, 78);
+    EXPECT_THAT(check.err(), HasSubstr(error));
+  }
+  EXPECT_EQ(Answer("m"), "old");
+  EXPECT_THAT(daemon().program().err(), testing::Not(HasSubstr("unloaded")));
+}
+
+TEST_F(Reloading, WhatFailsOnlyLaterIsUndoneAndNeverFailsAHealthCheck) {
+  Serve(Says({"old"}));
+  Rewrite(DeviceConfig("cpu0", "backend = 'Vulkan9'") + Saying("m", "new"));
+  auto reload = std::async(std::launch::async, [&] { return client().Reload(); });
+  HttpClient http = Http();
+  while (reload.wait_for(std::chrono::milliseconds(5)) != std::future_status::ready)
+    ASSERT_EQ(http.Get("/health").status, 200);
+  EXPECT_THAT(ErrorOf(reload.get()), testing::AllOf(HasSubstr("no device named Vulkan9"),
+                                                    HasSubstr("settings are restored")));
+  EXPECT_EQ(Answer("m"), "old");
+}
+
+TEST_F(Reloading, AReplacedFileIsTakenUpThoughItsSizeAndTimeAreTheSame) {
+  Serve(Says({"one"}));
+  const std::string next = Says({"two"}).Write(dir / "next.gguf");
+  std::filesystem::last_write_time(next, std::filesystem::last_write_time(dir / "m.gguf"));
+  std::filesystem::rename(next, dir / "m.gguf");
+  EXPECT_EQ(Answer("m"), "one");
+  EXPECT_FALSE(Must(client().Reload()).pending());
+  EXPECT_EQ(Answer("m"), "two");
+  EXPECT_EQ(daemon().Worker().restarts(), 0);
+}
+
+TEST_F(Reloading, ItSaysSoIfTheModelsAreStillSwitchingAtItsDeadline) {
+  ServeFaulty("", "name = 'm'");
+  auto running = Held(Ask("hi"));
+  Rewrite(FaultyProgram() + DeviceConfig() + Saying("m", "new"));
+  EXPECT_TRUE(Must(client().Reload({}, {.timeout = absl::Seconds(4)})).pending());
+  Release();
+  Must(running.get().status);
+  EXPECT_EQ(Answer("m"), "new");
 }
 
 TEST_F(Reloading, ARunningReplyOutlivesItsModelAndItsDevice) {
@@ -102,16 +159,18 @@ TEST_F(Reloading, AModelOnDemandIsLoadedByARequestAndUnloadedWhenIdle) {
 }
 
 TEST_F(Reloading, AModelThatCannotFitIsRefusedWithTheFigures) {
-  // 4 slots of 4096 tokens, each with 64 keys and 64 values of 2 bytes, and 0.27 MB of weights.
-  Launch(DeviceConfig("cpu0", "memory_budget = '6MB'") + Saying("first", "one") +
+  // 4 slots of 4096 tokens, each with 64 keys and 64 values of 2 bytes, 0.27 MB of weights, and
+  // 9.3 MB of compute buffers.
+  Launch(DeviceConfig("cpu0", "memory_budget = '20MB'") + Saying("first", "one") +
          Saying("second", "two", "on_demand = true"));
   EXPECT_EQ(Answer("first"), "one");
   const HttpReply refused =
       Http().Post("/v1/chat/completions", ChatBody("hi", {{"model", "second"}}));
   EXPECT_EQ(refused.json()["error"]["code"], "model_too_large");
-  EXPECT_THAT(refused.body, HasSubstr("it needs 4.5 MB, but the device's memory_budget is 6.0 MB, "
-                                      "and pinned models take 4.5 MB"));
-  Rewrite(DeviceConfig("cpu0", "memory_budget = '9MB'") + Saying("first", "one") +
+  EXPECT_THAT(refused.body,
+              HasSubstr("it needs 13.8 MB, but the device's memory_budget is 20.0 MB, "
+                        "and pinned models take 13.8 MB"));
+  Rewrite(DeviceConfig("cpu0", "memory_budget = '30MB'") + Saying("first", "one") +
           Saying("second", "two", "on_demand = true"));
   Must(client().Reload());
   EXPECT_EQ(Answer("second"), "two");
@@ -181,11 +240,11 @@ TEST(Store, KeepsAModelThatIsServedUntilItsReplacementArrives) {
   const auto reload = [&](const std::string& source) {
     dir.Write("drover.toml",
               "store = 'store'\n" + DeviceConfig() + ModelConfig(source, "name = 'm'"));
-    Must(daemon.client().Reload());
+    return daemon.client().Reload().status();
   };
-  reload("hf:acme/absent");
+  EXPECT_THAT(ErrorOf(reload("hf:acme/absent")), HasSubstr("no such repository"));
   EXPECT_EQ(Remove(daemon, "hf:acme/tiny"), "MODEL_IN_USE");
-  reload(Says({"new"}).Write(dir / "new.gguf"));
+  Must(reload(Says({"new"}).Write(dir / "new.gguf")));
   WaitUntil("the new model answers",
             [&] { return Stream(daemon.client(), Ask("hi")).text == "new"; });
   EXPECT_EQ(Remove(daemon, "hf:acme/tiny"), "OK");

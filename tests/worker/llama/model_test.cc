@@ -1,3 +1,7 @@
+#include <llama-cpp.h>
+
+#include <random>
+
 #include "tests/worker/llama/real_attention.h"
 
 namespace drover::test {
@@ -133,6 +137,32 @@ TEST(Vocabulary, ContinuedTextGetsNoSpaceAndTextNoControlToken) {
   wire::Detokenize call;
   call.mutable_ids()->Assign(ids.begin(), ids.end());
   EXPECT_EQ(Must(model->Detokenize(call)), "a<think><|im_end|>");
+}
+
+TEST(Vocabulary, TextThatIsCutAtItsMarkersGetsLibllamasOwnIds) {
+  const TempDir dir;
+  const std::string path = TestModel{.script = {{"", "<x"}, {"", "\n\n"}},
+                                     .controls = {"<a>", "<a><b>", "><c>>>>", "<b>", "aa"},
+                                     .add_space_prefix = true}
+                               .Write(dir / "m.gguf");
+  const Loaded loaded(path);
+  llama_model_params params = llama_model_default_params();
+  params.vocab_only = true;
+  const llama_model_ptr whole(llama_model_load_from_file(path.c_str(), params));
+  const std::vector<std::string> parts = {"<a>", "<b>", "<c>", ">>>", "<think>", "<|im_end|>",
+                                          "a",   " ",   "<",   "x",   "\n"};
+  std::minstd_rand random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string text;
+    for (int i = 0; i < 8; ++i) text += parts[random() % parts.size()];
+    std::vector<llama_token> expected(200);
+    expected.resize(llama_tokenize(llama_model_get_vocab(whole.get()), text.data(),
+                                   static_cast<int>(text.size()), expected.data(), 200, false,
+                                   true));
+    wire::Tokenize call;
+    call.add_pieces()->set_marked_text(text);
+    ASSERT_THAT(Must(loaded->Tokenize(call)).ids(), testing::ElementsAreArray(expected)) << text;
+  }
 }
 
 TEST(Vocabulary, MergesCannotArriveAtAControlToken) {

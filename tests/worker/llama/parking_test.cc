@@ -1,4 +1,6 @@
 #include <numeric>
+#include <random>
+#include <set>
 
 #include "tests/worker/llama/real_attention.h"
 
@@ -30,6 +32,25 @@ class Parked : public RealAttention {
 
 TEST_F(Parked, MoreConversationsThanSlotsAreNotReadAgain) {
   EXPECT_THAT(ComeBack(model, 8, {1, 2, 3, 4, 5, 6, 7, 8}), testing::Each(199));
+}
+
+TEST_F(Parked, NoScopeSeesAnothersTokensInASlotABatchOrACopy) {
+  std::minstd_rand random(1);
+  std::set<std::string> seen;
+  for (int id = 0; id < 60; id += 2) {
+    std::array<std::string, 2> scopes;
+    for (const int i : {0, 1}) {
+      wire::Generate call = Generation(0, 100, 1);
+      call.mutable_plan()->set_max_tokens(static_cast<int>(2 + random() % 9));
+      call.set_cache_scope(scopes[i] = absl::StrCat(i, " ", random() % 6));
+      Must(model->Start(id + i, call));
+    }
+    model.Finish();
+    for (const int i : {0, 1}) {
+      EXPECT_EQ(model.cached[id + i], seen.insert(scopes[i]).second ? 0 : 99) << id + i;
+      EXPECT_EQ(model.replies[id + i][1], model.replies[0][1]);
+    }
+  }
 }
 
 TEST_F(Parked, TheOldestGoesWhenTheMemoryIsFull) {

@@ -1,0 +1,75 @@
+// Reloads that fail after they were applied, in the simulated world.
+#include "tests/daemon/pool/requests.h"
+
+namespace drover::test {
+namespace {
+
+class Rollouts : public testing::Test {
+ protected:
+  Rollouts() { world.RunFor(absl::Seconds(1)); }
+
+  // Runs until the reload has settled, with a request and a health check every 50 ms.
+  absl::Status Reload(const Settings& settings, const SourceFiles& files = {}) {
+    std::optional<absl::Status> outcome;
+    world.pool().Reload(settings, files,
+                        [&](const absl::Status& status, const Settings&) { outcome = status; });
+    std::vector<std::shared_ptr<SimRequest>> requests;
+    for (int step = 0; step < 100; ++step) {
+      requests.push_back(world.Send(Request(step, 1)));
+      world.RunFor(absl::Milliseconds(50));
+      const std::vector<ModelStatus> models = world.pool().Models();
+      EXPECT_EQ(FindUnhealthy(models), nullptr) << step;
+    }
+    for (const auto& request : requests) ExpectWhole(world, request);
+    return outcome.value_or(absl::UnknownError("it has not settled"));
+  }
+
+  const Settings good = World::SettingsFor(1);
+  World world{good};
+};
+
+TEST_F(Rollouts, EachKindOfFailureRestoresTheLastSettingsThatWorked) {
+  Settings proven = good;
+  proven.models[0].slots = 3;
+  Must(Reload(proven));
+  world.failing_threads = 7;
+  std::vector<Settings> bad(6, proven);
+  bad[0].models[0].slots = 101;  // The load fails.
+  bad[1].models[0].source = "crashes";
+  bad[2].devices[0].threads = 7;
+  bad[3].models.push_back({.name = "new", .source = "truncated", .devices = {"d0"}});
+  bad[4].models[0] = {.name = "m", .source = "good", .devices = {"d0"}, .memory = 9};
+  bad[4].devices[0].memory_budget = 8;
+  bad[5].models[0].source = "download";
+  for (const Settings& settings : bad) {
+    SCOPED_TRACE(&settings - bad.data());
+    world.After(absl::Seconds(1),
+                [&] { world.pool().SetModelFile("download", absl::NotFoundError("404")); });
+    EXPECT_THAT(ErrorOf(Reload(settings, {{"crashes", ModelFile{"crashes"}},
+                                          {"truncated", ModelFile{"truncated"}}})),
+                testing::EndsWith("the earlier settings are restored"));
+    EXPECT_TRUE(world.pool().Workers().healthy());
+    ASSERT_EQ(world.Worker().models_size(), 1);
+    EXPECT_EQ(world.Worker().models(0).slots(), 3);
+  }
+  EXPECT_THAT(world.violations, testing::IsEmpty());
+}
+
+TEST_F(Rollouts, AModelThatIsStillDownloadingFailsNoHealthCheck) {
+  Settings next = good;
+  next.models.push_back({.name = "new", .source = "download", .devices = {"d0"}});
+  EXPECT_EQ(ErrorOf(Reload(next)), "it has not settled");
+  EXPECT_FALSE(world.pool().Models()[1].InService());
+  Must(Reload(next, {{"download", ModelFile{"download"}}}));
+}
+
+TEST_F(Rollouts, AKillInTheMiddleDoesNotUndoAGoodOne) {
+  Settings next = good;
+  next.models[0].source = "large";
+  world.After(absl::Milliseconds(500), [&] { world.Inject("d0", Fault::kKillFromOutside); });
+  Must(Reload(next, {{"large", ModelFile{"large"}}}));
+  EXPECT_EQ(world.Worker().restarts(), 1);
+}
+
+}  // namespace
+}  // namespace drover::test
