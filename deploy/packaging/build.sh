@@ -27,7 +27,8 @@ bundle() {
 # Copies the licences of every conda package that a bundled library comes from.
 copy_licences() {
   local library record package
-  for library in "$private"/*; do
+  # xxHash is compiled in from its header.
+  for library in "$private"/* libxxhash.so.0; do
     while read -r record; do
       package=$(sed -n 's/^ *"extracted_package_dir": "\(.*\)",$/\1/p' "$record")
       mkdir -p "$tree/share/doc/drover/bundled"
