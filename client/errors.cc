@@ -17,7 +17,8 @@ absl::Status FromRpcStatus(const grpc::Status& status, const std::string& addres
   if (status.error_code() == grpc::StatusCode::UNAVAILABLE && status.error_details().empty()) {
     return absl::UnavailableError(
         absl::StrCat("no connection to a daemon at ", address,
-                     "; is droverd running there, and do both sides agree on TLS? (",
+                     "; is droverd running there, with fewer than grpc_connections open, and do "
+                     "both sides agree on TLS? (",
                      status.error_message(), ")"));
   }
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());

@@ -79,7 +79,8 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       ->transform(CLI::IsMember(LogLevels(), CLI::ignore_case));
   app.add_option("--keys-file", flags.keys_file, "API keys, a line each: ROLE KEY")
       ->type_name("FILE");
-  app.add_flag("--check", flags.check, "Only check the settings, the keys and the certificates");
+  app.add_flag("--check", flags.check,
+               "Only check the settings, keys, certificates and model files");
   app.add_flag("--allow-unauthenticated", flags.allow_unauthenticated,
                "Allow an address that other machines can reach, with no keys");
 }

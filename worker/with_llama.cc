@@ -4,6 +4,7 @@
 #include "worker/llama/base/footprint.h"
 #include "worker/llama/base/gguf_file.h"
 #include "worker/llama/base/library.h"
+#include "worker/llama/base/model_files.h"
 #include "worker/llama/engine.h"
 
 namespace drover {
@@ -28,6 +29,8 @@ absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& c
         RETURN_IF_ERROR(CheckGgufFile(part));
       if (command.has_inspect_fully()) RETURN_IF_ERROR(CheckLoadable(path));
       *report.mutable_footprint() = FootprintOf(path);
+      ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path, command.digest_folder()));
+      report.mutable_footprint()->set_digest(files.Fingerprint());
       return report;
     }
     case wire::OneOffCommand::kPlanImport: {

@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
 #include "config/engines.h"
-#include "daemon/chat/jinja/template.h"
+#include "daemon/chat/prompt/format.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/supervisor/memory_shares.h"
 #include "daemon/supervisor/residency.h"
@@ -25,7 +26,7 @@ uint64_t MachineRam() {
 
 absl::Status CheckFile(const ModelSettings& model, const Store& store, const FetchControl& control,
                        SourceFiles& files) {
-  if (TraitsOf(model.engine).runs_profiles) return absl::OkStatus();
+  if (TraitsOf(model.engine).runs_profiles) files[model.source] = ModelFile{model.source};
   if (!files.contains(model.source)) {
     ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
     try {
@@ -39,6 +40,37 @@ absl::Status CheckFile(const ModelSettings& model, const Store& store, const Fet
   if (trained == 0 || std::cmp_less_equal(model.context, trained)) return absl::OkStatus();
   return Failure(Reason::kBadSettings, "a context of ", model.context, " is more than the ",
                  trained, " tokens that it was trained for");
+}
+
+// Renders one user message. A template may refuse that on purpose, but must not fail on it.
+absl::Status CheckTemplate(const std::string& source) {
+  wire::ModelDescription model;
+  model.set_chat_template(source);
+  model.set_bos_id(0);
+  model.set_eos_id(0);
+  model.add_markers()->set_text("<s>");
+  Conversation conversation;
+  conversation.messages.emplace_back().set_role("user");
+  conversation.messages.back().set_content("Hello");
+  const ChatFormat format(model);
+  const absl::Status status =
+      format.status().ok() ? format.Prompt(conversation, absl::Now()).status() : format.status();
+  return status.ok() || Is(status, Reason::kTemplateRefused)
+             ? absl::OkStatus()
+             : WithContext(status, "its chat_template does not work");
+}
+
+void CheckCpus(const Settings& settings, ModelProblems& problems) {
+  const int64_t count = sysconf(_SC_NPROCESSORS_CONF);
+  for (const DeviceSettings& device : settings.devices) {
+    if (device.cpus.empty() || std::ranges::min(device.cpus) < count) continue;
+    for (const ModelSettings& model : settings.models) {
+      if (std::ranges::count(model.devices, device.name) == 0) continue;
+      problems[model.name].Update(Failure(Reason::kBadSettings, "the `cpus` of device ",
+                                          device.name, " do not exist; this machine has 0 to ",
+                                          count - 1));
+    }
+  }
 }
 
 std::vector<PlacedModel> ModelsOn(const DeviceSettings& device, const Settings& settings,
@@ -93,6 +125,7 @@ absl::StatusOr<SourceFiles> Preflight(const Settings& settings, const Store& sto
     problems[model.name] = CheckFile(model, store, control, files);
   RETURN_IF_ERROR(control.Check());
   CheckMemory(settings, files, gpus, problems);
+  CheckCpus(settings, problems);
   for (const ModelSettings& model : settings.models) {
     const auto old = std::ranges::find(running, model.name,
                                        [](const ModelStatus& one) { return one.settings->name; });
@@ -101,9 +134,7 @@ absl::StatusOr<SourceFiles> Preflight(const Settings& settings, const Store& sto
       problem = absl::OkStatus();
     if (!model.chat_template.empty() &&
         (old == running.end() || old->settings->chat_template != model.chat_template)) {
-      if (const absl::Status parsed = jinja::Template::Parse(model.chat_template).status();
-          !parsed.ok())
-        problem.Update(WithContext(parsed, "its chat_template does not parse"));
+      problem.Update(CheckTemplate(model.chat_template));
     }
     if (!problem.ok())
       return Failure(Reason::kBadSettings, "model ", Quoted(model.name), ": ",

@@ -14,8 +14,8 @@ namespace drover {
 // are read.
 using GpuInfo = std::map<std::string, DeviceInfo>;
 
-// Refuses a missing or damaged model file, a chat template that does not parse, and a context or a
-// memory need that cannot fit. A problem that one of the `running` models already has is let
+// Refuses a missing or damaged model file, a chat template that does not work, and CPUs, a context
+// or a memory need that cannot fit. A problem that one of the `running` models already has is let
 // through, so that it cannot block other changes. Returns the files that it found. Blocks.
 absl::StatusOr<SourceFiles> Preflight(const Settings& settings, const Store& store,
                                       const GpuInfo& gpus, std::span<const ModelStatus> running,

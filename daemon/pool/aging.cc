@@ -21,19 +21,23 @@ bool Aging::Continue(Turn& turn, Deadlines& deadlines) {
 void Aging::Advance(std::span<const Ticket> heads, Deadlines& deadlines) {
   for (auto turn = turns_.begin(); turn != turns_.end();)
     turn = Continue(turn->second, deadlines) ? std::next(turn) : turns_.erase(turn);
-  std::map<std::string, std::pair<absl::Duration, Ticket>> longest;
+  const auto rank = [&](Ticket ticket) {
+    const Job& job = requests_.Get(ticket);
+    return std::pair(job.share.PromotionRank(), job.waiting_since - job.waited);
+  };
+  std::map<std::string, Ticket> chosen;
   for (const Ticket ticket : heads) {
     const Job& job = requests_.Get(ticket);
     if (job.state != job_lifecycle::State::kQueued || !wire::TakesSlot(job.command.body_case()) ||
         turns_.contains(job.model) || !requests_.IsBehindMoreUrgent(job) ||
         !deadlines.Due(job.waiting_since - job.waited + kPatience))
       continue;
-    const absl::Duration wait = job.waited + (deadlines.now() - job.waiting_since);
-    if (wait > longest[job.model].first) longest[job.model] = {wait, ticket};
+    Ticket& best = chosen.try_emplace(job.model, ticket).first->second;
+    if (rank(ticket) < rank(best)) best = ticket;
   }
-  for (const auto& [model, entry] : longest) {
-    turns_[model].ticket = entry.second;
-    requests_.SetPromoted(entry.second, true);
+  for (const auto& [model, ticket] : chosen) {
+    turns_[model].ticket = ticket;
+    requests_.SetPromoted(ticket, true);
   }
 }
 

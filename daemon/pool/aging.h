@@ -7,7 +7,7 @@
 
 namespace drover {
 
-// Keeps urgent requests from starving the others. For each model, the job that has waited longest
+// Keeps urgent requests from starving the others. For each model, one job at a time that has waited
 // behind more urgent ones is promoted: it gets the next free slot, and cannot be preempted during
 // its turn. Turns take at most a quarter of one slot's time. Used on the host's thread only.
 class Aging {

@@ -28,10 +28,12 @@ bool FairShare::Admits(const Claim& claim, int places) const {
 }
 
 FairShare::Member FairShare::Join(const Claim& claim, uint64_t ticket) {
+  ++turns_;
+  const Account fresh{.turn = turns_, .promotion = turns_};
   Member member;
   member.priority_ = claim.priority;
-  member.caller_ = callers_.try_emplace(CallerOf(claim, ticket), Account{.turn = ++turns_}).first;
-  member.call_ = calls_.try_emplace(CallOf(claim, ticket), Account{.turn = turns_}).first;
+  member.caller_ = callers_.try_emplace(CallerOf(claim, ticket), fresh).first;
+  member.call_ = calls_.try_emplace(CallOf(claim, ticket), fresh).first;
   ++member.caller_->second.open;
   ++member.call_->second.open;
   priorities_.insert(claim.priority);
@@ -48,6 +50,10 @@ void FairShare::OnSlotTaken(const Member& member) {
   ++member.caller_->second.slots;
   ++member.call_->second.slots;
   member.caller_->second.turn = member.call_->second.turn = ++turns_;
+}
+
+void FairShare::OnPromoted(const Member& member) {
+  member.caller_->second.promotion = member.call_->second.promotion = ++turns_;
 }
 
 void FairShare::OnSlotFreed(const Member& member) {

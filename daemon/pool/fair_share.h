@@ -25,7 +25,8 @@ class FairShare {
   struct Account {
     int open = 0;
     int slots = 0;
-    uint64_t turn = 0;  // When it arrived, or last got a slot.
+    uint64_t turn = 0;       // When it arrived, or last got a slot.
+    uint64_t promotion = 0;  // When it arrived, or last had a request promoted (see aging.h).
   };
   // By key and call. A key's own account has call 0, and a request without a call has its ticket.
   using Accounts = std::map<std::tuple<std::string, uint64_t, uint64_t>, Account>;
@@ -39,6 +40,10 @@ class FairShare {
     auto Rank(bool started) const {
       return std::tuple(priority_, caller_->second.slots, call_->second.slots, !started,
                         caller_->second.turn, call_->second.turn);
+    }
+    // The lowest is promoted next, so that callers, and then their calls, take turns.
+    auto PromotionRank() const {
+      return std::pair(caller_->second.promotion, call_->second.promotion);
     }
     // Whether this request may take the slot of `running`: it is more urgent, or the exchange makes
     // the shares more equal. Neither can be undone by another exchange.
@@ -57,6 +62,7 @@ class FairShare {
   Member Join(const Claim& claim, uint64_t ticket);
   void Leave(const Member& member);
   void OnSlotTaken(const Member& member);
+  void OnPromoted(const Member& member);
   static void OnSlotFreed(const Member& member);
 
   int open() const { return static_cast<int>(priorities_.size()); }

@@ -14,6 +14,16 @@ std::vector<ModelSettingsPtr> ModelRegistry::Configured() const {
   return configured_;
 }
 
+std::vector<std::string> ModelRegistry::Awaited() const {
+  const MutexLock lock(mutex_);
+  return awaited_;
+}
+
+void ModelRegistry::SetAwaited(std::vector<std::string> sources) {
+  const MutexLock lock(mutex_);
+  awaited_ = std::move(sources);
+}
+
 absl::StatusOr<std::string> ModelRegistry::Resolve(std::string_view wanted) const {
   const std::vector<ModelSettingsPtr> models = Configured();
   if (wanted.empty() && models.size() == 1) return models[0]->name;

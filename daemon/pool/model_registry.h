@@ -19,7 +19,7 @@ namespace drover {
 // gets a `next` version, and the `current` version keeps serving until `next` has its file and the
 // earlier requests have ended.
 //
-// Used on the host's thread only, except for Configured() and Resolve().
+// Used on the host's thread only, except where a method says otherwise.
 class ModelRegistry {
  public:
   struct Version {
@@ -45,6 +45,9 @@ class ModelRegistry {
   // Returns the name of the model that a request asks for. `wanted` is a name or a source, in any
   // letter case, or is empty if there is only one model. Safe on any thread.
   absl::StatusOr<std::string> Resolve(std::string_view wanted) const;
+  // The sources that a reload needs before it changes the models. Safe on any thread.
+  std::vector<std::string> Awaited() const;
+  void SetAwaited(std::vector<std::string> sources);
 
   const std::map<std::string, Model>& all() const { return models_; }
   // Null if there is no such model, or it is retired.
@@ -69,6 +72,7 @@ class ModelRegistry {
   std::map<std::string, Model> models_;
   mutable Mutex mutex_;
   std::vector<ModelSettingsPtr> configured_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::string> awaited_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace drover

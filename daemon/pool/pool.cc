@@ -90,19 +90,49 @@ void Pool::Reload(const Settings& settings, const SourceFiles& files, Settled do
   if (!reloading_) reloading_ = std::make_unique<Reloading>(Rollout(models_, devices_, Models()));
   reloading_->settings = settings;
   reloading_->done = std::move(done);
-  Apply(settings, files);
+  reloading_->gathered.reset();
+  reloading_->download_problem = absl::OkStatus();
+  std::vector<std::string> awaited;
+  if (reloading_->rollout.WouldLeaveGap(settings, files)) {
+    reloading_->gathered = files;
+    for (const auto& [source, file] : files) {
+      const auto fails_already = [&](const auto& entry) {
+        return entry.second.current.settings->source == source && !entry.second.file_problem.ok();
+      };
+      if (!file && std::ranges::none_of(models_.all(), fails_already)) awaited.push_back(source);
+    }
+    Apply(proven_, reloading_->rollout.old_files());
+  } else {
+    Apply(settings, files);
+  }
+  models_.SetAwaited(std::move(awaited));
   reloading_->rollout.Watch();
 }
 
 bool Pool::AdvanceRollout() {
   if (!reloading_ || stopping()) return false;
-  const std::optional<absl::Status> outcome = reloading_->rollout.Check();
+  Rollout& rollout = reloading_->rollout;
+  std::optional<absl::Status> outcome = rollout.Check();
+  if (!reloading_->download_problem.ok()) {
+    outcome = reloading_->download_problem;
+  } else if (const std::optional<SourceFiles>& files = reloading_->gathered) {
+    const auto has_come = [&](const std::string& source) { return files->at(source).has_value(); };
+    if (!std::ranges::all_of(models_.Awaited(), has_come)) return false;
+    Apply(reloading_->settings, *files);
+    reloading_->gathered.reset();
+    models_.SetAwaited({});
+    rollout.Watch();
+    return true;
+  }
   if (!outcome) return false;
   changed_ = true;
   const Settled done = std::exchange(reloading_->done, nullptr);
-  if (done && !outcome->ok() && reloading_->rollout.had_working_model()) {
-    Reload(proven_, reloading_->rollout.old_files(), nullptr);
-    done(Failure(Reason::kBadSettings, outcome->message(), "; the earlier settings are restored"),
+  if (done && !outcome->ok() && rollout.had_working_model()) {
+    const bool lost_file = rollout.GiveUpReplacedFiles();
+    Reload(proven_, rollout.old_files(), nullptr);
+    done(Failure(Reason::kBadSettings, outcome->message(), "; the earlier settings are restored",
+                 lost_file ? ", but not the model file that was replaced: put it back, and reload"
+                           : ""),
          proven_);
   } else {
     proven_ = std::exchange(reloading_, nullptr)->settings;
@@ -121,6 +151,12 @@ void Pool::Apply(const Settings& settings, const SourceFiles& files) {
 }
 
 void Pool::SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
+  if (reloading_ && reloading_->gathered && std::ranges::count(models_.Awaited(), source) > 0) {
+    if (file.ok()) (*reloading_->gathered)[source] = *file;
+    if (!file.ok())
+      reloading_->download_problem = Failure(Reason::kBadSettings, Printable(source), ": ",
+                                             Printable(file.status().message()));
+  }
   models_.SetFile(source, file);
   OnModelsChanged();
 }

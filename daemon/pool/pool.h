@@ -50,8 +50,10 @@ class Pool final : private Supervisor::Listener {
   // Applies new settings without dropping a running request. A model that is removed, or must be
   // loaded again, first finishes its open requests.
   void Reconfigure(const Settings& settings);
-  // Like Reconfigure(), and also takes up replaced files. If a model then fails, goes back to the
-  // last settings that worked. `done` gets the outcome and the settings then in force, unless
+  // Like Reconfigure(), and also takes up replaced files. Models that it would remove stay until
+  // those
+  // that it adds are downloaded. If a model fails, goes back to the last settings that worked.
+  // `done` gets the outcome and the settings then in force, unless
   // another call comes first.
   using Settled = std::function<void(const absl::Status& outcome, const Settings& in_force)>;
   void Reload(const Settings& settings, const SourceFiles& files, Settled done);
@@ -92,7 +94,7 @@ class Pool final : private Supervisor::Listener {
   void OnEvent(Supervisor& from, v1::Event event) override;
 
   void Apply(const Settings& settings, const SourceFiles& files);
-  // Returns true if a rollout has ended.
+  // Returns true if it has changed the settings, or ended the rollout.
   bool AdvanceRollout();
   void OnModelsChanged();
   void AdvanceModelChanges();
@@ -112,6 +114,9 @@ class Pool final : private Supervisor::Listener {
     Rollout rollout;
     Settings settings;
     Settled done;  // Null while going back.
+    // Set while the old models stay because `settings` wait for a download: the files so far.
+    std::optional<SourceFiles> gathered;
+    absl::Status download_problem;
   };
   std::unique_ptr<Reloading> reloading_;
   bool changed_ = true;  // A model or device has changed state since the last Advance().

@@ -112,6 +112,7 @@ void RequestRegistry::EndIsolation(Job& job) {
 void RequestRegistry::SetPromoted(Ticket ticket, bool promoted) {
   Job& job = Get(ticket);
   job.promoted = promoted;
+  if (promoted) shares_.at({job.model, job.needs_slot}).OnPromoted(job.share);
   job.waited = absl::ZeroDuration();
   Refile(ticket);
 }

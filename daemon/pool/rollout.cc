@@ -1,5 +1,7 @@
 #include "daemon/pool/rollout.h"
 
+#include <algorithm>
+
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -52,8 +54,7 @@ absl::StatusOr<bool> Rollout::CheckModel(const ModelRegistry::Model& model) cons
       return Failure(Reason::kNoWorker, "on device ", device.name(), ", ",
                      device.history().crashes().back().cause());
     }
-    arrived = arrived &&
-              (device.Serves(name) || (!model.pinned && device.State() == v1::WORKER_STATE_READY));
+    arrived = arrived && (device.Serves(name) || (!model.pinned && device.IsRunning()));
   }
   return arrived;
 }
@@ -71,7 +72,36 @@ std::optional<absl::Status> Rollout::Check() {
 
 void Rollout::Annotate(ModelStatus& model) const {
   const std::string& name = model.settings->name;
-  if (watched_.contains(name)) (working_.contains(name) ? model.switching : model.arriving) = true;
+  if (watched_.contains(name) && had_working_model())
+    (working_.contains(name) ? model.switching : model.arriving) = true;
+}
+
+bool Rollout::WouldLeaveGap(const Settings& settings, const SourceFiles& files) const {
+  const auto is_removed = [&](const std::string& name) {
+    return std::ranges::count(settings.models, name, &ModelSettings::name) == 0;
+  };
+  const auto is_to_come = [&](const ModelSettings& model) {
+    const auto file = files.find(model.source);
+    return !working_.contains(model.name) && !failing_.contains(model.name) &&
+           file != files.end() && !file->second;
+  };
+  return std::ranges::any_of(working_, is_removed) &&
+         std::ranges::any_of(settings.models, is_to_come);
+}
+
+bool Rollout::GiveUpReplacedFiles() {
+  SourceFiles replaced;
+  for (const auto& [name, model] : models_.all()) {
+    const auto old = old_files_.find(model.current.settings->source);
+    if (old == old_files_.end()) continue;
+    const ModelFile before = old->second.value_or(ModelFile());
+    const ModelFile now = model.current.file.value_or(before);
+    if (now.path != before.path || now.SameAs(before)) continue;
+    replaced[old->first] = now;
+    if (watched_.contains(name)) failing_.insert(name);
+  }
+  for (const auto& [source, file] : replaced) old_files_[source] = file;
+  return !replaced.empty();
 }
 
 }  // namespace drover

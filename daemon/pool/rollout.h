@@ -24,6 +24,11 @@ class Rollout {
   // Returns nothing while a model is still on its way.
   std::optional<absl::Status> Check();
   void Annotate(ModelStatus& model) const;
+  // Whether the settings remove a working model, and add one that has yet to be downloaded.
+  bool WouldLeaveGap(const Settings& settings, const SourceFiles& files) const;
+  // Call before going back. A file that was replaced at its own path cannot be restored, so this
+  // stops vouching for its model. Returns true if there is such a file.
+  bool GiveUpReplacedFiles();
 
   bool had_working_model() const { return !working_.empty(); }
   const SourceFiles& old_files() const { return old_files_; }

@@ -7,10 +7,8 @@
 namespace drover {
 
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models) {
-  const bool serves = std::ranges::any_of(models, &ModelStatus::InService);
-  const auto found = std::ranges::find_if(models, [&](const ModelStatus& model) {
-    return !model.InService() && !(model.arriving && serves);
-  });
+  const auto found = std::ranges::find_if(
+      models, [](const ModelStatus& model) { return !model.InService() && !model.arriving; });
   return found == models.end() ? nullptr : &*found;
 }
 

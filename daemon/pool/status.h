@@ -21,17 +21,17 @@ struct ModelStatus {
   bool has_file = false;
   DescriptionPtr description;  // Null until it has been loaded once.
   bool pinned = true;
-  bool failing = false;  // All of its devices have failed, and are being tried again.
-  bool exact = false;    // Results are bit-identical in any batch, and on all of its devices.
-  bool switching = false;
-  bool arriving = false;  // A reload has added it, and it has not been ready yet.
+  bool failing = false;    // All of its devices have failed, and are being tried again.
+  bool exact = false;      // Results are bit-identical in any batch, and on all of its devices.
+  bool switching = false;  // A reload is changing it, or going back.
+  bool arriving = false;   // A reload has added it, and it has not been ready yet.
   int running = 0;
   int waiting = 0;
   double cache_use = 0;  // The share of its KV cache that running requests hold.
 };
 
 // The model that makes the daemon as a whole fail its health checks, or null. One that is arriving
-// does not, as long as another is in service.
+// does not.
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models);
 
 ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,

@@ -12,7 +12,7 @@ namespace drover {
 struct ServiceContext {
   Executor& loop;   // The event loop, which is the pool's thread.
   Executor& tasks;  // For parsing and rendering. Nothing that blocks may run here.
-  Pool& pool;       // Use only on `loop`, except for models().Resolve() and models().Configured().
+  Pool& pool;       // Use only on `loop`, except for the thread-safe methods of models().
   const SharedSettings& settings;
   FormatCache& formats;
   Metrics& metrics;

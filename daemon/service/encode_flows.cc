@@ -50,8 +50,10 @@ class EncodeFlow : public WholeFlow<Response> {
   wire::Command Limited(wire::Command command) const {
     wire::Tokenize& call = *command.mutable_tokenize();
     constexpr size_t kQuickBytes = 64 << 10;  // Up to this, an error with the exact count is quick.
-    if (!request_.has_truncate() && call.ByteSizeLong() > kQuickBytes)
-      call.set_max_tokens(int64_t{this->description().context()} * call.pieces_size());
+    const auto is_huge = [](const wire::Piece& piece) { return piece.text().size() > kQuickBytes; };
+    if (!request_.has_truncate() && std::ranges::any_of(call.pieces(), is_huge))
+      call.set_max_tokens(this->description().context());
+    call.set_limits_each(true);
     return command;
   }
 
@@ -98,7 +100,7 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
   // Ids of another tokenizer would give a meaningless vector, and only the model's special tokens
   // can tell them apart.
   absl::Status CheckAreOurs(std::span<const int32_t> ids, const std::string& param) const {
-    if (ids.empty() || !Wraps() || request_.add_special() ||
+    if (ids.empty() || !NormalizesIds() || request_.add_special() ||
         WithoutWrapping(description(), ids).size() < ids.size())
       return absl::OkStatus();
     return BadParam(
@@ -108,7 +110,8 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
         "Send text: in LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False. If they "
         "are this model's ids, set `add_special: true`");
   }
-  bool Wraps() const { return request_.add_special() || bare_ids_ == BareIds::kRefused; }
+  // Whether given ids end up with exactly one set of special tokens, and are not used as they are.
+  bool NormalizesIds() const { return request_.add_special() || bare_ids_ == BareIds::kRefused; }
 
   std::string ParamOfInput(int index) const {
     return absl::StrCat(head().names->inputs_field, "[", index, "]");
@@ -139,7 +142,7 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
     for (int i = 0; i < request_.inputs_size(); ++i) {
       if (request_.inputs(i).ids().empty()) {
         RETURN_IF_ERROR(AddText(texts.at(i), std::nullopt, ParamOfInput(i), call));
-      } else if (Wraps()) {
+      } else if (NormalizesIds()) {
         RETURN_IF_ERROR(AddText(WithoutWrapping(description(), request_.inputs(i).ids()),
                                 std::nullopt, ParamOfInput(i), call));
       } else {

@@ -21,8 +21,9 @@ absl::Status ForClient(const absl::Status& status, const std::string& model) {
         " failed on this request; the daemon's log has the cause, under the request's id");
   if (!Is(status, Reason::kModelUnavailable)) return status;
   return WithRetryAfter(
-      Failure(Reason::kModelUnavailable, "model ", Quoted(model),
-              " is unavailable: it could not be fetched or loaded; `drover status` has the cause"),
+      Failure(
+          Reason::kModelUnavailable, "model ", Quoted(model),
+          " is unavailable: it could not be fetched, loaded or run; `drover status` has the cause"),
       RetryAfterOf(status).value_or(absl::Seconds(1)));
 }
 

@@ -51,12 +51,6 @@ class GenerateFlow final : public PromptFlow {
     absl::StatusOr<wire::Plan> plan =
         MakePlan(request_.chat.sampling(), prompt.ids_size(), description(), chat_format());
     if (!plan.ok()) return End(plan.status());
-    if (!prepared.grammar.empty() &&
-        (plan->min_tokens() > 0 || request_.chat.sampling().ignore_eos())) {
-      return End(BadParam(plan->min_tokens() > 0 ? "min_tokens" : "ignore_eos",
-                          "cannot be combined with a response format or a required tool call, "
-                          "whose grammar decides where the reply ends"));
-    }
     finish_.mutable_usage()->set_prompt_tokens(prompt.ids_size());
     if (request_.chat.return_token_ids())
       unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());

@@ -110,6 +110,7 @@ absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
   plan.set_seed(s.seed());
   plan.set_max_tokens(s.has_max_tokens() ? std::min(s.max_tokens(), room) : room);
   plan.set_min_tokens(s.min_tokens());
+  plan.set_postpones_end(s.min_tokens() > 0 || s.ignore_eos());
   RETURN_IF_ERROR(CheckTokenIds(s.stop_token_ids(), "stop_token_ids", model));
   *plan.mutable_end_ids() = s.stop_token_ids();
   plan.mutable_end_ids()->Add(format.end_ids().begin(), format.end_ids().end());

@@ -40,7 +40,7 @@ void Provisioner::Refresh() {
 }
 
 std::vector<std::string> Provisioner::WantedSources() const {
-  std::vector<std::string> sources;
+  std::vector<std::string> sources = service_.pool.models().Awaited();
   for (const ModelSettingsPtr& model : service_.pool.models().Configured()) {
     if (TraitsOf(model->engine).runs_profiles) {
       service_.loop.Post([&pool = service_.pool, source = model->source] {

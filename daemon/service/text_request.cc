@@ -17,7 +17,6 @@ constexpr int64_t kMostBytesPerToken = 12;
 absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& model) {
   const v1::ChatRequest& chat = request.chat;
   const v1::Sampling& sampling = chat.sampling();
-
   const bool tools = !chat.tools().empty() && chat.tool_choice().mode() != v1::TOOL_MODE_NONE;
   for (const auto& [param, used] :
        {std::pair("prompt", request.raw && !request.raw->ids.empty()),

@@ -24,6 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kDefaultLink = "default";
 constexpr absl::Duration kLongestCheck = absl::Minutes(5);
+constexpr absl::Duration kLongestInspection = absl::Hours(1);  // A new file is read whole.
 constexpr absl::Duration kLongestImport = absl::Hours(6);
 
 bool IsPlainFile(const ModelReference& reference) {
@@ -60,8 +61,13 @@ fs::path HomeOfImport(const fs::path& folder, const fs::path& root) {
                    return absl::StrCat(file.file_size(error), " ",
                                        file.last_write_time(error).time_since_epoch().count());
                  });
-  fs::rename(old, home, error);
-  return fs::exists(old, error) ? old : home;
+  // It is linked to only once, since other contents could have the same sizes and times.
+  const fs::path adopted = old / ".adopted";
+  if (!fs::exists(old, error) || fs::is_symlink(adopted, error)) return home;
+  fs::create_directory_symlink(old.filename(), home, error);
+  if (!fs::exists(home, error)) return old;  // The store is read-only.
+  fs::create_symlink(home.filename(), adopted, error);
+  return home;
 }
 
 absl::Status CheckImportable(const fs::path& folder) {
@@ -134,7 +140,7 @@ absl::StatusOr<std::optional<StoredModel>> Store::Preview(const ModelReference& 
   if (reference.repo.empty() && !IsPlainFile(reference)) {
     RETURN_IF_ERROR(CheckImportable(reference.path));
     RETURN_IF_ERROR(PlanImport(reference.path, reference.quant, control).status());
-    return std::nullopt;
+    if (std::error_code error; !fs::exists(root_ / "local", error)) return std::nullopt;
   }
   const std::optional<fs::path> file = Find(reference);
   if (!file) return std::nullopt;
@@ -152,9 +158,10 @@ absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool fully,
   }
   wire::OneOffCommand command;
   *(fully ? command.mutable_inspect_fully() : command.mutable_inspect()) = file;
+  command.set_digest_folder(DigestFolder(root_));
   ASSIGN_OR_RETURN(const wire::OneOffReport report,
                    RunOneOff({.argv = {worker_program_}}, command, "reading " + file.string(),
-                             {kLongestCheck, control.cancelled}));
+                             {kLongestInspection, control.cancelled}));
   return StoredModel{file, report.footprint(), DigestFolder(root_), std::move(lease)};
 }
 

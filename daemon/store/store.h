@@ -34,7 +34,7 @@ class Store {
   // Blocks. Uses the network only for a model that the store lacks.
   absl::StatusOr<StoredModel> Resolve(const ModelReference& reference,
                                       const FetchControl& control) const;
-  // Checks all that can be known without a download or an import, and writes nothing. Returns
+  // Checks all that can be known without a download or an import. Returns
   // nothing if the model may need one of those. Blocks.
   absl::StatusOr<std::optional<StoredModel>> Preview(const ModelReference& reference,
                                                      const FetchControl& control) const;

@@ -22,9 +22,8 @@ inline bool SameModel(const wire::ModelDescription& a, const wire::ModelDescript
 
 // A model's file, as the store found it.
 struct ModelFile {
-  // Whether neither has been replaced or written since the other was inspected.
   bool SameAs(const ModelFile& other) const {
-    return path == other.path && footprint.stamp() == other.footprint.stamp();
+    return path == other.path && footprint.digest() == other.footprint.digest();
   }
 
   std::string path;

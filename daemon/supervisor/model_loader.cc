@@ -88,7 +88,8 @@ absl::StatusOr<bool> ModelLoader::OnReport(WorkerSession& session,
 // For a model that has just been loaded: a report of its probe, or of the trial after that.
 absl::StatusOr<bool> ModelLoader::OnTestReport(WorkerSession& session, PlacedModel& model,
                                                const wire::Report& report) {
-  if (report.has_error())
+  // A clean refusal shows that the device works.
+  if (report.has_error() && report.fault() == wire::FAULT_UNSPECIFIED)
     return absl::InternalError("failed a built-in request: " + Printable(report.error()));
   if (report.has_probed()) exact_ = report.exact();
   session.ExtendLoadDeadline();

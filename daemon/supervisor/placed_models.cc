@@ -94,7 +94,10 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   // One crash may be a coincidence. After two, the model is retried only rarely, because each
   // attempt is likely to restart the worker under the other models.
   if (others_may_work && ++failures.crashes > 1) {
-    failures.error = "loading it crashes or hangs the worker; see `drover crashes`";
+    failures.error =
+        model->needs_trial() && model->state() == PlacedModel::State::kProbing
+            ? "even a built-in request to it crashes or hangs the worker; see `drover crashes`"
+            : "loading it crashes or hangs the worker; see `drover crashes`";
     failures.retry_at = now + rules_.quarantine_retry * (1 + random / 4);
   }
   model->SetFailures(std::move(failures));

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-
 #include "absl/strings/strip.h"
 #include "daemon/supervisor/memory_shares.h"
 #include "lib/errors/failure.h"

@@ -85,6 +85,8 @@ class Supervisor final : private ProcessListener {
   void SendBarrier(const wire::Command& next);
 
   bool enabled() const { return enabled_; }
+  // Whether the worker has opened its device, and is not being stopped.
+  bool IsRunning() const { return state_ == lifecycle::State::kRunning; }
   // Unless `now` is set, both first let running calls finish, for up to `drain_timeout`.
   void Disable(bool now);
   void Restart(bool now);

@@ -38,7 +38,8 @@ wire::Generate& AddGenerate(const wire::ModelDescription& model, wire::Command& 
 std::optional<wire::Command> NextTrialCommand(const ModelSettings& settings,
                                               const wire::ModelDescription& model,
                                               const wire::Report& last) {
-  if (last.has_progress() || model.output() == wire::OUTPUT_NOTHING) return std::nullopt;
+  if (last.has_progress() || last.has_error() || model.output() == wire::OUTPUT_NOTHING)
+    return std::nullopt;
   const int tokens = std::clamp(model.context() / 2, 1, kPromptTokens);
   wire::Command command;
   command.set_model(settings.name);

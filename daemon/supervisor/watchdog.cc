@@ -3,6 +3,14 @@
 #include "lib/text/display.h"
 
 namespace drover {
+namespace {
+
+const wire::ThreadProgress& LongLane(const wire::Heartbeat& heartbeat, int index) {
+  return index < heartbeat.tokenizing_long_size() ? heartbeat.tokenizing_long(index)
+                                                  : wire::ThreadProgress::default_instance();
+}
+
+}  // namespace
 
 absl::Duration HeartbeatInterval(const Supervision& rules) {
   return std::min({rules.heartbeat_timeout, rules.stall_timeout, absl::Seconds(5)}) / 5;
@@ -16,8 +24,10 @@ void Watchdog::OnReport(const wire::Report& report, absl::Time now) {
       if (report.heartbeat().stepping().done() != heartbeat_.stepping().done()) generating_.reset();
       if (report.heartbeat().tokenizing().done() != heartbeat_.tokenizing().done())
         tokenizing_.reset();
-      if (report.heartbeat().tokenizing_long().done() != heartbeat_.tokenizing_long().done())
-        tokenizing_ = tokenizing_long_ = std::nullopt;
+      for (int i = 0; i < std::ssize(tokenizing_long_); ++i) {
+        if (LongLane(report.heartbeat(), i).done() != LongLane(heartbeat_, i).done())
+          tokenizing_ = tokenizing_long_[i] = std::nullopt;
+      }
       heartbeat_ = report.heartbeat();
       break;
     case wire::Report::kProgress:
@@ -54,7 +64,8 @@ std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadline
               rules_->stall_timeout) ||
       overdue(tokenizing_, work.tokenizing || heartbeat_.tokenizing().busy(),
               rules_->stall_timeout) ||
-      overdue(tokenizing_long_, heartbeat_.tokenizing_long().busy(), rules_->stall_timeout)) {
+      overdue(tokenizing_long_[0], LongLane(heartbeat_, 0).busy(), rules_->stall_timeout) ||
+      overdue(tokenizing_long_[1], LongLane(heartbeat_, 1).busy(), rules_->stall_timeout)) {
     return "made no progress for " + HumanDuration(rules_->stall_timeout);
   }
   return std::nullopt;

@@ -27,6 +27,12 @@ FileStamp StampOf(const struct stat& info) {
           absl::TimeFromTimespec(info.st_ctim)};
 }
 
+// So that `sudo droverd --check` leaves nothing in the store that the daemon cannot replace.
+bool IsOurs(const std::filesystem::path& folder) {
+  struct stat info{};
+  return geteuid() != 0 || stat(folder.c_str(), &info) != 0 || info.st_uid == 0;
+}
+
 // File times move in ticks, of up to 2 s on FAT. A write in the tick of the last change would leave
 // the stamp as it is, so wait for that tick to end before reading.
 void AwaitNextTick(absl::Time changed) {
@@ -79,7 +85,8 @@ absl::StatusOr<std::string> CachedDigest(const std::filesystem::path& path, int 
     return known.substr(0, kDigestSize);
   AwaitNextTick(stamp.changed);
   ASSIGN_OR_RETURN(std::string digest, DigestOfOpenFile(fd));
-  if (!cache.empty() && FileStamp::OfOpenFile(fd) == stamp && MakeFolder(cache).ok())
+  if (!cache.empty() && FileStamp::OfOpenFile(fd) == stamp && IsOurs(cache.parent_path()) &&
+      MakeFolder(cache).ok())
     std::ofstream(entry) << digest << tail;
   return digest;
 }

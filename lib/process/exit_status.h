@@ -12,15 +12,19 @@ namespace drover {
 struct ExitStatus {
   int code = 0;
   int signal = 0;
+  bool out_of_memory = false;  // The signal was probably the OOM killer's.
 
   bool ok() const { return code == 0 && signal == 0; }
-  // Whether it was ended by a signal that only another process or the OOM killer sends.
+  // Whether another process ended it. The OOM killer does not count, since a request can provoke
+  // it.
   bool KilledFromOutside() const {
-    return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    return (signal == SIGKILL && !out_of_memory) || signal == SIGTERM || signal == SIGINT ||
+           signal == SIGHUP;
   }
   std::string ToString() const {
     if (signal == 0) return absl::StrCat("exit code ", code);
-    return absl::StrCat("signal ", signal, " (", strsignal(signal), ")");
+    return absl::StrCat("signal ", signal, " (", strsignal(signal), ")",
+                        out_of_memory ? ", probably for lack of memory" : "");
   }
 };
 

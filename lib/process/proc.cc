@@ -81,6 +81,15 @@ uint64_t CgroupMemoryLimit(const std::filesystem::path& root) {
   }
 }
 
+uint64_t OomKills(const std::filesystem::path& root) {
+  std::istringstream fields(ReadSmallFile(root / "proc/vmstat"));
+  std::string name;
+  for (uint64_t count = 0; fields >> name >> count;) {
+    if (name == "oom_kill") return count;
+  }
+  return 0;
+}
+
 std::filesystem::path BesideThisProgram(std::string_view name) {
   std::error_code error;
   return std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / name;

@@ -32,6 +32,9 @@ uint64_t ResidentBytes(pid_t pid);
 // The lowest memory.max of our cgroup and those above it, under cgroup v2, or 0 if there is none.
 uint64_t CgroupMemoryLimit(const std::filesystem::path& root = "/");
 
+// How many processes the kernel has killed for lack of memory since it booted, in any cgroup.
+uint64_t OomKills(const std::filesystem::path& root = "/");
+
 // The path of `name` in the running program's own folder.
 std::filesystem::path BesideThisProgram(std::string_view name);
 

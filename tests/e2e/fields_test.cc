@@ -33,8 +33,10 @@ TEST_F(Fields, EveryWayToAskForAFormatIsEnforced) {
         {R"({"structured_outputs": {"structural_tag": "{}"}})",
          "bad structured_outputs.structural_tag"},
         {R"({"guided_regex": "a", "guided_choice": ["a"]})", "bad guided_choice"},
-        {R"({"guided_choice": []})", "bad response_format"},
-        {R"({"guided_regex": "a", "min_tokens": 1})", "bad min_tokens"}}) {
+        {R"({"guided_choice": []})", "bad guided_choice"},
+        {R"({"guided_regex": "", "guided_json": ""})", "One two three"},
+        {R"({"guided_regex": "One two three!?", "min_tokens": 9})", "One two three!"},
+        {R"({"guided_regex": "One", "ignore_eos": true})", "One"}}) {
     EXPECT_EQ(Outcome(fields), outcome) << fields;
   }
 }
@@ -43,6 +45,9 @@ TEST_F(Fields, LengthAndEndFieldsAreHonoured) {
   EXPECT_EQ(Outcome(R"({"n_predict": 2})"), "One two");
   const Json ids = Post(R"({"return_token_ids": true})")["choices"][0]["token_ids"];
   EXPECT_EQ(Outcome(absl::StrCat(R"({"stop_token_ids": [)", ids[2].dump(), "]}")), "One two");
+  EXPECT_EQ(Outcome(absl::StrCat(R"({"guided_regex": "One two three", "stop_token_ids": [)",
+                                 ids[1].dump(), "]}")),
+            "One");
   EXPECT_EQ(Outcome(R"({"stop_token_ids": [99999]})"), "bad stop_token_ids");
   EXPECT_EQ(Outcome(R"({"stop": [" t"], "min_tokens": 2})"), "One two");
   EXPECT_GT(Post(R"({"min_tokens": 10})")["usage"]["completion_tokens"], 10);
@@ -58,14 +63,15 @@ TEST_F(Fields, OneThatWouldChangeTheAnswerIsRefusedUnlessItIsNeutral) {
         {R"({"continue_final_message": true})", "continue_final_message"},
         {R"({"web_search_options": {}})", "web_search_options"},
         {R"({"best_of": 2})", "best_of"},
+        {R"({"samplers": ["temperature", "top_k"]})", "samplers"},
         {R"({"messages": [{"role": "user", "content": "a", "images": ["x"]}]})",
          "messages[0].images"},
         {R"({"messages": [{"role": "assistant", "function_call": {"name": "f"}}]})",
          "messages[0].function_call"}}) {
     EXPECT_EQ(Outcome(fields), absl::StrCat("bad ", param));
   }
-  const Json choice =
-      Post(R"({"mirostat": 0, "typical_p": 1.0, "bad_words": [], "lora": null, "colour": "red",
+  const Json choice = Post(R"({"mirostat": 0, "typical_p": 1.0, "bad_words": [], "lora": null,
+      "samplers": ["top_k", "typ_p", "top_p", "min_p", "temperature"], "colour": "red",
       "messages": [{"role": "user", "content": "a", "images": [], "mood": 1}]})")["choices"][0];
   EXPECT_EQ(choice["message"]["content"], "One two three");
   EXPECT_EQ(choice["drover"]["ignored"], Json({"colour", "messages[0].mood"}));

@@ -13,7 +13,6 @@
 #include "lib/process/proc.h"
 #include "lib/text/utf8.h"
 #include "worker/kernels/target.h"
-
 #include "worker/llama/base/library.h"
 #include "worker/llama/encoder/encoder.h"
 #include "worker/llama/model.h"

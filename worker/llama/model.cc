@@ -51,16 +51,33 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
     return absl::InvalidArgumentError("the request does not fit the model");
   }
   ASSIGN_OR_RETURN(std::unique_ptr<ReplyGuide> guide, ReplyGuide::Make(vocabulary_, call.plan()));
-  for (const llama_token token : call.reply()) RETURN_IF_ERROR(guide->Accept(token));
-  const std::optional<int> slot = cache_.Take(call.cache_scope(), ids);
-  if (!slot) return absl::ResourceExhaustedError("no slot is free");
-  sequences_.push_back({id, *slot, call.plan(), std::move(ids),
-                        static_cast<size_t>(call.prompt_size()), std::move(guide),
-                        NgramDrafter(call.prompt_size())});
+  const auto prompt_size = static_cast<size_t>(call.prompt_size());
+  Starting starting{{id, 0, call.plan(), std::move(ids), prompt_size, std::move(guide),
+                     NgramDrafter(prompt_size)},
+                    call.cache_scope(),
+                    prompt_size};
+  ASSIGN_OR_RETURN(const bool started, Continue(starting));
+  if (!started) starting_.push_back(std::move(starting));
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> LlamaModel::Continue(Starting& call) {
+  // Only a costly grammar takes longer than this, and it must not hold up the other replies.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+  Sequence& sequence = call.sequence;
+  while (call.replayed < sequence.ids.size()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    RETURN_IF_ERROR(sequence.guide->Accept(sequence.ids[call.replayed++]));
+  }
+  const std::optional<int> slot = cache_.Take(call.cache_scope, sequence.ids);
+  if (!slot) return absl::ResourceExhaustedError("no slot is free");
+  sequence.slot = *slot;
+  sequences_.push_back(std::move(sequence));
+  return true;
+}
+
 void LlamaModel::Cancel(uint64_t id) {
+  starting_.remove_if([&](const Starting& call) { return call.sequence.id == id; });
   const auto sequence = std::ranges::find(sequences_, id, &Sequence::id);
   if (sequence == sequences_.end()) return;
   cache_.Free(sequence->slot);
@@ -121,6 +138,14 @@ absl::Status LlamaModel::AddTokens(const Scheduler::BatchEntry& entry, wire::Rep
 }
 
 absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& reports) {
+  if (!starting_.empty()) {
+    const uint64_t id = starting_.front().sequence.id;
+    const absl::StatusOr<bool> started = Continue(starting_.front());
+    if (!started.ok()) reports.push_back(ErrorReport(id, started.status()));
+    starting_.splice(starting_.end(), starting_, starting_.begin());
+    if (started.value_or(true)) starting_.pop_back();
+  }
+  if (sequences_.empty()) return absl::OkStatus();
   std::vector<Scheduler::BatchEntry> entries = scheduler_.Plan(sequences_, exact(), others_waiting);
   const auto tokens_of = [&](const Scheduler::BatchEntry& entry) {
     return std::span(entry.sequence->ids).subspan(cache_.Size(entry.sequence->slot), entry.tokens);

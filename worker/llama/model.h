@@ -2,6 +2,7 @@
 
 #include <llama-cpp.h>
 
+#include <list>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -27,10 +28,19 @@ class LlamaModel final : public LoadedModel {
   absl::Status Probe() override;
   absl::Status Start(uint64_t id, const wire::Generate& call) override;
   void Cancel(uint64_t id) override;
-  bool Busy() const override { return !sequences_.empty(); }
+  bool Busy() const override { return !sequences_.empty() || !starting_.empty(); }
   absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) override;
 
  private:
+  // A call that has no slot yet. The guide of a resumed call must first replay the reply so far.
+  struct Starting {
+    Sequence sequence;
+    std::string cache_scope;
+    size_t replayed = 0;  // An index into the sequence's ids.
+  };
+
+  // Replays for a short time, and returns true once the call has moved into `sequences_`.
+  absl::StatusOr<bool> Continue(Starting& call);
   absl::Status Decode(bool measure);
   absl::StatusOr<Sample> SampleAt(int index, const Sequence& sequence);
   absl::Status AddToken(Sequence& sequence, int logits_index, wire::Report& report);
@@ -41,6 +51,7 @@ class LlamaModel final : public LoadedModel {
   Scheduler scheduler_;
   Sampler sampler_;
   Batch batch_{wire::kMaxBatch};
+  std::list<Starting> starting_;
   std::vector<Sequence> sequences_;  // In order of arrival.
 };
 

@@ -1,5 +1,6 @@
 #include "worker/loop/serve.h"
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <map>
@@ -13,8 +14,21 @@
 namespace drover {
 namespace {
 
-// Longer texts are tokenized on a thread of their own, so that ordinary ones never wait for them.
-constexpr size_t kLongTextBytes = 32 << 10;
+// Each kind of text is tokenized on its own thread, so that it never waits for a slower kind. The
+// work on a long prompt is limited by the model's context, and that on bulk text is not.
+enum Lane { kShort, kLongPrompts, kBulk, kLanes };
+
+struct TextLane {
+  Mailbox<Task> tasks;
+  ThreadProgress progress;
+};
+
+Lane LaneOf(const wire::Command& command) {
+  constexpr size_t kShortBytes = 32 << 10;
+  if (command.ByteSizeLong() <= kShortBytes) return kShort;
+  return command.tokenize().max_tokens() > 0 && !command.tokenize().limits_each() ? kLongPrompts
+                                                                                  : kBulk;
+}
 
 // Lives until the process ends, so its threads are detached.
 class Worker {
@@ -41,8 +55,8 @@ class Worker {
     outbox_.Send(report);
     std::thread([this] { stepper_.Run(); }).detach();
     std::thread([this] { AnswerAll(loads_, loading_); }).detach();
-    std::thread([this] { AnswerAll(texts_, tokenizing_); }).detach();
-    std::thread([this] { AnswerAll(long_texts_, tokenizing_long_); }).detach();
+    for (TextLane& lane : text_lanes_)
+      std::thread([this, &lane] { AnswerAll(lane.tasks, lane.progress); }).detach();
     while (true) Route(Read());
   }
 
@@ -56,16 +70,16 @@ class Worker {
   void Route(wire::Command command) {
     if (command.has_load() || command.has_unload()) return loads_.Put({std::move(command)});
     if (command.has_cancel()) {
-      for (Mailbox<Task>* tasks : {&texts_, &long_texts_})
-        tasks->DropIf([&](const Task& task) { return task.command.id() == command.id(); });
+      for (TextLane& lane : text_lanes_)
+        lane.tasks.DropIf([&](const Task& task) { return task.command.id() == command.id(); });
       return stepper_.Put({std::move(command)});
     }
     const std::shared_ptr<EngineModel> model = FindModel(command.model());
     if (model == nullptr) {
       outbox_.Send(ErrorReport(command.id(), absl::NotFoundError("the model is not loaded")));
     } else if (command.has_tokenize() || command.has_detokenize()) {
-      Mailbox<Task>& tasks = command.ByteSizeLong() > kLongTextBytes ? long_texts_ : texts_;
-      tasks.Put({std::move(command), model});
+      TextLane& lane = text_lanes_[LaneOf(command)];
+      lane.tasks.Put({std::move(command), model});
     } else {
       stepper_.Put({std::move(command), model});
     }
@@ -82,8 +96,9 @@ class Worker {
       std::this_thread::sleep_for(interval);
       wire::Report report;
       stepper_.progress().Read(*report.mutable_heartbeat()->mutable_stepping());
-      tokenizing_.Read(*report.mutable_heartbeat()->mutable_tokenizing());
-      tokenizing_long_.Read(*report.mutable_heartbeat()->mutable_tokenizing_long());
+      text_lanes_[kShort].progress.Read(*report.mutable_heartbeat()->mutable_tokenizing());
+      for (const Lane lane : {kLongPrompts, kBulk})
+        text_lanes_[lane].progress.Read(*report.mutable_heartbeat()->add_tokenizing_long());
       outbox_.Send(report);
     }
   }
@@ -133,11 +148,9 @@ class Worker {
   Outbox outbox_;
   Stepper stepper_;
   Mailbox<Task> loads_;
-  Mailbox<Task> texts_;
-  Mailbox<Task> long_texts_;
+  std::array<TextLane, kLanes> text_lanes_;
   ThreadProgress loading_;
-  ThreadProgress tokenizing_;
-  ThreadProgress tokenizing_long_;
+
   std::unique_ptr<Engine> engine_;
   Mutex models_mutex_;
   std::map<std::string, std::shared_ptr<EngineModel>> models_ ABSL_GUARDED_BY(models_mutex_);

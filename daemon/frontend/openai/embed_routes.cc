@@ -56,7 +56,7 @@ absl::Status ServeEmbeddings(RouteContext& call) {
   }
   if (const auto dimensions = body["dimensions"].Int()) request.set_dimensions(*dimensions);
   ReadTruncation(body, request);
-  RefuseUnservedEncoding(body);
+  RefuseUnservedEmbedding(body);
   request.set_add_special(body["add_special"].Bool().value_or(false));
   const BodyField format = body["encoding_format"];
   const bool base64 = format.json() == "base64";
@@ -88,7 +88,7 @@ absl::Status ServeRerank(RouteContext& call) {
     request.add_documents((item.json().is_object() ? item.Required("text") : item).Text());
   if (const auto top_n = body["top_n"].Int()) request.set_top_n(*top_n);
   ReadTruncation(body, request);
-  RefuseUnservedEncoding(body);
+  RefuseUnservedReranking(body);
   const auto texts = std::make_shared<std::vector<std::string>>();
   if (body["return_documents"].Bool().value_or(false))
     texts->assign(request.documents().begin(), request.documents().end());

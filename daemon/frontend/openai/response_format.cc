@@ -16,8 +16,11 @@ class FormatReader {
                                : type == "json_schema" && !format["schema"]
                                    ? format.Required("json_schema")
                                    : format["schema"];
-      if (schema) return Schema(schema);
-      Claim(format).set_json_object(true);
+      if (schema) {
+        Claim(schema).set_json_schema(schema.TextOrJson());
+      } else {
+        Claim(format).set_json_object(true);
+      }
     } else if (format && !format.json().empty() && type != "text") {
       format["type"].Expected("text, json_object or json_schema");
     }
@@ -28,9 +31,11 @@ class FormatReader {
     const auto member = [&](std::string_view kind) { return object[absl::StrCat(prefix, kind)]; };
     Schema(member("json"));
     Grammar(member("grammar"));
-    if (const BodyField regex = member("regex")) Claim(regex).set_regex(regex.Text());
+    if (const BodyField regex = member("regex"); !regex.Text().empty())
+      Claim(regex).set_regex(regex.Text());
     if (const BodyField choice = member("choice")) {
       if (!choice.json().is_array()) return choice.Expected("a list of strings");
+      if (choice.json().empty()) choice.Fail("may not be empty");
       v1::Choices& choices = *Claim(choice).mutable_choices();
       for (const OrderedJson& text : choice.json()) {
         if (!text.is_string()) return choice.Fail("may hold only strings");
@@ -42,7 +47,7 @@ class FormatReader {
   }
 
   void Schema(const BodyField& field) {
-    if (!field) return;
+    if (field.TextOrJson().empty()) return;
     // A schema says more than "any object", which clients often send beside it.
     if (out_.has_json_object()) out_.Clear();
     Claim(field).set_json_schema(field.TextOrJson());
@@ -76,7 +81,8 @@ v1::ResponseFormat ReadResponseFormat(const BodyField& body) {
   reader.Vllm(body, "guided_");
   const BodyField structured = body["structured_outputs"];
   reader.Vllm(structured, "");
-  for (const char* key : {"structural_tag", "whitespace_pattern", "disable_any_whitespace"}) {
+  for (const char* key : {"structural_tag", "whitespace_pattern", "disable_any_whitespace",
+                          "disable_additional_properties"}) {
     if (structured[key] && structured[key].json() != false)
       structured[key].Fail("is not served, and would change the answer; leave it out");
   }

@@ -1,8 +1,10 @@
 #include "daemon/frontend/openai/unserved_fields.h"
 
 #include <algorithm>
+#include <map>
 #include <span>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace drover {
@@ -43,6 +45,7 @@ constexpr auto kGeneration = std::to_array<Unserved>({
     {"return_tokens_as_token_ids", "[false]", "use `return_token_ids`"},
     {"guided_whitespace_pattern"},
     {"structural_tag"},
+    {"logprob_token_ids", "[]", "use `top_logprobs`"},
     // llama-server. The other settings of DRY, XTC and Mirostat do nothing without these.
     {"typical_p", "[1]"},
     {"typ_p", "[1]"},
@@ -54,9 +57,6 @@ constexpr auto kGeneration = std::to_array<Unserved>({
     {"xtc_probability", "[0]"},
     {"adaptive_target", "[-1]"},
     {"min_keep", "[0, 1]"},
-    {"samplers",
-     R"([["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
-         ["penalties", "dry", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"], "edskypmxt", "edkypmxt"])"},
     {"n_probs", "[0]", "use `logprobs`"},
     {"post_sampling_probs", "[false]"},
     {"n_cmpl", "[1]", "use `n`"},
@@ -75,6 +75,8 @@ constexpr auto kGeneration = std::to_array<Unserved>({
     {"thinking_budget_tokens", "[-1]", "use `reasoning_budget`"},
     {"thinking_forced_open", "[false]"},
     {"parse_tool_calls", "[true]"},
+    {"generation_prompt"},
+    {"response_fields"},
 });
 
 constexpr auto kMessage = std::to_array<Unserved>({
@@ -93,19 +95,40 @@ constexpr auto kEncoding = std::to_array<Unserved>({
     {"endianness", R"(["native", "little"])"},
     {"truncation_side", R"(["right"])"},
     {"max_tokens_per_doc", "[0]", "use `truncate_prompt_tokens`"},
-    {"use_activation", "[false]"},
-    {"activation", "[false]"},
+
     {"instruction", "[]", "put it in the text"},
     {"messages", "[]", "use `input`"},
 });
+
+// Embeddings are normalized, and a reranker's scores are raw logits.
+constexpr auto kEmbedding = std::to_array<Unserved>({{"use_activation", "[true]"}});
+constexpr auto kReranking =
+    std::to_array<Unserved>({{"use_activation", "[false]"}, {"activation", "[false]"}});
+
+// Whether llama-server's `samplers`, a list of names or a string of their letters, has the samplers
+// that Drover applies, in their usual order. Any other is off, or its own setting is refused.
+bool IsUsualOrder(const OrderedJson& samplers) {
+  static const std::map<std::string, char> letters = {
+      {"penalties", 'e'}, {"top_k", 'k'}, {"top_p", 'p'}, {"min_p", 'm'}, {"temperature", 't'}};
+  std::string order = samplers.is_string() ? samplers.get<std::string>() : "";
+  for (const OrderedJson& name : samplers) {
+    if (samplers.is_array() && name.is_string() && letters.contains(name))
+      order += letters.at(name);
+  }
+  std::erase_if(order, [](char letter) { return !absl::StrContains("ekpmt", letter); });
+  return order == "ekpmt" || order == "kpmt";
+}
+
+bool IsBlank(const OrderedJson& value) {
+  return value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty();
+}
 
 void Refuse(const BodyField& object, std::span<const Unserved> fields) {
   for (const Unserved& unserved : fields) {
     if (!object.json().contains(unserved.name)) continue;
     const BodyField field = object[unserved.name];
     // An empty `web_search_options` turns searching on.
-    const bool blank = !field || field.json() == "" ||
-                       (field.json().empty() && unserved.name != "web_search_options");
+    const bool blank = unserved.name == "web_search_options" ? !field : IsBlank(field.json());
     const OrderedJson neutral = OrderedJson::parse(unserved.neutral);
     if (blank || std::ranges::count(neutral, field.json()) > 0) continue;
     field.Fail(absl::StrCat("is not served, and would change the answer; ",
@@ -115,8 +138,22 @@ void Refuse(const BodyField& object, std::span<const Unserved> fields) {
 
 }  // namespace
 
-void RefuseUnservedGeneration(const BodyField& body) { Refuse(body, kGeneration); }
+void RefuseUnservedGeneration(const BodyField& body) {
+  Refuse(body, kGeneration);
+  if (const BodyField samplers = body["samplers"];
+      !IsBlank(samplers.json()) && !IsUsualOrder(samplers.json()))
+    samplers.Fail(
+        "is served only with top_k, top_p, min_p and temperature, in that order; leave it out");
+}
 void RefuseUnservedInMessage(const BodyField& message) { Refuse(message, kMessage); }
-void RefuseUnservedEncoding(const BodyField& body) { Refuse(body, kEncoding); }
+void RefuseUnservedEmbedding(const BodyField& body) {
+  Refuse(body, kEncoding);
+  Refuse(body, kEmbedding);
+}
+
+void RefuseUnservedReranking(const BodyField& body) {
+  Refuse(body, kEncoding);
+  Refuse(body, kReranking);
+}
 
 }  // namespace drover

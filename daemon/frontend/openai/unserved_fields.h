@@ -8,7 +8,7 @@ namespace drover {
 
 void RefuseUnservedGeneration(const BodyField& body);
 void RefuseUnservedInMessage(const BodyField& message);
-// For embeddings and reranking.
-void RefuseUnservedEncoding(const BodyField& body);
+void RefuseUnservedEmbedding(const BodyField& body);
+void RefuseUnservedReranking(const BodyField& body);
 
 }  // namespace drover

@@ -162,7 +162,8 @@ class WorkerProcess final : public HostProcess {
       }
       // The listener may destroy this object.
       const ProcessContext context = context_;
-      const ExitStatus status = child_->Status().value_or(ExitStatus());
+      ExitStatus status = child_->Status().value_or(ExitStatus());
+      status.out_of_memory = status.signal == SIGKILL && OomKills() > oom_kills_at_start_;
       context.handle([&] { context.listener.OnGone(status); });
     }));
   }
@@ -176,6 +177,7 @@ class WorkerProcess final : public HostProcess {
   boost::asio::steady_timer timer_{context_.io};
   FrameDecoder decoder_;
   bool killed_ = false;
+  uint64_t oom_kills_at_start_ = OomKills();
   std::chrono::steady_clock::time_point kill_at_;
   std::deque<std::string> tail_;
   std::chrono::steady_clock::time_point second_;

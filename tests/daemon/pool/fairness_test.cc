@@ -64,7 +64,9 @@ TEST_F(Fairness, CallsThatFillTheQueueLeaveRoomForOthersAndNoneIsDropped) {
   const Requests third = Send(world, {.call = 3}, 128, 5);
   EXPECT_TRUE(Is(third.back()->status, Reason::kQueueFull));
   EXPECT_EQ(Ended(Send(world, {}, 100, 5)), 0);
-  EXPECT_EQ(Ended(Send(world, {}, 1000, 5)), 1000 - (2 * 260 - 256 - 86 - 100));
+  constexpr int kPlaces = 4 + 256;
+  constexpr int kAdmitted = 128 + 128 + kPlaces / 3 + 100;
+  EXPECT_EQ(1000 - Ended(Send(world, {}, 1000, 5)), 2 * kPlaces - kAdmitted);
   ExpectWhole(world, first.back());
   ExpectWhole(world, second.back());
 }
@@ -91,6 +93,16 @@ TEST_F(Fairness, AReplyThatCannotBeResumedIsNeverPreempted) {
   ExpectWhole(world, Send(world, {.priority = -1}, 1, 3)[0]);
   EXPECT_EQ(running->reply, running->Expected());
   EXPECT_EQ(earlier->ends, 0);
+}
+
+TEST_F(Fairness, OneKeysBacklogDoesNotTakeEveryPromotion) {
+  World world(WithSlots(2));
+  Send(world, {"greedy", 1, -1}, 100, 2000);
+  Send(world, {"greedy", 2, 10}, 100, 2000);
+  world.RunFor(absl::Seconds(1));
+  const auto other = Send(world, {"other"}, 1, 1)[0];
+  world.RunFor(absl::Minutes(3));
+  EXPECT_EQ(other->reply, other->Expected());
 }
 
 TEST_F(Fairness, NothingStarvesBehindUrgentRequestsAndTheyKeepMostOfTheTime) {

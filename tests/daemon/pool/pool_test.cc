@@ -188,6 +188,14 @@ TEST(Pool, ARequestLeavesADyingDeviceForOneThatWorks) {
   ExpectWhole(world, request);
 }
 
+TEST(Pool, ARequestThatProvokesTheOomKillerIsPoison) {
+  World world(World::SettingsFor(1));
+  world.crashes_are_oom = true;
+  const auto poison = world.Send(Poison(1));
+  Finish(world, poison);
+  EXPECT_TRUE(Is(poison->status, Reason::kPoisonRequest)) << poison->status;
+}
+
 TEST(Pool, KillsFromOutsideDuringALongPrefillConvictNoRequest) {
   World world(World::SettingsFor(1));
   const auto request = world.Send(Request(1, 6, 2000));

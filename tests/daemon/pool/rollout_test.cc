@@ -63,6 +63,29 @@ TEST_F(Rollouts, AModelThatIsStillDownloadingFailsNoHealthCheck) {
   Must(Reload(next, {{"download", ModelFile{"download"}}}));
 }
 
+TEST_F(Rollouts, ARemovedModelServesWhileItsSuccessorDownloads) {
+  Settings next = good;
+  next.models[0] = {.name = "new", .source = "download", .devices = {"d0"}};
+  EXPECT_EQ(ErrorOf(Reload(next, {{"download", std::nullopt}})), "it has not settled");
+  world.After(absl::Seconds(1),
+              [&] { world.pool().SetModelFile("download", absl::NotFoundError("404")); });
+  EXPECT_THAT(ErrorOf(Reload(next, {{"download", std::nullopt}})), testing::HasSubstr("404"));
+  EXPECT_EQ(std::ranges::count(world.events, v1::EVENT_KIND_MODEL_UNLOADED, &v1::Event::kind), 0);
+}
+
+TEST_F(Rollouts, AFileThatWasReplacedAtItsOwnPathIsNotSaidToBeRestored) {
+  ModelFile replaced{"good"};
+  replaced.footprint.set_digest("other");
+  world.broken_devices = {"d0"};
+  world.Inject("d0", Fault::kCrash);
+  absl::Status outcome;
+  world.pool().Reload(good, {{"good", replaced}},
+                      [&](const absl::Status& status, const Settings&) { outcome = status; });
+  ASSERT_TRUE(world.RunUntil([&] { return !outcome.ok(); }));
+  EXPECT_THAT(outcome.message(), testing::HasSubstr("but not the model file"));
+  EXPECT_FALSE(world.pool().Models()[0].InService());
+}
+
 TEST_F(Rollouts, AKillInTheMiddleDoesNotUndoAGoodOne) {
   Settings next = good;
   next.models[0].source = "large";

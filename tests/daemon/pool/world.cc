@@ -100,7 +100,10 @@ class World::Process final : public HostProcess {
     silent_ = true;
     Later(unkillable_ ? absl::Seconds(25) : absl::Milliseconds(10), [this] {
       run_.gone = true;
-      listener_.OnGone(run_.is_reset ? ExitStatus() : ExitStatus{.signal = signal_});
+      listener_.OnGone(run_.is_reset
+                           ? ExitStatus()
+                           : ExitStatus{.signal = world_.crashes_are_oom ? SIGKILL : signal_,
+                                        .out_of_memory = world_.crashes_are_oom});
     });
   }
 

@@ -86,7 +86,8 @@ class World final : public Host {
   // The conditions that newly started workers see.
   std::set<std::string> broken_devices;  // Until their reset command runs.
   std::set<std::string> dying_devices;   // They pass a probe, and die on every request.
-  int failing_threads = -1;              // A worker with this many threads cannot start.
+  bool crashes_are_oom = false;
+  int failing_threads = -1;  // A worker with this many threads cannot start.
   std::string fingerprint = "v1";
   int width = 0;
   uint64_t memory = 1000;

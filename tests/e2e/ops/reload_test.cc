@@ -1,4 +1,5 @@
 // Tests reloading the config, and loading and unloading models.
+#include "absl/strings/str_split.h"
 #include "lib/process/proc.h"
 #include "tests/e2e/fixtures.h"
 #include "tests/support/fake_hub.h"
@@ -62,6 +63,7 @@ TEST_F(Reloading, ABadFileIsRefusedAndTheOldSettingsStay) {
 TEST_F(Reloading, WhatCanBeKnownBeforehandIsRefusedByACheckAndByAReload) {
   Serve(Says({"old"}));
   dir.Write("bad.jinja", "{% if %}");
+  dir.Write("worse.jinja", "{{ bos_token + messages | nosuchfilter }}");
   std::string unknown = ReadFile(dir / "m.gguf");
   unknown.replace(unknown.find("llama"), 5, "llamb");
   for (const auto& [config, error] : std::vector<std::pair<std::string, std::string>>{
@@ -70,7 +72,10 @@ TEST_F(Reloading, WhatCanBeKnownBeforehandIsRefusedByACheckAndByAReload) {
            {DeviceConfig() + ModelConfig(dir.Write("new.gguf", unknown), "name = 'm'"),
             "unknown model architecture"},
            {DeviceConfig() + ModelConfig(dir / "m.gguf", "chat_template = 'bad.jinja'"),
-            "chat_template does not parse"},
+            "chat_template does not work"},
+           {DeviceConfig() + ModelConfig(dir / "m.gguf", "chat_template = 'worse.jinja'"),
+            "nosuchfilter"},
+           {DeviceConfig("cpu0", "cpus = '1000'") + ModelConfig(dir / "m.gguf"), "do not exist"},
            {DeviceConfig() + ModelConfig(dir / "m.gguf", "context = 8192"),
             "more than the 4096 tokens"},
            {DeviceConfig("cpu0", "memory_budget = '1MB'") + ModelConfig(dir / "m.gguf"),
@@ -108,7 +113,25 @@ TEST_F(Reloading, AReplacedFileIsTakenUpThoughItsSizeAndTimeAreTheSame) {
   EXPECT_EQ(Answer("m"), "one");
   EXPECT_FALSE(Must(client().Reload()).pending());
   EXPECT_EQ(Answer("m"), "two");
+  std::filesystem::rename(Says({"two"}).Write(dir / "same.gguf"), dir / "m.gguf");
+  Must(client().Reload());
   EXPECT_EQ(daemon().Worker().restarts(), 0);
+  const auto count = [&](const char* word) {
+    return std::vector<std::string>(absl::StrSplit(daemon().program().err(), word)).size() - 1;
+  };
+  WaitUntil("both are logged", [&] { return count("info reloaded") == 2; });
+  EXPECT_EQ(count("unloaded"), 1) << "the same bytes need no load";
+}
+
+TEST_F(Reloading, KeysThatAFailedReloadBroughtCannotBeTakenAway) {
+  Serve(Says({"old"}));
+  dir.Write("keys", "admin root-0123456789abcdef\n");
+  Rewrite("keys_file = 'keys'\n" + DeviceConfig("cpu0", "backend = 'Vulkan9'") +
+          ModelConfig(dir / "m.gguf"));
+  EXPECT_EQ(ReasonName(client().Reload()), "BAD_SETTINGS");
+  Rewrite(DeviceConfig() + ModelConfig(dir / "m.gguf"));
+  EXPECT_THAT(ErrorOf(Client(daemon().address(), {.api_key = "root-0123456789abcdef"}).Reload()),
+              HasSubstr("never turns authentication off"));
 }
 
 TEST_F(Reloading, ItSaysSoIfTheModelsAreStillSwitchingAtItsDeadline) {
@@ -248,6 +271,23 @@ TEST(Store, KeepsAModelThatIsServedUntilItsReplacementArrives) {
   WaitUntil("the new model answers",
             [&] { return Stream(daemon.client(), Ask("hi")).text == "new"; });
   EXPECT_EQ(Remove(daemon, "hf:acme/tiny"), "OK");
+}
+
+TEST(Store, AModelThatIsNamedAfterItsSourceServesUntilTheNextIsDownloaded) {
+  const TempDir dir;
+  const FakeHub hub(TinyRepository());
+  const Daemon daemon(dir, DeviceConfig() + ModelConfig(Says({"old"}).Write(dir / "m.gguf")),
+                      {"HF_ENDPOINT=" + hub.endpoint()});
+  daemon.WaitUntilHealthy();
+  const auto reload = [&](const std::string& source) {
+    dir.Write("drover.toml", "store = 'store'\n" + DeviceConfig() + ModelConfig(source));
+    return daemon.client().Reload().status();
+  };
+  EXPECT_THAT(ErrorOf(reload("hf:acme/typo")), HasSubstr("no such repository"));
+  EXPECT_EQ(Stream(daemon.client(), Ask("hi")).text, "old");
+  EXPECT_THAT(daemon.Worker().models(), testing::SizeIs(1));
+  Must(reload("hf:acme/tiny"));
+  EXPECT_EQ(Stream(daemon.client(), Ask("hi")).finish.model(), "tiny");
 }
 
 TEST(Store, KeepsAModelThatAnotherDaemonServes) {

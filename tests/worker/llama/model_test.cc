@@ -118,6 +118,24 @@ TEST_F(RealAttention, AReplyGoesOnInsideItsReasoningAndItsGrammar) {
   }
 }
 
+TEST_F(RealAttention, AReplyWithACostlyGrammarGoesOnFromItsEnd) {
+  wire::Generate call = Generation(0, 5, 1);
+  std::string grammar = "root ::= (c0";
+  std::string rules;
+  for (int i = 1; i < 2000; ++i) absl::StrAppend(&grammar, " | c", i);
+  for (int i = 0; i < 2000; ++i) absl::StrAppend(&rules, "\nc", i, " ::= [a-z]");
+  call.mutable_plan()->set_grammar(absl::StrCat(grammar, "){0,200}", rules));
+  call.mutable_plan()->set_max_tokens(60);
+  Run(1, call);
+  const std::vector<int32_t> whole = model.replies[1];
+  call.mutable_reply()->Assign(whole.begin(), whole.end() - 5);
+  Must(model->Start(2, call));
+  model->Cancel(2);
+  EXPECT_FALSE(model->Busy());
+  Run(3, call);
+  EXPECT_THAT(model.replies[3], testing::ElementsAreArray(whole.end() - 5, whole.end()));
+}
+
 TEST(FullContext, EverySlotCanFillItsOwn) {
   const TempDir dir;
   Loaded model(TestModel{.context = 512}.Write(dir / "m.gguf"), 2);

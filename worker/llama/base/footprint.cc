@@ -86,11 +86,8 @@ uint64_t Bytes(double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.
 
 wire::Footprint FootprintOf(const std::filesystem::path& path) {
   wire::Footprint footprint;
-  for (const std::filesystem::path& part : PartsOfModel(path)) {
-    const FileStamp stamp = FileStamp::Of(part);
-    footprint.set_weight_bytes(footprint.weight_bytes() + stamp.size);
-    absl::StrAppend(footprint.mutable_stamp(), stamp.ToString(), " ");
-  }
+  for (const std::filesystem::path& part : PartsOfModel(path))
+    footprint.set_weight_bytes(footprint.weight_bytes() + FileStamp::Of(part).size);
   const gguf_context_ptr gguf(
       gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
   const int64_t named = gguf ? gguf_find_key(gguf.get(), "general.architecture") : -1;

@@ -18,12 +18,12 @@ wire::ModelDescription LoadedModel::Describe() const {
 
 absl::Status LoadedModel::Run(const Batch& batch) const {
   // Checked first too, since reading a truncated file would end the worker with no explanation.
-  RETURN_IF_ERROR(parts_.files->CheckUnchanged());
+  RETURN_IF_ERROR(parts_.files->CheckUnchanged(/*was_read=*/false));
   if (const int code = llama_decode(parts_.context.get(), batch.get()); code != 0) {
     return absl::InternalError(absl::StrCat("decoding failed (", code, "): ", TakeLlamaError()));
   }
   llama_synchronize(parts_.context.get());
-  return parts_.files->CheckUnchanged();
+  return parts_.files->CheckUnchanged(/*was_read=*/true);
 }
 
 }  // namespace drover

@@ -50,18 +50,20 @@ bool ModelFiles::AreInPlace() const {
       files_, [](const File& file) { return FileStamp::Of(file.path) == file.stamp; });
 }
 
-absl::Status ModelFiles::CheckUnchanged() {
+absl::Status ModelFiles::CheckUnchanged(bool was_read) {
   for (File& file : files_) {
     // The kernel moves a file's times before it changes the data, so no write is seen too late.
     const FileStamp now = FileStamp::OfOpenFile(file.fd.get());
     if (now == file.stamp) continue;
-    // The same size and time can mean a harmless rename or chmod, or a finished `cp -p`.
-    if (now.size != file.stamp.size || now.modified != file.stamp.modified ||
+    // It may be a harmless rename, chmod or touch, which the digest tells from a `cp -p`. But a
+    // write
+    // during a step spoils that step, even if the bytes end up the same.
+    if (now.size != file.stamp.size || (was_read && now.modified != file.stamp.modified) ||
         CachedDigest(file.path, file.fd.get(), /*cache=*/{}).value_or("") != file.digest) {
-      return absl::DataLossError(
-          absl::StrCat(file.path.string(),
-                       " was overwritten while it was loaded, so the worker restarts; to "
-                       "avoid that, rename a new file over the old one"));
+      return absl::DataLossError(absl::StrCat(
+          file.path.string(),
+          " was overwritten or touched while it was in use, so the worker restarts; to "
+          "avoid that, rename a new file over the old one"));
     }
     file.stamp = now;
   }

@@ -24,7 +24,8 @@ class ModelFiles {
   // Whether each path still leads to the file that was opened, unchanged.
   bool AreInPlace() const;
   // Fails if the contents may have changed. Usually costs one fstat() for each file.
-  absl::Status CheckUnchanged();
+  // `was_read` says that the weights have been used since the last call.
+  absl::Status CheckUnchanged(bool was_read);
 
  private:
   struct File {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "lib/errors/macros.h"
 #include "lib/text/utf8.h"
 #include "worker/llama/base/library.h"
 #include "worker/loop/outbox.h"
@@ -135,14 +136,20 @@ void Vocabulary::AppendAsText(const std::vector<llama_token>& ids, wire::TokenId
 
 // Counts the tokens of a long text in blocks, and stops once they are well over the limit. So the
 // time that a refusal takes depends on the limit, and not on the text.
-bool Vocabulary::IsFarTooLong(const wire::Tokenize& call) const {
+absl::Status Vocabulary::CheckSize(const wire::Tokenize& call) const {
   constexpr size_t kBlockBytes = 16 << 10;
   constexpr size_t kUsualMostBytesPerToken = 8;
   constexpr int64_t kTokensAddedByACut = 32;
-  if (call.max_tokens() == 0 || call.ByteSizeLong() < kUsualMostBytesPerToken * call.max_tokens())
-    return false;
-  int64_t room = call.max_tokens() + call.max_tokens() / 4 + kTokensAddedByACut;
-  for (const wire::Piece& piece : call.pieces()) {
+  const auto is_short = [&](const auto& text) {
+    return text.ByteSizeLong() < kUsualMostBytesPerToken * call.max_tokens();
+  };
+  if (call.max_tokens() == 0 || is_short(call)) return absl::OkStatus();
+  const int64_t generous = call.max_tokens() + call.max_tokens() / 4 + kTokensAddedByACut;
+  int64_t room = generous;
+  for (int index = 0; index < call.pieces_size(); ++index) {
+    const wire::Piece& piece = call.pieces(index);
+    if (call.limits_each() && is_short(piece)) continue;
+    if (call.limits_each()) room = generous;
     std::string_view rest = piece.has_marked_text()      ? piece.marked_text()
                             : piece.has_continued_text() ? piece.continued_text()
                                                          : piece.text();
@@ -155,21 +162,22 @@ bool Vocabulary::IsFarTooLong(const wire::Tokenize& call) const {
       if (!rest.empty()) room += kTokensAddedByACut;
       if (piece.has_continued_text()) ++room;
     }
-    if (room < 0) return true;
+    if (room >= 0) continue;
+    return WithFault(
+        absl::InvalidArgumentError(absl::StrCat(
+            call.limits_each() ? absl::StrCat("text ", index + 1, " of ", call.pieces_size())
+                               : "the text",
+            " has more than ", call.max_tokens(),
+            " tokens, which is all that the model's context holds; shorten it")),
+        wire::FAULT_TOO_LONG);
   }
-  return false;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) const {
   wire::TokenIds out;
   try {
-    if (IsFarTooLong(call)) {
-      return WithFault(absl::InvalidArgumentError(
-                           absl::StrCat("the text has more than ", call.max_tokens(),
-                                        " tokens, which is all that the model's context can hold; "
-                                        "shorten it, or raise the model's `context`")),
-                       wire::FAULT_TOO_LONG);
-    }
+    RETURN_IF_ERROR(CheckSize(call));
     for (const wire::Piece& piece : call.pieces()) {
       if (piece.has_id()) {
         out.add_ids(piece.id());

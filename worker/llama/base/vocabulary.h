@@ -50,7 +50,7 @@ class Vocabulary {
   std::vector<llama_token> Encode(std::string_view text, bool parse_special) const;
   std::vector<llama_token> EncodeContinued(std::string_view text, bool parse_special = false) const;
   void AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const;
-  bool IsFarTooLong(const wire::Tokenize& call) const;
+  absl::Status CheckSize(const wire::Tokenize& call) const;
 
   const llama_vocab* vocab_;
   MarkerSplitter splitter_{vocab_};

@@ -17,8 +17,9 @@ namespace {
 
 constexpr int kMaxNesting = 200;
 constexpr int kMaxRepeats = 100'000;
-// Edges and rules. A text takes one edge for each byte, and a grammar has at most 4 MiB.
-constexpr size_t kMaxSize = 5'000'000;
+// Repeats are expanded, so limit the edges and rules to this, plus two for each byte of the
+// grammar.
+constexpr size_t kSpareSize = 500'000;
 
 bool IsNameChar(char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; }
 
@@ -140,7 +141,8 @@ class Parser {
   RuleId RuleOf(const Add& add) {
     const RuleId rule = automaton_.AddRule();
     automaton_.EndAt(add(automaton_.rule(rule).start));
-    if (automaton_.size() > kMaxSize) FailAt(Here(), "the grammar is too large");
+    if (automaton_.size() > kSpareSize + 2 * text_.size())
+      FailAt(Here(), "the grammar is too large once its repeats are expanded");
     return rule;
   }
 
@@ -243,7 +245,8 @@ class Parser {
     }
     const auto [known, added] = classes_.try_emplace(std::string_view(start, Here()));
     if (added) {
-      if (negated) ranges = Complement(std::move(ranges));
+      // Taking the complement also merges ranges that overlap.
+      ranges = Complement(negated ? std::move(ranges) : Complement(std::move(ranges)));
       known->second = RuleOf([&](NodeId from) { return automaton_.AddCharacter(from, ranges); });
     }
     return known->second;

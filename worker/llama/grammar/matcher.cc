@@ -29,8 +29,9 @@ bool Fits(const Edge& edge, int32_t id) {
 }
 
 // While a step is computed, the stack of a rule that is called in that step is not complete yet.
-// A negative id stands for it. This converts in both directions.
-int32_t Pending(int32_t rule_order) { return ~rule_order; }
+// A negative id stands for it.
+StackId PendingStack(int32_t rule_order) { return ~rule_order; }
+int32_t OrderOfPending(StackId stack) { return ~stack; }
 
 }  // namespace
 
@@ -100,7 +101,7 @@ Matcher::State Matcher::Close(std::vector<Item> open) {
       if (edge.kind != Edge::kCall) continue;
       const Automaton::Rule& rule = automaton_.rule(edge.value);
       callers[rule.order].push_back({edge.to, item.stack});
-      open.push_back({rule.start, Pending(rule.order)});
+      open.push_back({rule.start, PendingStack(rule.order)});
       if (rule.can_be_empty) open.push_back({edge.to, item.stack});
     }
     if (reads) items.push_back(item);
@@ -109,7 +110,7 @@ Matcher::State Matcher::Close(std::vector<Item> open) {
   // In this order, each rule's callers already have their own stacks.
   std::map<int32_t, StackId> made;
   const auto resolve = [&](Item& item) {
-    if (item.stack < 0) item.stack = made.at(Pending(item.stack));
+    if (item.stack < 0) item.stack = made.at(OrderOfPending(item.stack));
   };
   for (auto& [order, returns] : callers) {
     std::vector<Item> merged;

@@ -78,8 +78,12 @@ ReplyGuide::Verdict ReplyGuide::Judge(int32_t id) const {
 bool ReplyGuide::Allows(int32_t id) {
   const Verdict verdict = grammar_ ? Judge(id) : Verdict::kYes;
   if (verdict != Verdict::kAskGrammar) return verdict == Verdict::kYes;
-  return std::ranges::count(end_ids_, id) > 0 ? grammar_->complete()
-                                              : grammar_->Allows(id, TextOf(id));
+  const bool ends = std::ranges::count(end_ids_, id) > 0;
+  if (ends && grammar_->complete()) return true;
+  // A client's stop token may be ordinary text, which ends the reply where the grammar has it.
+  const std::string text = TextOf(id);
+  if (ends && (text.empty() || llama_vocab_is_eog(vocabulary_.get(), id))) return false;
+  return grammar_->Allows(id, text);
 }
 
 absl::Status ReplyGuide::Mask(std::span<float> scores) {

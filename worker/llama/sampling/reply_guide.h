@@ -5,7 +5,6 @@
 #include "lib/text/reasoning.h"
 #include "worker/llama/base/vocabulary.h"
 #include "worker/llama/draft/draft.h"
-
 #include "worker/llama/sampling/lookahead.h"
 #include "worker/llama/sampling/sampler.h"
 

@@ -185,6 +185,10 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
     // rejected.
     if (scores.data() != adjusted_.data()) adjusted_.assign(scores.begin(), scores.end());
     RETURN_IF_ERROR(guide->Mask(adjusted_));
+    if (plan.postpones_end() && Largest(adjusted_) == kBanned) {
+      for (const int32_t id : plan.end_ids())
+        adjusted_[id] = guide->Allows(id) ? logits[id] : kBanned;
+    }
     if (Largest(adjusted_) == kBanned)
       return WithFault(absl::FailedPreconditionError("the grammar allows no further token"),
                        wire::FAULT_GRAMMAR);
