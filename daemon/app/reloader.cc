@@ -90,6 +90,8 @@ void Reloader::Run() {
     hooks_.on_reloading(false);
     if (applied.ok()) {
       Answer(/*hurry=*/true);  // The earlier reload may have settled in the meantime.
+      // The new keys stay even if the reload is undone.
+      latest_.settings.keys_file = applied->setup.settings.keys_file;
       applied->requests = std::move(requests);
       unsettled_ = *std::move(applied);
       continue;
@@ -145,8 +147,6 @@ absl::StatusOr<Reloader::Unsettled> Reloader::ReadAndApply() {
     woken_.notify_one();
   };
   RETURN_IF_ERROR(hooks_.apply(next, [this] { return stopping_.load(); }, settled));
-  // The new keys stay even if the reload is undone.
-  latest_.settings.keys_file = next.settings.keys_file;
   reload.response.mutable_needs_restart()->Assign(kept.begin(), kept.end());
   if (!kept.empty())
     spdlog::warn("these change only with a restart: {}", absl::StrJoin(kept, ", "));

@@ -112,8 +112,10 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
 }
 
 void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {
+  Model& model = models_.at(name);
+  if (model.current.file) model.current.file->OnLoaded(*description);
   // Keep the same object while the model is the same: FormatCache compares the pointers.
-  DescriptionPtr& known = models_.at(name).description;
+  DescriptionPtr& known = model.description;
   if (!known || !SameModel(*known, *description)) known = description;
 }
 

@@ -92,15 +92,9 @@ void Pool::Reload(const Settings& settings, const SourceFiles& files, Settled do
   reloading_->done = std::move(done);
   reloading_->gathered.reset();
   reloading_->download_problem = absl::OkStatus();
-  std::vector<std::string> awaited;
-  if (reloading_->rollout.WouldLeaveGap(settings, files)) {
+  std::vector<std::string> awaited = reloading_->rollout.SourcesToAwait(settings, files);
+  if (!awaited.empty()) {
     reloading_->gathered = files;
-    for (const auto& [source, file] : files) {
-      const auto fails_already = [&](const auto& entry) {
-        return entry.second.current.settings->source == source && !entry.second.file_problem.ok();
-      };
-      if (!file && std::ranges::none_of(models_.all(), fails_already)) awaited.push_back(source);
-    }
     Apply(proven_, reloading_->rollout.old_files());
   } else {
     Apply(settings, files);
@@ -151,9 +145,10 @@ void Pool::Apply(const Settings& settings, const SourceFiles& files) {
 }
 
 void Pool::SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
-  if (reloading_ && reloading_->gathered && std::ranges::count(models_.Awaited(), source) > 0) {
-    if (file.ok()) (*reloading_->gathered)[source] = *file;
-    if (!file.ok())
+  if (reloading_ && reloading_->gathered && reloading_->gathered->contains(source)) {
+    std::optional<ModelFile>& gathered = reloading_->gathered->at(source);
+    if (file.ok() && !gathered) gathered = *file;
+    if (!file.ok() && std::ranges::count(models_.Awaited(), source) > 0)
       reloading_->download_problem = Failure(Reason::kBadSettings, Printable(source), ": ",
                                              Printable(file.status().message()));
   }

@@ -51,10 +51,9 @@ class Pool final : private Supervisor::Listener {
   // loaded again, first finishes its open requests.
   void Reconfigure(const Settings& settings);
   // Like Reconfigure(), and also takes up replaced files. Models that it would remove stay until
-  // those
-  // that it adds are downloaded. If a model fails, goes back to the last settings that worked.
-  // `done` gets the outcome and the settings then in force, unless
-  // another call comes first.
+  // those that it adds are downloaded. If a model fails, goes back to the last settings that
+  // worked. `done` gets the outcome and the settings then in force, unless another call comes
+  // first.
   using Settled = std::function<void(const absl::Status& outcome, const Settings& in_force)>;
   void Reload(const Settings& settings, const SourceFiles& files, Settled done);
   // Records the store's result for a model source: its file, or the error.

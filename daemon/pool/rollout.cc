@@ -32,6 +32,7 @@ Rollout::Rollout(const ModelRegistry& models, DeviceSet& devices,
 
 void Rollout::Watch() {
   watched_.clear();
+  culprit_.clear();
   for (const ModelSettingsPtr& model : models_.Configured()) {
     if (!failing_.contains(model->name)) watched_.insert(model->name);
   }
@@ -62,9 +63,11 @@ absl::StatusOr<bool> Rollout::CheckModel(const ModelRegistry::Model& model) cons
 std::optional<absl::Status> Rollout::Check() {
   for (auto name = watched_.begin(); name != watched_.end();) {
     const absl::StatusOr<bool> arrived = CheckModel(models_.Get(*name));
-    if (!arrived.ok())
+    if (!arrived.ok()) {
+      culprit_ = *name;
       return Failure(Reason::kBadSettings, "model ", Quoted(*name), ": ",
                      Printable(arrived.status().message()));
+    }
     name = *arrived ? watched_.erase(name) : std::next(name);
   }
   return watched_.empty() ? std::optional(absl::OkStatus()) : std::nullopt;
@@ -76,21 +79,26 @@ void Rollout::Annotate(ModelStatus& model) const {
     (working_.contains(name) ? model.switching : model.arriving) = true;
 }
 
-bool Rollout::WouldLeaveGap(const Settings& settings, const SourceFiles& files) const {
+std::vector<std::string> Rollout::SourcesToAwait(const Settings& settings,
+                                                 const SourceFiles& files) const {
+  std::set<std::string> sources;
+  bool adds_download = false;
+  for (const ModelSettings& model : settings.models) {
+    const auto file = files.find(model.source);
+    if (failing_.contains(model.name) || file == files.end() || file->second) continue;
+    sources.insert(model.source);
+    adds_download = adds_download || !working_.contains(model.name);
+  }
   const auto is_removed = [&](const std::string& name) {
     return std::ranges::count(settings.models, name, &ModelSettings::name) == 0;
   };
-  const auto is_to_come = [&](const ModelSettings& model) {
-    const auto file = files.find(model.source);
-    return !working_.contains(model.name) && !failing_.contains(model.name) &&
-           file != files.end() && !file->second;
-  };
-  return std::ranges::any_of(working_, is_removed) &&
-         std::ranges::any_of(settings.models, is_to_come);
+  if (!adds_download || std::ranges::none_of(working_, is_removed)) return {};
+  return {sources.begin(), sources.end()};
 }
 
 bool Rollout::GiveUpReplacedFiles() {
   SourceFiles replaced;
+  bool lost = false;
   for (const auto& [name, model] : models_.all()) {
     const auto old = old_files_.find(model.current.settings->source);
     if (old == old_files_.end()) continue;
@@ -98,10 +106,11 @@ bool Rollout::GiveUpReplacedFiles() {
     const ModelFile now = model.current.file.value_or(before);
     if (now.path != before.path || now.SameAs(before)) continue;
     replaced[old->first] = now;
-    if (watched_.contains(name)) failing_.insert(name);
+    lost = lost || name == culprit_;
   }
   for (const auto& [source, file] : replaced) old_files_[source] = file;
-  return !replaced.empty();
+  if (lost) failing_.insert(culprit_);
+  return lost;
 }
 
 }  // namespace drover

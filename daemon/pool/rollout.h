@@ -24,10 +24,11 @@ class Rollout {
   // Returns nothing while a model is still on its way.
   std::optional<absl::Status> Check();
   void Annotate(ModelStatus& model) const;
-  // Whether the settings remove a working model, and add one that has yet to be downloaded.
-  bool WouldLeaveGap(const Settings& settings, const SourceFiles& files) const;
-  // Call before going back. A file that was replaced at its own path cannot be restored, so this
-  // stops vouching for its model. Returns true if there is such a file.
+  // If the settings remove a working model, and add one that has yet to be downloaded, returns the
+  // downloads to finish before they are applied.
+  std::vector<std::string> SourcesToAwait(const Settings& settings, const SourceFiles& files) const;
+  // Call before going back. A file that was replaced at its own path cannot be restored. Returns
+  // true if the model that failed has such a file, and then stops vouching for that model.
   bool GiveUpReplacedFiles();
 
   bool had_working_model() const { return !working_.empty(); }
@@ -44,6 +45,7 @@ class Rollout {
   std::set<std::string> failing_;         // the other models,
   std::set<std::string> broken_devices_;  // and the devices that were out of service.
   std::set<std::string> watched_;
+  std::string culprit_;                           // The model whose failure Check() has returned.
   std::map<std::string, uint64_t> last_crashes_;  // By device, at the time of Watch().
 };
 

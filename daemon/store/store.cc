@@ -56,6 +56,7 @@ fs::path HomeOfImport(const fs::path& folder, const fs::path& root) {
                   });
   std::error_code error;
   if (fs::exists(home, error)) return home;
+  if (fs::is_symlink(home, error)) fs::remove(home, error);  // Its target has been deleted.
   // A migration: release 0.1.0 named an import after its files' sizes and times.
   fs::path old = root / "local" / ImportName(folder, [&](const fs::directory_entry& file) {
                    return absl::StrCat(file.file_size(error), " ",

@@ -25,6 +25,11 @@ struct ModelFile {
   bool SameAs(const ModelFile& other) const {
     return path == other.path && footprint.digest() == other.footprint.digest();
   }
+  // A worker loads whatever is at the path by then, which may not be what was inspected. Only a
+  // file that was inspected has a digest.
+  void OnLoaded(const wire::ModelDescription& loaded) {
+    if (!footprint.digest().empty()) footprint.set_digest(loaded.fingerprint());
+  }
 
   std::string path;
   wire::Footprint footprint;

@@ -74,6 +74,7 @@ void PlacedModel::OnLoadSent(absl::Time now) {
 void PlacedModel::OnLoaded(DescriptionPtr description) {
   Apply(model_lifecycle::Event::kLoaded);
   description_ = std::move(description);
+  if (assignment_.file) assignment_.file->OnLoaded(*description_);
 }
 
 bool PlacedModel::OnProbed(const std::string& exact_on, absl::Time now) {

@@ -15,8 +15,7 @@ struct ExitStatus {
   bool out_of_memory = false;  // The signal was probably the OOM killer's.
 
   bool ok() const { return code == 0 && signal == 0; }
-  // Whether another process ended it. The OOM killer does not count, since a request can provoke
-  // it.
+  // Whether another process ended it, other than the OOM killer, which a request can provoke.
   bool KilledFromOutside() const {
     return (signal == SIGKILL && !out_of_memory) || signal == SIGTERM || signal == SIGINT ||
            signal == SIGHUP;

@@ -4,6 +4,12 @@
 namespace drover::test {
 namespace {
 
+ModelFile FileWith(const std::string& path, const std::string& digest) {
+  ModelFile file{path};
+  file.footprint.set_digest(digest);
+  return file;
+}
+
 class Rollouts : public testing::Test {
  protected:
   Rollouts() { world.RunFor(absl::Seconds(1)); }
@@ -74,16 +80,48 @@ TEST_F(Rollouts, ARemovedModelServesWhileItsSuccessorDownloads) {
 }
 
 TEST_F(Rollouts, AFileThatWasReplacedAtItsOwnPathIsNotSaidToBeRestored) {
-  ModelFile replaced{"good"};
-  replaced.footprint.set_digest("other");
   world.broken_devices = {"d0"};
   world.Inject("d0", Fault::kCrash);
   absl::Status outcome;
-  world.pool().Reload(good, {{"good", replaced}},
+  world.pool().Reload(good, {{"good", FileWith("good", "other")}},
                       [&](const absl::Status& status, const Settings&) { outcome = status; });
   ASSERT_TRUE(world.RunUntil([&] { return !outcome.ok(); }));
   EXPECT_THAT(outcome.message(), testing::HasSubstr("but not the model file"));
   EXPECT_FALSE(world.pool().Models()[0].InService());
+}
+
+TEST_F(Rollouts, AReplacedFileIsNotBlamedForAnotherModel) {
+  Settings next = good;
+  next.models.push_back({.name = "new", .source = "truncated", .devices = {"d0"}});
+  world.fingerprint = "v2";
+  EXPECT_THAT(ErrorOf(Reload(
+                  next, {{"good", FileWith("good", "v2")}, {"truncated", ModelFile{"truncated"}}})),
+              testing::EndsWith("the earlier settings are restored"));
+}
+
+TEST_F(Rollouts, AFileThatIsPutBackReplacesTheOneThatARestartLoaded) {
+  const SourceFiles first = {{"good", FileWith("good", "v1")}};
+  const auto served = [&] { return world.pool().models().Get("m").description->fingerprint(); };
+  Must(Reload(good, first));
+  world.fingerprint = "v2";
+  world.Inject("d0", Fault::kCrash);
+  ASSERT_TRUE(world.RunUntil([&] { return served() == "v2"; }));
+  world.fingerprint = "v1";
+  Must(Reload(good, first));
+  EXPECT_EQ(served(), "v1");
+}
+
+TEST_F(Rollouts, ASwapDoesNotWaitForTheDownloadOfAModelThatNeverWorked) {
+  Settings next = good;
+  next.models.push_back({.name = "slow", .source = "download", .devices = {"d0"}});
+  world.pool().Reconfigure(next);
+  next.models[0] = {.name = "new", .source = "large", .devices = {"d0"}};
+  std::optional<absl::Status> outcome;
+  world.pool().Reload(next, {{"download", std::nullopt}, {"large", std::nullopt}},
+                      [&](const absl::Status& status, const Settings&) { outcome = status; });
+  world.pool().SetModelFile("large", ModelFile{"large"});
+  ASSERT_TRUE(world.RunUntil([&] { return outcome.has_value(); }));
+  EXPECT_EQ(outcome, absl::OkStatus());
 }
 
 TEST_F(Rollouts, AKillInTheMiddleDoesNotUndoAGoodOne) {

@@ -165,6 +165,12 @@ TEST_F(StoreTest, KnowsAFolderByItsContentsAndKeepsAnImportOfTheFirstRelease) {
   bytes[bytes.size() - 4] ^= 1;
   fs::last_write_time(dir.Write("mine/model.safetensors", bytes), time);
   EXPECT_EQ(Must(Resolve(dir / "mine:Q8_0", {})).filename(), "mine-Q8_0.gguf");
+
+  // Deleting the old import leaves a link to nowhere.
+  fs::remove_all(old_home);
+  bytes[bytes.size() - 4] ^= 1;
+  dir.Write("mine/model.safetensors", bytes);
+  EXPECT_EQ(Must(Resolve(dir / "mine:Q8_0", {})).filename(), "mine-Q8_0.gguf");
 }
 
 TEST(Digest, AFileIsReadAgainOnlyAfterItChanges) {

@@ -56,8 +56,7 @@ absl::Status ModelFiles::CheckUnchanged(bool was_read) {
     const FileStamp now = FileStamp::OfOpenFile(file.fd.get());
     if (now == file.stamp) continue;
     // It may be a harmless rename, chmod or touch, which the digest tells from a `cp -p`. But a
-    // write
-    // during a step spoils that step, even if the bytes end up the same.
+    // write during a step spoils that step, even if the bytes end up the same.
     if (now.size != file.stamp.size || (was_read && now.modified != file.stamp.modified) ||
         CachedDigest(file.path, file.fd.get(), /*cache=*/{}).value_or("") != file.digest) {
       return absl::DataLossError(absl::StrCat(
