@@ -50,8 +50,8 @@ std::vector<ModelAssignment> ModelRegistry::AssignmentsFor(const std::string& de
   std::vector<ModelAssignment> assignments;
   const auto add = [&](const Model& model) {
     if (std::ranges::count(model.current.settings->devices, device) == 0) return;
-    assignments.push_back(
-        {model.current.settings, model.current.file, !model.file_problem.ok(), model.pinned});
+    assignments.push_back({model.current.settings, model.current.file, !model.file_problem.ok(),
+                           model.pinned, model.changes});
   };
   // In the config's order, which is also the order in which they get memory.
   for (const ModelSettingsPtr& settings : Configured()) add(Get(settings->name));
@@ -113,7 +113,10 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
 
 void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {
   Model& model = models_.at(name);
-  if (model.current.file) model.current.file->OnLoaded(*description);
+  // A restarted worker loads whatever is at the path by then, and a reload must compare with that.
+  // A vendor's model has no digest.
+  if (model.current.file && !model.current.file->footprint.digest().empty())
+    model.current.file->footprint.set_digest(description->fingerprint());
   // Keep the same object while the model is the same: FormatCache compares the pointers.
   DescriptionPtr& known = model.description;
   if (!known || !SameModel(*known, *description)) known = description;
@@ -126,6 +129,7 @@ void ModelRegistry::CompleteChange(const std::string& name) {
   model.next.reset();
   model.file_problem = absl::OkStatus();
   model.description.reset();
+  ++model.changes;
 }
 
 }  // namespace drover

@@ -36,6 +36,7 @@ class ModelRegistry {
     absl::Status file_problem;   // Why the store has no file for `current`.
     absl::Status next_problem;   // The same for `next`.
     DescriptionPtr description;  // Null until `current` has been loaded once.
+    uint64_t changes = 0;        // How often `current` has been replaced.
     bool pinned = true;
     bool retired = false;  // Removed from the config. Erased when its last request ends.
   };

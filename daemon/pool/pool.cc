@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -122,11 +123,14 @@ bool Pool::AdvanceRollout() {
   changed_ = true;
   const Settled done = std::exchange(reloading_->done, nullptr);
   if (done && !outcome->ok() && rollout.had_working_model()) {
-    const bool lost_file = rollout.GiveUpReplacedFiles();
+    std::string remark;
+    for (const std::string& name : rollout.GiveUpReplacedFiles()) {
+      absl::StrAppend(&remark, "; model ", Quoted(name),
+                      " keeps its new file until you put the old one back and reload");
+    }
     Reload(proven_, rollout.old_files(), nullptr);
     done(Failure(Reason::kBadSettings, outcome->message(), "; the earlier settings are restored",
-                 lost_file ? ", but not the model file that was replaced: put it back, and reload"
-                           : ""),
+                 remark),
          proven_);
   } else {
     proven_ = std::exchange(reloading_, nullptr)->settings;

@@ -22,6 +22,7 @@ Rollout::Rollout(const ModelRegistry& models, DeviceSet& devices,
     // A model that has run before, and whose worker is only restarting, counts as working.
     const bool works = status.InService() || (status.problem.ok() && model.description);
     (works ? working_ : failing_).insert(status.settings->name);
+    if (!works) failing_sources_.insert(status.settings->source);
     if (model.current.file) old_files_[status.settings->source] = model.current.file;
     for (const Replica& replica : devices.ReplicasOf(status.settings->name)) {
       if (works && !replica.device->Availability(status.settings->name).ok())
@@ -32,7 +33,6 @@ Rollout::Rollout(const ModelRegistry& models, DeviceSet& devices,
 
 void Rollout::Watch() {
   watched_.clear();
-  culprit_.clear();
   for (const ModelSettingsPtr& model : models_.Configured()) {
     if (!failing_.contains(model->name)) watched_.insert(model->name);
   }
@@ -63,11 +63,9 @@ absl::StatusOr<bool> Rollout::CheckModel(const ModelRegistry::Model& model) cons
 std::optional<absl::Status> Rollout::Check() {
   for (auto name = watched_.begin(); name != watched_.end();) {
     const absl::StatusOr<bool> arrived = CheckModel(models_.Get(*name));
-    if (!arrived.ok()) {
-      culprit_ = *name;
+    if (!arrived.ok())
       return Failure(Reason::kBadSettings, "model ", Quoted(*name), ": ",
                      Printable(arrived.status().message()));
-    }
     name = *arrived ? watched_.erase(name) : std::next(name);
   }
   return watched_.empty() ? std::optional(absl::OkStatus()) : std::nullopt;
@@ -85,9 +83,10 @@ std::vector<std::string> Rollout::SourcesToAwait(const Settings& settings,
   bool adds_download = false;
   for (const ModelSettings& model : settings.models) {
     const auto file = files.find(model.source);
-    if (failing_.contains(model.name) || file == files.end() || file->second) continue;
-    sources.insert(model.source);
-    adds_download = adds_download || !working_.contains(model.name);
+    if (file == files.end() || file->second) continue;
+    const bool fails = failing_.contains(model.name);
+    if (!fails || !failing_sources_.contains(model.source)) sources.insert(model.source);
+    adds_download = adds_download || (!fails && !working_.contains(model.name));
   }
   const auto is_removed = [&](const std::string& name) {
     return std::ranges::count(settings.models, name, &ModelSettings::name) == 0;
@@ -96,9 +95,9 @@ std::vector<std::string> Rollout::SourcesToAwait(const Settings& settings,
   return {sources.begin(), sources.end()};
 }
 
-bool Rollout::GiveUpReplacedFiles() {
+std::vector<std::string> Rollout::GiveUpReplacedFiles() {
   SourceFiles replaced;
-  bool lost = false;
+  std::vector<std::string> names;
   for (const auto& [name, model] : models_.all()) {
     const auto old = old_files_.find(model.current.settings->source);
     if (old == old_files_.end()) continue;
@@ -106,11 +105,10 @@ bool Rollout::GiveUpReplacedFiles() {
     const ModelFile now = model.current.file.value_or(before);
     if (now.path != before.path || now.SameAs(before)) continue;
     replaced[old->first] = now;
-    lost = lost || name == culprit_;
+    names.push_back(name);
   }
   for (const auto& [source, file] : replaced) old_files_[source] = file;
-  if (lost) failing_.insert(culprit_);
-  return lost;
+  return names;
 }
 
 }  // namespace drover

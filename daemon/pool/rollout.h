@@ -28,8 +28,8 @@ class Rollout {
   // downloads to finish before they are applied.
   std::vector<std::string> SourcesToAwait(const Settings& settings, const SourceFiles& files) const;
   // Call before going back. A file that was replaced at its own path cannot be restored. Returns
-  // true if the model that failed has such a file, and then stops vouching for that model.
-  bool GiveUpReplacedFiles();
+  // the models that have such a file.
+  std::vector<std::string> GiveUpReplacedFiles();
 
   bool had_working_model() const { return !working_.empty(); }
   const SourceFiles& old_files() const { return old_files_; }
@@ -44,8 +44,8 @@ class Rollout {
   std::set<std::string> working_;         // Before the reload: the models in service,
   std::set<std::string> failing_;         // the other models,
   std::set<std::string> broken_devices_;  // and the devices that were out of service.
+  std::set<std::string> failing_sources_;
   std::set<std::string> watched_;
-  std::string culprit_;                           // The model whose failure Check() has returned.
   std::map<std::string, uint64_t> last_crashes_;  // By device, at the time of Watch().
 };
 

@@ -25,11 +25,6 @@ struct ModelFile {
   bool SameAs(const ModelFile& other) const {
     return path == other.path && footprint.digest() == other.footprint.digest();
   }
-  // A worker loads whatever is at the path by then, which may not be what was inspected. Only a
-  // file that was inspected has a digest.
-  void OnLoaded(const wire::ModelDescription& loaded) {
-    if (!footprint.digest().empty()) footprint.set_digest(loaded.fingerprint());
-  }
 
   std::string path;
   wire::Footprint footprint;
@@ -43,7 +38,8 @@ struct ModelAssignment {
   ModelSettingsPtr settings;
   std::optional<ModelFile> file;  // Absent until the store has it.
   bool fetch_failed = false;
-  bool pinned = true;  // A pinned model stays loaded. Others are loaded on demand.
+  bool pinned = true;    // A pinned model stays loaded. Others are loaded on demand.
+  uint64_t version = 0;  // Changes whenever a new file or new settings require loading it again.
 };
 
 }  // namespace drover

@@ -43,9 +43,7 @@ void PlacedModel::Apply(model_lifecycle::Event event) {
 }
 
 void PlacedModel::Assign(ModelAssignment assignment, bool on_cpu) {
-  const bool new_file =
-      assignment_.file && assignment.file && !assignment_.file->SameAs(*assignment.file);
-  if (std::exchange(removed_, false) || new_file ||
+  if (std::exchange(removed_, false) || assignment.version != assignment_.version ||
       !SameLoadSettings(settings(), *assignment.settings)) {
     Evict();
     exact_on_.clear();
@@ -74,7 +72,6 @@ void PlacedModel::OnLoadSent(absl::Time now) {
 void PlacedModel::OnLoaded(DescriptionPtr description) {
   Apply(model_lifecycle::Event::kLoaded);
   description_ = std::move(description);
-  if (assignment_.file) assignment_.file->OnLoaded(*description_);
 }
 
 bool PlacedModel::OnProbed(const std::string& exact_on, absl::Time now) {

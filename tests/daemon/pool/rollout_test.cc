@@ -86,17 +86,35 @@ TEST_F(Rollouts, AFileThatWasReplacedAtItsOwnPathIsNotSaidToBeRestored) {
   world.pool().Reload(good, {{"good", FileWith("good", "other")}},
                       [&](const absl::Status& status, const Settings&) { outcome = status; });
   ASSERT_TRUE(world.RunUntil([&] { return !outcome.ok(); }));
-  EXPECT_THAT(outcome.message(), testing::HasSubstr("but not the model file"));
+  EXPECT_THAT(outcome.message(), testing::HasSubstr("keeps its new file"));
+  world.RunFor(absl::Seconds(10));  // Going back fails too.
   EXPECT_FALSE(world.pool().Models()[0].InService());
 }
 
-TEST_F(Rollouts, AReplacedFileIsNotBlamedForAnotherModel) {
+TEST_F(Rollouts, AGoodReplacedFileStaysInServiceWhenBadSettingsAreUndone) {
   Settings next = good;
-  next.models.push_back({.name = "new", .source = "truncated", .devices = {"d0"}});
+  next.models[0].slots = 101;
   world.fingerprint = "v2";
-  EXPECT_THAT(ErrorOf(Reload(
-                  next, {{"good", FileWith("good", "v2")}, {"truncated", ModelFile{"truncated"}}})),
-              testing::EndsWith("the earlier settings are restored"));
+  EXPECT_THAT(ErrorOf(Reload(next, {{"good", FileWith("good", "v2")}})),
+              testing::HasSubstr("keeps its new file"));
+  EXPECT_EQ(world.pool().models().Get("m").description->fingerprint(), "v2");
+}
+
+TEST_F(Rollouts, AWorkerMayRestartWithTheNewFileBeforeTheSwitch) {
+  Must(Reload(good, {{"good", FileWith("good", "v1")}}));
+  SimRequest whole = Request(1, 500);
+  whole.streamed = false;
+  const auto request = world.Send(whole);
+  ASSERT_TRUE(world.RunUntil([&] { return !request->reply.empty(); }));
+  world.fingerprint = "v2";
+  std::optional<absl::Status> outcome;
+  world.pool().Reload(good, {{"good", FileWith("good", "v2")}},
+                      [&](const absl::Status& status, const Settings&) { outcome = status; });
+  world.Inject("d0", Fault::kCrash);
+  ASSERT_TRUE(world.RunUntil([&] { return outcome.has_value(); }));
+  EXPECT_EQ(outcome, absl::OkStatus());
+  ExpectWhole(world, request);
+  ExpectWhole(world, world.Send(Request(2, 6)));
 }
 
 TEST_F(Rollouts, AFileThatIsPutBackReplacesTheOneThatARestartLoaded) {
@@ -122,6 +140,17 @@ TEST_F(Rollouts, ASwapDoesNotWaitForTheDownloadOfAModelThatNeverWorked) {
   world.pool().SetModelFile("large", ModelFile{"large"});
   ASSERT_TRUE(world.RunUntil([&] { return outcome.has_value(); }));
   EXPECT_EQ(outcome, absl::OkStatus());
+}
+
+TEST_F(Rollouts, ASwapDownloadsTheCorrectedSourceOfAFailingModel) {
+  Settings next = good;
+  next.models.push_back({.name = "typo", .source = "download", .devices = {"d0"}});
+  world.pool().Reconfigure(next);
+  world.pool().SetModelFile("download", absl::NotFoundError("404"));
+  next.models[0] = {.name = "new", .source = "large", .devices = {"d0"}};
+  next.models[1].source = "fixed";
+  world.pool().Reload(next, {{"fixed", std::nullopt}, {"large", std::nullopt}}, nullptr);
+  EXPECT_THAT(world.pool().models().Awaited(), testing::ElementsAre("fixed", "large"));
 }
 
 TEST_F(Rollouts, AKillInTheMiddleDoesNotUndoAGoodOne) {
