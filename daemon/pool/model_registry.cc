@@ -106,8 +106,10 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
     if (!file.ok()) continue;
     version.file = *file;
     if (model.next && model.current.file && model.current.file->SameAs(*file) &&
-        SameLoadSettings(*model.current.settings, *model.next->settings))
+        SameLoadSettings(*model.current.settings, *model.next->settings)) {
+      model.current.file = *file;  // SetDescription() may have changed only the digest.
       model.next.reset();
+    }
   }
 }
 

@@ -121,6 +121,8 @@ bool Pool::AdvanceRollout() {
   }
   if (!outcome) return false;
   changed_ = true;
+  // If one model cannot go back, the others still do.
+  if (!reloading_->done && !reloading_->gathered && !outcome->ok()) return true;
   const Settled done = std::exchange(reloading_->done, nullptr);
   if (done && !outcome->ok() && rollout.had_working_model()) {
     std::string remark;

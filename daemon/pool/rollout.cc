@@ -62,11 +62,12 @@ absl::StatusOr<bool> Rollout::CheckModel(const ModelRegistry::Model& model) cons
 
 std::optional<absl::Status> Rollout::Check() {
   for (auto name = watched_.begin(); name != watched_.end();) {
-    const absl::StatusOr<bool> arrived = CheckModel(models_.Get(*name));
+    const std::string model = *name;
+    const absl::StatusOr<bool> arrived = CheckModel(models_.Get(model));
+    name = arrived.value_or(true) ? watched_.erase(name) : std::next(name);
     if (!arrived.ok())
-      return Failure(Reason::kBadSettings, "model ", Quoted(*name), ": ",
+      return Failure(Reason::kBadSettings, "model ", Quoted(model), ": ",
                      Printable(arrived.status().message()));
-    name = *arrived ? watched_.erase(name) : std::next(name);
   }
   return watched_.empty() ? std::optional(absl::OkStatus()) : std::nullopt;
 }

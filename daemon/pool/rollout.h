@@ -21,7 +21,7 @@ class Rollout {
 
   // Call after settings have been applied. Starts to follow all of their models.
   void Watch();
-  // Returns nothing while a model is still on its way.
+  // Returns nothing while a model is still on its way. Returns each model's failure once.
   std::optional<absl::Status> Check();
   void Annotate(ModelStatus& model) const;
   // If the settings remove a working model, and add one that has yet to be downloaded, returns the

@@ -129,6 +129,35 @@ TEST_F(Rollouts, AFileThatIsPutBackReplacesTheOneThatARestartLoaded) {
   EXPECT_EQ(served(), "v1");
 }
 
+TEST_F(Rollouts, AReloadTakesUpTheSizeOfAFileThatARestartLoaded) {
+  Must(Reload(good, {{"good", FileWith("good", "v1")}}));
+  const ModelRegistry::Model& model = world.pool().models().Get("m");
+  world.fingerprint = "v2";
+  world.Inject("d0", Fault::kCrash);
+  ASSERT_TRUE(world.RunUntil([&] { return model.description->fingerprint() == "v2"; }));
+  ModelFile larger = FileWith("good", "v2");
+  larger.footprint.set_weight_bytes(7);
+  Must(Reload(good, {{"good", larger}}));
+  EXPECT_EQ(model.current.file.value_or(ModelFile()).footprint.weight_bytes(), 7);
+}
+
+TEST_F(Rollouts, AModelThatCannotGoBackLeavesTheOthersInService) {
+  Settings proven = good;
+  proven.models[0].source = "large";
+  proven.models.push_back({.name = "a", .source = "good", .devices = {"d0"}});
+  Must(Reload(proven, {{"large", ModelFile{"large"}}, {"good", FileWith("good", "v1")}}));
+  Settings next = proven;
+  next.models[0].slots = 3;
+  world.damaged_files = {"good"};
+  world.pool().Reload(next, {{"good", FileWith("good", "v2")}},
+                      [](const absl::Status&, const Settings&) {});
+  for (int step = 0; step < 200; ++step) {
+    world.RunFor(absl::Milliseconds(50));
+    ASSERT_TRUE(world.pool().Models()[0].InService()) << step;
+  }
+  EXPECT_FALSE(world.pool().Models()[1].InService());
+}
+
 TEST_F(Rollouts, ASwapDoesNotWaitForTheDownloadOfAModelThatNeverWorked) {
   Settings next = good;
   next.models.push_back({.name = "slow", .source = "download", .devices = {"d0"}});

@@ -186,7 +186,7 @@ class World::Process final : public HostProcess {
       report.mutable_loaded()->set_width(world_.width);
       report.mutable_loaded()->set_context(kTrialContext);
       report.mutable_loaded()->set_parks_conversations(command.load().parked_bytes() > 0);
-      if (command.load().path() == "truncated" || command.load().slots() > 100)
+      if (world_.damaged_files.contains(command.load().path()) || command.load().slots() > 100)
         report.set_error("the file is truncated");
       Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));
     } else if (command.has_unload()) {

@@ -86,6 +86,7 @@ class World final : public Host {
   // The conditions that newly started workers see.
   std::set<std::string> broken_devices;  // Until their reset command runs.
   std::set<std::string> dying_devices;   // They pass a probe, and die on every request.
+  std::set<std::string> damaged_files = {"truncated"};
   bool crashes_are_oom = false;
   int failing_threads = -1;  // A worker with this many threads cannot start.
   std::string fingerprint = "v1";
