@@ -1,3 +1,9 @@
+if(DROVER_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # With these checks, GCC cannot compile Abseil's hash tables, which compare a function's address
+  # with null in a constant expression. ASan still reports a null dereference.
+  add_compile_options(-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+endif()
+
 add_subdirectory(base)
 add_subdirectory(cache)
 add_subdirectory(draft)
