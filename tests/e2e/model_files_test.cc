@@ -13,6 +13,8 @@ class ChangedFile : public Served {
     ServeFaulty();
     expected = Expected(Ask(""));
     stream = Held(Ask("hi"));
+    // A file that is truncated in the middle of a step ends the worker with SIGBUS instead.
+    WaitUntil("the worker has paused", [&] { return std::filesystem::exists(dir / "held"); });
   }
 
   // Of the same size as the served model, but with other words.

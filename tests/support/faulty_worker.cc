@@ -3,7 +3,7 @@
 // A keyword in a prompt selects a fault, which is injected at the reply's fifth token. Faults
 // marked "once" leave a file in $FAULT_DIR, so that the next worker does not repeat them. Other
 // files there are switches: `hold` pauses replies from their fifth token on, `broken` makes the
-// device fail to open, and `dying` makes it crash on every request.
+// device fail to open, and `dying` makes it crash on every request. A pause creates `held`.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -128,6 +128,7 @@ class FaultyModel final : public EngineModel {
       if (absl::StrContains(call.prompt, "SLOW"))
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
       if (call.tokens >= kFaultAt && std::filesystem::exists(FaultFile("hold"))) {
+        std::ofstream(FaultFile("held"), std::ios::app).close();
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
         return absl::OkStatus();
       }
