@@ -12,6 +12,7 @@
 #include <csignal>
 #include <future>
 
+#include "absl/base/no_destructor.h"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink_registry.h"
@@ -103,8 +104,11 @@ void StartLog() {
 }
 
 void PrintLine(std::string_view text) {
-  const auto logger = QueuedLogger("stdout", std::make_shared<spdlog::sinks::stdout_sink_st>());
-  logger->set_pattern("%v");
+  static const auto logger = [] {
+    auto made = QueuedLogger("stdout", std::make_shared<spdlog::sinks::stdout_sink_st>());
+    made->set_pattern("%v");
+    return made;
+  }();
   logger->info(text);
 }
 
@@ -112,6 +116,8 @@ uint64_t DroppedLogLines() { return spdlog::thread_pool()->discard_counter(); }
 
 void EndLog(int exit_code) {
   absl::RemoveLogSink(&abseil_sink);
+  // Never freed: TSan cannot see how the prebuilt spdlog and Abseil order other threads' use of it.
+  static const absl::NoDestructor logger(spdlog::default_logger());
   const std::future<void> written = std::async(std::launch::async, spdlog::shutdown);
   if (written.wait_for(std::chrono::seconds(2)) == std::future_status::timeout)
     std::_Exit(exit_code);
