@@ -42,8 +42,9 @@ drover_test(supervisor
           daemon/supervisor/report_checker_test.cc
   PRIVATE drover_asio)
 drover_test(pool
-  SOURCES daemon/pool/placement_test.cc daemon/pool/pool_test.cc daemon/pool/residency_test.cc
-          daemon/pool/fairness_test.cc daemon/pool/rollout_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
+  SOURCES daemon/pool/placement_test.cc daemon/pool/poison_test.cc daemon/pool/pool_test.cc
+          daemon/pool/residency_test.cc daemon/pool/fairness_test.cc daemon/pool/rollout_test.cc
+          daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drover_reloader)

@@ -22,12 +22,11 @@ absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& c
       ASSIGN_OR_RETURN(*report.mutable_backends(), DescribeBackends());
       return report;
     }
-    case wire::OneOffCommand::kInspect:
-    case wire::OneOffCommand::kInspectFully: {
-      const std::string& path = command.has_inspect() ? command.inspect() : command.inspect_fully();
+    case wire::OneOffCommand::kInspect: {
+      const std::string& path = command.inspect();
       for (const std::filesystem::path& part : PartsOfModel(path))
         RETURN_IF_ERROR(CheckGgufFile(part));
-      if (command.has_inspect_fully()) RETURN_IF_ERROR(CheckLoadable(path));
+      if (command.check_loadable()) RETURN_IF_ERROR(CheckLoadable(path));
       *report.mutable_footprint() = FootprintOf(path);
       ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path, command.digest_folder()));
       report.mutable_footprint()->set_digest(files.Fingerprint());

@@ -19,9 +19,7 @@ namespace {
 using ModelProblems = std::map<std::string, absl::Status>;
 
 uint64_t MachineRam() {
-  const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  const uint64_t limit = CgroupMemoryLimit();
-  return limit > 0 ? std::min(limit, physical) : physical;
+  return WithinCgroupLimit(static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE));
 }
 
 absl::Status CheckFile(const ModelSettings& model, const Store& store, const FetchControl& control,

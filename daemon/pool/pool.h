@@ -93,7 +93,7 @@ class Pool final : private Supervisor::Listener {
   void OnEvent(Supervisor& from, v1::Event event) override;
 
   void Apply(const Settings& settings, const SourceFiles& files);
-  // Returns true if it has changed the settings, or ended the rollout.
+  // Returns true if the reload has moved on, so that the pool must be advanced again.
   bool AdvanceRollout();
   void OnModelsChanged();
   void AdvanceModelChanges();

@@ -133,7 +133,7 @@ absl::StatusOr<StoredModel> Store::Resolve(const ModelReference& reference,
   const std::optional<fs::path> file = Find(reference);
   if (!file)
     return Failure(Reason::kModelInvalid, "the model's files changed while they were read");
-  return Inspect(*file, /*fully=*/false, control);
+  return Inspect(*file, /*check_loadable=*/false, control);
 }
 
 absl::StatusOr<std::optional<StoredModel>> Store::Preview(const ModelReference& reference,
@@ -145,10 +145,10 @@ absl::StatusOr<std::optional<StoredModel>> Store::Preview(const ModelReference& 
   }
   const std::optional<fs::path> file = Find(reference);
   if (!file) return std::nullopt;
-  return Inspect(*file, /*fully=*/true, control);
+  return Inspect(*file, /*check_loadable=*/true, control);
 }
 
-absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool fully,
+absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool check_loadable,
                                            const FetchControl& control) const {
   // Take the lease first, so that the file cannot be deleted after it passes the checks below.
   std::shared_ptr<const void> lease = TakeLease(file, root_ / "hf");
@@ -158,7 +158,8 @@ absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool fully,
         " does not exist; a model is a GGUF file, a folder of safetensors, or hf:OWNER/REPO");
   }
   wire::OneOffCommand command;
-  *(fully ? command.mutable_inspect_fully() : command.mutable_inspect()) = file;
+  command.set_inspect(file.string());
+  command.set_check_loadable(check_loadable);
   command.set_digest_folder(DigestFolder(root_));
   ASSIGN_OR_RETURN(const wire::OneOffReport report,
                    RunOneOff({.argv = {worker_program_}}, command, "reading " + file.string(),

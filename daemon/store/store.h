@@ -50,7 +50,7 @@ class Store {
  private:
   std::filesystem::path HomeOf(const ModelReference& reference) const;
   std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
-  absl::StatusOr<StoredModel> Inspect(const std::filesystem::path& file, bool fully,
+  absl::StatusOr<StoredModel> Inspect(const std::filesystem::path& file, bool check_loadable,
                                       const FetchControl& control) const;
   // Both return the quantization that they chose.
   absl::StatusOr<std::string> ImportFolder(const ModelReference& reference,

@@ -12,8 +12,7 @@ namespace {
 
 bool IsResultOf(const wire::OneOffCommand& command, const wire::OneOffReport& report) {
   if (command.has_list_backends()) return report.has_backends();
-  return command.has_inspect() || command.has_inspect_fully() ? report.has_footprint()
-                                                              : report.has_import_type();
+  return command.has_inspect() ? report.has_footprint() : report.has_import_type();
 }
 
 }  // namespace
@@ -41,9 +40,9 @@ absl::StatusOr<wire::OneOffReport> RunOneOff(ChildSpec worker, const wire::OneOf
     return Failure(absl::IsCancelled(result.status()) ? Reason::kCancelled : Reason::kInternal,
                    result.status().message());
   }
-  if ((command.has_inspect() || command.has_inspect_fully()) &&
+  if (command.has_inspect() &&
       (result->status.signal == SIGABRT || result->status.signal == SIGFPE)) {
-    return Failure(Reason::kModelInvalid, command.inspect(), command.inspect_fully(),
+    return Failure(Reason::kModelInvalid, command.inspect(),
                    " is damaged (it crashes llama.cpp's parser); download it again");
   }
   if (!result->status.ok()) {

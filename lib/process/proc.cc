@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <sstream>
@@ -79,6 +80,11 @@ uint64_t CgroupMemoryLimit(const std::filesystem::path& root) {
       tightest = limit;
     if (group.empty()) return tightest;
   }
+}
+
+uint64_t WithinCgroupLimit(uint64_t bytes) {
+  const uint64_t limit = CgroupMemoryLimit();
+  return limit > 0 ? std::min(limit, bytes) : bytes;
 }
 
 uint64_t OomKills(const std::filesystem::path& root) {

@@ -31,6 +31,8 @@ uint64_t ResidentBytes(pid_t pid);
 
 // The lowest memory.max of our cgroup and those above it, under cgroup v2, or 0 if there is none.
 uint64_t CgroupMemoryLimit(const std::filesystem::path& root = "/");
+// `bytes` of RAM, lowered to that limit if there is one.
+uint64_t WithinCgroupLimit(uint64_t bytes);
 
 // How many processes the kernel has killed for lack of memory since it booted, in any cgroup.
 uint64_t OomKills(const std::filesystem::path& root = "/");

@@ -207,7 +207,7 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenFaultyEngine(const wire::Setup& setu
 wire::OneOffReport PassEveryCheck(const wire::OneOffCommand& command,
                                   const OneOffProgress& /*progress*/) {
   wire::OneOffReport report;
-  if (command.has_inspect() || command.has_inspect_fully()) report.mutable_footprint();
+  if (command.has_inspect()) report.mutable_footprint();
   if (command.has_list_backends()) report.mutable_backends();
   return report;
 }

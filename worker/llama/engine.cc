@@ -97,8 +97,7 @@ class LlamaEngine final : public Engine {
     size_t free = 0;
     size_t total = 0;
     ggml_backend_dev_memory(device_, &free, &total);
-    const uint64_t limit = OnCpu() ? CgroupMemoryLimit() : 0;
-    return limit > 0 ? std::min<uint64_t>(limit, total) : total;
+    return OnCpu() ? WithinCgroupLimit(total) : total;
   }
 
   bool UsesRam() const override {

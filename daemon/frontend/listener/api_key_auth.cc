@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <algorithm>
+#include <optional>
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -19,6 +20,13 @@ std::array<uint8_t, 32> DigestOf(std::string_view key) {
   std::array<uint8_t, 32> digest{};
   SHA256(reinterpret_cast<const uint8_t*>(key.data()), key.size(), digest.data());
   return digest;
+}
+
+// The digest of the key in an Authorization header, or nothing if it has no bearer token.
+std::optional<std::array<uint8_t, 32>> BearerDigest(std::string_view authorization) {
+  constexpr std::string_view kScheme = "Bearer ";
+  if (!absl::StartsWithIgnoreCase(authorization, kScheme)) return std::nullopt;
+  return DigestOf(absl::StripAsciiWhitespace(authorization.substr(kScheme.size())));
 }
 
 // Parses a comma-separated list of roles. Returns 0 if any name is not a role.
@@ -76,26 +84,23 @@ bool ApiKeyAuth::HasKeys() const {
 }
 
 std::string ApiKeyAuth::IdOf(std::string_view authorization) const {
-  if (!HasKeys() || !absl::StartsWithIgnoreCase(authorization, "Bearer ")) return "";
-  const std::array<uint8_t, 32> digest =
-      DigestOf(absl::StripAsciiWhitespace(authorization.substr(7)));
-  return {digest.begin(), digest.end()};
+  const auto digest = HasKeys() ? BearerDigest(authorization) : std::nullopt;
+  return digest ? std::string(digest->begin(), digest->end()) : "";
 }
 
 absl::Status ApiKeyAuth::Admit(std::string_view authorization, int roles) const {
   const MutexLock lock(mutex_);
   if (keys_.empty()) return absl::OkStatus();
-  if (!absl::StartsWithIgnoreCase(authorization, "Bearer ")) {
+  const auto digest = BearerDigest(authorization);
+  if (!digest) {
     return Failure(Reason::kUnauthenticated,
                    "this daemon needs an API key, as \"Authorization: Bearer KEY\"; for drover, "
                    "set DROVER_API_KEY");
   }
-  const std::array<uint8_t, 32> digest =
-      DigestOf(absl::StripAsciiWhitespace(authorization.substr(7)));
   int has = 0;
   for (const Key& key : keys_)
     has |= key.roles *
-           static_cast<int>(CRYPTO_memcmp(digest.data(), key.digest.data(), digest.size()) == 0);
+           static_cast<int>(CRYPTO_memcmp(digest->data(), key.digest.data(), digest->size()) == 0);
   if (has == 0)
     return Failure(Reason::kUnauthenticated, "that API key is not one of this daemon's");
   if ((has & roles) != 0) return absl::OkStatus();

@@ -17,9 +17,9 @@ class FormatReader {
                                    ? format.Required("json_schema")
                                    : format["schema"];
       if (schema) {
-        Claim(schema).set_json_schema(schema.TextOrJson());
+        SetBy(schema).set_json_schema(schema.TextOrJson());
       } else {
-        Claim(format).set_json_object(true);
+        SetBy(format).set_json_object(true);
       }
     } else if (format && !format.json().empty() && type != "text") {
       format["type"].Expected("text, json_object or json_schema");
@@ -32,43 +32,44 @@ class FormatReader {
     Schema(member("json"));
     Grammar(member("grammar"));
     if (const BodyField regex = member("regex"); !regex.Text().empty())
-      Claim(regex).set_regex(regex.Text());
+      SetBy(regex).set_regex(regex.Text());
     if (const BodyField choice = member("choice")) {
       if (!choice.json().is_array()) return choice.Expected("a list of strings");
       if (choice.json().empty()) choice.Fail("may not be empty");
-      v1::Choices& choices = *Claim(choice).mutable_choices();
+      v1::Choices& choices = *SetBy(choice).mutable_choices();
       for (const OrderedJson& text : choice.json()) {
         if (!text.is_string()) return choice.Fail("may hold only strings");
         choices.add_texts(text.get<std::string>());
       }
     }
     if (member("json_object").Bool().value_or(false))
-      Claim(member("json_object")).set_json_object(true);
+      SetBy(member("json_object")).set_json_object(true);
   }
 
   void Schema(const BodyField& field) {
     if (field.TextOrJson().empty()) return;
     // A schema says more than "any object", which clients often send beside it.
     if (out_.has_json_object()) out_.Clear();
-    Claim(field).set_json_schema(field.TextOrJson());
+    SetBy(field).set_json_schema(field.TextOrJson());
   }
 
   void Grammar(const BodyField& field) {
-    if (std::string text = field.Text(); !text.empty()) Claim(field).set_grammar(std::move(text));
+    if (std::string text = field.Text(); !text.empty()) SetBy(field).set_grammar(std::move(text));
   }
 
   v1::ResponseFormat Take() { return std::move(out_); }
 
  private:
-  v1::ResponseFormat& Claim(const BodyField& field) {
+  // Returns the format for `field` to set. Fails the field if another has already set it.
+  v1::ResponseFormat& SetBy(const BodyField& field) {
     if (out_.kind_case() != v1::ResponseFormat::KIND_NOT_SET)
-      field.Fail("cannot be combined with " + claimed_by_);
-    claimed_by_ = field.name();
+      field.Fail("cannot be combined with " + set_by_);
+    set_by_ = field.name();
     return out_;
   }
 
   v1::ResponseFormat out_;
-  std::string claimed_by_;
+  std::string set_by_;
 };
 
 }  // namespace

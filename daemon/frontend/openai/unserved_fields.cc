@@ -95,7 +95,6 @@ constexpr auto kEncoding = std::to_array<Unserved>({
     {"endianness", R"(["native", "little"])"},
     {"truncation_side", R"(["right"])"},
     {"max_tokens_per_doc", "[0]", "use `truncate_prompt_tokens`"},
-
     {"instruction", "[]", "put it in the text"},
     {"messages", "[]", "use `input`"},
 });
