@@ -22,6 +22,7 @@ dependencies:
   - llama.cpp=9222=cpu*
   - nlohmann_json=3.12
   - openssl=3.6
+  - pcre2=10.47
   - prometheus-cpp=1.3
   - spdlog=1.17
   - tomlplusplus=3.3

@@ -1,6 +1,6 @@
 drover_library(drover_config
   SOURCES address.cc flags.cc profile.cc reference.cc settings.cc table_reader.cc toml_file.cc units.cc
-  PUBLIC drover_frames drover_errors PRIVATE drover_text CLI11::CLI11 tomlplusplus::tomlplusplus)
+  PUBLIC drover_frames drover_errors drover_proto_api PRIVATE drover_text CLI11::CLI11 tomlplusplus::tomlplusplus)
 
 # The shipped profiles are compiled into the programs. The installed copies are only examples.
 file(GLOB profiles CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/profiles profiles/*/*.toml)

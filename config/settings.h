@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "config/address.h"
+#include "drover/v1/generation.pb.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -53,6 +54,7 @@ struct ModelSettings {
   std::optional<uint64_t> parked_memory;
   std::string chat_template;                   // Template source that overrides the model's own.
   std::vector<std::string> reasoning_markers;  // Opener and closer, overriding the detected ones.
+  v1::ReplyFormat reply_format;                // Its set fields override the detected ones.
   std::vector<std::string> stop;
   bool trim_role_markers = false;
   std::string pooling;  // Empty for the model's own.
@@ -70,6 +72,7 @@ struct Limits {
   absl::Duration queue_timeout = absl::Minutes(10);
   uint64_t request_size = 8 << 20;
   uint64_t stream_buffer = 1 << 20;
+  absl::Duration stream_keepalive = absl::Seconds(15);
   int http_connections = 1024;
   int grpc_connections = 1024;
   absl::Duration header_timeout = absl::Seconds(10);

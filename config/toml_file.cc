@@ -59,6 +59,7 @@ void ReadLimits(TableReader& in, Limits& limits) {
   in.Duration("queue_timeout", limits.queue_timeout, absl::Milliseconds(10));
   in.Size("request_size", limits.request_size, 1000, 16 << 20);
   in.Size("stream_buffer", limits.stream_buffer, 1000, 1 << 30);
+  in.Duration("stream_keepalive", limits.stream_keepalive, absl::Milliseconds(10));
   in.Int("http_connections", limits.http_connections, 1, 100'000);
   in.Int("grpc_connections", limits.grpc_connections, 1, 100'000);
   in.Duration("header_timeout", limits.header_timeout, absl::Milliseconds(100));
@@ -106,6 +107,22 @@ void ReadDevice(TableReader& in, DeviceSettings& device) {
   }
 }
 
+// The keys are the names of the message's fields.
+void ReadReplyFormat(TableReader& in, v1::ReplyFormat& format) {
+  const google::protobuf::Descriptor& fields = *v1::ReplyFormat::descriptor();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = fields.field(i);
+    if (!field->has_presence()) continue;
+    std::string text;
+    in.Exact(field->name(), text);
+    if (text.size() > kMaxStopBytes) {
+      in.Check(field->name(), Failure(Reason::kInvalidArgument, "`", field->name(),
+                                      "` may have at most ", kMaxStopBytes, " bytes"));
+    }
+    if (in.Has(field->name())) v1::ReplyFormat::GetReflection()->SetString(&format, field, text);
+  }
+}
+
 void ReadModel(TableReader& in, ModelSettings& model) {
   in.Text("name", model.name);
   for (const char* engine : {"runner", "server"}) {
@@ -149,6 +166,7 @@ void ReadModel(TableReader& in, ModelSettings& model) {
     model.chat_template = text.value_or("");
   }
   in.List("reasoning_markers", model.reasoning_markers);
+  in.Table("reply_format", [&](TableReader& part) { ReadReplyFormat(part, model.reply_format); });
   in.List("stop", model.stop);
   in.Bool("trim_role_markers", model.trim_role_markers);
   in.Choice("pooling", model.pooling, {"mean", "cls", "last"});

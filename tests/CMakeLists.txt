@@ -35,8 +35,9 @@ drover_test(basics
   PRIVATE drover_config drover_frames drover_text)
 drover_test(prompt
   SOURCES daemon/chat/prompt/format_test.cc daemon/chat/jinja/template_test.cc daemon/chat/reply/pipeline_test.cc
-          daemon/chat/json/json_test.cc daemon/chat/tools/call_parser_test.cc
-  PRIVATE drover_prompt drover_reply drover_text)
+          daemon/chat/json/json_test.cc daemon/chat/tools/reply_parser_test.cc
+          daemon/chat/tools/reply_grammar_test.cc daemon/chat/grammar/validator_test.cc
+  PRIVATE drover_prompt drover_text test_replies)
 drover_test(supervisor
   SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
           daemon/supervisor/report_checker_test.cc
@@ -51,14 +52,14 @@ drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drove
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
-            worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc PRIVATE drover_import drover_llama drover_tools)
+            worker/llama/checkpoint_test.cc worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc
   PRIVATE drover_kernels)
 drover_test(e2e
   SOURCES client/cli_test.cc e2e/api_test.cc e2e/faults_test.cc e2e/load_test.cc e2e/startup_test.cc
-          e2e/supervision_test.cc e2e/turns_test.cc e2e/isolation_test.cc e2e/model_files_test.cc
+          e2e/supervision_test.cc e2e/turns_test.cc e2e/agents_test.cc e2e/isolation_test.cc e2e/model_files_test.cc
   PRIVATE drover_proto_standard drover_errors)
 
 drover_test(apis
@@ -101,24 +102,28 @@ target_link_libraries(render-templates PRIVATE drover_prompt)
 add_test(NAME Templates.MatchJinja2OnTheCorpus
          COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/daemon/chat/corpus/corpus_test.py
                  $<TARGET_FILE:render-templates>)
-add_executable(bridge-templates daemon/chat/corpus/bridge_templates.cc)
-target_link_libraries(bridge-templates PRIVATE drover_prompt)
+add_executable(template-model daemon/chat/corpus/template_model.cc)
+target_link_libraries(template-model PRIVATE drover_prompt test_replies)
 add_test(NAME Templates.BridgeOnTheCorpus
          COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/daemon/chat/corpus/bridge_test.py
-                 $<TARGET_FILE:bridge-templates>)
-set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpus
+                 $<TARGET_FILE:template-model>)
+add_test(NAME Templates.ReadTheirOwnReplies
+         COMMAND ${DROVER_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/daemon/chat/corpus/reply_test.py
+                 $<TARGET_FILE:template-model>)
+set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpus Templates.ReadTheirOwnReplies
                      PROPERTIES TIMEOUT 600 LABELS unsanitized)
 
 add_library(fuzz_targets STATIC daemon/frontend/in_process_daemon.cc fuzz/daemon.cc fuzz/frames.cc fuzz/grammar.cc
             fuzz/model_files.cc fuzz/reply.cc fuzz/schema.cc fuzz/template.cc)
 target_link_libraries(fuzz_targets
-  PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base drover_llama_grammar spdlog::spdlog test_support)
+  PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base drover_llama_grammar spdlog::spdlog test_replies
+          test_support)
 drover_expose_folder(fuzz_targets RECURSE)
 drover_test(in_process SOURCES daemon/frontend/router_test.cc fuzz/corpus_test.cc PRIVATE fuzz_targets)
 
 if(DROVER_SANITIZE)
   # No sanitized test runs these.
-  set_target_properties(divergence render-templates bridge-templates write-babbler PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(divergence render-templates template-model write-babbler PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 # Only `./dev fuzz` builds it, with clang. The linters see it in any build.

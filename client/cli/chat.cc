@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
@@ -147,6 +148,22 @@ ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request) {
   return kOk;
 }
 
+// As the lines of a [model.reply_format] table.
+std::string FormatLines(const v1::ReplyFormat& format) {
+  const google::protobuf::Reflection& reflection = *v1::ReplyFormat::GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(format, &fields);
+  std::string lines = absl::StrCat("# Tool calls: ", format.source(), "\n");
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    const std::string text = reflection.GetString(format, field);
+    if (!field->has_presence() || text.empty()) continue;
+    absl::StrAppend(&lines, field->name(), " = \"",
+                    absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}),
+                    "\"\n");
+  }
+  return ForTerminal(lines, STDOUT_FILENO);
+}
+
 ExitCode Compare(const Client& client, const CallOptions& call, const v1::RenderResponse& ours,
                  const v1::ChatRequest& other) {
   v1::RenderRequest request;
@@ -201,6 +218,7 @@ ExitCode Render(const Client& client, const ChatOptions& options, bool json) {
   for (int i = 0; i < std::min(prompt->ids_size(), prompt->pieces_size()); ++i) {
     std::cout << absl::StrFormat("%7d %s\n", prompt->ids(i), Quoted(prompt->pieces(i)));
   }
+  std::cout << "--- reply format ---\n" << FormatLines(prompt->reply_format());
   return kOk;
 }
 

@@ -58,6 +58,16 @@ absl::Status CheckTemplate(const std::string& source) {
              : WithContext(status, "its chat_template does not work");
 }
 
+// The template is not known yet, so the fields that are not set get a stand-in.
+absl::Status CheckCorrections(const v1::ReplyFormat& corrections) {
+  v1::ReplyFormat format = GenericCallFormat();
+  format.set_reasoning_open("<think>");
+  format.set_reasoning_close("</think>");
+  format.set_argument("{key}={value}");
+  format.MergeFrom(corrections);
+  return CheckReplyFormat(format);
+}
+
 void CheckCpus(const Settings& settings, ModelProblems& problems) {
   const int64_t count = sysconf(_SC_NPROCESSORS_CONF);
   for (const DeviceSettings& device : settings.devices) {
@@ -134,6 +144,7 @@ absl::StatusOr<SourceFiles> Preflight(const Settings& settings, const Store& sto
         (old == running.end() || old->settings->chat_template != model.chat_template)) {
       problem.Update(CheckTemplate(model.chat_template));
     }
+    problem.Update(CheckCorrections(model.reply_format));
     if (!problem.ok())
       return Failure(Reason::kBadSettings, "model ", Quoted(model.name), ": ",
                      Printable(problem.message()));

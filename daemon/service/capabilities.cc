@@ -40,10 +40,8 @@ std::vector<v1::Capability> Capabilities::List() const {
   add(v1::CAPABILITY_TOKEN_IDS, Can(Work::kTokenize));
   add(v1::CAPABILITY_RESUME, model_.can_resume());
   add(v1::CAPABILITY_GRAMMAR, Can(Work::kComplete) && Can(Work::kTokenize));
-  add(v1::CAPABILITY_TOOLS,
-      chats && Can(Work::kTokenize) && format_->tool_format() != ToolFormat::kNone);
-  add(v1::CAPABILITY_REASONING,
-      chats && (!format_->reasoning().close.empty() || !format_->status().ok()));
+  add(v1::CAPABILITY_TOOLS, chats);
+  add(v1::CAPABILITY_REASONING, chats && !format_->reply_format().reasoning_close().empty());
   add(v1::CAPABILITY_EMBED, Can(Work::kEmbed));
   add(v1::CAPABILITY_RERANK, Can(Work::kRerank));
   add(v1::CAPABILITY_DECIDE, Can(Work::kDecide));

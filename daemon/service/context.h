@@ -10,9 +10,9 @@ namespace drover {
 
 // The shared objects that requests use. All of them outlive every request.
 struct ServiceContext {
-  Executor& loop;   // The event loop, which is the pool's thread.
-  Executor& tasks;  // For parsing and rendering. Nothing that blocks may run here.
-  Pool& pool;       // Use only on `loop`, except for the thread-safe methods of models().
+  TimedExecutor& loop;  // The event loop, which is the pool's thread.
+  Executor& tasks;      // For parsing and rendering. Nothing that blocks may run here.
+  Pool& pool;           // Use only on `loop`, except for the thread-safe methods of models().
   const SharedSettings& settings;
   FormatCache& formats;
   Metrics& metrics;

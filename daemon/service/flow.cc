@@ -98,7 +98,9 @@ void Flow::OnPlaced(const std::string& /*device*/, bool resumed) {
 }
 
 void Flow::OnFailed(const absl::Status& status) {
-  End(Is(status, Reason::kPromptTooLong) ? WithParam(status, TextField()) : status);
+  if (!Is(status, Reason::kPromptTooLong)) return End(status);
+  // Agents look for these words, and then shorten their history.
+  End(WithParam(WithContext(status, "the input exceeds the context window"), TextField()));
 }
 
 void Flow::Run(wire::Command command) {

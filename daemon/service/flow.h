@@ -42,6 +42,8 @@ class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
   void LogDone() const;
 
   const ModelSettings& model_settings() const { return *settings_; }
+  const ServiceContext& service() const { return service_; }
+  bool ended() const { return ended_; }
   Metrics& metrics() const { return service_.metrics; }
   Capabilities capabilities() const { return {model_settings(), *description_, format_.get()}; }
   const RequestHead& head() const { return head_; }

@@ -11,11 +11,17 @@ std::shared_ptr<const ChatFormat> FormatCache::Get(const ModelSettingsPtr& model
     known_model = model;
     const ModelSettings& settings = *model;
     wire::ModelDescription described = *description;
-    if (!settings.chat_template.empty()) described.set_chat_template(settings.chat_template);
-    std::optional<ReasoningMarkers> markers;
-    if (!settings.reasoning_markers.empty())
-      markers = {settings.reasoning_markers[0], settings.reasoning_markers[1]};
-    format = std::make_shared<const ChatFormat>(described, markers);
+    if (!settings.chat_template.empty()) {
+      described.set_chat_template(settings.chat_template);
+      described.clear_tool_template();
+    }
+    v1::ReplyFormat corrections;
+    if (!settings.reasoning_markers.empty()) {
+      corrections.set_reasoning_open(settings.reasoning_markers[0]);
+      corrections.set_reasoning_close(settings.reasoning_markers[1]);
+    }
+    corrections.MergeFrom(settings.reply_format);
+    format = std::make_shared<const ChatFormat>(described, corrections);
   }
   return format;
 }

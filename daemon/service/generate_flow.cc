@@ -31,32 +31,36 @@ class GenerateFlow final : public PromptFlow {
     Flow::OnPlaced(device, resumed);
     finish_.set_device(device);
     if (resumed) finish_.set_resumes(finish_.resumes() + 1);
-    if (pipeline_ && !finish_.timings().has_queued())
-      SetProtoDuration(Elapsed(), *finish_.mutable_timings()->mutable_queued());
+    if (!pipeline_ || finish_.timings().has_queued()) return;
+    last_sent_ = Elapsed();
+    SetProtoDuration(last_sent_, *finish_.mutable_timings()->mutable_queued());
+    if (sink_.on_silence) WatchSilence();
+  }
+
+  void WatchSilence() {
+    const absl::Duration longest = service().settings.Get()->limits.stream_keepalive;
+    if (Elapsed() - last_sent_ >= longest) {
+      last_sent_ = Elapsed();
+      sink_.on_silence();
+    }
+    service().loop.PostAfter(absl::ToChronoNanoseconds(last_sent_ + longest - Elapsed()),
+                             [this, alive = weak_from_this()] {
+                               if (const auto self = alive.lock(); self && !ended()) WatchSilence();
+                             });
   }
 
   void OnPrompt(wire::TokenIds prompt, Prepared prepared) override {
-    // Checked only here, so that clients that parse tool calls themselves can still use Render and
-    // Bridge with tools.
-    if (!prepared.rules.tools.empty() && prepared.rules.tool_format == ToolFormat::kNone) {
-      return End(
-          WithParam(Failure(Reason::kUnsupported, "model ", Quoted(head().model),
-                            " cannot call tools: its chat template has no format that Drover knows "
-                            "(those of Qwen, Hermes, Qwen3-Coder, Llama 3, Mistral and GLM); use "
-                            "another model, or give this one a `chat_template`"),
-                    "tools"));
-    }
     const absl::Status fits = CheckPromptFits(prompt.ids_size(), description());
     if (!fits.ok()) return End(WithParam(fits, TextField()));
     absl::StatusOr<wire::Plan> plan =
-        MakePlan(request_.chat.sampling(), prompt.ids_size(), description(), chat_format());
+        MakePlan(request_.chat.sampling(), prompt.ids_size(), description(), format());
     if (!plan.ok()) return End(plan.status());
     finish_.mutable_usage()->set_prompt_tokens(prompt.ids_size());
     if (request_.chat.return_token_ids())
       unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());
-    *plan->mutable_reasoning() = prepared.prompt.reasoning;
-    plan->set_grammar(std::move(prepared.grammar));
+    finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     StartPipeline(*plan, std::move(prepared.rules));
+    plan->MergeFrom(prepared.guidance);
     wire::Command command;
     command.mutable_generate()->mutable_prompt()->Swap(prompt.mutable_ids());
     *command.mutable_generate()->mutable_plan() = *std::move(plan);
@@ -67,7 +71,7 @@ class GenerateFlow final : public PromptFlow {
   absl::StatusOr<wire::Command> PrepareWithoutIds() override {
     ASSIGN_OR_RETURN(
         TextRequest prepared,
-        PrepareTextRequest(request_, seed_given_, model_settings(), description(), chat_format()));
+        PrepareTextRequest(request_, seed_given_, model_settings(), description(), format()));
     LogPrompt(prepared.call.text());
     finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     finish_.mutable_usage()->set_prompt_tokens(wire::EstimateTokens(prepared.call.text().size()));
@@ -80,7 +84,6 @@ class GenerateFlow final : public PromptFlow {
   }
 
   void StartPipeline(wire::Plan plan, ReplyRules rules) {
-    plan.clear_grammar();  // It can be large, and only the worker needs it.
     plan_ = std::move(plan);
     rules_ = std::move(rules);
     pipeline_.emplace(plan_, rules_);
@@ -107,6 +110,7 @@ class GenerateFlow final : public PromptFlow {
     if (const wire::Progress& step = report.progress(); step.drafted() > 0)
       metrics().OnDraft(head().model, step.drafted(), std::max(step.tokens_size() - 1, 0));
     if (pipeline.finished()) {
+      if (!pipeline.status().ok()) return End(pipeline.status());
       pipeline.Describe(finish_);
       // Use the token counts from a vendor's server, unless our stop string ended the reply early.
       if (const wire::Progress& counts = report.progress();
@@ -122,6 +126,7 @@ class GenerateFlow final : public PromptFlow {
       return End(Failure(Reason::kInternal, "the worker ended the reply for no reason"));
     if (!sink_.on_delta || unsent_.empty()) return;
     sent_ = true;
+    last_sent_ = Elapsed();
     if (!sink_.on_delta(std::exchange(unsent_, {}))) {
       End(Failure(Reason::kClientTooSlow,
                   "the client stopped reading, and its buffer is full (stream_buffer)"));
@@ -173,6 +178,7 @@ class GenerateFlow final : public PromptFlow {
   bool started_ = false;
   Delta unsent_;
   bool sent_ = false;
+  absl::Duration last_sent_;
   absl::Duration last_token_;
   v1::Finish finish_;
 };

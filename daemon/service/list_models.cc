@@ -20,9 +20,10 @@ v1::Model DescribeModel(const ModelStatus& status, FormatCache& formats) {
   if (description.output() == wire::OUTPUT_EMBEDDING) model.set_dimensions(description.width());
   *model.mutable_labels() = description.labels();
   const std::shared_ptr<const ChatFormat> format = formats.Get(status.settings, status.description);
-  for (const v1::Capability capability :
-       Capabilities(*status.settings, description, format.get()).List())
-    model.add_capabilities(capability);
+  const Capabilities capabilities(*status.settings, description, format.get());
+  for (const v1::Capability capability : capabilities.List()) model.add_capabilities(capability);
+  if (capabilities.Can(Work::kChat))
+    *model.mutable_reply_format() = format->ForTools().reply_format();
   return model;
 }
 

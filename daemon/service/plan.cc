@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "config/settings.h"
+#include "daemon/service/prepare.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -35,6 +36,17 @@ absl::Status CheckChat(const v1::ChatRequest& chat) {
   if (chat.has_previous() &&
       (chat.previous().prompt_ids().empty() || chat.previous().completion_ids().empty())) {
     return BadParam("previous", "must have the ids of a prompt and of its completion");
+  }
+  if (chat.continue_final_message()) {
+    const v1::Message& last = *chat.messages().rbegin();
+    if (last.role() != "assistant" || !last.tool_calls().empty() || chat.has_previous()) {
+      return BadParam("continue_final_message",
+                      "needs a last message that is the assistant's, with no tool calls");
+    }
+    if (Constrains(chat.response_format()) && !last.content().empty()) {
+      return BadParam("continue_final_message",
+                      "cannot be combined with a response format, which is for a whole answer");
+    }
   }
   return InRange("reasoning_budget", chat.reasoning_budget(), 0, kAnyCount);
 }
@@ -90,7 +102,7 @@ absl::Status CheckTokenIds(std::span<const int32_t> ids, std::string_view param,
 absl::Status CheckPromptFits(int64_t tokens, const wire::ModelDescription& model) {
   if (tokens == 0) return Failure(Reason::kInvalidArgument, "the prompt is empty");
   if (tokens < model.context()) return absl::OkStatus();
-  return Failure(Reason::kPromptTooLong, "the prompt has ", tokens,
+  return Failure(Reason::kPromptTooLong, "the prompt exceeds the context window: it has ", tokens,
                  " tokens, and the model's context holds ", model.context(),
                  " with the reply; shorten the prompt, or raise the model's `context`");
 }
@@ -115,6 +127,7 @@ absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
   *plan.mutable_end_ids() = s.stop_token_ids();
   plan.mutable_end_ids()->Add(format.end_ids().begin(), format.end_ids().end());
   plan.mutable_visible_ids()->Assign(format.visible_ids().begin(), format.visible_ids().end());
+  plan.mutable_turn_ids()->Assign(format.turn_ids().begin(), format.turn_ids().end());
   plan.set_logprobs(s.logprobs() || s.top_logprobs() > 0);
   plan.set_top_logprobs(s.top_logprobs());
   std::map<int32_t, double> biases(s.logit_bias().begin(), s.logit_bias().end());

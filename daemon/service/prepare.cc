@@ -5,7 +5,7 @@
 #include <set>
 
 #include "daemon/chat/grammar/schema.h"
-#include "daemon/chat/tools/call_grammar.h"
+#include "daemon/chat/tools/reply_grammar.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -13,29 +13,29 @@
 namespace drover {
 namespace {
 
-bool RequiresCall(const v1::ToolChoice& choice) {
-  return choice.mode() == v1::TOOL_MODE_REQUIRED || !choice.name().empty();
-}
-
-absl::Status ChooseTools(const v1::ChatRequest& chat, const ChatFormat& format, ReplyRules& rules) {
-  const v1::ToolChoice& choice = chat.tool_choice();
-  ASSIGN_OR_RETURN(rules.tools, ReadTools(chat.tools()));
-  if (choice.mode() == v1::TOOL_MODE_NONE) rules.tools.clear();
-  if (!choice.name().empty() && std::ranges::count(rules.tools, choice.name(), &Tool::name) == 0) {
-    return BadParam("tool_choice", "names ", Quoted(choice.name()),
-                    ", which is not among the tools in use");
+absl::Status ChooseTools(const v1::ToolChoice& choice, const std::vector<Tool>& tools,
+                         ReplyRules& rules) {
+  std::set<std::string> allowed(choice.allowed().begin(), choice.allowed().end());
+  if (!choice.name().empty()) allowed = {choice.name()};
+  for (const std::string& name : allowed) {
+    if (FindTool(tools, name) == nullptr)
+      return BadParam("tool_choice", "names ", Quoted(name),
+                      ", which is not among the tools in use");
   }
-  if (rules.tools.empty()) {
-    return RequiresCall(choice) ? BadParam("tool_choice", "requires a call, but there are no tools")
-                                : absl::OkStatus();
+  for (const Tool& tool : tools) {
+    if (allowed.empty() || allowed.contains(tool.name)) rules.tools.push_back(tool);
   }
-  rules.tool_format = format.tool_format();
+  rules.requires_call = choice.mode() == v1::TOOL_MODE_REQUIRED || !choice.name().empty();
+  if (rules.requires_call && tools.empty())
+    return BadParam("tool_choice", "requires a call, but there are no tools");
+  if (tools.empty()) return absl::OkStatus();
   rules.one_call = !choice.name().empty() || (choice.has_parallel() && !choice.parallel());
   rules.first_call_id = uint64_t{std::random_device()()} << 31 ^ std::random_device()();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> AddAnswer(Grammar& grammar, const v1::ResponseFormat& wanted) {
+absl::StatusOr<std::string> AddAnswer(Grammar& grammar, const v1::ResponseFormat& wanted,
+                                      ReplyRules& rules) {
   if (wanted.has_regex()) return AddRegex(grammar, wanted.regex(), "regex");
   if (wanted.has_choices()) {
     std::vector<std::string> texts;
@@ -47,60 +47,59 @@ absl::StatusOr<std::string> AddAnswer(Grammar& grammar, const v1::ResponseFormat
   ASSIGN_OR_RETURN(const OrderedJson schema,
                    ParseJson(wanted.json_object() ? R"({"type": "object"})" : wanted.json_schema(),
                              "json_schema"));
+  if (wanted.has_json_schema()) rules.answer_schema.emplace(schema);
   return AddSchema(grammar, schema, "json_schema");
 }
 
-absl::StatusOr<std::string> GrammarOf(const v1::ChatRequest& chat, const ReplyRules& rules) {
-  const v1::ResponseFormat& wanted = chat.response_format();
-  const bool required = RequiresCall(chat.tool_choice());
+absl::Status AddGrammar(const v1::ResponseFormat& wanted, Prepared& prepared) {
+  ReplyRules& rules = prepared.rules;
+  if (rules.tools.empty() && !Constrains(wanted)) return absl::OkStatus();
+  // With both a response format and tools, the model chooses between an answer and tool calls.
+  Grammar grammar;
+  ReplyDemands demands{.start = prepared.prompt.start,
+                       .requires_call = rules.requires_call,
+                       .one_call = rules.one_call};
   if (wanted.has_grammar()) {
     const std::string& text = wanted.grammar();
     if (!rules.tools.empty())
       return Failure(Reason::kInvalidArgument, "a raw grammar cannot be combined with tools");
-    if (text.empty() || text.size() > kMaxGrammarBytes || text.find('\0') != std::string::npos) {
+    if (text.empty() || text.size() > kMaxGrammarBytes || text.find('\0') != std::string::npos)
       return Failure(Reason::kInvalidArgument, "the grammar must be 1 byte to 4 MiB of text");
-    }
-    return text;
+    demands.answer = "answer";
+  } else if (Constrains(wanted) && !rules.requires_call) {
+    ASSIGN_OR_RETURN(demands.answer, AddAnswer(grammar, wanted, rules));
   }
-  if (!required && !Constrains(wanted)) return "";
-
-  // With both a response format and tools, the model chooses between an answer and tool calls.
-  Grammar grammar;
-  std::vector<std::string> choices;
-  if (!required) {
-    ASSIGN_OR_RETURN(choices.emplace_back(), AddAnswer(grammar, wanted));
-  }
-  if (!rules.tools.empty()) {
-    std::vector<Tool> tools = rules.tools;
-    const std::string& only = chat.tool_choice().name();
-    std::erase_if(tools, [&](const Tool& tool) { return !only.empty() && tool.name != only; });
-    ASSIGN_OR_RETURN(
-        choices.emplace_back(),
-        WithParam(AddCallGrammar(grammar, rules.tool_format, tools, !rules.one_call), "tools"));
-  }
-  return grammar.Finish(grammar.AnyOf(choices));
+  const ReplyGrammar reply = AddReply(grammar, *rules.syntax, rules.tools, demands);
+  for (const std::string& name : reply.loose_tools)
+    prepared.ignored.push_back(absl::StrCat("parts of the parameters of ", name));
+  ASSIGN_OR_RETURN(std::string text, grammar.Finish(reply.expression));
+  if (wanted.has_grammar()) prepared.guidance.set_frame(std::exchange(text, wanted.grammar()));
+  prepared.guidance.set_grammar(std::move(text));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<RenderedPrompt> RenderChat(const v1::ChatRequest& chat, const PreviousText* previous,
-                                          const std::vector<Tool>& tools, const ChatFormat& format,
-                                          absl::Time now) {
-  ASSIGN_OR_RETURN(const Conversation conversation, ConversationOf(chat, tools));
-  ASSIGN_OR_RETURN(RenderedPrompt prompt,
-                   WithParam(previous != nullptr ? Bridge(format, *previous, conversation, now)
-                                                 : format.Prompt(conversation, now),
-                             "messages"));
-  // However reasoning was turned off, both the template and the worker's budget must reflect it.
+// However reasoning was turned off, both the template and the worker's budget must reflect it.
+void AddBudget(const v1::ChatRequest& chat, const Conversation& conversation,
+               const v1::ReplyFormat& format, Prepared& prepared) {
   const bool off = Field(conversation.arguments, "enable_thinking") == false;
-  if (off || chat.has_reasoning_budget())
-    prompt.reasoning.set_budget(off ? 0 : chat.reasoning_budget());
-  return prompt;
+  const ReplyStart start = prepared.prompt.start;
+  if ((!off && !chat.has_reasoning_budget()) ||
+      (start != ReplyStart::kMayReason && start != ReplyStart::kInReasoning))
+    return;
+  wire::Reasoning& reasoning = *prepared.guidance.mutable_reasoning();
+  reasoning.set_open(WithoutPlaceholders(format.reasoning_open()));
+  reasoning.set_close(format.reasoning_close());
+  reasoning.set_opened(start == ReplyStart::kInReasoning);
+  reasoning.set_budget(off ? 0 : chat.reasoning_budget());
 }
 
 }  // namespace
 
-absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
-                                            const std::vector<Tool>& tools) {
-  Conversation conversation{{chat.messages().begin(), chat.messages().end()}, tools};
+absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat) {
+  Conversation conversation{.messages = {chat.messages().begin(), chat.messages().end()},
+                            .continues = chat.continue_final_message()};
+  ASSIGN_OR_RETURN(conversation.tools, WithParam(ReadTools(chat.tools()), "tools"));
+  if (!UsesTools(chat)) conversation.tools.clear();
   ASSIGN_OR_RETURN(conversation.arguments,
                    WithParam(ParseObject(chat.template_arguments(), "template_arguments"),
                              "template_arguments"));
@@ -118,32 +117,49 @@ bool Constrains(const v1::ResponseFormat& format) {
                                   : format.kind_case() != v1::ResponseFormat::KIND_NOT_SET;
 }
 
-ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model) {
+bool UsesTools(const v1::ChatRequest& chat) {
+  return !chat.tools().empty() && chat.tool_choice().mode() != v1::TOOL_MODE_NONE;
+}
+
+absl::StatusOr<ReplyRules> RulesOf(const GenerateRequest& request, const std::vector<Tool>& tools,
+                                   const ModelSettings& model, const ChatFormat& format) {
+  const v1::Sampling& sampling = request.chat.sampling();
   std::set<std::string> stops(model.stop.begin(), model.stop.end());
-  stops.insert(chat.sampling().stop().begin(), chat.sampling().stop().end());
-  return {.stops = {stops.begin(), stops.end()},
-          .trim_role_markers = model.trim_role_markers,
-          .return_ids = chat.return_token_ids()};
+  stops.insert(sampling.stop().begin(), sampling.stop().end());
+  ReplyRules rules{.stops = {stops.begin(), stops.end()},
+                   .stop_ids = {sampling.stop_token_ids().begin(), sampling.stop_token_ids().end()},
+                   .trim_role_markers = model.trim_role_markers,
+                   .return_ids = request.chat.return_token_ids()};
+  if (request.raw) return rules;
+  rules.syntax = format.syntax();
+  rules.calls_in_pieces = request.calls_in_pieces;
+  rules.drops_control_tokens = !Constrains(request.chat.response_format());
+  RETURN_IF_ERROR(ChooseTools(request.chat.tool_choice(), tools, rules));
+  return rules;
 }
 
 absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
                                         const PreviousText* previous, const ModelSettings& model,
                                         const ChatFormat& format, absl::Time now) {
   const v1::ChatRequest& chat = request.chat;
-  Prepared prepared{.rules = TextRules(chat, model)};
+  ASSIGN_OR_RETURN(const Conversation conversation, ConversationOf(chat));
+  Prepared prepared;
+  ASSIGN_OR_RETURN(prepared.rules, RulesOf(request, conversation.tools, model, format));
   if (request.raw) {
-    prepared.prompt.text = request.raw->text;
+    prepared.prompt = {.text = request.raw->text, .start = ReplyStart::kAfterReasoning};
     wire::Piece& piece = *prepared.prompt.pieces.add_pieces();
     *(request.raw->parse_special ? piece.mutable_marked_text() : piece.mutable_text()) =
         request.raw->text;
   } else {
-    RETURN_IF_ERROR(WithParam(ChooseTools(chat, format, prepared.rules), "tools"));
     ASSIGN_OR_RETURN(prepared.prompt,
-                     RenderChat(chat, previous, prepared.rules.tools, format, now));
+                     WithParam(previous != nullptr ? Bridge(format, *previous, conversation, now)
+                                                   : format.Prompt(conversation, now),
+                               "messages"));
+    prepared.rules.start = prepared.prompt.start;
+    AddBudget(chat, conversation, format.reply_format(), prepared);
   }
-  if (!prepared.rules.tools.empty() && prepared.rules.tool_format == ToolFormat::kNone)
-    return prepared;
-  ASSIGN_OR_RETURN(prepared.grammar, WithParam(GrammarOf(chat, prepared.rules), "response_format"));
+  RETURN_IF_ERROR(WithParam(AddGrammar(chat.response_format(), prepared),
+                            Constrains(chat.response_format()) ? "response_format" : "tools"));
   return prepared;
 }
 

@@ -9,18 +9,20 @@ namespace drover {
 
 struct Prepared {
   RenderedPrompt prompt;
-  std::string grammar;  // GBNF. Empty if the output is unconstrained.
+  wire::Plan guidance;  // Only its reasoning and its grammars.
+  std::vector<std::string> ignored;
   ReplyRules rules;
 };
 
 // The request's reasoning settings become chat template variables.
-absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat,
-                                            const std::vector<Tool>& tools);
+absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat);
 
+bool UsesTools(const v1::ChatRequest& chat);
 bool Constrains(const v1::ResponseFormat& format);
 
-// The request's reply rules, except those for tool calls.
-ReplyRules TextRules(const v1::ChatRequest& chat, const ModelSettings& model);
+// The request's reply rules, except where the reply starts. `tools` are those of its conversation.
+absl::StatusOr<ReplyRules> RulesOf(const GenerateRequest& request, const std::vector<Tool>& tools,
+                                   const ModelSettings& model, const ChatFormat& format);
 
 // Slow: it parses JSON, renders the template and compiles schemas. `request` must have passed
 // CheckRequest(). With `previous`, the prompt holds only the text that follows that turn.

@@ -44,7 +44,7 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
     stage_ = Stage::kDone;
     return PrepareWithoutIds();
   }
-  if (!request_.raw && !chat_format().status().ok())
+  if (!request_.raw && !format().status().ok())
     RETURN_IF_ERROR(capabilities().Check(Work::kChat, head()));
   const std::vector<int32_t> given = GivenIds();
   const char* param = request_.raw ? "prompt" : "previous";
@@ -65,8 +65,8 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
 
 absl::StatusOr<wire::Command> PromptFlow::TokenizeCommand(const PreviousText* previous) {
   stage_ = Stage::kTokenizing;
-  ASSIGN_OR_RETURN(
-      prepared_, PrepareRequest(request_, previous, model_settings(), chat_format(), absl::Now()));
+  ASSIGN_OR_RETURN(prepared_,
+                   PrepareRequest(request_, previous, model_settings(), format(), absl::Now()));
   LogPrompt(prepared_.prompt.text);
   wire::Command command;
   wire::Tokenize& call = *command.mutable_tokenize();
@@ -80,7 +80,7 @@ absl::StatusOr<wire::Command> PromptFlow::TokenizeCommand(const PreviousText* pr
 void PromptFlow::AddSpecialIds(wire::TokenIds& prompt) const {
   const auto add = [&](int32_t id) {
     prompt.add_ids(id);
-    const wire::Marker* marker = chat_format().markers().Find(id);
+    const wire::Marker* marker = format().markers().Find(id);
     if (want_pieces_) prompt.add_pieces(marker != nullptr ? marker->text() : "");
   };
   if (LacksBos(description(), prompt.ids())) {
@@ -95,7 +95,7 @@ void PromptFlow::OnReport(const wire::Report& report) {
   if (stage_ == Stage::kDone) return OnLaterReport(report);
   if (stage_ == Stage::kReadingPrevious) {
     return RunPrepared([this, read = report.tokenized()] {
-      const PreviousText previous = PreviousTextOf(request_.chat.previous(), read, chat_format());
+      const PreviousText previous = PreviousTextOf(request_.chat.previous(), read, format());
       return TokenizeCommand(&previous);
     });
   }

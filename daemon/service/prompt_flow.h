@@ -29,6 +29,11 @@ class PromptFlow : public Flow {
 
   std::string_view TextField() const final { return request_.raw ? "prompt" : "messages"; }
 
+  // The format for this request, which may be that of the model's template for tools.
+  const ChatFormat& format() const {
+    return UsesTools(request_.chat) ? chat_format().ForTools() : chat_format();
+  }
+
   GenerateRequest request_;
 
  private:

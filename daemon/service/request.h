@@ -52,6 +52,8 @@ struct GenerateRequest {
     std::string param;
   };
   std::optional<Media> media;
+  // The reply may have a tool call in pieces, and one that a limit cuts off.
+  bool calls_in_pieces = false;
 };
 
 // Receives a reply. The callbacks may run on any thread, but calls to on_delta and on_end never
@@ -65,6 +67,8 @@ struct ReplySink {
   // Optional. Called when the request has been validated against its model, and is about to wait
   // for a slot. May be called more than once.
   std::function<void()> on_accepted;
+  // Optional. Called whenever a reply that has had a slot has been silent for `stream_keepalive`.
+  std::function<void()> on_silence;
 };
 
 template <typename Result>

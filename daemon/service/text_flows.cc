@@ -23,6 +23,7 @@ class RenderFlow final : public WholeFlow<v1::RenderResponse, PromptFlow> {
         request_.chat.has_previous() ? absl::StrJoin(prompt.pieces(), "") : prepared.prompt.text));
     response.mutable_ids()->Swap(prompt.mutable_ids());
     response.mutable_pieces()->Swap(prompt.mutable_pieces());
+    if (!request_.raw) *response.mutable_reply_format() = format().reply_format();
     Succeed(std::move(response));
   }
 };

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "daemon/chat/prompt/flatten.h"
+#include "daemon/chat/tools/call_writer.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prepare.h"
 #include "lib/errors/macros.h"
@@ -14,10 +15,10 @@ namespace {
 // No tokenizer averages more bytes per token than this over a whole prompt.
 constexpr int64_t kMostBytesPerToken = 12;
 
-absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& model) {
+absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& model,
+                             wire::Input input) {
   const v1::ChatRequest& chat = request.chat;
   const v1::Sampling& sampling = chat.sampling();
-  const bool tools = !chat.tools().empty() && chat.tool_choice().mode() != v1::TOOL_MODE_NONE;
   for (const auto& [param, used] :
        {std::pair("prompt", request.raw && !request.raw->ids.empty()),
         {"previous", chat.has_previous()},
@@ -28,7 +29,7 @@ absl::Status CheckNeedsNoIds(const GenerateRequest& request, const std::string& 
         {"min_tokens", sampling.min_tokens() > 0},
         {"ignore_eos", sampling.ignore_eos()},
         {"response_format", Constrains(chat.response_format())},
-        {"tools", tools}}) {
+        {"continue_final_message", chat.continue_final_message() && input != wire::INPUT_PROMPT}}) {
     if (!used) continue;
     return WithParam(Failure(Reason::kUnsupported, "model ", Quoted(model), " cannot take `", param,
                              param == std::string_view("prompt") ? "` as ids" : "`",
@@ -82,35 +83,79 @@ std::string ChatBodyOf(const Conversation& conversation) {
   return Dump(body);
 }
 
-absl::Status AddMessages(const v1::ChatRequest& chat, const ModelSettings& settings,
-                         wire::Input input, const ChatFormat& format, wire::Generate& call) {
-  ASSIGN_OR_RETURN(Conversation conversation, ConversationOf(chat, {}));
+void EscapeStrings(OrderedJson& json, const std::vector<std::string>& markers) {
+  if (json.is_string()) json = WithMarkersEscaped(json.get<std::string>(), markers);
+  if (json.is_array()) {
+    for (OrderedJson& item : json) EscapeStrings(item, markers);
+  } else if (json.is_object()) {
+    OrderedJson escaped = OrderedJson::object();
+    for (const auto& [key, value] : json.items())
+      EscapeStrings(escaped[WithMarkersEscaped(key, markers)] = std::move(value), markers);
+    json = std::move(escaped);
+  }
+}
+
+void EscapeMarkers(const ModelSettings& settings, Conversation& conversation) {
   std::vector<std::string> markers = TagsOf(settings.chat_template);
   markers.insert(markers.end(), settings.profile.markers().begin(),
                  settings.profile.markers().end());
+  if (!conversation.tools.empty()) {
+    markers.insert(markers.end(),
+                   {"<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"});
+  }
   const auto escape = [&](std::string* text) { *text = WithMarkersEscaped(*text, markers); };
   for (v1::Message& message : conversation.messages) {
     for (std::string* text : {message.mutable_content(), message.mutable_reasoning(),
                               message.mutable_name(), message.mutable_tool_call_id()})
       escape(text);
     for (v1::ToolCall& made : *message.mutable_tool_calls()) {
-      for (std::string* text : {made.mutable_id(), made.mutable_name(), made.mutable_arguments()})
-        escape(text);
+      escape(made.mutable_id());
+      escape(made.mutable_name());
+      // Parsed first, since a JSON escape could spell a marker.
+      OrderedJson arguments = RepairedArguments(made.arguments());
+      EscapeStrings(arguments, markers);
+      made.set_arguments(SpacedJson(arguments));
     }
   }
-  wire::Reasoning& reasoning = *call.mutable_plan()->mutable_reasoning();
+  for (Tool& tool : conversation.tools) {
+    escape(&tool.description);
+    EscapeStrings(tool.parameters, markers);
+  }
+}
+
+// No grammar holds the model to `tool_choice`, so the prompt must.
+void AskForCalls(const ReplyRules& rules, Conversation& conversation) {
+  conversation.tools = rules.tools;
+  if (rules.requires_call && !conversation.continues)
+    conversation.messages.push_back(MakeMessage("user", "Reply by calling a function."));
+}
+
+absl::Status AddMessages(Conversation conversation, const ModelSettings& settings,
+                         wire::Input input, const ChatFormat& format, TextRequest& prepared) {
+  AskForCalls(prepared.rules, conversation);
+  EscapeMarkers(settings, conversation);
   if (input == wire::INPUT_PROMPT) {
     ASSIGN_OR_RETURN(const RenderedPrompt prompt,
                      WithParam(format.Prompt(conversation, absl::Now()), "messages"));
-    call.set_text(prompt.text);
-    reasoning = prompt.reasoning;
-  } else {
-    call.set_text(input == wire::INPUT_BODY ? ChatBodyOf(conversation)
-                                            : Flattened(conversation.messages));
-    const bool named = !format.reasoning().close.empty();
-    reasoning.set_open(named ? format.reasoning().open : "<think>");
-    reasoning.set_close(named ? format.reasoning().close : "</think>");
+    prepared.call.set_text(prompt.text);
+    prepared.rules.start = prompt.start;
+    return absl::OkStatus();
   }
+  if (!conversation.tools.empty()) {
+    const History history =
+        WithoutRepeats(Transcribed(ReadHistory(conversation.messages), conversation.tools,
+                                   format.reply_format(), {true, true, true}));
+    conversation.messages.clear();
+    for (const ChatTurn& turn : history)
+      conversation.messages.push_back(MakeMessage(turn.role, turn.content.bytes()));
+  }
+  prepared.call.set_text(input == wire::INPUT_BODY ? ChatBodyOf(conversation)
+                                                   : Flattened(conversation.messages));
+  prepared.rules.start = ReplyStart::kMayReason;
+  // The worker puts these around the reasoning that a server sends apart.
+  wire::Reasoning& reasoning = *prepared.call.mutable_plan()->mutable_reasoning();
+  reasoning.set_open(format.reply_format().reasoning_open());
+  reasoning.set_close(format.reply_format().reasoning_close());
   return absl::OkStatus();
 }
 
@@ -120,10 +165,12 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
                                                const ModelSettings& settings,
                                                const wire::ModelDescription& model,
                                                const ChatFormat& format) {
-  RETURN_IF_ERROR(CheckNeedsNoIds(request, settings.name));
-  TextRequest prepared{
-      .rules = TextRules(request.chat, settings),
-      .ignored = IgnoredSettings(request, seed_given, settings.profile, model.input())};
+  RETURN_IF_ERROR(CheckNeedsNoIds(request, settings.name, model.input()));
+  ASSIGN_OR_RETURN(Conversation conversation, ConversationOf(request.chat));
+  TextRequest prepared{.ignored =
+                           IgnoredSettings(request, seed_given, settings.profile, model.input())};
+  ASSIGN_OR_RETURN(prepared.rules, RulesOf(request, conversation.tools, settings, format));
+  prepared.rules.unconstrained = true;
   // The prompt's token count is only an estimate, so it is not subtracted from the reply's limit.
   ASSIGN_OR_RETURN(*prepared.call.mutable_plan(),
                    MakePlan(request.chat.sampling(), 0, model, format));
@@ -136,15 +183,17 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
     }
     prepared.call.set_text(request.raw->text);
   } else {
-    RETURN_IF_ERROR(AddMessages(request.chat, settings, model.input(), format, prepared.call));
+    RETURN_IF_ERROR(
+        AddMessages(std::move(conversation), settings, model.input(), format, prepared));
   }
   // A vendor's server knows its own context size, and reports an overflow itself.
   if (const size_t bytes = prepared.call.text().size();
       model.input() != wire::INPUT_BODY &&
       std::cmp_greater(bytes, model.context() * kMostBytesPerToken)) {
     return WithParam(
-        Failure(Reason::kPromptTooLong, "the prompt has about ", wire::EstimateTokens(bytes),
-                " tokens, and the model's context holds ", model.context(), "; shorten it"),
+        Failure(Reason::kPromptTooLong, "the prompt exceeds the context window: it has about ",
+                wire::EstimateTokens(bytes), " tokens, and the model's context holds ",
+                model.context(), "; shorten it"),
         request.raw ? "prompt" : "messages");
   }
   return prepared;

@@ -18,7 +18,8 @@ constexpr auto kPreferredQuants =
                                      "Q5_0", "Q6_K", "Q8_0", "IQ4_XS", "F16", "BF16"});
 constexpr auto kSettingsFiles = std::to_array<std::string_view>(
     {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
-     "model.safetensors.index.json", "vocab.txt", "modules.json", "1_Pooling/config.json"});
+     "additional_chat_templates/tool_use.jinja", "model.safetensors.index.json", "vocab.txt",
+     "modules.json", "1_Pooling/config.json"});
 
 // The path in upper case, without ".gguf" and without a shard suffix such as "-00001-of-00003".
 std::string ModelKey(std::string_view path) {

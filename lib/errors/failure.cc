@@ -40,6 +40,7 @@ constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kDownloadFailed, "DOWNLOAD_FAILED", Code::kUnavailable, true},
     {Reason::kDownloadDenied, "DOWNLOAD_DENIED", Code::kPermissionDenied, false},
     {Reason::kStoreFailed, "STORE_FAILED", Code::kFailedPrecondition, false},
+    {Reason::kInvalidReply, "INVALID_REPLY", Code::kAborted, false},
     {Reason::kCancelled, "CANCELLED", Code::kCancelled, false},
     {Reason::kInternal, "INTERNAL", Code::kInternal, false},
 });

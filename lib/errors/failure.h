@@ -39,6 +39,7 @@ enum class Reason {
   kDownloadFailed,
   kDownloadDenied,
   kStoreFailed,
+  kInvalidReply,
   kCancelled,
   kInternal,
 };

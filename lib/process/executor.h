@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 
 namespace drover {
@@ -11,6 +12,13 @@ class Executor {
 
   // Safe on any thread. It never blocks, so callers must limit how many tasks they post.
   virtual void Post(std::function<void()> task) = 0;
+};
+
+// One thread that can also run a task later.
+class TimedExecutor : public Executor {
+ public:
+  // Call only on that thread.
+  virtual void PostAfter(std::chrono::nanoseconds delay, std::function<void()> task) = 0;
 };
 
 }  // namespace drover

@@ -1,60 +1,34 @@
 #include "lib/text/reasoning.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "lib/text/markers.h"
 
 namespace drover {
 
-size_t SafeBefore(std::string_view text, std::string_view marker) {
-  size_t start = text.find(marker);
-  if (start == std::string_view::npos) {
-    start = text.size() - std::min(text.size(), marker.size());
-    while (!marker.starts_with(text.substr(start))) ++start;
-  }
-  return absl::StripTrailingAsciiWhitespace(text.substr(0, start)).size();
-}
-
-ReasoningSplitter::ReasoningSplitter(std::string open, std::string close, bool opened)
+ReasoningTracker::ReasoningTracker(std::string open, std::string close, bool opened)
     : open_(std::move(open)),
       close_(std::move(close)),
-      phase_(close_.empty() ? kAnswer
-             : opened       ? kReasoning
-                            : kUndecided) {}
+      phase_(close_.empty() ? Phase::kAnswer
+             : opened       ? Phase::kReasoning
+                            : Phase::kUndecided) {}
 
-ReasoningSplitter::Parts ReasoningSplitter::Push(std::string_view text, bool last) {
-  const Phase before = phase_;
+void ReasoningTracker::Push(std::string_view text) {
+  if (phase_ == Phase::kAnswer) return;
+  const bool was_reasoning = in_reasoning();
   held_ += text;
-  std::string_view rest = held_;
-  Parts parts;
-  if (phase_ == kUndecided) {
-    const std::string_view start = absl::StripLeadingAsciiWhitespace(rest);
-    if (start.starts_with(open_)) {
-      phase_ = kReasoning;
-      rest = start.substr(open_.size());
-    } else if (last || !open_.starts_with(start)) {
-      phase_ = kAnswer;
+  if (!was_reasoning) {
+    absl::StripLeadingAsciiWhitespace(&held_);
+    if (!held_.starts_with(open_)) {
+      if (!open_.starts_with(held_)) phase_ = Phase::kAnswer;
+      return;
     }
+    held_.erase(0, open_.size());
   }
-  if (phase_ == kReasoning) {
-    if (!any_reasoning_) rest = absl::StripLeadingAsciiWhitespace(rest);
-    const size_t close = rest.find(close_);
-    const bool closed = close != std::string_view::npos;
-    parts.reasoning = last && !closed ? absl::StripTrailingAsciiWhitespace(rest)
-                                      : rest.substr(0, SafeBefore(rest, close_));
-    any_reasoning_ = any_reasoning_ || !parts.reasoning.empty();
-    rest.remove_prefix(closed ? close + close_.size() : parts.reasoning.size());
-    if (closed) phase_ = kClosed;
-  }
-  if (phase_ == kClosed) {
-    rest = absl::StripLeadingAsciiWhitespace(rest);
-    if (!rest.empty()) phase_ = kAnswer;
-  }
-  if (phase_ == kAnswer) parts.answer = std::exchange(rest, {});
-  held_.erase(0, held_.size() - rest.size());
-  if (before == kReasoning && phase_ == kReasoning && !last) ++tokens_;
-  return parts;
+  held_.erase(0, MarkerStart(held_, close_));
+  phase_ = held_.starts_with(close_) ? Phase::kAnswer : Phase::kReasoning;
+  if (was_reasoning && in_reasoning()) ++tokens_;
 }
 
 }  // namespace drover

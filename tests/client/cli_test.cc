@@ -80,6 +80,8 @@ TEST_F(Cli, RendersARequestAndAnswersWithinASchema) {
               testing::StartsWith("<|im_start|>system\ns<|im_end|>\n<|im_start|>user\na<|im_end|>"
                                   "\n<|im_start|>assistant\n\n"
                                   "--- 31 tokens ---\n      3 \"<|im_start|>\"\n"));
+  EXPECT_THAT(Run("drover render hi").out,
+              HasSubstr("# Tool calls: generic\ncalls_open = \"<tool_call>\\n{"));
   EXPECT_EQ(
       Run("drover chat hi --json-schema " + dir.Write("s.json", "\xEF\xBB\xBF{\"const\": [1]}\r\n"))
           .out,

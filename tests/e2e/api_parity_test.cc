@@ -155,7 +155,6 @@ TEST_F(ApiParity, EveryCaseComesOutTheSameAllFourWays) {
     ["babbler", {"sampling": {"top_p": 2}}, {"top_p": 2}, {"finish": "invalid_argument"}],
     ["babbler", {"prompt_ids": [9999]}, {"prompt": [9999]}, {"finish": "invalid_argument"}],
     ["babbler", {"response_format": {"grammar": "root ::= x"}}, {"grammar": "root ::= x"}, {"finish": "invalid_argument"}],
-    ["babbler", {"tools": [{"name": "get"}]}, {"tools": [{"function": {"name": "get"}}]}, {"finish": "unsupported"}],
     ["nobody", {}, {}, {"finish": "model_not_found"}]
   ])json");
   for (const Json& row : cases) {

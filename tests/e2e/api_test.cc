@@ -162,7 +162,8 @@ TEST_F(Api, BadRequestsNameTheirCauseAndDisturbNobody) {
             "NOT_FOUND MODEL_NOT_FOUND there is no model named \"gpt\\n\"; the models are m");
   EXPECT_THAT(
       refused([](Request& r, auto&) { r.mutable_messages(0)->set_content(std::string(100, 'x')); }),
-      HasSubstr("INVALID_ARGUMENT PROMPT_TOO_LONG the prompt has 119 tokens, and the model's "
+      HasSubstr("INVALID_ARGUMENT PROMPT_TOO_LONG the prompt exceeds the context window: it has "
+                "119 tokens, and the model's "
                 "context holds 64"));
   EXPECT_THAT(refused([](Request& r, auto&) { r.clear_messages(); }),
               HasSubstr("messages must have"));

@@ -89,7 +89,8 @@ TEST_F(Bridging, ACutTurnGetsItsCloser) {
 }
 
 TEST_F(Bridging, AnEndTokenThatIsTheNextRolesMarkerIsNotDoubled) {
-  ServeWith({R"(<tool_call>{"name": "get"}</tool_call>)", "<|observation|>"}, kRolesOnly);
+  ServeWith({R"(<tool_call>{"name": "get", "arguments": {}}</tool_call>)", "<|observation|>"},
+            kRolesOnly);
   Converse(Json::parse(R"({"tools": [{"function": {"name": "get"}}]})"));
   const char* result = R"([{"role": "tool", "content": "Sun"}])";
   EXPECT_THAT(Text(turn["token_ids"]), testing::EndsWith("<|observation|>"));

@@ -58,7 +58,7 @@ TEST_F(HttpApi, ABadFieldIsNamed) {
     [{"tool_choice": "required"}, "400 tool_choice:"],
     [{"tools": [{"type": "web_search"}]}, "400 tools[0].type:"],
     [{"response_format": {"type": "yaml"}}, "400 response_format.type:"],
-    [{"response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}}, "400 response_format:"],
+    [{"response_format": {"type": "json_schema", "json_schema": {"schema": {"$ref": "#/no"}}}}, "400 response_format:"],
     [{"model": "gpt-4"}, "404 model: \"there is no model named \\\"gpt-4\\\"; the models are m"]
   ])");
   HttpClient http = Http();
@@ -68,7 +68,7 @@ TEST_F(HttpApi, ABadFieldIsNamed) {
   }
   EXPECT_THAT(RefusalOf(http.Post("/v1/completions",
                                   {{"prompt", {"ok", std::string(5000, 'x')}}, {"stream", true}})),
-              HasSubstr("400 prompt: \"the prompt has 5000 tokens"));
+              HasSubstr("400 prompt: \"the prompt exceeds the context window: it has 5000 tokens"));
   EXPECT_THAT(RefusalOf(http.Get("/models")), HasSubstr("must end in /v1"));
   EXPECT_EQ(http.Get(kChatRoute).headers["allow"], "POST");
   http.Send(HttpClient::Request("POST", kChatRoute, "{\"a\": \xFF"));

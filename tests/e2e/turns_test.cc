@@ -76,11 +76,13 @@ TEST_F(Turn, AGrammarSurvivesACrashAndABadOneIsTheRequestsFault) {
 }
 
 TEST_F(Turn, ParallelCallsAreParsedAndToolChoiceLimitsThem) {
-  TestModel model = Says({"Well.\n", R"(<tool_call>{"name": "get", "arguments": {"days": 1}})",
-                          "</tool_call>\n", R"(<tool_call>{"name": "get"}</tool_call>)"});
+  TestModel model =
+      Says({"Well.\n", R"(<tool_call>{"name": "get", "arguments": {"days": 1}})", "</tool_call>\n",
+            R"(<tool_call>{"name": "get", "arguments": {}}</tool_call>)"});
   model.chat_template = ToolTemplate(kHermesCall);
   Serve(model);
-  v1::StreamChatRequest request = WithTool(Ask("hi"));
+  v1::StreamChatRequest request = Ask("hi");
+  request.add_tools()->set_name("get");
   const Streamed reply = Stream(client(), request);
   EXPECT_EQ(reply.text, "Well.");
   EXPECT_EQ(reply.finish.reason(), v1::FINISH_REASON_TOOL_CALLS);
@@ -106,8 +108,9 @@ TEST_P(EachFormat, ARequiredCallIsMadeByAModelThatWouldNotEvenThroughACrash) {
   const Streamed named = Stream(client(), request);
   Must(named.status);
   ASSERT_EQ(named.calls.size(), 1) << named.text;
-  EXPECT_EQ(named.text + named.calls[0].name() + named.calls[0].arguments(),
-            R"(get{"city":"Oslo","days":3})");
+  EXPECT_EQ(named.text + named.calls[0].name(), "get");
+  EXPECT_THAT(named.calls[0].arguments(),
+              testing::AnyOf(R"({"city":"Oslo","days":3})", R"({"days":3,"city":"Oslo"})"));
   EXPECT_EQ(named.finish.resumes(), 1);
   request.mutable_tool_choice()->clear_name();
   request.mutable_tool_choice()->set_mode(v1::TOOL_MODE_REQUIRED);
@@ -116,19 +119,13 @@ TEST_P(EachFormat, ARequiredCallIsMadeByAModelThatWouldNotEvenThroughACrash) {
 
 INSTANTIATE_TEST_SUITE_P(
     Tools, EachFormat,
-    testing::Values(kHermesCall, "<tool_call>\n<function={{ f.name }}>{{ f.arguments.key }}",
-                    "<tool_call>{{ f.name }}<arg_key>{{ f.arguments.key }}",
-                    "[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments|tojson }}",
-                    "[TOOL_CALLS][{{ f|tojson }}]",
-                    "<|end_header_id|>\n\n{\"name\": \"{{ f.name }}\", \"parameters\": {{ "
-                    "f.arguments|tojson }}}"));
-
-TEST_F(Turn, ToolsOnAnUnknownFormatAreRefused) {
-  Serve(Babbler());
-  const absl::Status status = Stream(client(), WithTool(Ask("hi"))).status;
-  EXPECT_EQ(ReasonName(status), "UNSUPPORTED");
-  EXPECT_THAT(ErrorOf(status), HasSubstr("cannot call tools"));
-}
+    testing::Values(
+        kHermesCall, "", "[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments|tojson }}",
+        "<call>{{ f.name }}{% for k, v in f.arguments.items() %}<key>{{ k }}</key><value>"
+        "{{ v if v is string else v|tojson }}</value>{% endfor %}</call>",
+        "<call>{{ f.name }}({% for k, v in f.arguments.items() %}{{ k }}={{ v|tojson }}"
+        "{{ ', ' if not loop.last }}{% endfor %})</call>",
+        R"({"name": "{{ f.name }}", "parameters": {{ f.arguments|tojson }}})"));
 
 TEST_F(Turn, SettingsOverrideTheTemplateAndTheMarkersAndAddStops) {
   TestModel model = Says({"((", "hmm", "))", "User: 1. 2.", " 3. 4.", " 5. 6."});

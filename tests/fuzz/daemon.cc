@@ -2,6 +2,7 @@
 #include <array>
 
 #include "absl/log/check.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "daemon/chat/json/json.h"
 #include "tests/daemon/frontend/in_process_daemon.h"
@@ -49,7 +50,9 @@ void FuzzHttp(std::string_view input) {
   const HttpResponse response =
       daemon->Send(parts.second.empty() ? "GET" : "POST", parts.first, parts.second);
   CheckIsJson(response);
-  CHECK_NE(response.status, 500) << response.body;
+  // The mock worker does not follow a grammar.
+  CHECK(response.status != 500 || absl::StrContains(response.body, "invalid_reply"))
+      << response.body;
 }
 
 // The first byte picks a request. The second picks one of the worker's reports, and whether the

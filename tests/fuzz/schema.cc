@@ -1,6 +1,7 @@
 // Any text, as a JSON Schema and as a regular expression.
 #include "daemon/chat/grammar/schema.h"
 
+#include "daemon/chat/grammar/validator.h"
 #include "lib/text/utf8.h"
 #include "tests/fuzz/targets.h"
 
@@ -10,5 +11,8 @@ void drover::test::FuzzSchema(std::string_view input) {
   const drover::OrderedJson schema = parsed.ok() ? *parsed : drover::OrderedJson{{"pattern", text}};
   drover::Grammar grammar;
   drover::AddSchema(grammar, schema, "").IgnoreError();
-  drover::AddTaggedSchema(grammar, schema, {"<k>", "</k>", "</v>", "</v>"}, "").IgnoreError();
+  const drover::PairStyle pairs{.text_closer = "</v>"};
+  drover::AddArguments(grammar, schema, {{.python = true}, pairs, true});
+  drover::Validator(schema).Problem(schema);
+  drover::TypesOfProperty(schema, "a");
 }

@@ -43,15 +43,17 @@ TEST(Frames, AnOversizedOrGarbledOneIsAnError) {
   EXPECT_THAT(error_of({"\x02\0\0\0\xFF\xFF", 6}), HasSubstr("cannot be parsed"));
 }
 
-TEST(Api, WholeAndStreamedMessagesHaveTheSameFields) {
+TEST(Api, WholeAndStreamedMessagesDifferOnlyInTheStreamsOptions) {
   const auto fields = [](const google::protobuf::Descriptor* message) {
     std::string all;
     for (int i = 0; i < message->field_count(); ++i) all += message->field(i)->DebugString();
     return all;
   };
-  EXPECT_EQ(fields(v1::ChatRequest::descriptor()), fields(v1::StreamChatRequest::descriptor()));
+  EXPECT_EQ(fields(v1::ChatRequest::descriptor()) +
+                "bool stream_arguments = 15;\nbool keep_alive = 16;\n",
+            fields(v1::StreamChatRequest::descriptor()));
   EXPECT_EQ(fields(v1::ChatResponse::descriptor()), fields(v1::StreamChatResponse::descriptor()));
-  EXPECT_EQ(fields(v1::CompleteRequest::descriptor()),
+  EXPECT_EQ(fields(v1::CompleteRequest::descriptor()) + "bool keep_alive = 9;\n",
             fields(v1::StreamCompleteRequest::descriptor()));
   EXPECT_EQ(fields(v1::CompleteResponse::descriptor()),
             fields(v1::StreamCompleteResponse::descriptor()));

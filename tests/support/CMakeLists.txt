@@ -12,3 +12,5 @@ set_target_properties(faulty-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJEC
 add_executable(write-babbler write_babbler.cc)
 target_link_libraries(write-babbler PRIVATE test_support)
 set_target_properties(write-babbler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+drover_library(test_replies SOURCES replies.cc PUBLIC drover_llama_grammar drover_reply PRIVATE absl::check)

@@ -181,14 +181,17 @@ void DescribeSpecialIds(const Json& settings, const Json& config, const TokenTab
   }
 }
 
+// `name` is "default" or "tool_use". Empty if the model has no such template.
 absl::StatusOr<std::string> ReadChatTemplate(const std::filesystem::path& folder,
-                                             const Json& settings) {
-  const std::filesystem::path file = folder / "chat_template.jinja";
+                                             const Json& settings, const std::string& name) {
+  const std::filesystem::path file =
+      folder /
+      (name == "default" ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja");
   if (std::error_code error; std::filesystem::exists(file, error)) return ReadTextFile(file);
   const Json& listed = Member(settings, "chat_template");
-  if (listed.is_string()) return listed.get<std::string>();
+  if (listed.is_string()) return name == "default" ? listed.get<std::string>() : "";
   for (const Json& entry : listed) {
-    if (entry.at("name") == "default") return entry.at("template").get<std::string>();
+    if (entry.at("name") == name) return entry.at("template").get<std::string>();
   }
   return "";
 }
@@ -214,9 +217,10 @@ absl::Status DescribeTokenizer(const std::filesystem::path& folder, const Json& 
   gguf_set_val_bool(
       metadata, "tokenizer.ggml.add_bos_token",
       AddsBos(Member(tokenizer, "post_processor")) || MemberOr(settings, "add_bos_token", false));
-  ASSIGN_OR_RETURN(const std::string chat_template, ReadChatTemplate(folder, settings));
-  if (!chat_template.empty()) {
-    gguf_set_val_str(metadata, "tokenizer.chat_template", chat_template.c_str());
+  for (const auto& [name, key] : {std::pair("default", "tokenizer.chat_template"),
+                                  {"tool_use", "tokenizer.chat_template.tool_use"}}) {
+    ASSIGN_OR_RETURN(const std::string source, ReadChatTemplate(folder, settings, name));
+    if (!source.empty()) gguf_set_val_str(metadata, key, source.c_str());
   }
   return absl::OkStatus();
 }

@@ -23,6 +23,8 @@ wire::ModelDescription LlamaModel::Describe() const {
   if (const char* source = llama_model_chat_template(parts_.model.get(), nullptr)) {
     description.set_chat_template(source);
   }
+  if (const char* source = llama_model_chat_template(parts_.model.get(), "tool_use"))
+    description.set_tool_template(source);
   return description;
 }
 
@@ -72,6 +74,9 @@ absl::StatusOr<bool> LlamaModel::Continue(Starting& call) {
   const std::optional<int> slot = cache_.Take(call.cache_scope, sequence.ids);
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
   sequence.slot = *slot;
+  if (cache_.needs_checkpoints())
+    sequence.checkpoints = CheckpointPlaces(std::span(sequence.ids).first(sequence.prompt_size),
+                                            sequence.plan.turn_ids());
   sequences_.push_back(std::move(sequence));
   return true;
 }
@@ -169,6 +174,8 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
   for (const Scheduler::BatchEntry& entry : entries) {
     const Sequence& sequence = *entry.sequence;
     cache_.Append(sequence.slot, tokens_of(entry));
+    if (std::ranges::count(sequence.checkpoints, cache_.Size(sequence.slot)) > 0)
+      cache_.Checkpoint(sequence.slot);
     wire::Report& report = reports.emplace_back();
     report.set_id(sequence.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));

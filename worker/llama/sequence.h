@@ -18,8 +18,9 @@ struct Sequence {
   size_t prompt_size;
   std::unique_ptr<ReplyGuide> guide;
   NgramDrafter drafter{0};
-  std::optional<size_t> cached;  // Tokens found in the prefix cache. Set at its first step.
-  bool waits = false;            // Waiting for another sequence to prefill their common prefix.
+  std::vector<size_t> checkpoints;  // Where prefill stops for one, in ascending order.
+  std::optional<size_t> cached;     // Tokens found in the prefix cache. Set at its first step.
+  bool waits = false;               // Waiting for another sequence to prefill their common prefix.
 };
 
 }  // namespace drover

@@ -1,2 +1,4 @@
-drover_library(drover_grammar SOURCES grammar.cc keywords.cc numbers.cc pattern.cc schema.cc strings.cc
-               PUBLIC drover_json PRIVATE drover_text absl::int128)
+drover_library(drover_grammar
+  SOURCES formats.cc grammar.cc keywords.cc members.cc notation.cc numbers.cc pattern.cc regex.cc resolver.cc
+          schema.cc strings.cc validator.cc
+  PUBLIC drover_json PRIVATE drover_text absl::int128 ${PCRE2_LIBRARY})

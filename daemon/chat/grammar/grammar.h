@@ -21,7 +21,17 @@ class Grammar {
   static constexpr std::string_view kSpace = "ws";
   static constexpr std::string_view kNothing = R"("")";
 
+  struct Words {
+    std::vector<std::string> anywhere;
+    std::vector<std::string> at_start;
+    bool ignore_space = false;  // White space in the words and in the text does not count.
+
+    auto operator<=>(const Words&) const = default;
+  };
+
   static std::string Literal(std::string_view text);
+  // Any one character but these.
+  static std::string NoneOf(std::string_view characters);
 
   // These return a rule's name. Identical rules are defined only once.
   std::string Rule(const std::string& body);
@@ -30,15 +40,24 @@ class Grammar {
   // Like Repeat(), with `separator` between the items.
   std::string List(const std::string& item, const std::string& separator, uint64_t least,
                    uint64_t most);
-  // Any text without `closer`, and then `closer`, whose first character must not recur in it.
-  std::string Until(std::string_view closer);
+  // Any text that has none of the words.
+  std::string Without(const Words& words);
 
   // For a recursive rule: Declare() reserves a name, and Define() gives it a body later.
   std::string Declare();
   void Define(const std::string& name, const std::string& body);
 
+  // RollBack() removes the rules that were declared since mark().
+  struct Mark {
+    size_t bytes;
+    int rules;
+  };
+  Mark mark() const { return {text_.size(), rules_}; }
+  void RollBack(const Mark& mark);
+
   // Whether the grammar is over its size limit. Finish() then fails, so callers should stop.
   bool full() const { return text_.size() > kMaxGrammarBytes; }
+  bool nearly_full() const { return text_.size() > kMaxGrammarBytes / 2; }
   absl::StatusOr<std::string> Finish(const std::string& root) const;
 
  private:
@@ -48,6 +67,7 @@ class Grammar {
   std::string text_ = "ws ::= | \" \" | \"\\n\" [ \\t]{0,16}\n";
   std::map<std::string, std::string> by_body_;
   std::map<std::pair<std::string, uint64_t>, std::string> up_to_;
+  std::map<Words, std::string> without_;
   int rules_ = 0;
 };
 

@@ -1,56 +1,88 @@
 #include "daemon/chat/grammar/keywords.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <set>
 
+#include "absl/strings/str_replace.h"
 #include "daemon/chat/grammar/refusal.h"
+#include "daemon/chat/grammar/regex.h"
 #include "lib/text/display.h"
 
 namespace drover {
 namespace {
 
-bool IsAnnotation(const std::string& keyword) {
-  static const std::set<std::string> annotations = {
-      "$comment",    "$defs",      "$id",         "$schema",       "default",
-      "definitions", "deprecated", "description", "discriminator", "example",
-      "examples",    "id",         "readOnly",    "title",         "writeOnly"};
-  return annotations.contains(keyword) || keyword.starts_with("x-");
+const std::vector<std::string>& AllTypes() {
+  static const std::vector<std::string> types = {"object", "array",   "string",
+                                                 "number", "boolean", "null"};
+  return types;
 }
 
-std::string TypeOf(const Schema& value) {
-  return value.is_number_integer() ? "integer" : value.type_name();
+// Maps each keyword that shapes a grammar to the JSON type that it applies to, if only to one.
+const std::map<std::string, std::string>& Keywords() {
+  static const auto keywords = [] {
+    const std::map<std::string, std::vector<std::string>> by_type = {
+        {"", {"$ref", "allOf", "anyOf", "const", "enum", "nullable", "oneOf", "type"}},
+        {"object",
+         {"additionalProperties", "maxProperties", "minProperties", "patternProperties",
+          "properties", "propertyNames", "required"}},
+        {"array",
+         {"additionalItems", "items", "maxItems", "minItems", "prefixItems", "uniqueItems"}},
+        {"string", {"format", "maxLength", "minLength", "pattern"}},
+        {"number", {"exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "multipleOf"}}};
+    std::map<std::string, std::string> all;
+    for (const auto& [type, names] : by_type) {
+      for (const std::string& name : names) all[name] = type;
+    }
+    return all;
+  }();
+  return keywords;
+}
+
+Schema CommonTypes(const std::vector<std::string>& a, const std::vector<std::string>& b) {
+  Schema common = Schema::array();
+  for (const std::string& one : a) {
+    for (const std::string& other : b) {
+      if (one == other) common.push_back(one);
+      if (std::set{one, other} == std::set<std::string>{"integer", "number"})
+        common.push_back("integer");
+    }
+  }
+  return common;
+}
+
+Schema BothOf(const Schema& a, const Schema& b) {
+  return a == false || b == false ? Schema(false) : Schema{{"allOf", Schema::array({a, b})}};
+}
+
+// Calls `visit` for the schema and for those that it refers to or combines, while `steps` last.
+template <typename Visit>
+void ForEachPart(const Schema& root, const Schema& schema, int& steps, const Visit& visit) {
+  if (--steps < 0) return;
+  visit(schema);
+  if (const Schema* target = Referenced(root, schema)) ForEachPart(root, *target, steps, visit);
+  for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
+    for (const Schema& part : Field(schema, keyword)) {
+      if (part.is_object()) ForEachPart(root, part, steps, visit);
+    }
+  }
 }
 
 }  // namespace
-
-const std::map<std::string, std::string>& TypedKeywords() {
-  static const std::map<std::string, std::string> keywords = {{"additionalProperties", "object"},
-                                                              {"properties", "object"},
-                                                              {"propertyNames", "object"},
-                                                              {"required", "object"},
-                                                              {"items", "array"},
-                                                              {"maxItems", "array"},
-                                                              {"minItems", "array"},
-                                                              {"prefixItems", "array"},
-                                                              {"uniqueItems", "array"},
-                                                              {"format", "string"},
-                                                              {"maxLength", "string"},
-                                                              {"minLength", "string"},
-                                                              {"pattern", "string"},
-                                                              {"exclusiveMaximum", "number"},
-                                                              {"exclusiveMinimum", "number"},
-                                                              {"maximum", "number"},
-                                                              {"minimum", "number"},
-                                                              {"multipleOf", "number"}};
-  return keywords;
-}
 
 Schema Constraints(const Schema& schema, const std::string& without) {
   if (!schema.is_object() && schema != true) Refuse("a schema that is neither an object nor true");
   Schema kept = Schema::object();
   if (schema == true) return kept;
   for (const auto& [keyword, value] : schema.items()) {
-    if (keyword != without && !IsAnnotation(keyword)) kept[keyword] = value;
+    if (keyword == "$dynamicRef" || keyword == "$recursiveRef" ||
+        (keyword.starts_with("unevaluated") && value != true))
+      Refuse("the keyword ", Quoted(keyword));
+    // In old drafts, `required` is a boolean in the property itself.
+    if (keyword != without && Keywords().contains(keyword) &&
+        (keyword != "required" || !value.is_boolean()))
+      kept[keyword] = value;
   }
   return kept;
 }
@@ -58,60 +90,99 @@ Schema Constraints(const Schema& schema, const std::string& without) {
 Schema Merged(const Schema& first, const Schema& second) {
   Schema all = Constraints(first);
   const Schema more = Constraints(second);
-  for (const auto& [rest, listed] :
-       {std::pair("additionalProperties", "properties"), {"items", "prefixItems"}}) {
-    if ((all.contains(rest) && more.contains(listed)) ||
-        (more.contains(rest) && all.contains(listed))) {
-      Refuse("\"", rest, "\" in one of two schemas that both apply");
-    }
-  }
   for (const auto& [keyword, value] : more.items()) {
     if (!all.contains(keyword) || all[keyword] == value) {
       all[keyword] = value;
-    } else if (keyword == "required") {
-      for (const Schema& name : value) all[keyword].push_back(name);
-    } else if (keyword == "properties") {
+    } else if (keyword == "type") {
+      all[keyword] = CommonTypes(TypesOf(all), TypesOf(more));
+    } else if (keyword == "required" || keyword == "allOf") {
+      for (const Schema& item : value) all[keyword].push_back(item);
+    } else if (keyword == "properties" || keyword == "patternProperties") {
       for (const auto& [name, property] : value.items()) {
         Schema& known = all[keyword][name];
-        known = known.is_null() ? property : Schema{{"allOf", Schema::array({known, property})}};
+        known = known.is_null() ? property : BothOf(known, property);
       }
-    } else {
-      Refuse("two values of ", Quoted(keyword), " that both apply");
+    } else if (keyword == "additionalProperties" ||
+               (keyword == "items" && value.is_object() && all[keyword].is_object())) {
+      all[keyword] = BothOf(all[keyword], value);
+    } else if (keyword == "enum" && value.is_array()) {
+      const std::set<nlohmann::json> others(value.begin(), value.end());
+      std::erase_if(all[keyword].get_ref<Schema::array_t&>(),
+                    [&](const Schema& one) { return !others.contains(one); });
+    } else if (keyword.starts_with("min") || keyword == "exclusiveMinimum") {
+      all[keyword] = std::max(all[keyword], value);
+    } else if (keyword.starts_with("max") || keyword == "exclusiveMaximum") {
+      all[keyword] = std::min(all[keyword], value);
     }
   }
   return all;
 }
 
-std::vector<std::string> TypesOf(const Schema& schema) {
-  const Schema& type = Field(schema, "type");
-  if (type.is_string()) return {type.get<std::string>()};
-  if (!type.is_null()) return type.get<std::vector<std::string>>();
-  std::set<std::string> implied;
-  for (const auto& [keyword, about] : TypedKeywords()) {
-    if (schema.contains(keyword)) implied.insert(about);
+const Schema* Referenced(const Schema& root, const Schema& schema) {
+  const Schema& ref = Field(schema, "$ref");
+  if (!ref.is_string() || !ref.get_ref<const std::string&>().starts_with('#')) return nullptr;
+  try {
+    return &root.at(Schema::json_pointer(
+        absl::StrReplaceAll(ref.get<std::string>().substr(1), {{"%20", " "}, {"%24", "$"}})));
+  } catch (const Schema::exception&) {
+    return nullptr;
   }
-  if (implied.empty()) return {"object", "array", "string", "number", "boolean", "null"};
-  return {implied.begin(), implied.end()};
 }
 
-std::vector<Schema> ListedValues(const Schema& schema) {
-  const std::string keyword = schema.contains("const") ? "const" : "enum";
-  const Schema others = Constraints(schema, keyword);
-  for (const auto& [other, value] : others.items()) {
-    const bool repeats =
-        other == "enum" && std::count(value.begin(), value.end(), schema["const"]) > 0;
-    if (other != "type" && !repeats) Refuse(Quoted(other), " beside \"", keyword, "\"");
+std::vector<std::string> NamedTypes(const Schema& schema) {
+  std::vector<std::string> types;
+  for (const Schema& type : Field(schema, "type")) {
+    if (type == "integer" ||
+        (type.is_string() && std::ranges::count(AllTypes(), type.get<std::string>()) > 0))
+      types.push_back(type);
   }
-  std::vector<Schema> values = keyword == "const" ? std::vector<Schema>(1, schema["const"])
-                                                  : schema["enum"].get<std::vector<Schema>>();
-  const std::vector<std::string> types = TypesOf(schema);
-  std::erase_if(values, [&](const Schema& value) {
-    return std::ranges::count(types, TypeOf(value)) +
-               std::ranges::count(types, value.type_name()) ==
-           0;
+  return types;
+}
+
+std::vector<std::string> TypesOf(const Schema& schema) {
+  if (std::vector<std::string> named = NamedTypes(schema); !named.empty()) return named;
+  std::set<std::string> implied;
+  for (const auto& [keyword, about] : Keywords()) {
+    if (!about.empty() && schema.contains(keyword)) implied.insert(about);
+  }
+  return implied.empty() ? AllTypes() : std::vector(implied.begin(), implied.end());
+}
+
+bool HasType(const OrderedJson& value, const std::vector<std::string>& types) {
+  const bool whole = value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
+  return std::ranges::any_of(types, [&](const std::string& type) {
+    return type == value.type_name() || (whole && type == "integer");
   });
-  if (values.empty()) Refuse("an \"", keyword, "\" with no value of its type");
-  return values;
+}
+
+std::vector<std::string> TypesOfProperty(const Schema& root, const std::string& name) {
+  std::set<std::string> types;
+  int steps = 500;
+  const auto add_types = [&](const Schema& part) {
+    if (part.contains("const")) types.insert(part["const"].type_name());
+    for (const Schema& value : Field(part, "enum")) types.insert(value.type_name());
+    const std::vector<std::string> own = TypesOf(part);
+    if (!IsListed(part) && own != AllTypes()) types.insert(own.begin(), own.end());
+    if (Field(part, "nullable") == true) types.insert("null");
+  };
+  ForEachPart(root, root, steps, [&](const Schema& object) {
+    const Schema* property = &Field(Field(object, "properties"), name);
+    for (const auto& [pattern, part] : Field(object, "patternProperties").items()) {
+      if (property->is_null() && --steps > 0 && Regex(pattern).Search(name) == true)
+        property = &part;
+    }
+    ForEachPart(root, property->is_null() ? Field(object, "additionalProperties") : *property,
+                steps, add_types);
+  });
+  return types.empty() ? AllTypes() : std::vector(types.begin(), types.end());
+}
+
+std::pair<const Schema&, const Schema&> ItemsOf(const Schema& schema) {
+  static const Schema none;
+  const Schema& items = Field(schema, "items");
+  if (items.is_array()) return {items, Field(schema, "additionalItems")};
+  const Schema& prefix = Field(schema, "prefixItems");
+  return {prefix.is_array() ? prefix : none, items};
 }
 
 bool IsListed(const Schema& schema) { return schema.contains("const") || schema.contains("enum"); }

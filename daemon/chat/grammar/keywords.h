@@ -1,7 +1,6 @@
-// Helpers that interpret the keywords of a JSON Schema, independently of GBNF. They throw Refusal.
+// Helpers that interpret the keywords of a JSON Schema, independently of GBNF.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -11,23 +10,29 @@ namespace drover {
 
 using Schema = OrderedJson;
 
-// Maps each keyword to the JSON type that it applies to.
-const std::map<std::string, std::string>& TypedKeywords();
-
-// The schema without its annotations, and without the keyword `without`.
+// The schema with only the keywords that shape its grammar, and without the keyword `without`.
+// Throws Refusal.
 Schema Constraints(const Schema& schema, const std::string& without = "");
 
-// A schema with the constraints of both, as in allOf.
+// A schema that allows every value that both allow, and as few others as it can. Throws Refusal.
 Schema Merged(const Schema& first, const Schema& second);
 
-// The types that the schema names, or else the types that its keywords imply.
+// What the schema's $ref points to. Null if it has none, or if that is not inside `root`.
+const Schema* Referenced(const Schema& root, const Schema& schema);
+
+// The known types in the schema's `type`.
+std::vector<std::string> NamedTypes(const Schema& schema);
+// The types that the schema names, or else those that its keywords imply, or else all.
 std::vector<std::string> TypesOf(const Schema& schema);
+bool HasType(const OrderedJson& value, const std::vector<std::string>& types);
+// The types that the property `name` of an object may have, through any $ref and combination.
+std::vector<std::string> TypesOfProperty(const Schema& root, const std::string& name);
 
-// IsListed() says whether the schema has a const or an enum. ListedValues() returns those values
-// that match the schema's type.
+// The schemas of an array's first items, which is a list or null, and the schema of the rest.
+std::pair<const Schema&, const Schema&> ItemsOf(const Schema& schema);
+
+// Whether the schema has a const or an enum.
 bool IsListed(const Schema& schema);
-std::vector<Schema> ListedValues(const Schema& schema);
-
 bool IsRequired(const Schema& schema, const std::string& name);
 
 }  // namespace drover

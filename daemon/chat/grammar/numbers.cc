@@ -1,8 +1,9 @@
-// Grammars for numbers between bounds, built from ranges of digits.
+// Grammars for numbers between bounds, built from ranges of digits, and for multiples.
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "absl/numeric/int128.h"
@@ -82,20 +83,121 @@ std::string WholeNumbers(Grammar& grammar, Fixed low, Fixed high) {
   return grammar.AnyOf(choices);
 }
 
-std::string Magnitudes(Grammar& grammar, Fixed low, Fixed high, int places) {
+// With `all_places`, every decimal is written.
+std::string Magnitudes(Grammar& grammar, Fixed low, Fixed high, int places, bool all_places) {
   if (places == 0) return WholeNumbers(grammar, low, high);
   const Fixed one = PowerOfTen(places);
   std::vector<std::string> choices;
   const auto add = [&](Fixed from, Fixed to, Fixed least, Fixed most) {
     if (from > to) return;
     const std::string digits = DigitsBetween(grammar, absl::StrCat(one + least).substr(1),
-                                             absl::StrCat(one + most).substr(1), true);
+                                             absl::StrCat(one + most).substr(1), !all_places);
     choices.push_back(WholeNumbers(grammar, from, to) + " " +
-                      grammar.Repeat(R"("." )" + digits, least == 0 ? 0 : 1, 1));
+                      grammar.Repeat(R"("." )" + digits, least == 0 && !all_places ? 0 : 1, 1));
   };
   add(low / one, low / one, low % one, low / one == high / one ? high % one : one - 1);
   add(low / one + 1, high / one - 1, 0, one - 1);
   if (low / one != high / one) add(high / one, high / one, 0, high % one);
+  return grammar.AnyOf(choices);
+}
+
+// The numbers from `low` to `high`. With `wide`, they may have more than `places` decimals.
+std::string Between(Grammar& grammar, Fixed low, Fixed high, int places, bool wide) {
+  std::vector<std::string> choices;
+  const auto add = [&](std::string_view sign, Fixed least, Fixed most) {
+    if (least > most) return;
+    choices.push_back(absl::StrCat(sign, Magnitudes(grammar, least, most, places, false)));
+    if (!wide || least == most) return;
+    choices.push_back(
+        absl::StrCat(sign, Magnitudes(grammar, least, most - 1, places, true), " [0-9]{1,17}"));
+    // Models write small numbers with an exponent.
+    if (const Fixed first = std::min<Fixed>(most / PowerOfTen(places), 9); least <= 1 && first > 0)
+      choices.push_back(
+          absl::StrCat(sign, "[1-", first, R"(] ("." [0-9]{1,17})? "e-" "0"? [1-9] [0-9]?)"));
+  };
+  add("", std::max<Fixed>(low, 0), high);
+  add(R"("-" )", std::max<Fixed>(-high, 1), -low);
+  return grammar.AnyOf(choices);
+}
+
+// A `multipleOf`, as `units` times 10^-places.
+struct Step {
+  int units = 1;
+  int places = 0;
+};
+
+// Returns nothing if there is no `multipleOf`, or one with too many digits for a grammar.
+std::optional<Step> StepOf(const OrderedJson& schema, bool integer) {
+  constexpr double kMostUnits = 1000;
+  if (!schema.contains("multipleOf")) return std::nullopt;
+  const auto step = schema["multipleOf"].get<double>();
+  if (step <= 0) Refuse("a \"multipleOf\" that is not above 0");
+  for (int places = 0; places <= kPlaces; ++places) {
+    const auto scale = static_cast<int>(PowerOfTen(places));
+    const double units = std::round(step * scale);
+    if (units > kMostUnits || units / scale != step) continue;
+    const auto whole = static_cast<int>(units);
+    return integer ? Step{whole / std::gcd(whole, scale), 0} : Step{whole, places};
+  }
+  return std::nullopt;
+}
+
+// What may follow digits that leave `rest` when divided by `units`, with `places` decimals still
+// unwritten. Empty if nothing fits.
+std::string DecimalsOfMultiple(Grammar& grammar, int units, int rest, int places,
+                               std::map<std::pair<int, int>, std::string>& known) {
+  const auto [entry, added] = known.try_emplace({rest, places});
+  if (!added) return entry->second;
+  std::vector<std::string> choices;
+  if (rest * PowerOfTen(places) % units == 0) choices.emplace_back(Grammar::kNothing);
+  for (int digit = 0; digit < 10 && places > 0; ++digit) {
+    const std::string more =
+        DecimalsOfMultiple(grammar, units, (rest * 10 + digit) % units, places - 1, known);
+    if (!more.empty()) choices.push_back(absl::StrCat("\"", digit, "\" ", more));
+  }
+  return entry->second = choices.empty() ? "" : grammar.AnyOf(choices);
+}
+
+// The multiples of `step` that are 1 or more, or with `small`, 0 or more. It is a state machine
+// whose state is the remainder of the digits so far.
+std::string Multiples(Grammar& grammar, Step step, bool small) {
+  std::vector<std::string> states(step.units);
+  for (std::string& state : states) state = grammar.Declare();
+  std::map<std::pair<int, int>, std::string> known;
+  const auto endings = [&](int rest) {
+    std::vector<std::string> choices;
+    if (rest * PowerOfTen(step.places) % step.units == 0) choices.emplace_back(Grammar::kNothing);
+    for (int digit = 0; digit < 10 && step.places > 0; ++digit) {
+      const std::string more = DecimalsOfMultiple(
+          grammar, step.units, (rest * 10 + digit) % step.units, step.places - 1, known);
+      if (!more.empty()) choices.push_back(absl::StrCat("\".", digit, "\" ", more));
+    }
+    return choices;
+  };
+  const auto with_digits = [&](std::vector<std::string> choices, int rest, int first) {
+    for (int digit = first; digit < 10; ++digit)
+      choices.push_back(absl::StrCat("\"", digit, "\" ", states[(rest * 10 + digit) % step.units]));
+    return grammar.AnyOf(choices);
+  };
+  for (int rest = 0; rest < step.units; ++rest)
+    grammar.Define(states[rest], with_digits(endings(rest), rest, 0));
+  std::vector<std::string> zero;
+  if (small) zero.push_back(R"("0" )" + grammar.AnyOf(endings(0)));
+  return with_digits(zero, 0, 1);
+}
+
+// Lists the multiples if they are few. Otherwise only their sign is held to the bounds.
+std::string MultiplesBetween(Grammar& grammar, Step step, Fixed low, Fixed high) {
+  constexpr int kMostListed = 2000;
+  if ((high - low) / step.units > kMostListed) {
+    const bool small = low < PowerOfTen(step.places) && high > -PowerOfTen(step.places);
+    return (low >= 0 ? "" : high <= 0 ? R"("-" )" : R"("-"? )") + Multiples(grammar, step, small);
+  }
+  std::vector<std::string> choices;
+  for (Fixed value = low / step.units * step.units; value <= high; value += step.units) {
+    if (value >= low) choices.push_back(Between(grammar, value, value, step.places, false));
+  }
+  if (choices.empty()) Refuse("bounds that no multiple of \"multipleOf\" fits");
   return grammar.AnyOf(choices);
 }
 
@@ -104,30 +206,29 @@ std::string Magnitudes(Grammar& grammar, Fixed low, Fixed high, int places) {
 uint64_t CountOf(const OrderedJson& schema, const std::string& keyword, uint64_t fallback) {
   const OrderedJson& count = Field(schema, keyword);
   if (count.is_null()) return fallback;
-  if (!count.is_number_unsigned())
+  if (!count.is_number() || count < 0 || count > 1e19 || count != count.get<uint64_t>())
     Refuse("\"", keyword, "\" that is not a whole number of 0 or more");
   return count.get<uint64_t>();
 }
 
-std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool integer) {
-  if (schema.contains("multipleOf")) {
-    if (schema["multipleOf"] != 1) Refuse("the keyword \"multipleOf\"");
-    integer = true;
-  }
-  const int places = integer ? 0 : kPlaces;
+std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool integer, bool wide) {
+  const std::optional<Step> step = StepOf(schema, integer);
+  const int places = step ? step->places : integer ? 0 : kPlaces;
   const auto bound = [&](const char* inclusive, const char* exclusive, int inward) {
     std::optional<Fixed> tightest;
     for (const char* keyword : {inclusive, exclusive}) {
-      if (!schema.contains(keyword)) continue;
+      // In old drafts, the exclusive keyword is a boolean that modifies the other.
+      if (!schema.contains(keyword) || schema[keyword].is_boolean()) continue;
       if (!schema[keyword].is_number()) Refuse("\"", keyword, "\" that is not a number");
-      const Fixed value = Within(schema[keyword], inward, keyword == exclusive, places);
+      const Fixed value = Within(schema[keyword], inward,
+                                 keyword == exclusive || Field(schema, exclusive) == true, places);
       if (!tightest || (value - *tightest) * inward > 0) tightest = value;
     }
     return tightest;
   };
   const std::optional<Fixed> least = bound("minimum", "exclusiveMinimum", 1);
   const std::optional<Fixed> most = bound("maximum", "exclusiveMaximum", -1);
-  if (!least && !most) {
+  if (!least && !most && !step) {
     return grammar.Rule(
         absl::StrCat(R"("-"? ("0" | [1-9] [0-9]{0,17}))",
                      integer ? "" : R"( ("." [0-9]{1,17})? ([eE] [-+]? [0-9]{1,2})?)"));
@@ -137,11 +238,8 @@ std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool inte
   const Fixed low = least.value_or(std::min(-far, most.value_or(0) * 10));
   const Fixed high = most.value_or(std::max(far, low * 10));
   if (low > high) Refuse("bounds that no number of up to ", places, " decimals fits");
-  std::vector<std::string> choices;
-  if (high >= 0) choices.push_back(Magnitudes(grammar, std::max<Fixed>(low, 0), high, places));
-  if (low < 0)
-    choices.push_back(R"("-" )" + Magnitudes(grammar, std::max<Fixed>(-high, 1), -low, places));
-  return grammar.AnyOf(choices);
+  if (step && step->units > 1) return MultiplesBetween(grammar, *step, low, high);
+  return Between(grammar, low, high, places, wide && !step && !integer);
 }
 
 }  // namespace drover

@@ -1,7 +1,6 @@
 // Compiles regular expressions to GBNF. Lookarounds, back-references and inner anchors are not
 // supported.
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -34,22 +33,17 @@ Ranges Complement(Ranges ranges, uint32_t last = kLastChar) {
 
 class PatternParser {
  public:
-  PatternParser(Grammar& grammar, std::string_view regex, Spelling spelling)
+  PatternParser(Grammar& grammar, std::string_view regex, const Spelling& spelling)
       : grammar_(grammar), regex_(regex), rest_(regex), spelling_(spelling) {}
 
-  Pattern Alternatives(int depth) {
+  std::string Alternatives(int depth) {
     if (depth > 50) Bad("groups nested more than 50 deep");
     std::vector<std::string> choices;
-    Pattern all{.shortest = INFINITY};
     do {
-      const Pattern one = Sequence(depth);
-      choices.push_back(one.expression);
-      all.shortest = std::min(all.shortest, one.shortest);
-      all.longest = std::max(all.longest, one.longest);
+      choices.push_back(Sequence(depth));
     } while (Take("|"));
     if (depth == 0 ? !rest_.empty() : !Take(")")) Bad("an unmatched bracket");
-    all.expression = grammar_.AnyOf(choices);
-    return all;
+    return grammar_.AnyOf(choices);
   }
 
  private:
@@ -65,20 +59,20 @@ class PatternParser {
     return next.code;
   }
 
-  Pattern Sequence(int depth) {
-    Pattern all{std::string(Grammar::kNothing)};
-    if (depth == 0) Take("^");
+  std::string Sequence(int depth) {
+    // What may stand around the match, at an end that has no anchor.
+    const std::string around = depth == 0 && spelling_.wide
+                                   ? StringGrammar(grammar_, OrderedJson::object(), spelling_)
+                                   : std::string(Grammar::kNothing);
+    std::string all = depth == 0 && Take("^") ? std::string(Grammar::kNothing) : around;
     while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
-      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|")) && Take("$")) break;
-      const Pattern one = Repeated(Atom(depth));
-      absl::StrAppend(&all.expression, " ", one.expression);
-      all.shortest += one.shortest;
-      all.longest += one.longest;
+      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|")) && Take("$")) return all;
+      absl::StrAppend(&all, " ", Repeated(Atom(depth)));
     }
-    return all;
+    return absl::StrCat(all, " ", around);
   }
 
-  Pattern Repeated(Pattern atom) {
+  std::string Repeated(std::string atom) {
     uint64_t least = rest_.starts_with('+') ? 1 : 0;
     uint64_t most = rest_.starts_with('?') ? 1 : kUnbounded;
     if (Take("{")) {
@@ -93,13 +87,10 @@ class PatternParser {
       return atom;
     }
     Take("?");  // A lazy repeat matches the same texts.
-    const double times = most == kUnbounded ? HUGE_VAL : static_cast<double>(most);
-    return {grammar_.Repeat(atom.expression, least, most),
-            atom.shortest * static_cast<double>(least),
-            most == 0 || atom.longest == 0 ? 0 : atom.longest * times};
+    return grammar_.Repeat(atom, least, most);
   }
 
-  Pattern Atom(int depth) {
+  std::string Atom(int depth) {
     if (Take("(")) {
       if (!Take("?:") && rest_.starts_with('?')) Bad("a lookaround, a named group or a flag");
       return Alternatives(depth + 1);
@@ -109,15 +100,15 @@ class PatternParser {
     const Ranges ranges = Take("[")   ? Class()
                           : Take(".") ? Complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}})
                                       : Single();
-    return {Spell(ranges), 1, 1};
+    return Spell(ranges);
   }
 
   Ranges Class() {
     const bool negated = Take("^");
     Ranges all;
     while (!Take("]")) {
-      // Regex engines disagree on these classes outside ASCII, so a negation allows only ASCII.
-      if (negated &&
+      // Regex engines disagree on these classes outside ASCII, so a usual negation is only ASCII.
+      if (negated && !spelling_.wide &&
           (rest_.starts_with("\\w") || rest_.starts_with("\\d") || rest_.starts_with("\\s")))
         all.emplace_back(127, kLastChar);
       Ranges one = Single();
@@ -144,7 +135,7 @@ class PatternParser {
     if (!escaped || code > 127 || !absl::ascii_isalnum(code)) return {{code, code}};
     if (classes.contains(code)) return classes.at(code);
     if (code == 'D' || code == 'W' || code == 'S')
-      return Complement(classes.at(code + ('a' - 'A')), 126);
+      return Complement(classes.at(code + ('a' - 'A')), spelling_.wide ? kLastChar : 126);
     const size_t digits = code == 'x' ? 2 : code == 'u' ? 4 : 0;
     if (rest_.size() < digits || !absl::SimpleHexAtoi(rest_.substr(0, digits), &code))
       Bad("an escape that is not supported");
@@ -153,25 +144,24 @@ class PatternParser {
   }
 
   std::string Spell(const Ranges& ranges) {
-    const bool json = spelling_ == Spelling::kJson;
+    const char quote = spelling_.quote;
     Ranges unwanted = Complement(ranges);
-    const Ranges special = json ? Ranges{{0, 31}, {'"', '"'}, {'\\', '\\'}}
-                           : spelling_ == Spelling::kBare ? Ranges{{0, 8}, {'<', '<'}}
-                                                          : Ranges{{0, 0}};
-    unwanted.insert(unwanted.end(), special.begin(), special.end());
+    unwanted.emplace_back(0, quote != 0 ? 31 : 0);
+    for (const char c : quote != 0 ? std::string{quote, '\\'} : spelling_.banned)
+      unwanted.emplace_back(c, c);
     unwanted.emplace_back(0xD800, 0xDFFF);
     std::string plain;
     for (const auto& [from, to] : Complement(unwanted))
       absl::StrAppendFormat(&plain, "\\U%08X-\\U%08X", from, to);
     std::vector<std::string> choices;
     if (!plain.empty()) choices.push_back("[" + plain + "]");
-    for (const char c : std::string_view(json ? "\"\\\n\r\t" : "")) {
+    for (const char c : quote != 0 ? std::string{quote, '\\', '\n', '\r', '\t'} : "") {
       const auto code = static_cast<uint32_t>(static_cast<unsigned char>(c));
       if (std::ranges::none_of(ranges,
                                [&](const auto& r) { return r.first <= code && code <= r.second; }))
         continue;
       const std::string quoted = OrderedJson(std::string(1, c)).dump();
-      choices.push_back(Grammar::Literal(quoted.substr(1, 2)));
+      choices.push_back(Grammar::Literal(c == '\'' ? "\\'" : quoted.substr(1, 2)));
     }
     if (choices.empty()) Bad("a character that cannot be written here");
     return grammar_.AnyOf(choices);
@@ -180,12 +170,12 @@ class PatternParser {
   Grammar& grammar_;
   std::string_view regex_;
   std::string_view rest_;
-  Spelling spelling_;
+  const Spelling& spelling_;
 };
 
 }  // namespace
 
-Pattern PatternGrammar(Grammar& grammar, std::string_view regex, Spelling spelling) {
+std::string PatternGrammar(Grammar& grammar, std::string_view regex, const Spelling& spelling) {
   return PatternParser(grammar, regex, spelling).Alternatives(0);
 }
 

@@ -1,259 +1,226 @@
 #include "daemon/chat/grammar/schema.h"
 
 #include <algorithm>
-#include <set>
 
-#include "absl/strings/str_replace.h"
-#include "daemon/chat/grammar/keywords.h"
+#include "daemon/chat/grammar/members.h"
 #include "daemon/chat/grammar/refusal.h"
-#include "daemon/chat/grammar/scalars.h"
+#include "daemon/chat/grammar/resolver.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
 namespace drover {
 namespace {
 
-constexpr int kMaxSchemaDepth = 200;
-constexpr size_t kMaxSchemaWork = size_t{32} << 20;
-constexpr std::string_view kQuote = R"("\"")";
 constexpr std::string_view kComma = R"("," ws)";
+// In an object with more properties than this, an optional one may repeat.
+constexpr size_t kTrackedProperties = 5;
+
+// Where a value stands: as a literal, as all the arguments of a call, or as one argument in pairs.
+enum class Place { kLiteral, kArguments, kInPair };
 
 class SchemaCompiler {
  public:
-  SchemaCompiler(Grammar& grammar, const Schema& root) : grammar_(grammar), root_(root) {}
+  // With `for_tool`, the grammar is wide, and a malformed part allows any value.
+  SchemaCompiler(Grammar& grammar, const Schema& root, const ArgumentStyle& style, bool for_tool)
+      : grammar_(grammar),
+        resolver_(root),
+        speller_(grammar, style.notation, for_tool),
+        style_(style),
+        pairs_(style.pairs.value_or(PairStyle())),
+        for_tool_(for_tool) {}
 
-  std::string Value(const Schema& schema) {
-    Schema own = Constraints(schema);
-    const std::string key = own.dump();
-    if (const auto known = rules_.find(key); known != rules_.end()) return known->second;
-    Spend(key.size());
-    if (++depth_ > kMaxSchemaDepth)
-      Refuse("references nested more than ", kMaxSchemaDepth, " deep");
-    std::string name = rules_[key] = grammar_.Declare();
-    grammar_.Define(name, Body(Flattened(std::move(own))));
-    --depth_;
+  std::string Value(const Schema& schema, Place place = Place::kLiteral) {
+    const std::set<std::string> outer = std::exchange(unconsumed_, {});
+    std::string name = Alternative(schema, place);
+    unconsumed_ = outer;
     return name;
   }
 
-  std::string Tagged(const TagStyle& style) {
-    const Schema schema = Flattened(Constraints(root_));
-    CheckKeywords(schema);
-    std::string all(Grammar::kNothing);
-    for (const auto& [name, property] : Properties(schema)) {
-      const std::string tag = absl::StrCat(Grammar::Literal(style.before + name + style.between),
-                                           " ", TaggedValue(property, style));
-      absl::StrAppend(&all, " ", grammar_.Repeat(tag, IsRequired(schema, name) ? 1 : 0, 1));
-    }
-    return grammar_.Rule(all);
-  }
+  bool skipped_parts() const { return skipped_parts_; }
 
  private:
-  void Spend(size_t bytes) {
-    work_ += 64 + bytes;
-    if (work_ > kMaxSchemaWork || grammar_.full()) Refuse("so large a schema");
-  }
-
-  // Returns the schema with $ref and allOf resolved and merged into it.
-  Schema Flattened(Schema schema) {
-    while (schema.contains("$ref") || schema.contains("allOf")) {
-      if (schema.contains("$ref")) {
-        const auto ref = schema["$ref"].get<std::string>();
-        if (!ref.starts_with('#'))
-          Refuse("the \"$ref\" ", Quoted(ref), ", which is outside the schema");
-        const Schema::json_pointer pointer(absl::StrReplaceAll(ref.substr(1), {{"%20", " "}}));
-        if (!root_.contains(pointer)) Refuse("the \"$ref\" ", Quoted(ref), ", which leads nowhere");
-        schema = Merged(root_.at(pointer), Constraints(schema, "$ref"));
-      } else {
-        const Schema parts = schema["allOf"];
-        schema.erase("allOf");
-        for (const Schema& part : parts) schema = Merged(schema, Deeper(part));
+  std::string Alternative(const Schema& schema, Place place) {
+    std::string name;
+    try {
+      const Schema flat = resolver_.Flattened(schema);
+      const std::string key = absl::StrCat(place, flat.dump());
+      resolver_.Spend(key.size());
+      if (grammar_.full()) Refuse("so large a schema");
+      if (const auto known = rules_.find(key); known != rules_.end()) {
+        if (unconsumed_.contains(known->second)) Refuse("a schema that is its own alternative");
+        return known->second;
       }
-      Spend(1000 + schema.dump().size());
+      const SchemaResolver::Level level(resolver_);
+      name = rules_[key] = grammar_.Declare();
+      unconsumed_.insert(name);
+      grammar_.Define(name, Body(flat, place));
+    } catch (const std::exception&) {
+      if (!for_tool_ || schema == true || schema == Schema::object()) throw;
+      skipped_parts_ = true;
+      if (name.empty()) return Value(true, place);
+      grammar_.Define(name, Value(true, place));
     }
-    return schema;
+    unconsumed_.erase(name);
+    return name;
   }
 
-  Schema Deeper(const Schema& part) {
-    if (++depth_ > kMaxSchemaDepth)
-      Refuse("references nested more than ", kMaxSchemaDepth, " deep");
-    Schema flat = Flattened(Constraints(part));
-    --depth_;
-    return flat;
-  }
-
-  static void CheckKeywords(const Schema& schema) {
-    for (const auto& [keyword, value] : schema.items()) {
-      if (keyword != "type" && !TypedKeywords().contains(keyword))
-        Refuse("the keyword ", Quoted(keyword));
-    }
-  }
-
-  std::string Body(const Schema& schema) {
+  std::string Body(const Schema& schema, Place place) {
     std::vector<std::string> choices;
     if (schema.contains("nullable")) {
-      choices.push_back(Value(Constraints(schema, "nullable")));
-      if (schema["nullable"] == true) choices.emplace_back(R"("null")");
-    } else if (const char* keyword = schema.contains("anyOf") ? "anyOf" : "oneOf";
-               schema.contains(keyword)) {
-      std::vector<Schema> branches;
-      for (const Schema& branch : schema[keyword]) {
-        branches.push_back(Merged(Constraints(schema, keyword), Deeper(branch)));
-        choices.push_back(Value(branches.back()));
-      }
-      if (!schema.contains("anyOf")) CheckDisjoint(branches);
+      choices.push_back(Alternative(Constraints(schema, "nullable"), place));
+      if (schema["nullable"] == true && place != Place::kArguments)
+        choices.push_back(Fixed(nullptr, place));
+    } else if (schema.contains("anyOf") || schema.contains("oneOf")) {
+      for (const Schema& branch : resolver_.Branches(schema, for_tool_))
+        choices.push_back(Alternative(branch, place));
+    } else if (place == Place::kArguments) {
+      const std::string members = Object(schema, style_.pairs.has_value());
+      choices.push_back(style_.pairs ? members : absl::StrCat(R"("{" ws )", members, R"( ws "}")"));
     } else if (IsListed(schema)) {
-      for (const Schema& value : ListedValues(schema))
-        choices.push_back(Grammar::Literal(value.dump()));
+      for (const Schema& value : resolver_.ListedValues(schema))
+        choices.push_back(Fixed(value, place));
     } else {
-      CheckKeywords(schema);
-      for (const std::string& type : TypesOf(schema)) choices.push_back(OfType(schema, type));
+      if (schema.contains("type") && NamedTypes(schema).empty())
+        Refuse("the \"type\" ", Printable(schema["type"].dump(), 64));
+      for (const std::string& type : TypesOf(schema)) {
+        choices.push_back(type == "string" && IsRaw(place) ? RawString(schema)
+                                                           : Placed(OfType(schema, type), place));
+      }
     }
     if (choices.empty()) Refuse("an empty list of choices");
     return grammar_.AnyOf(choices);
   }
 
-  // oneOf can be compiled as anyOf if no value matches two branches. The branches must differ by
-  // type, by listed values, or by a required discriminator property.
-  void CheckDisjoint(const std::vector<Schema>& branches) {
-    for (size_t i = 0; i < branches.size(); ++i) {
-      for (size_t j = 0; j < i; ++j) {
-        if (!Disjoint(branches[i], branches[j], true))
-          Refuse("a \"oneOf\" whose branches may overlap (use anyOf)");
-      }
-    }
+  bool IsRaw(Place place) const { return place == Place::kInPair && !pairs_.text_closer.empty(); }
+
+  std::string Placed(const std::string& literal, Place place) const {
+    if (place != Place::kInPair) return literal;
+    return absl::StrCat(pairs_.before_value, " ", literal, " ", pairs_.after_value);
   }
 
-  bool Disjoint(const Schema& a, const Schema& b, bool by_tag) {
-    Spend(0);
-    if (IsListed(a) && IsListed(b)) {
-      const std::vector<Schema> values = ListedValues(a);
-      return std::ranges::none_of(ListedValues(b), [&](const Schema& v) {
-        Spend(values.size());
-        return std::ranges::count(values, v) > 0;
-      });
-    }
-    if (!Field(a, "type").is_string() || !Field(b, "type").is_string()) return false;
-    const auto kind = [](const Schema& s) {
-      return s["type"] == "integer" ? Schema("number") : s["type"];
-    };
-    if (kind(a) != kind(b)) return true;
-    if (!by_tag || a["type"] != "object") return false;
-    return std::ranges::any_of(Properties(a), [&](const auto& property) {
-      const Schema& other = Field(Field(b, "properties"), property.first);
-      return (IsRequired(a, property.first) && IsRequired(b, property.first)) && !other.is_null() &&
-             Disjoint(Deeper(property.second), Deeper(other), false);
-    });
+  std::string Raw(const std::string& text) const {
+    return absl::StrCat(pairs_.before_text, " ", text, " ", pairs_.after_text);
+  }
+
+  std::string RawString(const Schema& schema) {
+    return Raw(StringGrammar(grammar_, schema, {.closer = pairs_.text_closer, .wide = true}));
+  }
+
+  std::string Fixed(const Schema& value, Place place) {
+    return value.is_string() && IsRaw(place) ? Raw(Grammar::Literal(value.get<std::string>()))
+                                             : Placed(speller_.Fixed(value), place);
   }
 
   std::string OfType(const Schema& schema, const std::string& type) {
-    if (type == "object") return absl::StrCat(R"("{" ws )", Members(schema), R"( ws "}")");
+    if (type == "object") return absl::StrCat(R"("{" ws )", Object(schema, false), R"( ws "}")");
     if (type == "array") return absl::StrCat(R"("[" ws )", Elements(schema), R"( ws "]")");
-    if (type == "string")
-      return absl::StrCat(kQuote, " ", StringGrammar(grammar_, schema, Spelling::kJson), " ",
-                          kQuote);
-    if (type == "number" || type == "integer")
-      return NumberGrammar(grammar_, schema, type == "integer");
-    if (type == "boolean") return grammar_.Rule(R"("true" | "false")");
-    if (type != "null") Refuse("the \"type\" ", Quoted(type));
-    return R"("null")";
+    if (type == "string") return speller_.String(schema);
+    if (type == "boolean") return grammar_.AnyOf({speller_.Fixed(true), speller_.Fixed(false)});
+    if (type == "null") return speller_.Fixed(nullptr);
+    return NumberGrammar(grammar_, schema, type == "integer", for_tool_);
   }
 
-  static std::vector<std::pair<std::string, Schema>> Properties(const Schema& schema) {
-    std::vector<std::pair<std::string, Schema>> properties;
-    const Schema& listed = Field(schema, "properties");
-    if (!listed.is_null() && !listed.is_object()) Refuse("\"properties\" that is not an object");
-    if (Field(schema, "required").size() > kMaxJsonMembers) Refuse("so long a \"required\"");
-    for (const auto& [name, property] : listed.items()) properties.emplace_back(name, property);
-    std::set<std::string> unlisted;
-    for (const std::string& name : schema.value("required", std::vector<std::string>())) {
-      if (listed.contains(name) || !unlisted.insert(name).second) continue;
-      properties.emplace_back(name, schema.value("additionalProperties", Schema(true)));
+  std::string Member(const std::string& key, const Schema& value, bool paired) {
+    if (paired) return absl::StrCat(pairs_.before_key, " ", key, " ", Value(value, Place::kInPair));
+    return absl::StrCat(key, R"( ":" " "? )", Value(value));
+  }
+
+  // Any key that the object's schema does not list, and that its propertyNames allows.
+  std::string UnlistedKey(const Schema& schema, bool paired) {
+    std::set<std::string> listed;
+    for (const auto& [name, property] : Field(schema, "properties").items()) listed.insert(name);
+    const Schema names = resolver_.Flattened(schema.value("propertyNames", Schema(true)));
+    if (!IsListed(names)) {
+      return listed.empty() || !Constraints(names, "type").empty()
+                 ? speller_.KeyOf(names, paired)
+                 : speller_.OtherKey(listed, paired);
     }
-    return properties;
+    std::vector<std::string> keys;
+    for (const Schema& name : resolver_.ListedValues(names)) {
+      if (!listed.contains(name)) keys.push_back(speller_.Key(name, paired));
+    }
+    return keys.empty() ? "" : grammar_.AnyOf(keys);
   }
 
-  std::string Members(const Schema& schema) {
-    const auto properties = Properties(schema);
+  std::string Object(const Schema& schema, bool paired) {
+    Members members{.separator = paired ? pairs_.separator : std::string(kComma),
+                    .least = CountOf(schema, "minProperties", 0),
+                    .most = CountOf(schema, "maxProperties", kUnbounded)};
+    size_t required = 0;
+    for (const auto& [name, property] : resolver_.Properties(schema)) {
+      members.listed.push_back(
+          {Member(speller_.Key(name, paired), property, paired), IsRequired(schema, name)});
+      if (members.listed.back().required) ++required;
+    }
+    std::vector<std::string> others;
+    for (const auto& [pattern, value] : Field(schema, "patternProperties").items()) {
+      if (value != false)
+        others.push_back(Member(speller_.KeyOf({{"pattern", pattern}}, paired), value, paired));
+    }
     const Schema extra = schema.value("additionalProperties", Schema(true));
-    const Schema name =
-        Merged(Deeper(schema.value("propertyNames", Schema(true))), {{"type", "string"}});
-    if (properties.empty() && extra != false &&
-        (!schema.contains("properties") || schema.contains("additionalProperties"))) {
-      return grammar_.List(absl::StrCat(Value(name), R"( ":" " "? )", Value(extra)),
-                           std::string(kComma), 0, kUnbounded);
+    const bool asked = schema.contains("additionalProperties") || !schema.contains("properties");
+    const bool is_map = asked && members.listed.empty() && others.empty();
+    if (extra != false && (style_.unlisted_properties || is_map || (for_tool_ && asked) ||
+                           (others.empty() && members.least > members.listed.size()))) {
+      if (const std::string key = UnlistedKey(schema, paired); !key.empty())
+        others.push_back(Member(key, extra, paired));
     }
-    if (name.size() > 1 && !IsListed(name)) Refuse(R"("propertyNames" beside "properties")");
-    // Built from the last property backwards. `after` matches the remaining properties once a
-    // member has been written, and `first` matches them when none has.
-    std::string after(Grammar::kNothing);
-    std::string first(Grammar::kNothing);
-    for (auto property = properties.rbegin(); property != properties.rend(); ++property) {
-      if (IsListed(name) && std::ranges::count(ListedValues(name), Schema(property->first)) == 0) {
-        Refuse(R"(a property that "propertyNames" does not list)");
-      }
-      const std::string member =
-          absl::StrCat(Grammar::Literal(Schema(property->first).dump() + ":"), R"( " "? )",
-                       Value(property->second), " ", after);
-      const bool required = IsRequired(schema, property->first);
-      first = required ? grammar_.Rule(member) : grammar_.AnyOf({member, first});
-      const std::string more = absl::StrCat(kComma, " ", member);
-      after = required ? grammar_.Rule(more) : grammar_.AnyOf({more, after});
-    }
-    return first;
+    if (!others.empty()) members.other = grammar_.AnyOf(others);
+    return for_tool_ && (required <= kMaxTrackedMembers || style_.unlisted_properties)
+               ? AnyOrder(grammar_, std::move(members), kTrackedProperties)
+               : ListedOrder(grammar_, std::move(members));
+  }
+
+  // An array of distinct values from an enum. Empty if the array is of another kind.
+  std::string Set(const Schema& items, uint64_t least, uint64_t most) {
+    const Schema item = resolver_.Flattened(items);
+    if (!IsListed(item)) return "";
+    Members members{.separator = std::string(kComma), .least = least, .most = most};
+    for (const Schema& value : resolver_.ListedValues(item))
+      members.listed.push_back({speller_.Fixed(value)});
+    return for_tool_ || members.listed.size() <= kMaxTrackedMembers
+               ? AnyOrder(grammar_, std::move(members), kMaxTrackedMembers)
+               : ListedOrder(grammar_, std::move(members));
   }
 
   std::string Elements(const Schema& schema) {
-    if (Field(schema, "uniqueItems") == true) Refuse("the keyword \"uniqueItems\"");
-    const bool old_tuple = Field(schema, "items").is_array();
-    const auto prefix = schema.value(old_tuple ? "items" : "prefixItems", std::vector<Schema>());
-    const Schema& items = Field(schema, "items");
+    const auto [prefix, rest] = ItemsOf(schema);
+    const Schema items = rest.is_null() ? Schema(true) : rest;
     const uint64_t least = CountOf(schema, "minItems", 0);
     uint64_t most = CountOf(schema, "maxItems", kUnbounded);
-    // A tuple gets no extra items unless the schema asks for them.
+    // A usual tuple has all its items, and no more unless the schema asks for them.
     if (items == false ||
-        (!prefix.empty() && (old_tuple || items.is_null()) && least <= prefix.size())) {
+        (!for_tool_ && !prefix.empty() && rest.is_null() && least <= prefix.size()))
       most = std::min<uint64_t>(most, prefix.size());
-    }
     if (least > most) Refuse("a \"minItems\" above the most items that fit");
+    if (Field(schema, "uniqueItems") == true && prefix.empty() && most > 0) {
+      if (std::string set = Set(items, least, most); !set.empty()) return set;
+    }
 
     const uint64_t fixed = std::min<uint64_t>(prefix.size(), most);
     std::string all(Grammar::kNothing);
     if (most > fixed) {
-      const std::string item = Value(items.is_null() || old_tuple ? Schema(true) : items);
-      if (fixed == 0) return grammar_.List(item, std::string(kComma), least, most);
-      all = grammar_.Repeat(absl::StrCat(kComma, " ", item), least - std::min(least, fixed),
+      if (fixed == 0) return grammar_.List(Value(items), std::string(kComma), least, most);
+      all = grammar_.Repeat(absl::StrCat(kComma, " ", Value(items)), least - std::min(least, fixed),
                             most == kUnbounded ? most : most - fixed);
     }
     for (uint64_t i = fixed; i-- > 0;) {
-      all = grammar_.Rule(absl::StrCat(i == 0 ? "" : kComma, " ", Value(prefix[i]), " ", all));
+      all = grammar_.Repeat(absl::StrCat(i == 0 ? "" : kComma, " ", Value(prefix[i]), " ", all),
+                            for_tool_ && i >= least ? 0 : 1, 1);
     }
     return all;
   }
 
-  std::string TaggedValue(const Schema& property, const TagStyle& style) {
-    const Schema schema = Deeper(property);
-    const std::string after = Grammar::Literal(style.after);
-    if (Field(property, "type") != "string") return Value(schema) + " " + after;
-    if (schema.size() == 1) {
-      return grammar_.Until(style.closer) + " " +
-             Grammar::Literal(
-                 style.after.substr(style.after.find(style.closer) + style.closer.size()));
-    }
-    if (!IsListed(schema)) {
-      CheckKeywords(schema);
-      return StringGrammar(grammar_, schema, Spelling::kBare) + " " + after;
-    }
-    std::vector<std::string> choices;
-    for (const Schema& value : ListedValues(schema))
-      choices.push_back(Grammar::Literal(value.get<std::string>()));
-    return grammar_.AnyOf(choices) + " " + after;
-  }
-
   Grammar& grammar_;
-  const Schema& root_;
+  SchemaResolver resolver_;
+  Speller speller_;
+  const ArgumentStyle& style_;
+  PairStyle pairs_;
+  bool for_tool_;
+  bool skipped_parts_ = false;
   std::map<std::string, std::string> rules_;  // Rule names by schema, so that recursion terminates.
-  int depth_ = 0;
-  size_t work_ = 0;
+  // The rules that lead to this one without any text between. To call one is left recursion.
+  std::set<std::string> unconsumed_;
 };
 
 template <typename Compile>
@@ -272,17 +239,20 @@ absl::StatusOr<std::string> Guarded(std::string_view what, const Compile& compil
 
 absl::StatusOr<std::string> AddSchema(Grammar& grammar, const OrderedJson& schema,
                                       std::string_view what) {
-  return Guarded(what, [&] { return SchemaCompiler(grammar, schema).Value(schema); });
+  return Guarded(what, [&] { return SchemaCompiler(grammar, schema, {}, false).Value(schema); });
 }
 
 absl::StatusOr<std::string> AddRegex(Grammar& grammar, std::string_view regex,
                                      std::string_view what) {
-  return Guarded(what, [&] { return PatternGrammar(grammar, regex, Spelling::kPlain).expression; });
+  return Guarded(what, [&] { return PatternGrammar(grammar, regex, {}); });
 }
 
-absl::StatusOr<std::string> AddTaggedSchema(Grammar& grammar, const OrderedJson& schema,
-                                            const TagStyle& style, std::string_view what) {
-  return Guarded(what, [&] { return SchemaCompiler(grammar, schema).Tagged(style); });
+ArgumentGrammar AddArguments(Grammar& grammar, const OrderedJson& schema,
+                             const ArgumentStyle& style) {
+  SchemaCompiler compiler(grammar, schema, style, true);
+  const absl::StatusOr<std::string> expression =
+      Guarded("", [&] { return compiler.Value(schema, Place::kArguments); });
+  return {expression.value_or(""), compiler.skipped_parts()};
 }
 
 }  // namespace drover

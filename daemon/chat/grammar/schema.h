@@ -1,14 +1,16 @@
-// Compiles JSON Schema to GBNF. Every text that the grammar allows is valid, but not every valid
-// text is allowed: for example, properties must come in the schema's order. A keyword that cannot
-// be enforced gives an INVALID_ARGUMENT error that names it.
+// Compiles JSON Schema to GBNF. Unknown keywords do not constrain. A grammar enforces what it can,
+// so the finished value must still pass Validator.
 #pragma once
 
-#include "daemon/chat/grammar/grammar.h"
-#include "daemon/chat/json/json.h"
+#include <optional>
+
+#include "daemon/chat/grammar/notation.h"
 
 namespace drover {
 
-// Returns an expression for the JSON values that match `schema`. `what` names the schema in errors.
+// Returns an expression for the usual JSON values that match `schema`: for example, properties come
+// in the schema's order. A schema that is malformed, or that no value fits, gives an
+// INVALID_ARGUMENT error, in which `what` names it.
 absl::StatusOr<std::string> AddSchema(Grammar& grammar, const OrderedJson& schema,
                                       std::string_view what);
 
@@ -16,17 +18,33 @@ absl::StatusOr<std::string> AddSchema(Grammar& grammar, const OrderedJson& schem
 absl::StatusOr<std::string> AddRegex(Grammar& grammar, std::string_view regex,
                                      std::string_view what);
 
-// How an object's properties are written as tags: before + NAME + between + VALUE + after.
-struct TagStyle {
-  std::string before;
-  std::string between;
-  std::string after;
-  std::string closer;  // The part of `after` that a value may not contain.
+// How arguments are written one by one, with no braces around them. All but `text_closer` are
+// expressions.
+struct PairStyle {
+  std::string before_key;
+  std::string before_value;
+  std::string after_value;
+  std::string separator;
+  // If `text_closer` is set, a string stands between these two, with no quotes or escapes.
+  std::string before_text;
+  std::string after_text;
+  std::string text_closer;
 };
 
-// Like AddSchema(), for an object whose properties are written as tags in `style`. Strings are
-// unquoted, and other values are JSON.
-absl::StatusOr<std::string> AddTaggedSchema(Grammar& grammar, const OrderedJson& schema,
-                                            const TagStyle& style, std::string_view what);
+struct ArgumentStyle {
+  Notation notation;
+  std::optional<PairStyle> pairs;  // Otherwise the arguments are an object.
+  // An object may have properties that its schema neither lists nor forbids.
+  bool unlisted_properties = false;
+};
+
+struct ArgumentGrammar {
+  std::string expression;  // Empty if the schema is over a limit. Its rules must be rolled back.
+  bool skipped_parts = false;  // Malformed parts of the schema were left unconstrained.
+};
+
+// The grammar of a tool's arguments. It is wide (see scalars.h), and properties come in any order.
+ArgumentGrammar AddArguments(Grammar& grammar, const OrderedJson& schema,
+                             const ArgumentStyle& style);
 
 }  // namespace drover

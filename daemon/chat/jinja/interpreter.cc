@@ -280,8 +280,35 @@ class Interpreter {
       case Node::kCapture:
         return Output(node.children[0], Inside(scope));
       default:
+        if (std::optional<Value> result = ChangeList(node, scope)) return *std::move(result);
         return Apply(node, Evaluate(node.children[0], scope), scope);
     }
+  }
+
+  // Runs `ns.list.append(x)` or `ns.list.pop(i)`. Lists are immutable, so the namespace gets a new
+  // one. Returns nothing for any other node.
+  std::optional<Value> ChangeList(const Node& call, const ScopePtr& scope) {
+    const Node& method = call.children[0];
+    if (call.kind != Node::kCall || method.kind != Node::kAttribute ||
+        (method.name != "append" && method.name != "pop"))
+      return std::nullopt;
+    const Node& place = method.children[0];
+    if (place.kind != Node::kAttribute || place.children[0].kind != Node::kVariable ||
+        !Evaluate(place.children[0], scope).is_namespace())
+      return std::nullopt;
+    const Value argument = ArgumentsOf(call, scope).Get(0, "", int64_t{-1});
+    Items items = Evaluate(place, scope).items();
+    Value result = Value::None();
+    if (method.name == "append") {
+      items.push_back(argument);
+    } else {
+      const int64_t index = argument.integer() + (argument.integer() < 0 ? std::ssize(items) : 0);
+      if (index < 0 || index >= std::ssize(items)) Fail("pop index out of range");
+      result = items[index];
+      items.erase(items.begin() + index);
+    }
+    Assign(place, std::move(items), scope);
+    return result;
   }
 
   Value Collection(const Node& node, const ScopePtr& scope) {

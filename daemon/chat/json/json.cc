@@ -1,9 +1,11 @@
 #include "daemon/chat/json/json.h"
 
+#include <algorithm>
 #include <vector>
 
 #include <map>
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
@@ -25,6 +27,26 @@ size_t ScanStructure(std::string_view text, const Visit& visit) {
     }
   }
   return std::string_view::npos;
+}
+
+// JavaScript writes half of a surrogate pair when it cuts a string inside a character. That has no
+// UTF-8 form, so it becomes U+FFFD.
+std::string WithoutLoneSurrogates(std::string_view text) {
+  std::string clean(text);
+  const auto is_half = [&](size_t at, std::string_view second_digits) {
+    return at + 6 <= text.size() && text.substr(at, 2) == "\\u" &&
+           absl::ascii_tolower(text[at + 2]) == 'd' &&
+           absl::StrContains(second_digits, absl::ascii_tolower(text[at + 3]));
+  };
+  for (size_t at = 0; (at = text.find('\\', at)) != std::string_view::npos; at += 2) {
+    if (is_half(at, "89ab") && is_half(at + 6, "cdef")) {
+      at += 6;
+    } else if (is_half(at, "89abcdef") &&
+               std::ranges::all_of(text.substr(at + 4, 2), absl::ascii_isxdigit)) {
+      clean.replace(at + 2, 4, "fffd");
+    }
+  }
+  return clean;
 }
 
 // Replaces nlohmann's DOM builder, which deep-copies an ordered object's members each time the
@@ -120,7 +142,7 @@ absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view wh
                    " deep, or has an object of more than ", kMaxJsonMembers, " keys");
   }
   TreeBuilder builder(sizes);
-  if (OrderedJson::sax_parse(text, &builder))
+  if (OrderedJson::sax_parse(WithoutLoneSurrogates(text), &builder))
     return absl::StatusOr<OrderedJson>(std::in_place, std::move(builder.root));
   return Failure(Reason::kInvalidArgument, what, " is not JSON:",
                  Printable(builder.error.substr(builder.error.find(']') + 1), 200));
@@ -132,16 +154,6 @@ absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view 
   if (json.ok() && !json->is_object())
     return Failure(Reason::kInvalidArgument, what, " must be a JSON object");
   return json;
-}
-
-size_t JsonExtent(std::string_view text) {
-  if (!text.starts_with('{') && !text.starts_with('[')) return std::string_view::npos;
-  size_t depth = 0;
-  const size_t last = ScanStructure(text, [&](char c) {
-    if (c == '{' || c == '[') ++depth;
-    return (c != '}' && c != ']') || --depth > 0;
-  });
-  return last == std::string_view::npos ? last : last + 1;
 }
 
 const OrderedJson& Field(const OrderedJson& object, std::string_view key) {

@@ -20,9 +20,6 @@ absl::StatusOr<OrderedJson> ParseJson(std::string_view text, std::string_view wh
 // Like ParseJson(), but requires an object. Blank text gives an empty object.
 absl::StatusOr<OrderedJson> ParseObject(std::string_view text, std::string_view what);
 
-// The size of the object or array that `text` starts with, or npos if it is not closed.
-size_t JsonExtent(std::string_view text);
-
 // A member, or null if `object` lacks it or is no object.
 const OrderedJson& Field(const OrderedJson& object, std::string_view key);
 

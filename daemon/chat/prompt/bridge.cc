@@ -4,10 +4,9 @@
 #include <set>
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "daemon/chat/tools/call_parser.h"
+#include "daemon/chat/tools/reply_parser.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
-#include "lib/text/reasoning.h"
 
 namespace drover {
 namespace {
@@ -18,19 +17,29 @@ absl::Status CannotBridge(std::string_view why) {
                    "previous");
 }
 
-// The names of the tools that a completion called, in order, as far as they can be determined.
-std::vector<std::string> CalledNames(const ChatFormat& format, const std::vector<Tool>& tools,
-                                     const std::string& completion) {
+// What a completion did, as far as it can be determined.
+struct Completed {
+  std::vector<std::string> called;  // The names of the tools, in order.
+  bool in_reasoning = false;
+};
+
+Completed ReadCompletion(const ChatFormat& format, const std::vector<Tool>& tools,
+                         const PreviousText& previous) {
+  const std::string& completion = previous.completion;
+  const bool opened =
+      format.StartAfter(jinja::Text(previous.prompt_tail)) == ReplyStart::kInReasoning;
+  ReplyParser parser(*format.syntax(), tools,
+                     {opened ? ReplyStart::kInReasoning : ReplyStart::kMayReason});
   std::vector<std::string> names;
-  for (const auto& part : CallParser(format.tool_format(), tools).Push(completion, true)) {
-    if (const auto* call = std::get_if<ParsedCall>(&part)) names.push_back(call->name);
+  for (const ReplyPart& part : parser.Push(completion, Ending::kEnded)) {
+    if (part.kind == ReplyPart::kCallStart) names.push_back(part.text);
   }
-  if (!names.empty()) return names;
+  if (!names.empty()) return {names};
   for (const Tool& tool : tools) {
     if (absl::StrContains(completion, tool.name)) names.push_back(tool.name);
   }
   if (names.size() > 1) names.clear();
-  return names;
+  return {names, parser.in_reasoning()};
 }
 
 // Renders conversations with a dummy assistant turn that ends in a sentinel word, to find the text
@@ -127,14 +136,6 @@ class DummyTurnRenderer {
   v1::Message turn_;
 };
 
-// The first end token that the template wrote in `text`.
-std::optional<Markers::Found> FirstEnd(const ChatFormat& format, const jinja::Text& text) {
-  std::optional<Markers::Found> found = format.markers().Next(text, 0);
-  while (found && !format.IsEnd(found->marker->id()))
-    found = format.markers().Next(text, found->end());
-  return found;
-}
-
 // How many bytes at the start of `with_next` the model has already generated.
 size_t WrittenPart(const ChatFormat& format, const PreviousText& previous, bool has_calls,
                    const jinja::Text& alone, const jinja::Text& with_next) {
@@ -145,13 +146,13 @@ size_t WrittenPart(const ChatFormat& format, const PreviousText& previous, bool 
       std::ranges::mismatch(alone.bytes(), with_next.bytes()).in1 - alone.bytes().begin();
   const Markers& markers = format.markers();
   // The sampled end token counts as the turn's closing token, even if the template writes another.
-  if (const auto closer = FirstEnd(format, alone); closer && closer->at <= common) {
+  if (const auto closer = format.FirstEnd(alone); closer && closer->at <= common) {
     const std::optional<Markers::Found> there = markers.Next(with_next, closer->at);
     return previous.end_id && there && there->at == closer->at ? there->end() : closer->at;
   }
   // If the template has no closing token, the end token is the next role's marker. It must be added
   // unless the model sampled it.
-  if (const auto role = FirstEnd(format, with_next); role && role->at <= common) {
+  if (const auto role = format.FirstEnd(with_next); role && role->at <= common) {
     return previous.end_id == role->marker->id() ? role->end() : role->at;
   }
   // Never split in the middle of a marker.
@@ -160,14 +161,6 @@ size_t WrittenPart(const ChatFormat& format, const PreviousText& previous, bool 
     if (found->end() > common) common = found->at;
   }
   return has_calls ? common : 0;
-}
-
-bool EndsInReasoning(const ReasoningMarkers& markers, const PreviousText& previous) {
-  ReasoningSplitter splitter(
-      markers.open, markers.close,
-      absl::StripTrailingAsciiWhitespace(previous.prompt_tail).ends_with(markers.open));
-  splitter.Push(previous.completion);
-  return splitter.phase() == ReasoningSplitter::kReasoning;
 }
 
 }  // namespace
@@ -179,8 +172,8 @@ absl::StatusOr<RenderedPrompt> Bridge(const ChatFormat& format, const PreviousTe
                     "may not hold an assistant's turn beside `previous`; give only what follows "
                     "the previous completion");
   }
-  const DummyTurnRenderer probe(format, next, CalledNames(format, next.tools, previous.completion),
-                                now);
+  const Completed completed = ReadCompletion(format, next.tools, previous);
+  const DummyTurnRenderer probe(format, next, completed.called, now);
   ASSIGN_OR_RETURN(const jinja::Text with_next, probe.WithNext());
   ASSIGN_OR_RETURN(const jinja::Text alone, probe.Alone());
   RETURN_IF_ERROR(probe.CheckKeepsNext());
@@ -188,8 +181,8 @@ absl::StatusOr<RenderedPrompt> Bridge(const ChatFormat& format, const PreviousTe
 
   const size_t written = WrittenPart(format, previous, probe.has_calls(), alone, with_next);
   jinja::Text glue;
-  if (!previous.end_id && EndsInReasoning(format.reasoning(), previous))
-    glue.Append(format.reasoning().close);
+  if (!previous.end_id && completed.in_reasoning)
+    glue.Append(format.reply_format().reasoning_close());
   glue.Append(with_next, written, with_next.size());
   if (absl::StrContains(glue.bytes(), probe.unknown_name())) {
     return BadParam("messages",

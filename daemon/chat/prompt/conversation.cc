@@ -1,111 +1,62 @@
 #include "daemon/chat/prompt/conversation.h"
 
-#include <algorithm>
-#include <list>
-
+#include "daemon/chat/tools/call_writer.h"
 #include "lib/errors/failure.h"
-#include "lib/errors/macros.h"
 
 namespace drover {
 namespace {
 
-using Messages = std::vector<v1::Message>;
-
 jinja::Value Untrusted(std::string_view text) { return jinja::Text(text, /*untrusted=*/true); }
 
-void AppendParagraph(v1::Message& message, const std::string& more) {
-  absl::StrAppend(message.mutable_content(),
-                  message.content().empty() || more.empty() ? "" : "\n\n", more);
-}
-
-void MergeSystemMessages(Messages& messages) {
-  const auto is_system = [](const v1::Message& message) { return message.role() == "system"; };
-  if (std::ranges::none_of(messages, is_system)) return;
-  v1::Message merged;
-  merged.set_role("system");
-  for (const v1::Message& message : messages) {
-    if (is_system(message)) AppendParagraph(merged, message.content());
+History Arranged(const Conversation& conversation, const TemplateTraits& traits,
+                 const v1::ReplyFormat& format) {
+  History history = ReadHistory(conversation.messages);
+  if (traits.wants_alternation) history = Alternating(std::move(history));
+  if (!traits.has_parallel_calls) history = WithOneCallEach(std::move(history));
+  RenameCalls(traits.call_ids, history);
+  history = Transcribed(std::move(history), conversation.tools, format, traits.transcribed);
+  bool after_call = false;
+  for (ChatTurn& turn : history) {
+    if (turn.role != "tool") after_call = !turn.calls.empty();
+    if (turn.role == "tool" && !after_call && !traits.has_lone_results) turn.role = "user";
+    if (turn.role == "developer" && !traits.has_developer) turn.role = "system";
+    if (!turn.calls.empty() && !traits.has_text_with_calls) turn.content = {};
   }
-  std::erase_if(messages, is_system);
-  messages.insert(messages.begin(), std::move(merged));
-}
-
-Messages Arranged(Messages messages, const TemplateTraits& traits) {
-  for (v1::Message& message : messages) {
-    if (message.role() == "developer" && !traits.has_developer) message.set_role("system");
-  }
-  if (!traits.has_system || !traits.has_late_system) MergeSystemMessages(messages);
-  Messages arranged;
-  for (v1::Message& message : messages) {
-    const bool folds = !traits.has_system && arranged.size() == 1 &&
-                       messages[0].role() == "system" && &message == &messages[1];
-    const bool repeats = !arranged.empty() && arranged.back().role() == message.role() &&
-                         message.role() != "tool" && message.tool_calls().empty() &&
-                         arranged.back().tool_calls().empty();
-    if (repeats && (folds || !traits.has_repeats)) {
-      AppendParagraph(arranged.back(), message.content());
-      continue;
+  if (!traits.has_system || !traits.has_late_system) MergeSystemTurns(history);
+  if (!traits.has_system && !history.empty() && history[0].role == "system") {
+    history[0].role = "user";
+    if (history.size() > 1 && history[1].role == "user") {
+      history[0].Append(history[1].content);
+      history.erase(history.begin() + 1);
     }
-    arranged.push_back(message);
-    if (message.role() == "system" && !traits.has_system) arranged.back().set_role("user");
   }
-  return arranged;
+  return traits.has_repeats ? history : WithoutRepeats(std::move(history));
 }
 
-// Converts messages to template values. Gives an id to each tool call that lacks one, and gives
-// each tool result the id and name of its call.
-class MessageWriter {
- public:
-  explicit MessageWriter(const TemplateTraits& traits) : traits_(traits) {}
-
-  absl::StatusOr<jinja::Value> Write(const v1::Message& message) {
-    jinja::Value content = Untrusted(message.content());
-    if (traits_.wants_parts)
-      content = jinja::Items{jinja::Entries{{"type", "text"}, {"text", content}}};
-    jinja::Entries entries = {{"role", jinja::Text(message.role())}, {"content", content}};
-    if (!message.reasoning().empty())
-      entries.emplace_back(jinja::Text(traits_.reasoning_key), Untrusted(message.reasoning()));
-    if (message.role() == "tool") AddAnsweredCall(message, entries);
-    if (message.tool_calls().empty()) return entries;
-
-    unanswered_.clear();
-    jinja::Items calls;
-    for (v1::ToolCall call : message.tool_calls()) {
-      ASSIGN_OR_RETURN(const OrderedJson parsed,
-                       ParseObject(call.arguments(), "the arguments of a tool call"));
-      if (call.id().empty()) call.set_id(ToolCallId(++made_ids_));
-      const jinja::Value arguments = !traits_.wants_text_arguments
-                                         ? UntrustedValue(parsed)
-                                         : Untrusted(parsed.empty() ? "{}" : call.arguments());
-      calls.emplace_back(jinja::Entries{
-          {"id", Untrusted(call.id())},
-          {"type", "function"},
-          {"function",
-           jinja::Entries{{"name", Untrusted(call.name())}, {"arguments", arguments}}}});
-      unanswered_.push_back(std::move(call));
-    }
-    entries.emplace_back("tool_calls", std::move(calls));
-    return entries;
+jinja::Value MessageValue(const ChatTurn& turn, const TemplateTraits& traits) {
+  jinja::Value content = turn.content;
+  if (traits.wants_parts)
+    content = jinja::Items{jinja::Entries{{"type", "text"}, {"text", content}}};
+  if (traits.wants_null_content && !turn.calls.empty() && turn.content.empty())
+    content = jinja::Value::None();
+  jinja::Entries entries = {{"role", jinja::Text(turn.role)}, {"content", content}};
+  if (!turn.reasoning.empty())
+    entries.emplace_back(jinja::Text(traits.reasoning_key), Untrusted(turn.reasoning));
+  if (turn.role == "tool") entries.emplace_back("tool_call_id", Untrusted(turn.call_id));
+  if (!turn.name.empty()) entries.emplace_back("name", Untrusted(turn.name));
+  jinja::Items calls;
+  for (const PastCall& call : turn.calls) {
+    const jinja::Value arguments = traits.wants_text_arguments
+                                       ? Untrusted(SpacedJson(call.arguments))
+                                       : UntrustedValue(call.arguments);
+    calls.emplace_back(jinja::Entries{
+        {"id", Untrusted(call.id)},
+        {"type", "function"},
+        {"function", jinja::Entries{{"name", Untrusted(call.name)}, {"arguments", arguments}}}});
   }
-
- private:
-  void AddAnsweredCall(const v1::Message& result, jinja::Entries& entries) {
-    const std::string& id = result.tool_call_id();
-    const auto call =
-        id.empty() ? unanswered_.begin() : std::ranges::find(unanswered_, id, &v1::ToolCall::id);
-    const bool known = call != unanswered_.end();
-    entries.emplace_back("tool_call_id", Untrusted(known        ? call->id()
-                                                   : id.empty() ? ToolCallId(0)
-                                                                : id));
-    if (known || !result.name().empty())
-      entries.emplace_back("name", Untrusted(known ? call->name() : result.name()));
-    if (known) unanswered_.erase(call);
-  }
-
-  const TemplateTraits& traits_;
-  std::list<v1::ToolCall> unanswered_;
-  uint64_t made_ids_ = 0;
-};
+  if (!calls.empty()) entries.emplace_back("tool_calls", std::move(calls));
+  return entries;
+}
 
 }  // namespace
 
@@ -144,24 +95,22 @@ jinja::Value UntrustedValue(const OrderedJson& json) {
 }
 
 absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
-                                           const TemplateTraits& traits) {
-  MessageWriter writer(traits);
+                                           const TemplateTraits& traits,
+                                           const v1::ReplyFormat& format) {
   jinja::Items messages;
-  for (const v1::Message& message : Arranged(conversation.messages, traits)) {
-    ASSIGN_OR_RETURN(messages.emplace_back(), writer.Write(message));
-  }
+  for (const ChatTurn& turn : Arranged(conversation, traits, format))
+    messages.push_back(MessageValue(turn, traits));
   jinja::Items tools;
   for (const Tool& tool : conversation.tools) {
-    jinja::Entries function = {{"name", Untrusted(tool.name)}};
-    if (!tool.description.empty() || traits.wants_descriptions)
-      function.emplace_back("description", Untrusted(tool.description));
-    function.emplace_back("parameters", UntrustedValue(tool.parameters));
-    tools.emplace_back(jinja::Entries{{"type", "function"}, {"function", std::move(function)}});
+    if (!traits.transcribed.tools)
+      tools.push_back(UntrustedValue(ToolJson(tool, traits.wants_descriptions)));
   }
-  jinja::Entries variables = {{"messages", std::move(messages)},
-                              {"tools", tools.empty() ? jinja::Value::None() : jinja::Value(tools)},
-                              {"documents", jinja::Value::None()},
-                              {"add_generation_prompt", true}};
+  jinja::Entries variables = {
+      {"messages", std::move(messages)},
+      {"tools",
+       tools.empty() && !traits.wants_tool_list ? jinja::Value::None() : jinja::Value(tools)},
+      {"documents", jinja::Value::None()},
+      {"add_generation_prompt", true}};
   for (const auto& [name, value] : conversation.arguments.items()) {
     if (name == "messages" || name == "tools") {
       return BadParam("template_arguments", "cannot set \"", name,

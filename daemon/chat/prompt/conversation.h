@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/chat/jinja/value.h"
-#include "daemon/chat/tools/tool.h"
+#include "daemon/chat/prompt/transcript.h"
 
 namespace drover {
 
@@ -17,6 +17,7 @@ struct Conversation {
       messages;  // Each role is one of kRoles, so a template may safely build a marker from it.
   std::vector<Tool> tools;
   OrderedJson arguments = OrderedJson::object();  // More variables for the template.
+  bool continues = false;  // The reply continues the last message, which is the assistant's.
 };
 
 // The input that a chat template accepts. With the defaults, a conversation is passed unchanged.
@@ -28,13 +29,22 @@ struct TemplateTraits {
   bool has_repeats = true;            // Accepts two consecutive messages of one role.
   bool wants_text_arguments = false;  // A tool call's arguments as JSON text.
   bool wants_descriptions = false;    // Every tool needs a description, even an empty one.
+  bool wants_null_content = false;    // Beside tool calls, content must be None.
+  bool has_text_with_calls = true;    // A message with content keeps its calls.
+  bool has_parallel_calls = true;
+  bool has_lone_results = true;    // Keeps a result that follows no call.
+  bool wants_tool_list = false;    // Without tools, `tools` must be an empty list and not None.
+  bool wants_alternation = false;  // See Alternating().
+  CallIds call_ids = CallIds::kAny;
+  Transcription transcribed;
   std::string reasoning_key = "reasoning_content";
 };
 
 // The template variables for a conversation, adapted to the template's traits. All text from the
-// request is marked as untrusted (see jinja::Text).
+// request is marked as untrusted (see jinja::Text). `format` spells the calls that are transcribed.
 absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
-                                           const TemplateTraits& traits);
+                                           const TemplateTraits& traits,
+                                           const v1::ReplyFormat& format);
 
 jinja::Value UntrustedValue(const OrderedJson& json);
 

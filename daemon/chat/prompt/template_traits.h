@@ -1,5 +1,5 @@
-// Learns how a chat template behaves by rendering small test conversations, with no model-specific
-// code.
+// Learns what input a chat template accepts by rendering small probe conversations, with no
+// model-specific code.
 #pragma once
 
 #include <functional>
@@ -9,24 +9,34 @@
 
 namespace drover {
 
-// Renders a conversation; empty if the template fails on it.
-using TryRender = std::function<std::string(const Conversation&, const TemplateTraits&)>;
-
-struct ReasoningMarkers {
-  std::string open;
-  std::string close;  // Empty if the model does not reason.
+// A chat template under test.
+struct TemplateProbe {
+  // Renders a conversation. Empty if the template fails on it.
+  std::function<std::string(const Conversation&, const TemplateTraits&)> render;
+  // Whether a marker appears in the template's source.
+  std::function<bool(std::string_view)> mentions;
+  // Whether a marker is one token of the model's vocabulary.
+  std::function<bool(std::string_view)> is_token;
 };
 
-struct TemplateAnalysis {
-  TemplateTraits traits;
-  ToolFormat tool_format = ToolFormat::kNone;
-  ReasoningMarkers reasoning;
-  // What the template writes from the end of the assistant's turn to the next turn's text.
-  std::string turn_separators;
-};
+// The words that stand for a request's text in probes. No template has or escapes them.
+inline constexpr std::string_view kProbeName = "drover_probe";
+inline constexpr std::string_view kProbeKey = "droverkey";
+inline constexpr std::string_view kProbeText = "DroverValue";
+inline constexpr std::string_view kProbeThought = "DroverThought";
+inline constexpr std::string_view kProbeId = "DroverId";  // With one more letter for each call.
+// The content of the message at `index`.
+std::string Sentinel(size_t index);
 
-// `mentions` says whether a marker appears in the template's source or in the vocabulary.
-TemplateAnalysis AnalyzeTemplate(const TryRender& render,
-                                 const std::function<bool(std::string_view)>& mentions);
+// A conversation whose messages each hold their sentinel.
+Conversation ProbeTurns(const std::vector<std::string_view>& roles);
+// A user's message and then the assistant's, which has no content and calls the probe tool once for
+// each of `arguments`.
+Conversation ProbeCalls(const std::vector<OrderedJson>& arguments);
+
+// The text between `first` and `second`. Empty unless `text` has both, in that order.
+std::string TextBetween(std::string_view text, std::string_view first, std::string_view second);
+
+TemplateTraits LearnTraits(const TemplateProbe& probe);
 
 }  // namespace drover

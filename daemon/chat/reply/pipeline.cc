@@ -2,24 +2,27 @@
 
 #include <algorithm>
 
+#include "lib/errors/failure.h"
+
 namespace drover {
 
-ReplyPipeline::ReplyPipeline(const wire::Plan& plan, const ReplyRules& rules)
-    : end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
+ReplyPipeline::ReplyPipeline(const wire::Plan& plan, ReplyRules rules)
+    : rules_(std::move(rules)),
+      end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
       max_tokens_(plan.max_tokens()),
       min_tokens_(plan.min_tokens()),
       logprobs_(plan.logprobs()),
-      return_ids_(rules.return_ids),
-      one_call_(rules.one_call),
-      first_call_id_(rules.first_call_id),
-      reasoning_(plan.reasoning().open(), plan.reasoning().close(), plan.reasoning().opened()),
-      parser_(rules.tool_format, rules.tools),
-      stops_(rules.stops) {
-  if (rules.trim_role_markers) roles_.emplace();
+      parser_(*rules_.syntax, rules_.tools, {rules_.start, !rules_.unconstrained}),
+      calls_(rules_.tools, rules_.first_call_id, rules_.calls_in_pieces),
+      stops_(rules_.stops) {
+  if (rules_.drops_control_tokens)
+    control_ids_.assign(plan.visible_ids().begin(), plan.visible_ids().end());
+  if (rules_.trim_role_markers) roles_.emplace();
 }
 
 bool ReplyPipeline::Stopped() const {
-  return stops_.matched() != nullptr || (roles_ && roles_->ended()) || (one_call_ && calls_ > 0);
+  return stops_.matched() != nullptr || (roles_ && roles_->ended()) || !status_.ok() ||
+         (rules_.one_call && rules_.unconstrained && calls_.finished() > 0);
 }
 
 void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
@@ -29,49 +32,66 @@ void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
   out.text += roles_ ? roles_->Push(kept, last) : kept;
 }
 
+void ReplyPipeline::AddParts(const ReplyParts& parts, Delta& out) {
+  for (const ReplyPart& part : parts) {
+    if (Stopped()) return;
+    if (part.kind == ReplyPart::kReasoning) {
+      out.reasoning += part.text;
+    } else if (part.kind == ReplyPart::kText) {
+      if (rules_.answer_schema) answer_ += part.text;
+      AddText(part.text, /*last=*/false, out);
+    } else {
+      status_ = calls_.Add(part, out.calls);
+    }
+  }
+  if (parser_.broken() && !Stopped())
+    status_ = Failure(Reason::kInvalidReply, "the model wrote a tool call that does not parse");
+}
+
+absl::Status ReplyPipeline::CheckEnded() const {
+  if (calls_.finished() > 0) return absl::OkStatus();
+  if (rules_.requires_call) {
+    return Failure(Reason::kInvalidReply,
+                   "the model ended its reply without the tool call that `tool_choice` requires");
+  }
+  return rules_.answer_schema ? CheckReplyJson(answer_, *rules_.answer_schema, "an answer")
+                              : absl::OkStatus();
+}
+
 void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
   if (finished()) return;
   // An engine without token ids ends its reply with a pseudo-token, which is not counted.
   const bool mark = token.id() == wire::kEndId || token.id() == wire::kLimitId;
   if (!mark) ++tokens_;
   if (logprobs_) out.tokens.push_back(token);
-  if (return_ids_) out.ids.push_back(token.id());
+  if (rules_.return_ids) out.ids.push_back(token.id());
   const bool end = token.id() == wire::kEndId || std::ranges::count(end_ids_, token.id()) > 0;
   const bool last = end || mark || tokens_ == max_tokens_;
-  ReasoningSplitter::Parts split =
-      end ? ReasoningSplitter::Parts() : reasoning_.Push(utf8_.Push(token.text()));
-  if (last) {
-    const ReasoningSplitter::Parts rest = reasoning_.Push(utf8_.Flush(), /*last=*/true);
-    split.reasoning += rest.reasoning;
-    split.answer += rest.answer;
+  const bool reasoned = parser_.in_reasoning();
+  if (!end) {
+    const bool control = std::ranges::count(control_ids_, token.id()) > 0;
+    if (control) AddParts(parser_.Push(utf8_.Flush(), Ending::kNotYet), out);
+    AddParts(parser_.Push(utf8_.Push(token.text()), Ending::kNotYet, control), out);
+    if (reasoned && parser_.in_reasoning()) ++reasoning_tokens_;
   }
-  out.reasoning += split.reasoning;
-  for (const auto& part : parser_.Push(split.answer, last)) {
-    if (Stopped()) break;
-    if (const auto* parsed = std::get_if<ParsedCall>(&part)) {
-      v1::ToolCall& call = out.calls.emplace_back();
-      call.set_id(ToolCallId(first_call_id_ + calls_));
-      call.set_index(calls_++);
-      call.set_name(parsed->name);
-      call.set_arguments(parsed->arguments);
-    } else {
-      AddText(std::get<std::string>(part), false, out);
-    }
-  }
+  if (last) AddParts(parser_.Push(utf8_.Flush(), end ? Ending::kEnded : Ending::kCut), out);
   if (!last && !Stopped()) return;
   AddText("", /*last=*/true, out);
-  reason_ = !end && !Stopped() ? v1::FINISH_REASON_LENGTH
-            : calls_ > 0       ? v1::FINISH_REASON_TOOL_CALLS
-                               : v1::FINISH_REASON_STOP;
+  // A client's own stop token may end the reply anywhere.
+  if (end && !Stopped() && std::ranges::count(rules_.stop_ids, token.id()) == 0)
+    status_ = CheckEnded();
+  reason_ = !end && !Stopped()      ? v1::FINISH_REASON_LENGTH
+            : calls_.finished() > 0 ? v1::FINISH_REASON_TOOL_CALLS
+                                    : v1::FINISH_REASON_STOP;
 }
 
 void ReplyPipeline::Describe(v1::Finish& finish) const {
   finish.set_reason(reason_);
   if (stops_.matched() != nullptr && !(roles_ && roles_->ended()))
     finish.set_matched_stop(*stops_.matched());
-  finish.set_reasoning_cut(reasoning_.phase() == ReasoningSplitter::kReasoning);
+  finish.set_reasoning_cut(parser_.in_reasoning());
   finish.mutable_usage()->set_completion_tokens(tokens_);
-  finish.mutable_usage()->set_reasoning_tokens(reasoning_.tokens());
+  finish.mutable_usage()->set_reasoning_tokens(reasoning_tokens_);
 }
 
 }  // namespace drover

@@ -21,43 +21,25 @@ void DropNullDescriptions(OrderedJson& json) {
   for (OrderedJson& inner : json) DropNullDescriptions(inner);
 }
 
+bool IsToolName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxToolName && std::ranges::all_of(name, IsToolNameChar);
+}
+
 }  // namespace
 
-ToolFormat DetectToolFormat(std::string_view rendered, std::string_view name) {
-  const auto has = [&](std::string_view before, std::string_view after = "") {
-    return absl::StrContains(rendered, absl::StrCat(before, name, after));
-  };
-  if (has("<tool_call>\n<function=", ">")) return ToolFormat::kXml;
-  if (has("<tool_call>") && absl::StrContains(rendered, "<arg_key>")) return ToolFormat::kGlm;
-  if (has("[TOOL_CALLS]", "[")) return ToolFormat::kMistral;
-  if (absl::StrContains(rendered, "[TOOL_CALLS]")) return ToolFormat::kMistralList;
-  if (has("<tool_call>\n{\"name\": \"") || has("<tool_call>{\"name\": \""))
-    return ToolFormat::kHermes;
-  if (has("\n\n{\"name\": \"", "\", \"parameters\": ") &&
-      absl::StrContains(rendered, "<|end_header_id|>"))
-    return ToolFormat::kLlama;
-  return ToolFormat::kNone;
+bool IsToolNameChar(char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-.:/", c); }
+
+const Tool* FindTool(const std::vector<Tool>& tools, std::string_view name) {
+  const auto tool = std::ranges::find(tools, name, &Tool::name);
+  return tool == tools.end() ? nullptr : &*tool;
 }
 
-std::vector<std::string_view> MarkersOf(ToolFormat format) {
-  switch (format) {
-    case ToolFormat::kNone:
-      return {};
-    case ToolFormat::kLlama:
-      return {"<|python_tag|>"};
-    case ToolFormat::kMistral:
-    case ToolFormat::kMistralList:
-      return {"[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"};
-    default:
-      return {"<tool_call>", "</tool_call>", "<arg_key>",
-              "</arg_key>",  "<arg_value>",  "</arg_value>"};
-  }
-}
-
-bool IsToolName(std::string_view name) {
-  return !name.empty() && name.size() <= 128 && std::ranges::all_of(name, [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("_-.:/", c);
-  });
+OrderedJson ToolJson(const Tool& tool, bool with_empty_description) {
+  OrderedJson function = {{"name", tool.name}};
+  if (!tool.description.empty() || with_empty_description)
+    function["description"] = tool.description;
+  function["parameters"] = tool.parameters;
+  return {{"type", "function"}, {"function", std::move(function)}};
 }
 
 absl::StatusOr<std::vector<Tool>> ReadTools(
@@ -76,7 +58,7 @@ absl::StatusOr<std::vector<Tool>> ReadTools(
     DropNullDescriptions(parameters);
     if (parameters.empty())
       parameters = {{"type", "object"}, {"properties", OrderedJson::object()}};
-    list.push_back({tool.name(), tool.description(), std::move(parameters)});
+    list.push_back({tool.name(), tool.description(), std::move(parameters), tool.strict()});
   }
   return list;
 }

@@ -25,8 +25,9 @@ GenerateRequest ToInternal(const Request& request, RequestHead head) {
   if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
     internal.chat = request;
   } else if constexpr (requires { request.messages(); }) {
-    // StreamChatRequest has the same fields as ChatRequest.
+    // StreamChatRequest starts with the fields of ChatRequest.
     std::ignore = internal.chat.ParseFromString(request.SerializeAsString());
+    internal.calls_in_pieces = request.stream_arguments();
   } else {
     internal.raw = RawText{.text = request.prompt(),
                            .ids = {request.prompt_ids().begin(), request.prompt_ids().end()}};
@@ -250,8 +251,10 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
       if (finish.ok()) call->Send(ToResponse<Response>(call->id(), std::move(rest), &*finish));
       call->End(finish.status());
     };
+    ReplySink sink{on_delta, on_end};
+    if (request.keep_alive()) sink.on_silence = [on_delta] { on_delta({}); };
     call->SetCancelHandle(Generate(
-        service_, ToInternal(request, HeadOf(context, request, call->id())), {on_delta, on_end}));
+        service_, ToInternal(request, HeadOf(context, request, call->id())), std::move(sink)));
     return call.get();
   }
 

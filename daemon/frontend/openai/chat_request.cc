@@ -64,9 +64,18 @@ void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
   }
 }
 
-std::string ContentOf(const BodyField& content, GenerateRequest& request) {
-  if (!content.json().is_array()) return content.Text();
+// The text of a part that holds reasoning, as other providers' clients send it back.
+std::string ReasoningOf(const BodyField& part) {
+  const BodyField inner = part.Either("thinking", "text");
+  if (!inner.json().is_array()) return inner.Text();
   std::string text;
+  for (const BodyField& piece : inner.Items()) text += piece["text"].Text();
+  return text;
+}
+
+void ReadContent(const BodyField& content, v1::Message& message, GenerateRequest& request) {
+  if (!content.json().is_array()) return message.set_content(content.Text());
+  std::string& text = *message.mutable_content();
   bool first = true;
   for (const BodyField& part : content.Items()) {
     const std::string type = part.json().is_string() ? "" : part["type"].Text();
@@ -76,6 +85,8 @@ std::string ContentOf(const BodyField& content, GenerateRequest& request) {
           &text, std::exchange(first, false) ? "" : "\n",
           (part.json().is_string() ? part : part.Required(type == "refusal" ? "refusal" : "text"))
               .Text());
+    } else if (type == "thinking" || type == "reasoning" || type == "redacted_thinking") {
+      *message.mutable_reasoning() += ReasoningOf(part);
     } else if (!request.media) {
       request.media = {absl::StrContains(type, "image")   ? "an image"
                        : absl::StrContains(type, "audio") ? "audio"
@@ -83,14 +94,17 @@ std::string ContentOf(const BodyField& content, GenerateRequest& request) {
                        part.name()};
     }
   }
-  return text;
 }
 
 void ReadMessage(const BodyField& in, GenerateRequest& request) {
   v1::Message& message = *request.chat.add_messages();
   message.set_role(in.Required("role").Text());
-  message.set_content(ContentOf(in["content"], request));
-  message.set_reasoning(in.Either("reasoning_content", "reasoning").Text());
+  ReadContent(in["content"], message, request);
+  *message.mutable_content() += in["refusal"].Text();
+  if (std::string text = in.Either("reasoning_content", "reasoning").Text(); !text.empty())
+    message.set_reasoning(std::move(text));
+  // DeepSeek's and Mistral's name for `continue_final_message`. Only the last message's counts.
+  request.chat.set_continue_final_message(in["prefix"].Bool().value_or(false));
   message.set_tool_call_id(in["tool_call_id"].Text());
   message.set_name(in["name"].Text());
   RefuseUnservedInMessage(in);
@@ -103,6 +117,20 @@ void ReadMessage(const BodyField& in, GenerateRequest& request) {
   }
 }
 
+void ReadAllowedTools(const BodyField& allowed, v1::ToolChoice& out) {
+  const BodyField mode = allowed["mode"];
+  if (mode && mode.json() != "auto" && mode.json() != "required") mode.Expected("auto or required");
+  if (mode.json() == "required") out.set_mode(v1::TOOL_MODE_REQUIRED);
+  const BodyField tools = allowed.Required("tools");
+  for (const BodyField& tool : tools.Items()) {
+    tool.Accept({"type"});
+    out.add_allowed((tool["function"] ? tool["function"] : tool).Required("name").Text());
+  }
+  if (!out.allowed().empty()) return;
+  if (mode.json() == "required") tools.Fail("may not be empty when a call is required");
+  out.set_mode(v1::TOOL_MODE_NONE);
+}
+
 void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
   for (const BodyField& item : body["tools"].Items()) {
     if (item["type"] && item["type"].json() != "function") item["type"].Expected(R"("function")");
@@ -111,12 +139,14 @@ void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
     tool.set_name(function.Required("name").Text());
     tool.set_description(function["description"].Text());
     tool.set_parameters(function["parameters"].TextOrJson());
+    tool.set_strict(function["strict"].Bool().value_or(false));
   }
   v1::ToolChoice& out = *chat.mutable_tool_choice();
   if (const auto parallel = body["parallel_tool_calls"].Bool()) out.set_parallel(*parallel);
   const BodyField choice = body["tool_choice"];
-  if (choice.json().is_object()) {
-    choice.Accept({"type"});
+  if (choice.json().is_object() && choice["type"].json() == "allowed_tools") {
+    ReadAllowedTools(choice["allowed_tools"] ? choice["allowed_tools"] : choice, out);
+  } else if (choice.json().is_object()) {
     out.set_name(choice.Required("function").Required("name").Text());
     out.set_mode(v1::TOOL_MODE_REQUIRED);
   } else if (choice.json() == "none") {
@@ -138,11 +168,12 @@ void ReadGeneration(const BodyField& body, v1::ChatRequest& request) {
 }
 
 GenerateRequest ReadChat(const BodyField& body, RequestHead head) {
-  GenerateRequest request{std::move(head)};
+  GenerateRequest request{.head = std::move(head), .calls_in_pieces = true};
   v1::ChatRequest& chat = request.chat;
   for (const BodyField& message : body.Required("messages").Items()) ReadMessage(message, request);
   ReadGeneration(body, chat);
   ReadToolUse(body, chat);
+  if (body["continue_final_message"].Bool() == true) chat.set_continue_final_message(true);
   for (const char* key : {"echo", "add_special_tokens"}) {
     if (body[key].Bool().value_or(false))
       body[key].Fail("is not served for a chat, and would change the answer; leave it out");
@@ -156,7 +187,8 @@ GenerateRequest ReadChat(const BodyField& body, RequestHead head) {
   const BodyField arguments = body["chat_template_kwargs"];
   if (arguments && !arguments.json().is_object()) arguments.Expected("an object");
   OrderedJson variables = arguments.json().is_object() ? arguments.json() : OrderedJson::object();
-  if (const auto wanted = body["add_generation_prompt"].Bool())
+  if (const auto wanted = body["add_generation_prompt"].Bool();
+      wanted && !chat.continue_final_message())
     variables["add_generation_prompt"] = *wanted;
   chat.set_template_arguments(variables.dump());
   for (const BodyField& modality : body["modalities"].Items()) {

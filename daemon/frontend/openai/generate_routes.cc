@@ -13,8 +13,8 @@ namespace {
 
 constexpr int kMaxChoicesInAll = 128;
 
-// Collects the replies of one response. Nothing is written before the first token, so that an
-// earlier failure can still set the HTTP status. The first failure cancels all the choices.
+// Collects the replies of one response. Nothing is written before the first token or keep-alive, so
+// that an earlier failure can still set the HTTP status. The first failure cancels all the choices.
 class Choices : public std::enable_shared_from_this<Choices> {
  public:
   Choices(const RouteContext& call, ReplyWriter::Shape shape)
@@ -35,6 +35,7 @@ class Choices : public std::enable_shared_from_this<Choices> {
         return self->OnDelta(index, delta);
       };
       sink.on_accepted = [self = shared_from_this(), index] { self->OnAccepted(index); };
+      sink.on_silence = [self = shared_from_this()] { self->KeepAlive(); };
     }
     const CancelHandle cancel = Generate(service, std::move(request), std::move(sink));
     responder_.OnDisconnect(cancel);
@@ -56,6 +57,12 @@ class Choices : public std::enable_shared_from_this<Choices> {
     if (failed_ || accepted_.size() < writer_.choices() || held_.empty()) return true;
     streaming_ = true;
     return responder_.Stream(std::exchange(held_, {}), /*last=*/open_ == 0);
+  }
+
+  // An SSE comment, which clients skip.
+  void KeepAlive() {
+    const MutexLock lock(mutex_);
+    if (held_.empty()) Send(": keep-alive\n\n");
   }
 
   bool OnDelta(size_t index, const Delta& delta) {

@@ -87,6 +87,10 @@ OrderedJson ReplyWriter::MessageOf(const Delta& delta, bool first) const {
   for (const v1::ToolCall& call : delta.calls) {
     OrderedJson& out = message["tool_calls"].emplace_back();
     if (shape_.stream) out["index"] = call.index();
+    if (call.name().empty()) {
+      out["function"] = {{"arguments", call.arguments()}};
+      continue;
+    }
     out.update({{"id", call.id()},
                 {"type", "function"},
                 {"function", {{"name", call.name()}, {"arguments", call.arguments()}}}});

@@ -26,6 +26,7 @@ OrderedJson ModelJson(const v1::Model& model) {
   if (model.context_size() > 0) out["max_model_len"] = model.context_size();
   if (model.dimensions() > 0) out["dimensions"] = model.dimensions();
   if (!model.labels().empty()) out["labels"] = model.labels();
+  if (model.has_reply_format()) out["tool_format"] = model.reply_format().source();
   return out;
 }
 

@@ -36,7 +36,6 @@ constexpr auto kGeneration = std::to_array<Unserved>({
     {"truncate_prompt_tokens", "[]", "shorten the prompt"},
     {"prompt_logprobs", "[false]"},
     {"prompt_embeds"},
-    {"continue_final_message", "[false]", "use /v1/completions"},
     {"chat_template", "[]", "set the model's `chat_template` in the config"},
     {"documents", "[]", "put them in `chat_template_kwargs`"},
     {"mm_processor_kwargs"},
@@ -83,8 +82,6 @@ constexpr auto kMessage = std::to_array<Unserved>({
     {"images"},
     {"audio"},
     {"function_call", "[]", "use `tool_calls`"},
-    {"refusal", "[]", "put its text in `content`"},
-    {"prefix", "[false]", "use /v1/completions"},
 });
 
 constexpr auto kEncoding = std::to_array<Unserved>({

@@ -74,6 +74,12 @@ void EventLoop::Post(std::function<void()> task) {
                     [impl = impl_.get(), task = std::move(task)] { impl->Handle(task); });
 }
 
+void EventLoop::PostAfter(std::chrono::nanoseconds delay, std::function<void()> task) {
+  const auto timer = std::make_shared<boost::asio::steady_timer>(impl_->io, delay);
+  timer->async_wait([impl = impl_.get(), timer, task = std::move(task)](
+                        boost::system::error_code /*never*/) { impl->Handle(task); });
+}
+
 void EventLoop::RunAndWait(const std::function<void()>& task) {
   const auto done = std::make_shared<std::promise<void>>();
   const std::future<void> finished = done->get_future();

@@ -10,7 +10,7 @@
 namespace drover {
 
 // The production Host: one Asio thread, which owns all pool and supervisor state.
-class EventLoop final : public Host, public Executor {
+class EventLoop final : public Host, public TimedExecutor {
  public:
   EventLoop(const Supervision& rules, std::filesystem::path worker_program);
   ~EventLoop() override;
@@ -23,6 +23,7 @@ class EventLoop final : public Host, public Executor {
 
   // Safe on any thread. Tasks run in the order in which they were posted.
   void Post(std::function<void()> task) override;
+  void PostAfter(std::chrono::nanoseconds delay, std::function<void()> task) override;
   // Posts the task and waits for it. Call only from another thread, between Start() and Stop().
   void RunAndWait(const std::function<void()>& task);
 

@@ -12,7 +12,7 @@ namespace drover::test {
 
 // The real router, service, pool and supervisor on one thread, with a simulated clock and a mock
 // worker. The mock has a token for each byte, and its replies are three tokens long.
-class InProcessDaemon final : private Host, private Executor {
+class InProcessDaemon final : private Host, private TimedExecutor {
  public:
   // A model's name says what it is: "chat", "embed", "rerank", "labels", or "text" for an engine
   // that has no token ids. `dialect` is served beside OpenAI's.
@@ -31,6 +31,8 @@ class InProcessDaemon final : private Host, private Executor {
   class MockWorker;
 
   void Post(std::function<void()> task) override { tasks_.push_back(std::move(task)); }
+  // No reply here is silent for long.
+  void PostAfter(std::chrono::nanoseconds /*delay*/, std::function<void()> /*task*/) override {}
   absl::Time Now() const override { return now_; }
   absl::Time WallTime() const override { return now_; }
   double Random() override { return 0; }

@@ -68,8 +68,10 @@ TEST_F(Importer, ReadsShardsAndATemplateFileWithABom) {
   files["model.safetensors.index.json"] =
       R"({"weight_map": {"x": "model-00001-of-00001.safetensors"}})";
   files["chat_template.jinja"] = "\xEF\xBB\xBFown";
+  files["additional_chat_templates/tool_use.jinja"] = "tools";
   Must(Run());
   EXPECT_EQ(Loaded(out)->Describe().chat_template(), "own");
+  EXPECT_EQ(Loaded(out)->Describe().tool_template(), "tools");
 }
 
 TEST_F(Importer, RefusesByNameWhatItCannotMap) {

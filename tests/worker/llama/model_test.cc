@@ -107,6 +107,7 @@ TEST_F(RealAttention, AReplyGoesOnInsideItsReasoningAndItsGrammar) {
   plan.mutable_reasoning()->set_opened(true);
   plan.mutable_reasoning()->set_budget(5);
   plan.set_grammar(R"(root ::= "[" [a-zé]{6} "]")");
+  plan.set_frame(R"(root ::= [a-z]* "</r>" answer)");
   const std::vector<int32_t> whole = Cold(call);
   wire::Detokenize ids;
   ids.mutable_ids()->Assign(whole.begin() + 5, whole.end());

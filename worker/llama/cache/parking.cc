@@ -8,32 +8,29 @@ constexpr size_t kMaxCopies = 256;
 
 }  // namespace
 
-void Parking::Keep(llama_seq_id sequence, const std::string& scope,
-                   std::span<const llama_token> ids, const Copy* needed) {
+void Parking::Keep(llama_seq_id sequence, const std::string& scope, const Contents& contents,
+                   bool rewinds, const Copy* needed) {
   const auto same = std::ranges::find_if(copies_, [&](const Copy& copy) {
-    return copy.scope == scope && std::ranges::equal(copy.ids, ids);
+    return copy.scope == scope && copy.contents.ids == contents.ids;
   });
   if (same != copies_.end()) return MoveToFront(*same);
-  const size_t size = Snapshot::SizeOf(context_, sequence);
-  if (size + (needed != nullptr ? needed->state.size() : 0) > budget_) return;
+  const size_t size = Snapshot::SizeOf(context_, sequence) + contents.checkpoint_bytes();
+  if (size + (needed != nullptr ? needed->bytes() : 0) > budget_) return;
   if (needed != nullptr) MoveToFront(*needed);
-  // Sliding-window attention may have dropped the first positions.
-  const bool rewinds =
-      can_rewind_ && llama_memory_seq_pos_min(llama_get_memory(context_), sequence) == 0;
   // Drop the copies that are prefixes of this one, such as the conversation's earlier turns.
   copies_.remove_if([&](const Copy& old) {
     const bool outgrown = rewinds && &old != needed && old.scope == scope &&
-                          CommonPrefix(old.ids, ids) == old.ids.size();
-    if (outgrown) used_ -= old.state.size();
+                          CommonPrefix(old.contents.ids, contents.ids) == old.contents.ids.size();
+    if (outgrown) used_ -= old.bytes();
     return outgrown;
   });
   while (used_ + size > budget_ || copies_.size() == kMaxCopies) {
-    used_ -= copies_.back().state.size();
+    used_ -= copies_.back().bytes();
     copies_.pop_back();
   }
   if (std::optional<Snapshot> state = Snapshot::Of(context_, sequence, size)) {
-    used_ += state->size();
-    copies_.push_front({scope, {ids.begin(), ids.end()}, *std::move(state), rewinds});
+    copies_.push_front({scope, contents, *std::move(state), rewinds});
+    used_ += copies_.front().bytes();
   }
 }
 

@@ -8,13 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "worker/llama/cache/snapshot.h"
+#include "worker/llama/cache/contents.h"
 
 namespace drover {
-
-inline size_t CommonPrefix(std::span<const llama_token> a, std::span<const llama_token> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
-}
 
 // The RAM tier of the prefix cache. It holds ("parks") copies of the KV state of conversations that
 // were evicted from their slots, within a byte budget, and drops the least recently used first.
@@ -23,17 +19,18 @@ class Parking {
  public:
   struct Copy {
     std::string scope;
-    std::vector<llama_token> ids;
+    Contents contents;
     Snapshot state;
-    bool rewinds = false;  // Any prefix of the copy can be reused, not only the whole.
+    bool rewinds = false;  // Any prefix of the copy can be reused.
+
+    size_t bytes() const { return state.size() + contents.checkpoint_bytes(); }
   };
 
-  Parking(llama_context* context, uint64_t budget, bool can_rewind)
-      : context_(context), budget_(budget), can_rewind_(can_rewind) {}
+  Parking(llama_context* context, uint64_t budget) : context_(context), budget_(budget) {}
 
-  // Parks a copy of `sequence`, which holds `ids`. Does nothing if the copy would exceed the
+  // Parks a copy of `sequence`, which holds `contents`. Does nothing if the copy would exceed the
   // budget, or could only fit by evicting `needed`, which may be null.
-  void Keep(llama_seq_id sequence, const std::string& scope, std::span<const llama_token> ids,
+  void Keep(llama_seq_id sequence, const std::string& scope, const Contents& contents, bool rewinds,
             const Copy* needed);
   const std::list<Copy>& copies() const { return copies_; }
   // Replaces the sequence by one of copies(). If that fails, the sequence is empty.
@@ -44,7 +41,6 @@ class Parking {
 
   llama_context* context_;
   uint64_t budget_;
-  bool can_rewind_;
   uint64_t used_ = 0;
   std::list<Copy> copies_;  // Most recently used first.
 };

@@ -13,12 +13,6 @@ constexpr size_t kFewTokens = 32;
 constexpr size_t kCopiedTokensPerPrefillToken = 128;
 constexpr size_t kAnyCost = SIZE_MAX;
 
-size_t UsableStart(std::span<const llama_token> held, bool rewinds,
-                   std::span<const llama_token> ids) {
-  const size_t shared = CommonPrefix(held, ids.first(ids.size() - 1));
-  return rewinds || shared == held.size() ? shared : 0;
-}
-
 }  // namespace
 
 SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
@@ -27,8 +21,9 @@ SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
       spare_bytes_(parked_bytes),
       can_rewind_(!llama_model_is_recurrent(llama_get_model(context)) &&
                   !llama_model_is_hybrid(llama_get_model(context))),
+      window_(std::max(llama_model_n_swa(llama_get_model(context)), 0)),
       slots_(slots),
-      parking_(context, parked_bytes, can_rewind_) {}
+      parking_(context, parked_bytes) {}
 
 // Whether the slot can be truncated to a prefix. Sliding-window attention may already have dropped
 // early positions, which a shorter sequence would need again.
@@ -36,9 +31,19 @@ bool SlotCache::Rewinds(int slot) const {
   return can_rewind_ && llama_memory_seq_pos_min(memory_, slot) == 0;
 }
 
+// A snapshot may leave out the positions that have left the sliding window.
+bool SlotCache::CopyRewinds(int slot) const {
+  return Rewinds(slot) && (window_ == 0 || Size(slot) <= window_);
+}
+
+size_t SlotCache::SharedByCopy(int slot, const std::string& scope,
+                               std::span<const llama_token> ids) const {
+  return slots_[slot].scope == scope ? slots_[slot].contents.Usable(ids, CopyRewinds(slot)) : 0;
+}
+
 size_t SlotCache::Shared(int slot, const std::string& scope,
                          std::span<const llama_token> ids) const {
-  return slots_[slot].scope == scope ? UsableStart(slots_[slot].ids, Rewinds(slot), ids) : 0;
+  return slots_[slot].scope == scope ? slots_[slot].contents.Usable(ids, Rewinds(slot)) : 0;
 }
 
 std::optional<int> SlotCache::Take(const std::string& scope, std::span<const llama_token> ids) {
@@ -61,7 +66,7 @@ std::optional<int> SlotCache::Take(const std::string& scope, std::span<const lla
   const size_t shared = Shared(slot, scope, ids);
   const Parking::Copy* copy = BestCopy(scope, ids);
   if (Size(slot) - shared >= kFewTokens) {
-    parking_.Keep(slot, slots_[slot].scope, slots_[slot].ids, copy);
+    parking_.Keep(slot, slots_[slot].scope, slots_[slot].contents, CopyRewinds(slot), copy);
     just_parked_ = true;
   }
   if (std::exchange(slots_[slot].scope, scope) != scope) Truncate(slot, 0);
@@ -79,7 +84,7 @@ void SlotCache::Recall(int slot, std::span<const llama_token> ids) {
 }
 
 void SlotCache::Unpark(const Parking::Copy& copy, int slot) {
-  slots_[slot].ids = parking_.Restore(copy, slot) ? copy.ids : std::vector<llama_token>();
+  slots_[slot].contents = parking_.Restore(copy, slot) ? copy.contents : Contents();
 }
 
 void SlotCache::Free(int slot) {
@@ -93,38 +98,41 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
   for (int other = 0; other < std::ssize(slots_); ++other) {
     if (Size(other) <= Size(slot)) continue;
     // On a tie, prefer the slot with the fewest tokens to copy.
-    const size_t shared = Shared(other, slots_[slot].scope, ids);
+    const size_t shared = SharedByCopy(other, slots_[slot].scope, ids);
     if (shared > longest || (shared == longest && Size(other) < Size(donor))) {
       donor = other;
       longest = shared;
     }
   }
-  if (donor != slot && Copy(donor, slot, longest - Size(slot)))
+  if (donor == slot) return;
+  // A deferred copy would overwrite the checkpoint that is restored after it.
+  const bool may_defer = CopyRewinds(donor) || longest == Size(donor);
+  if (Copy(donor, slot, longest - Size(slot), may_defer))
     Truncate(slot, std::min(longest, Size(slot)));
 }
 
-bool SlotCache::Copy(int from, int to, size_t spared) {
+bool SlotCache::Copy(int from, int to, size_t spared, bool may_defer) {
   if (spared < Size(from) / kCopiedTokensPerPrefillToken) return false;
   const uint64_t room = spare_bytes_ - (saved_ ? saved_->state.size() : 0);
   if (const std::optional<Snapshot> state =
           copies_wait_ ? std::nullopt : Snapshot::Of(context_, from, room)) {
-    slots_[to].ids = state->Restore(context_, to) ? slots_[from].ids : std::vector<llama_token>();
+    slots_[to].contents = state->Restore(context_, to) ? slots_[from].contents : Contents();
     return true;
   }
   // Fall back to llama_memory_seq_cp(), which needs no extra memory. But it copies all of a slot's
   // KV cells, used or not, and is deferred to the next decode, so any later copy in this step must
   // be deferred in the same way.
-  if (spared < llama_n_ctx_seq(context_) / kCopiedTokensPerPrefillToken) return false;
+  if (!may_defer || spared < llama_n_ctx_seq(context_) / kCopiedTokensPerPrefillToken) return false;
   Truncate(to, 0);
   llama_memory_seq_cp(memory_, from, to, -1, -1);
-  slots_[to].ids = slots_[from].ids;
+  slots_[to].contents = slots_[from].contents;
   copies_wait_ = true;
   return true;
 }
 
 bool SlotCache::Swap(int taken, int free) {
   if (!SaveState(free, taken, spare_bytes_)) return false;
-  Copy(taken, free, kAnyCost);
+  Copy(taken, free, kAnyCost, /*may_defer=*/true);
   Truncate(taken, 0);
   std::swap(slots_[taken].scope, slots_[free].scope);
   std::swap(slots_[taken].taken, slots_[free].taken);
@@ -133,7 +141,7 @@ bool SlotCache::Swap(int taken, int free) {
 }
 
 int SlotCache::Borrow(size_t tokens) {
-  const auto size = [](const Slot& slot) { return slot.ids.size(); };
+  const auto size = [](const Slot& slot) { return slot.contents.ids.size(); };
   const auto slot = static_cast<int>(std::ranges::min_element(slots_, {}, size) - slots_.begin());
   if (Rewinds(slot)) {
     Truncate(slot, std::min(Size(slot), llama_n_ctx_seq(context_) - tokens));
@@ -149,7 +157,7 @@ bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
   if (Size(slot) == 0) return true;
   std::optional<Snapshot> state = Snapshot::Of(context_, slot, most_bytes);
   if (!state) return false;
-  saved_ = {later, slots_[slot].ids, *std::move(state)};
+  saved_ = {later, slots_[slot].contents, *std::move(state)};
   Truncate(slot, 0);
   return true;
 }
@@ -157,7 +165,7 @@ bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
 void SlotCache::FinishDeferredCopies() {
   copies_wait_ = just_parked_ = false;
   if (saved_ && saved_->state.Restore(context_, saved_->slot))
-    slots_[saved_->slot].ids = std::move(saved_->ids);
+    slots_[saved_->slot].contents = std::move(saved_->contents);
   saved_.reset();
 }
 
@@ -169,8 +177,9 @@ const Parking::Copy* SlotCache::BestCopy(const std::string& scope,
   const Parking::Copy* best = nullptr;
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
-    const size_t shared = copy.scope == scope ? UsableStart(copy.ids, copy.rewinds, ids) : 0;
-    if (shared > longest && shared - cached >= copy.ids.size() / kCopiedTokensPerPrefillToken) {
+    const size_t shared = copy.scope == scope ? copy.contents.Usable(ids, copy.rewinds) : 0;
+    if (shared > longest &&
+        shared - cached >= copy.contents.ids.size() / kCopiedTokensPerPrefillToken) {
       best = &copy;
       longest = shared;
     }
@@ -179,7 +188,14 @@ const Parking::Copy* SlotCache::BestCopy(const std::string& scope,
 }
 
 void SlotCache::Append(int slot, std::span<const llama_token> ids) {
-  slots_[slot].ids.insert(slots_[slot].ids.end(), ids.begin(), ids.end());
+  std::ranges::copy(ids, std::back_inserter(slots_[slot].contents.ids));
+}
+
+void SlotCache::Checkpoint(int slot) {
+  const uint64_t budget = spare_bytes_ / slots_.size();
+  if (std::optional<Snapshot> state =
+          Snapshot::Of(context_, slot, spare_bytes_, Snapshot::kPartial))
+    slots_[slot].contents.AddCheckpoint(*std::move(state), budget);
 }
 
 bool SlotCache::DropUncommitted(int slot) {
@@ -188,10 +204,17 @@ bool SlotCache::DropUncommitted(int slot) {
 
 void SlotCache::Truncate(int slot, size_t size) {
   if (size == Size(slot)) return;
-  const bool kept = size > 0 && Rewinds(slot) &&
-                    llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1);
-  if (!kept) llama_memory_seq_rm(memory_, slot, -1, -1);
-  slots_[slot].ids.resize(kept ? size : 0);
+  Contents& contents = slots_[slot].contents;
+  if (size > 0 && !Rewinds(slot)) {
+    const Contents::Checkpoint* checkpoint = contents.CheckpointUpTo(size);
+    size =
+        checkpoint != nullptr && checkpoint->state->Restore(context_, slot) ? checkpoint->size : 0;
+  }
+  if (size == 0 || !llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1)) {
+    llama_memory_seq_rm(memory_, slot, -1, -1);
+    size = 0;
+  }
+  contents.Truncate(size);
 }
 
 }  // namespace drover

@@ -21,7 +21,7 @@ namespace drover {
 class SlotCache {
  public:
   // `parked_bytes` is the RAM budget for parked copies. Up to the same amount again may be used
-  // temporarily, while KV state is copied between slots.
+  // for the slots' checkpoints, and again temporarily, while KV state is copied between slots.
   SlotCache(llama_context* context, int slots, uint64_t parked_bytes);
 
   // Takes a free slot for a request with the tokens `ids`, or returns nothing if all are taken. The
@@ -55,42 +55,52 @@ class SlotCache {
   // can_rewind(), unless the slot has no committed tokens.
   bool DropUncommitted(int slot);
 
-  size_t Size(int slot) const { return slots_[slot].ids.size(); }
+  // Saves what is needed to return the slot to its present size later.
+  void Checkpoint(int slot);
+  // True for recurrent, hybrid and sliding-window models.
+  bool needs_checkpoints() const { return !can_rewind_ || window_ > 0; }
+
+  size_t Size(int slot) const { return slots_[slot].contents.ids.size(); }
   bool SameScope(int a, int b) const { return slots_[a].scope == slots_[b].scope; }
   // False for recurrent and hybrid models. Their state cannot be rolled back, so it is reused whole
-  // or not at all.
+  // or up to a checkpoint.
   bool can_rewind() const { return can_rewind_; }
 
  private:
   struct Slot {
     std::string scope;
-    std::vector<llama_token> ids;
+    Contents contents;
     bool taken = false;
     uint64_t freed_at = 0;
   };
   // A snapshot that FinishDeferredCopies() restores into `slot` after the next decode.
   struct SavedState {
     int slot;
-    std::vector<llama_token> ids;
+    Contents contents;
     Snapshot state;
   };
 
   bool Rewinds(int slot) const;
+  bool CopyRewinds(int slot) const;
   size_t Shared(int slot, const std::string& scope, std::span<const llama_token> ids) const;
+  // The same, for a copy of the slot.
+  size_t SharedByCopy(int slot, const std::string& scope, std::span<const llama_token> ids) const;
   // The parked copy with the longest prefix of `ids`, if it gains enough over what any slot holds
   // to be worth restoring. Otherwise null.
   const Parking::Copy* BestCopy(const std::string& scope, std::span<const llama_token> ids) const;
   // `spared` is the number of prefill tokens that the copy would save. Returns false, without
   // copying, if that is too few to be worth it.
-  bool Copy(int from, int to, size_t spared);
+  bool Copy(int from, int to, size_t spared, bool may_defer);
   void Unpark(const Parking::Copy& copy, int slot);
   bool SaveState(int slot, int later, uint64_t most_bytes);
+  // If the slot cannot return to `size`, it goes back further: to a checkpoint, or to nothing.
   void Truncate(int slot, size_t size);
 
   llama_context* context_;
   llama_memory_t memory_;
   uint64_t spare_bytes_;
   bool can_rewind_;
+  size_t window_;  // Of sliding-window attention, or 0.
   std::vector<Slot> slots_;
   Parking parking_;
   uint64_t clock_ = 0;

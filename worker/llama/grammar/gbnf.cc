@@ -39,12 +39,17 @@ std::vector<CodeRange> Complement(std::vector<CodeRange> ranges) {
 // Throws std::invalid_argument at the first error.
 class Parser {
  public:
-  Parser(std::string_view text, const TokenFinder& find_token)
-      : text_(absl::StripPrefix(text, "\xEF\xBB\xBF")), rest_(text_), find_token_(find_token) {}
+  explicit Parser(const TokenFinder& find_token) : find_token_(find_token) {}
 
-  Automaton Parse() && {
-    Named("root");
-    for (SkipSpace(true); !rest_.empty(); SkipSpace(true)) Definition();
+  Automaton Parse(std::string_view text, std::string_view frame) && {
+    if (!frame.empty()) {
+      Read(frame);
+      // The two grammars share no names, but the frame's `answer` is the other's root.
+      const RuleId answer = Named("answer").rule;
+      names_ = {{"root", {answer}}};
+      order_ = {"root"};
+    }
+    Read(absl::StripPrefix(text, "\xEF\xBB\xBF"));
     if (!names_.at("root").defined) throw std::invalid_argument("it has no rule named root");
     for (const std::string_view name : order_) {
       if (!names_.at(name).defined)
@@ -70,6 +75,12 @@ class Parser {
     int least;
     std::optional<int> most;
   };
+
+  void Read(std::string_view text) {
+    text_ = rest_ = text;
+    Named("root");
+    for (SkipSpace(true); !rest_.empty(); SkipSpace(true)) Definition();
+  }
 
   template <typename... Parts>
   [[noreturn]] void FailAt(const char* place, const Parts&... parts) const {
@@ -279,9 +290,10 @@ class Parser {
 
 }  // namespace
 
-absl::StatusOr<Automaton> Compile(std::string_view text, const TokenFinder& find_token) {
+absl::StatusOr<Automaton> Compile(std::string_view text, const TokenFinder& find_token,
+                                  std::string_view frame) {
   try {
-    return Parser(text, find_token).Parse();
+    return Parser(find_token).Parse(text, frame);
   } catch (const std::invalid_argument& error) {
     return absl::InvalidArgumentError(
         absl::StrCat("the grammar is not valid GBNF: ", error.what()));

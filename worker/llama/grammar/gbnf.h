@@ -16,6 +16,8 @@ inline constexpr RuleId kRoot = 0;
 using TokenFinder = std::function<std::optional<int32_t>(std::string_view text)>;
 
 // Compiles a grammar in llama.cpp's GBNF, in linear time. An error gives its line and column.
-absl::StatusOr<Automaton> Compile(std::string_view text, const TokenFinder& find_token);
+// A `frame` is a second grammar to match instead, in which the rule `answer` stands for the first.
+absl::StatusOr<Automaton> Compile(std::string_view text, const TokenFinder& find_token,
+                                  std::string_view frame = "");
 
 }  // namespace drover::gbnf

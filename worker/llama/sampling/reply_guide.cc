@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
 #include "worker/llama/grammar/gbnf.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {
 namespace {
 
-// The most bytes of whitespace before the reasoning's opening marker, or after its closing marker.
-constexpr size_t kMaxGap = 4;
 constexpr size_t kLookaheadBytes = 96;
 
 }  // namespace
@@ -21,7 +18,7 @@ ReplyGuide::ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan)
       reasoning_(plan.reasoning()),
       end_ids_(plan.end_ids().begin(), plan.end_ids().end()),
       visible_ids_(plan.visible_ids().begin(), plan.visible_ids().end()),
-      splitter_(reasoning_.open(), reasoning_.close(), reasoning_.opened()) {
+      tracker_(reasoning_.open(), reasoning_.close(), reasoning_.opened()) {
   if (reasoning_.has_budget()) close_ids_ = vocabulary.TokenizeMarker(reasoning_.close());
 }
 
@@ -30,8 +27,8 @@ absl::StatusOr<std::unique_ptr<ReplyGuide>> ReplyGuide::Make(const Vocabulary& v
   std::unique_ptr<ReplyGuide> guide(new ReplyGuide(vocabulary, plan));
   if (plan.grammar().empty()) return guide;
 
-  absl::StatusOr<gbnf::Automaton> automaton =
-      gbnf::Compile(plan.grammar(), std::bind_front(&Vocabulary::FindToken, &vocabulary));
+  absl::StatusOr<gbnf::Automaton> automaton = gbnf::Compile(
+      plan.grammar(), std::bind_front(&Vocabulary::FindToken, &vocabulary), plan.frame());
   if (!automaton.ok()) return WithFault(automaton.status(), wire::FAULT_GRAMMAR);
   guide->grammar_ = std::make_unique<gbnf::Matcher>(*std::move(automaton));
   return guide;
@@ -42,54 +39,29 @@ std::string ReplyGuide::TextOf(int32_t id) const {
 }
 
 std::optional<int32_t> ReplyGuide::Forced() const {
-  const int over = splitter_.tokens() - reasoning_.budget();
-  if (splitter_.phase() != ReasoningSplitter::kReasoning || over < 0 ||
-      over >= std::ssize(close_ids_))
+  if (!tracker_.in_reasoning() || tracker_.tokens() < reasoning_.budget() ||
+      closed_ == close_ids_.size())
     return std::nullopt;
-  return close_ids_[over];
-}
-
-ReplyGuide::Verdict ReplyGuide::Judge(int32_t id) const {
-  const ReasoningSplitter::Phase phase = splitter_.phase();
-
-  if (std::ranges::count(end_ids_, id) > 0)
-    return phase == ReasoningSplitter::kReasoning ? Verdict::kYes : Verdict::kAskGrammar;
-  const std::string text = TextOf(id);
-  // A control token adds nothing to the reply, so a grammar could be made to wait for ever.
-  if (text.empty()) return phase == ReasoningSplitter::kReasoning ? Verdict::kYes : Verdict::kNo;
-  if (phase == ReasoningSplitter::kAnswer) return Verdict::kAskGrammar;
-
-  ReasoningSplitter next = splitter_;
-  const ReasoningSplitter::Parts parts = next.Push(text);
-  // The grammar sees whole tokens only, so the answer cannot start in the middle of one.
-  if (!parts.answer.empty()) {
-    const bool whole = phase == ReasoningSplitter::kUndecided
-                           ? parts.answer.size() == splitter_.held() + text.size()
-                           : parts.answer == text;
-    return whole && phase != ReasoningSplitter::kReasoning ? Verdict::kAskGrammar : Verdict::kNo;
-  }
-  if (phase == ReasoningSplitter::kClosed)
-    return gap_ + text.size() <= kMaxGap ? Verdict::kYes : Verdict::kNo;
-  if (next.phase() != ReasoningSplitter::kUndecided) return Verdict::kYes;
-  const bool padding = absl::StripAsciiWhitespace(text).empty() && next.held() > kMaxGap;
-  return padding ? Verdict::kAskGrammar : Verdict::kYes;
+  // The grammar refuses the marker in the middle of a character, which is then finished first.
+  const int32_t id = close_ids_[closed_];
+  return !grammar_ || grammar_->Allows(id, TextOf(id)) ? std::optional(id) : std::nullopt;
 }
 
 bool ReplyGuide::Allows(int32_t id) {
-  const Verdict verdict = grammar_ ? Judge(id) : Verdict::kYes;
-  if (verdict != Verdict::kAskGrammar) return verdict == Verdict::kYes;
+  if (!grammar_) return true;
   const bool ends = std::ranges::count(end_ids_, id) > 0;
   if (ends && grammar_->complete()) return true;
-  // A client's stop token may be ordinary text, which ends the reply where the grammar has it.
+  // A control token adds nothing to the reply, so a grammar could be made to wait for ever. A
+  // client's stop token may be ordinary text, which ends the reply where the grammar has it.
   const std::string text = TextOf(id);
-  if (ends && (text.empty() || llama_vocab_is_eog(vocabulary_.get(), id))) return false;
+  if (text.empty() || (ends && llama_vocab_is_eog(vocabulary_.get(), id))) return false;
   return grammar_->Allows(id, text);
 }
 
 absl::Status ReplyGuide::Mask(std::span<float> scores) {
   std::vector<float> kept(scores.size(), -INFINITY);
   const auto keep = [&](int32_t id, bool allowed) { kept[id] = allowed ? scores[id] : -INFINITY; };
-  if (splitter_.phase() == ReasoningSplitter::kAnswer && !grammar_->expects_token()) {
+  if (!grammar_->expects_token()) {
     vocabulary_.Tree().ForEachAllowed(
         grammar_->current(), gbnf::Matcher::kDead,
         [&](gbnf::Matcher::State state, char byte) { return grammar_->Next(state, byte); },
@@ -110,7 +82,7 @@ absl::Status ReplyGuide::GrammarStatus() const {
 
 Draft ReplyGuide::Guess(size_t most, size_t left) {
   Draft draft;
-  if (!grammar_ || !looks_ahead_ || splitter_.phase() != ReasoningSplitter::kAnswer) return draft;
+  if (!grammar_ || !looks_ahead_) return draft;
   if (guessed_.empty()) {
     // Look ahead at most `left` bytes, which the reply's remaining tokens are sure to cover.
     const std::string text = lookahead_.Next(*grammar_, std::min(left, kLookaheadBytes));
@@ -129,17 +101,9 @@ Draft ReplyGuide::Guess(size_t most, size_t left) {
 absl::Status ReplyGuide::Accept(int32_t id) {
   if (std::ranges::count(end_ids_, id) > 0) return absl::OkStatus();
   const std::string text = TextOf(id);
-  const ReasoningSplitter::Phase before = splitter_.phase();
-  splitter_.Push(text);
-  const ReasoningSplitter::Phase phase = splitter_.phase();
+  if (Forced() == id) ++closed_;
+  tracker_.Push(text);
   if (!grammar_) return absl::OkStatus();
-  if (phase == ReasoningSplitter::kReasoning || phase == ReasoningSplitter::kClosed) {
-    if (before == ReasoningSplitter::kClosed) gap_ += text.size();
-    // The text so far could have begun either the answer or the reasoning marker. It was the
-    // marker, so restart the grammar.
-    if (before == ReasoningSplitter::kUndecided) grammar_->Restart();
-    return absl::OkStatus();
-  }
   lookahead_.Read(text);
   if (!guessed_.empty()) {
     const bool hit = guessed_[0] == id;
@@ -148,8 +112,7 @@ absl::Status ReplyGuide::Accept(int32_t id) {
   }
   grammar_->Accept(id, text);
   if (!grammar_->status().ok()) return GrammarStatus();
-  if (grammar_->current() != gbnf::Matcher::kDead || phase == ReasoningSplitter::kUndecided)
-    return absl::OkStatus();
+  if (grammar_->current() != gbnf::Matcher::kDead) return absl::OkStatus();
   return WithFault(absl::FailedPreconditionError("the reply does not fit the grammar"),
                    wire::FAULT_GRAMMAR);
 }

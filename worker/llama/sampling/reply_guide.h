@@ -33,13 +33,8 @@ class ReplyGuide final : public Guide {
   std::string TextOf(int32_t id) const;
 
  private:
-  // Whether a token is rejected or allowed outright in this phase of the reply, or is for the
-  // grammar to decide.
-  enum class Verdict { kNo, kYes, kAskGrammar };
-
   ReplyGuide(const Vocabulary& vocabulary, const wire::Plan& plan);
 
-  Verdict Judge(int32_t id) const;
   absl::Status GrammarStatus() const;
 
   const Vocabulary& vocabulary_;
@@ -47,11 +42,9 @@ class ReplyGuide final : public Guide {
   std::vector<int32_t> end_ids_;
   std::vector<int32_t> visible_ids_;
   std::vector<llama_token> close_ids_;
-  ReasoningSplitter splitter_;
-  // Null without a grammar. It is at kDead once the text can only be the reasoning's opening
-  // marker.
-  std::unique_ptr<gbnf::Matcher> grammar_;
-  size_t gap_ = 0;  // Bytes of whitespace since the closing marker.
+  size_t closed_ = 0;  // How many of `close_ids_` have been forced.
+  ReasoningTracker tracker_;
+  std::unique_ptr<gbnf::Matcher> grammar_;  // Null without a grammar.
   bool looks_ahead_ = true;
   Lookahead lookahead_;
   // The rest of the last guess, kept so that `hits_` is updated even if it was not drafted.

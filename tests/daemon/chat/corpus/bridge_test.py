@@ -1,33 +1,17 @@
 """Bridges turns on every chat template that trl ships, and compares them with a full render.
 
-The argument is the bridge-templates program. A template has no vocabulary, so every tag that it
-writes counts as a control token, and those in ENDS as the model's own end tokens.
+The argument is the template-model program.
 """
 
 import collections
-import importlib.util
 import json
-import pathlib
-import re
-import subprocess
 import sys
 
-TAG = re.compile(
-    r"<[|｜][^<>\s]*>|<[a-z_]+\|>|</?(?:s|think|assistant)>|<[a-z]+_of_[a-z]+>|\[/?[A-Z_]{4,}\]"
-)
-ENDS = re.compile(
-    r"</s>|</assistant>|<turn\|>|<end_of_\w+>|<\|tool_response>|<｜end▁of▁sentence｜>|"
-    r"<\|(im_end|eot_id|eom_id|eot|return|call|END_OF_TURN_TOKEN|content_model_end_sampling)\|>"
-)
-# GLM has no closer: its turns end with the next role's marker.
-ROLE_ENDS = ("<|user|>", "<|observation|>")
+from template_model import TAG, Model, say, start, trl_templates
+
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string", "description": "Where."}}}
 TOOLS = [{"name": name, "parameters": SCHEMA} for name in ("forecast", "tides")]
 LAST = "Köln"  # The last text of the turn that is bridged from.
-
-
-def say(role, content, **more):
-    return {"role": role, "content": content, **more}
 
 
 def cases():
@@ -56,21 +40,6 @@ def cases():
     }
 
 
-class Model:
-    def __init__(self, tool, source):
-        self.tool = tool
-        tags = {"<s>", "</s>", "<|user|>", "<|assistant|>", *TAG.findall(source)}
-        roles = ROLE_ENDS if "<|observation|>" in tags else ()
-        markers = {tag: bool(ENDS.fullmatch(tag)) or tag in roles for tag in sorted(tags)}
-        self.learnt = self.ask(template=source, markers=markers)
-        self.end = re.compile("|".join(map(re.escape, self.learnt["ends"])))
-
-    def ask(self, **job):
-        self.tool.stdin.write(json.dumps(job) + "\n")
-        self.tool.stdin.flush()
-        return json.loads(self.tool.stdout.readline())
-
-
 def after_last(text):
     return text[text.rindex(LAST) + len(LAST) :]
 
@@ -92,8 +61,9 @@ def check(model, name, case, arguments, counts):
 
     # What the model would sample: its turn as the template writes it, up to the first end token.
     source = next((text for text in (alone, full) if text.startswith(prompt)), None)
-    close = model.learnt["close"]
-    opened = close and prompt.rstrip().endswith(model.learnt["open"])
+    close = model.format.get("reasoning_close", "")
+    opener = model.format.get("reasoning_open", "").replace("{header}", "")
+    opened = close and prompt.rstrip().endswith(opener)
     body = source[len(prompt) : source.rindex(LAST)] if source else "forecast "
     body = ("Hm." + close if opened and close not in body else "") + body + LAST
     sampled = model.end.search(after_last(alone)) or model.end.search(after_last(full))
@@ -118,17 +88,15 @@ def check(model, name, case, arguments, counts):
         assert prompt + cut == full
         assert prompt + whole == full or sampled.group() != seam.group()
     if close and "tool_calls" not in turn:
-        thinking = bridge(("" if opened else model.learnt["open"]) + LAST, "")
+        thinking = bridge(("" if opened else opener) + LAST, "")
         assert after_last(thinking) == close + after_last(full), (thinking, full)
 
 
 def main():
-    folder = pathlib.Path(importlib.util.find_spec("trl").origin).parent
-    files = [file for file in sorted(folder.rglob("*.jinja")) if "_training" not in file.name]
+    files = [file for file in trl_templates() if "_training" not in file.name]
     assert len(files) >= 100
     counts, problems = collections.Counter(), []
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    with subprocess.Popen([sys.argv[1]], **pipes) as tool:
+    with start(sys.argv[1]) as tool:
         for file in files:
             model, before = Model(tool, file.read_text(encoding="utf-8")), counts["bridged"]
             for name, case in cases().items():
@@ -136,6 +104,9 @@ def main():
                     try:
                         check(model, name, case, arguments, counts)
                     except (AssertionError, AttributeError) as error:
+                        # DeepSeek's older templates open their list of results only once.
+                        if file.name.startswith("deepseek") and "each earlier turn" in str(error):
+                            break
                         problems.append(f"{file.name}, {name}, {arguments}: {str(error)[-1500:]}")
                         break
             if counts["bridged"] == before:

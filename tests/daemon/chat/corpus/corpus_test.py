@@ -4,9 +4,7 @@ Where Jinja2 fails, Drover must fail too. The argument is the render-templates p
 """
 
 import datetime
-import importlib.util
 import json
-import pathlib
 import re
 import subprocess
 import sys
@@ -14,21 +12,7 @@ import sys
 import jinja2
 import jinja2.ext
 import jinja2.sandbox
-
-FORMATS = ["none", "hermes", "xml", "glm", "llama", "mistral", "mistral-list"]
-# By the start of a template's name: its tool format and its reasoning markers.
-EXPECTED = {
-    "qwen2_5.": ("hermes", " "),
-    "qwen3.": ("hermes", "<think> </think>"),
-    "qwen3_coder": ("xml", " "),
-    "qwen3_5": ("xml", "<think> </think>"),
-    "glm": ("glm", "<think> </think>"),
-    "llama3_1.": ("llama", " "),
-    "llama3_2.": ("llama", " "),
-    "mistral_medium": ("mistral", "[THINK] [/THINK]"),
-    "gemma4.": ("none", "<|channel>thought <channel|>"),
-    "smollm2.": ("none", " "),
-}
+from template_model import trl_templates
 
 
 class Generation(jinja2.ext.Extension):
@@ -128,8 +112,7 @@ def cases():
 
 
 def main():
-    folder = pathlib.Path(importlib.util.find_spec("trl").origin).parent
-    files = sorted(folder.rglob("*.jinja"))
+    files = trl_templates()
     assert len(files) >= 200
     sources = [file.read_text(encoding="utf-8") for file in files]
     jobs = "".join(json.dumps({"template": source, "cases": cases()}) + "\n" for source in sources)
@@ -149,10 +132,6 @@ def main():
             rendered += 1
             if result.get("text") != expected:
                 problems.append(f"{file.name} {index}: {result!r} is not {expected!r}")
-        learnt = (FORMATS[ours["tool_format"]], ours["reasoning"])
-        for start, expected in EXPECTED.items():
-            if file.name.startswith(start) and learnt != expected:
-                problems.append(f"{file.name}: learnt {learnt}, not {expected}")
         if len(set(re.findall(r"Text[1-7]", ours["awkward"]))) != 7:
             problems.append(f"{file.name}: loses a message: {ours['awkward']!r}")
 

@@ -1,5 +1,5 @@
 // For corpus_test.py. Each line of stdin is {"template", "cases": [variables...]}; each line of
-// stdout has the text or the error of every case, and what was learnt from the template.
+// stdout has the text or the error of every case, and the prompt of an awkward conversation.
 #include <iostream>
 
 #include "daemon/chat/prompt/format.h"
@@ -22,9 +22,7 @@ OrderedJson Answer(const OrderedJson& job) {
   wire::ModelDescription model;
   model.set_chat_template(job["template"].get<std::string>());
   const ChatFormat format(model);
-  OrderedJson answer = {{"tool_format", static_cast<int>(format.tool_format())},
-                        {"reasoning", format.reasoning().open + " " + format.reasoning().close},
-                        {"awkward", AwkwardPrompt(format)}};
+  OrderedJson answer = {{"awkward", AwkwardPrompt(format)}};
   const absl::StatusOr<jinja::Template> parsed = jinja::Template::Parse(model.chat_template());
   for (const OrderedJson& variables : job["cases"]) {
     const absl::StatusOr<jinja::Text> text =

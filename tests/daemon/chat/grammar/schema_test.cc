@@ -124,17 +124,36 @@ TEST_F(Schemas, NumericBoundsAreExact) {
   }
 }
 
-TEST(Schema, WhatCannotBeEnforcedIsRefusedByName) {
+TEST_F(Schemas, CountsOfPropertiesAndDistinctItems) {
+  Expect(R"({"properties": {"a": {"const": 1}, "b": {"const": 2}, "c": {"const": 3}},
+             "minProperties": 2, "maxProperties": 2})",
+         {R"({"a":1,"c":3})", R"({"b":2,"c":3})"}, {R"({"a":1})", R"({"a":1,"b":2,"c":3})"});
+  Expect(R"({"items": {"enum": [1, 2, 3]}, "uniqueItems": true, "minItems": 2})", {"[3,1]"},
+         {"[1,1]", "[1]"});
+}
+
+TEST_F(Schemas, MultiplesAreExact) {
+  for (const int step : {1, 3, 25, 100, 150}) {
+    for (const char* bounds : {"", R"(, "minimum": -1, "maximum": 2)"}) {
+      const std::string grammar =
+          Must(GrammarFor(absl::StrFormat(R"({"multipleOf": %g%s})", step / 100.0, bounds)));
+      for (int value = -150; value <= 300; value += 5) {
+        EXPECT_EQ(Fits(grammar, absl::StrFormat("%g", value / 100.0)),
+                  value % step == 0 && (*bounds == 0 || (value >= -100 && value <= 200)))
+            << step << bounds << " " << value;
+      }
+    }
+  }
+}
+
+TEST(Schema, WhatIsMalformedOrImpossibleIsRefusedByName) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"({"not": {}})", "\"not\""},
-      {R"({"items": {"uniqueItems": true}})", "\"uniqueItems\""},
-      {R"({"multipleOf": 3})", "\"multipleOf\""},
-      {R"({"format": "isbn"})", "\"isbn\""},
-      {R"j({"pattern": "(?=a)"})j", "lookaround"},
-      {R"({"enum": ["a"], "maxLength": 0})", "\"maxLength\""},
-      {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "\"oneOf\""},
+      {R"({"unevaluatedProperties": false})", "\"unevaluatedProperties\""},
+      {R"j({"pattern": "(a"})j", "unmatched bracket"},
+      {R"({"enum": ["a"], "maxLength": 0})", "no value that fits"},
       {R"({"$ref": "http://x"})", "outside the schema"},
-      {R"({"$ref": "#"})", "so large"},
+      {R"({"$ref": "#"})", "nested more than 200"},
+      {R"({"anyOf": [{"$ref": "#"}]})", "its own alternative"},
       {R"({"minimum": 2, "maximum": 1})", "no number"},
       {R"({"required": 1})", "wrong kind"},
       {"{", "not JSON"},

@@ -12,7 +12,7 @@ TEST(ParseJson, BuildsWhatTheLibraryWould) {
        "[[{}]]", " 7 "}) {
     EXPECT_EQ(Must(ParseJson(text, "it")).dump(), OrderedJson::parse(text).dump());
   }
-  for (const char* bad : {"", "{", "]", "[1:2]", R"({"a": 1} {)", R"("\ud83d")", "1e999"}) {
+  for (const char* bad : {"", "{", "]", "[1:2]", R"({"a": 1} {)", R"("\ud8")", "1e999"}) {
     EXPECT_THAT(ErrorOf(ParseJson(bad, "it")), testing::StartsWith("it is not JSON: ")) << bad;
   }
 }
@@ -23,6 +23,11 @@ TEST(ParseJson, GivesEachObjectItsSizeAtOnce) {
   EXPECT_TRUE(ParseJson(std::string(64, '[') + std::string(64, ']'), "it").ok());
   EXPECT_THAT(ErrorOf(ParseJson(std::string(65, '['), "it")),
               testing::HasSubstr("more than 64 deep"));
+}
+
+TEST(ParseJson, HalfOfASurrogatePairBecomesTheReplacementCharacter) {
+  EXPECT_EQ(Must(ParseJson(R"("\ud83d \uDE00\ud83d\ude00 \\ud83d\ud83d")", "it")),
+            "\uFFFD \uFFFD\U0001F600 \\ud83d\uFFFD");
 }
 
 }  // namespace

@@ -113,17 +113,18 @@ TEST(ChatFormat, GivesHistoryToTheTemplateInTheFormThatItNeeds) {
   call.set_name("f");
   call.set_arguments(R"({"z":1,"a":"b"})");
   const auto with = [&](std::string_view body) {
-    return PromptOf(absl::StrCat("{% for m in messages %}{% for c in m.tool_calls %}", body,
-                                 "{% endfor %}{% endfor %}"),
-                    talk)
-        .text;
+    const std::string source = absl::StrCat(
+        "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}<c>{{ c.function.name }}",
+        body, "{% endfor %}<|im_end|>{% endfor %}");
+    return TextBetween(PromptOf(source, talk).text, "<c>f", "<|im_end|>");
   };
-  EXPECT_EQ(with("{% for k, v in c.function.arguments.items() %}{{ k }}={{ v }},{% endfor %}"),
-            "z=1,a=b,");
-  EXPECT_EQ(with("{{ 'f' + c.function.arguments }}"), R"(f{"z":1,"a":"b"})");
-  EXPECT_EQ(with("{{ m.reasoning_content }}{{ m.content is string }}{{ c.id|length }}{{ c.id == "
-                 "messages[2].tool_call_id }}"),
-            "hmTrue9True");
+  EXPECT_EQ(with("({% for k, v in c.function.arguments.items() %}{{ k }}={{ v|tojson }}"
+                 "{{ ',' if not loop.last }}{% endfor %})"),
+            R"((z=1,a="b"))");
+  EXPECT_EQ(with("{{ ' ' + c.function.arguments }}"), R"( {"z": 1, "a": "b"})");
+  EXPECT_EQ(with("{{ c.function.arguments|tojson }}{{ m.reasoning_content }}{{ c.id|length }}"
+                 "{{ c.id == messages[-1].tool_call_id if m.reasoning_content }}"),
+            R"({"z": 1, "a": "b"}hm9True)");
 }
 
 TEST(ChatFormat, AToolsDescriptionAndResultAreText) {
@@ -134,14 +135,59 @@ TEST(ChatFormat, AToolsDescriptionAndResultAreText) {
 
 TEST(ChatFormat, SeesWhetherThePromptOpensOrClosesReasoning) {
   const Conversation talk = Talk({{"user", "<think>"}});
-  EXPECT_TRUE(PromptOf("<think>{{ '\\n' }}", talk).reasoning.opened());
-  EXPECT_FALSE(PromptOf("{# </think> #}{{ messages[0].content }}", talk).reasoning.opened());
-  EXPECT_EQ(PromptOf("<think></think> ", talk).reasoning.close(), "");
-  EXPECT_EQ(PromptOf("{% for m in messages %}{{ '<r>' ~ m.thinking ~ '</r>' if m.thinking }}{{ "
-                     "m.content }}{% endfor %}",
-                     talk)
-                .reasoning.open(),
-            "<r>");
+  EXPECT_EQ(PromptOf("<think>{{ '\\n' }}", talk).start, ReplyStart::kInReasoning);
+  EXPECT_EQ(PromptOf("{# </think> #}{{ messages[0].content }}", talk).start,
+            ReplyStart::kMayReason);
+  EXPECT_EQ(PromptOf("<think></think> ", talk).start, ReplyStart::kAfterReasoning);
+  const ChatFormat own(
+      Described("{% for m in messages %}{{ '<r>' ~ m.thinking ~ '</r>' if m.thinking }}{{ "
+                "m.content }}{% endfor %}"));
+  EXPECT_EQ(own.reply_format().reasoning_open(), "<r>");
+}
+
+TEST(ChatFormat, ReasoningThatWasCutOffCanBeContinued) {
+  Conversation talk = Talk({{"user", "a"}, {"assistant", ""}});
+  talk.messages[1].set_reasoning("So");
+  talk.continues = true;
+  const RenderedPrompt prompt = PromptOf(Refusing("false") + "{# </think> #}", talk);
+  EXPECT_EQ(prompt.text, "user:a;<think>So");
+  EXPECT_EQ(prompt.start, ReplyStart::kInReasoning);
+}
+
+TEST(ChatFormat, ATemplateThatRefusesAHistoryGetsItInTurns) {
+  const std::string strict = Refusing(
+      "m.role == 'user' and loop.previtem is defined and loop.previtem.role == 'tool' or "
+      "m.role == 'assistant' and loop.first");
+  EXPECT_EQ(PromptOf(strict, Talk({{"assistant", "a"}, {"user", "b"}})).text,
+            "user:Go on.;assistant:a;user:b;");
+  EXPECT_TRUE(Is(ChatFormat(Described(Refusing("true"))).Prompt(Talk({{"user", "a"}}), {}).status(),
+                 Reason::kTemplateRefused));
+}
+
+TEST(ChatFormat, RequestsWithToolsUseTheModelsToolTemplate) {
+  wire::ModelDescription model = Described(kChatMl);
+  model.set_tool_template(
+      "{% for t in tools %}{{ t|tojson }}{% endfor %}{% for m in messages %}{{ m.content }}"
+      "{% for c in m.tool_calls %}<c {{ c.function.name }}>{{ c.function.arguments|tojson }}"
+      "{% endfor %}<|im_end|>{% endfor %}");
+  const ChatFormat format(model);
+  EXPECT_EQ(format.reply_format().source(), "generic");
+  EXPECT_EQ(format.ForTools().reply_format().calls_open(), "<c ");
+}
+
+TEST(ChatFormat, ACorrectionThatLacksAPlaceholderIsRefusedByName) {
+  v1::ReplyFormat corrections;
+  corrections.set_call("{name}()");
+  EXPECT_THAT(ErrorOf(ChatFormat(Described(kChatMl), corrections).status()),
+              testing::HasSubstr("`call` must start with {name} and end with {arguments}"));
+}
+
+TEST(ChatFormat, ATemplateMayKeepAQueueInANamespace) {
+  EXPECT_EQ(PromptOf("{% set q = namespace(ids=[1]) %}{% set _ = q.ids.append(2) %}"
+                     "{{ q.ids.pop(0) }}{{ q.ids }}",
+                     Talk({{"user", ""}}))
+                .text,
+            "1[2]");
 }
 
 TEST(ChatFormat, TheTemplatesCloserAndOpenerEndATurn) {

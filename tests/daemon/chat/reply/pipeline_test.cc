@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/text/utf8.h"
 #include "tests/support/expect.h"
+#include "tests/support/replies.h"
 
 namespace drover::test {
 namespace {
@@ -19,13 +20,10 @@ struct PipelineResult {
   int tokens;
 };
 
-wire::Plan PlanOf(int max_tokens = 1000, bool opened = false) {
+wire::Plan PlanOf(int max_tokens = 1000) {
   wire::Plan plan;
   plan.add_end_ids(1);
   plan.set_max_tokens(max_tokens);
-  plan.mutable_reasoning()->set_open("<think>");
-  plan.mutable_reasoning()->set_close("</think>");
-  plan.mutable_reasoning()->set_opened(opened);
   return plan;
 }
 
@@ -55,7 +53,10 @@ PipelineResult Piped(std::vector<std::string> pieces, const ReplyRules& rules,
 
 PipelineResult Through(const std::vector<std::string>& pieces,
                        const std::vector<std::string>& stops, int max_tokens = 1000) {
-  return Piped(pieces, {stops}, PlanOf(max_tokens));
+  return Piped(
+      pieces,
+      {.stops = stops, .syntax = SampleFormats().at("hermes"), .start = ReplyStart::kMayReason},
+      PlanOf(max_tokens));
 }
 
 TEST(Pipeline, AStopAcrossTokensIsNeverSentAndWhatFollowsIsNotCounted) {
@@ -103,7 +104,9 @@ TEST(Reasoning, StopsSeeOnlyTheAnswer) {
 }
 
 TEST(Reasoning, StartsInThePromptOrAtTheVeryStartOrNotAtAll) {
-  const PipelineResult opened = Piped({"x\n", "</think>", "\n\n", "y"}, {}, PlanOf(99, true));
+  const PipelineResult opened =
+      Piped({"x\n", "</think>", "\n\n", "y"},
+            {.syntax = SampleFormats().at("hermes"), .start = ReplyStart::kInReasoning});
   EXPECT_EQ(opened.reasoning + "|" + opened.text, "x|y");
   EXPECT_EQ(Through({" a ", "<think>", "b", "</think>"}, {}).text, " a <think>b</think>");
   EXPECT_EQ(Through({"<thi"}, {}).text, "<thi");
@@ -155,23 +158,31 @@ TEST(Pipeline, NoStageDependsOnHowTheBytesAreCut) {
                                           "f[ARGS]{}",
                                           "<function=f></function>",
                                           "f",
-                                          "<|python_tag|>"};
+                                          "<|python_tag|>",
+                                          "<|channel|>final<|message|>",
+                                          "<|end|><|start|>assistant",
+                                          "<|text|>",
+                                          "<|done|>",
+                                          "[f()]"};
   std::mt19937 random(2);
   int with_calls = 0;
   for (int round = 0; round < 20'000; ++round) {
-    const ReplyRules rules{{"stop", "x\n"},
-                           random() % 3 == 0,
-                           static_cast<ToolFormat>(random() % 7),
-                           {{"f"}},
-                           random() % 4 == 0};
-    const wire::Plan plan = PlanOf(9999, random() % 5 == 0);
+    const auto format = std::next(SampleFormats().begin(), static_cast<int>(random() % 8));
+    const ReplyRules rules{
+        .stops = {"stop", "x\n"},
+        .trim_role_markers = random() % 3 == 0,
+        .syntax = format->second,
+        .start = random() % 5 == 0 ? ReplyStart::kInReasoning : ReplyStart::kMayReason,
+        .tools = {{"f"}},
+        .one_call = random() % 4 == 0,
+        .unconstrained = true};
     std::string said;
     for (size_t count = random() % 9; count > 0; --count) said += words[random() % words.size()];
     std::vector<std::string> pieces;
     for (size_t at = 0; at < said.size(); at += pieces.back().size())
       pieces.push_back(said.substr(at, 1 + random() % 9));
-    const PipelineResult whole = Piped({said}, rules, plan);
-    const PipelineResult cut = Piped(pieces, rules, plan);
+    const PipelineResult whole = Piped({said}, rules);
+    const PipelineResult cut = Piped(pieces, rules);
     ASSERT_EQ(std::tie(cut.text, cut.reasoning, cut.finish, cut.stop),
               std::tie(whole.text, whole.reasoning, whole.finish, whole.stop))
         << round << said;

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "daemon/chat/grammar/grammar.h"
+#include "daemon/chat/tools/reply_syntax.h"
+#include "daemon/chat/tools/tool.h"
+
+namespace drover {
+
+// What a reply must be.
+struct ReplyDemands {
+  ReplyStart start = ReplyStart::kMayReason;
+  std::string answer;  // An expression. Empty for any text.
+  bool requires_call = false;
+  bool one_call = false;
+};
+
+struct ReplyGrammar {
+  std::string expression;
+  // The tools with a part of their schema that is not enforced while sampling.
+  std::vector<std::string> loose_tools;
+};
+
+// The grammar of a whole reply: its reasoning, and then an answer, calls of `tools`, or both. Text
+// is free until it opens a call. The reply cannot end while it owes a call or a constrained answer.
+ReplyGrammar AddReply(Grammar& grammar, const ReplySyntax& syntax, const std::vector<Tool>& tools,
+                      const ReplyDemands& demands);
+
+}  // namespace drover
