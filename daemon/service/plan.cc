@@ -40,12 +40,14 @@ absl::Status CheckChat(const v1::ChatRequest& chat) {
   if (chat.continue_final_message()) {
     const v1::Message& last = *chat.messages().rbegin();
     if (last.role() != "assistant" || !last.tool_calls().empty() || chat.has_previous()) {
-      return BadParam("continue_final_message",
-                      "needs a last message that is the assistant's, with no tool calls");
+      return BadParam(
+          "continue_final_message",
+          "needs a last message that is the assistant's, with no tool calls, and no `previous`");
     }
-    if (Constrains(chat.response_format()) && !last.content().empty()) {
+    if ((Constrains(chat.response_format()) || RequiresCall(chat.tool_choice())) &&
+        !last.content().empty()) {
       return BadParam("continue_final_message",
-                      "cannot be combined with a response format, which is for a whole answer");
+                      "cannot continue an answer under a response format or a required tool call");
     }
   }
   return InRange("reasoning_budget", chat.reasoning_budget(), 0, kAnyCount);

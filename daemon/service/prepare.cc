@@ -25,7 +25,7 @@ absl::Status ChooseTools(const v1::ToolChoice& choice, const std::vector<Tool>& 
   for (const Tool& tool : tools) {
     if (allowed.empty() || allowed.contains(tool.name)) rules.tools.push_back(tool);
   }
-  rules.requires_call = choice.mode() == v1::TOOL_MODE_REQUIRED || !choice.name().empty();
+  rules.requires_call = RequiresCall(choice);
   if (rules.requires_call && tools.empty())
     return BadParam("tool_choice", "requires a call, but there are no tools");
   if (tools.empty()) return absl::OkStatus();
@@ -51,7 +51,8 @@ absl::StatusOr<std::string> AddAnswer(Grammar& grammar, const v1::ResponseFormat
   return AddSchema(grammar, schema, "json_schema");
 }
 
-absl::Status AddGrammar(const v1::ResponseFormat& wanted, Prepared& prepared) {
+absl::Status AddGrammar(const v1::ResponseFormat& wanted, const std::vector<Tool>& shown,
+                        Prepared& prepared) {
   ReplyRules& rules = prepared.rules;
   if (rules.tools.empty() && !Constrains(wanted)) return absl::OkStatus();
   // With both a response format and tools, the model chooses between an answer and tool calls.
@@ -59,6 +60,9 @@ absl::Status AddGrammar(const v1::ResponseFormat& wanted, Prepared& prepared) {
   ReplyDemands demands{.start = prepared.prompt.start,
                        .requires_call = rules.requires_call,
                        .one_call = rules.one_call};
+  for (const Tool& tool : shown) {
+    if (FindTool(rules.tools, tool.name) == nullptr) demands.banned_tools.push_back(tool.name);
+  }
   if (wanted.has_grammar()) {
     const std::string& text = wanted.grammar();
     if (!rules.tools.empty())
@@ -70,8 +74,7 @@ absl::Status AddGrammar(const v1::ResponseFormat& wanted, Prepared& prepared) {
     ASSIGN_OR_RETURN(demands.answer, AddAnswer(grammar, wanted, rules));
   }
   const ReplyGrammar reply = AddReply(grammar, *rules.syntax, rules.tools, demands);
-  for (const std::string& name : reply.loose_tools)
-    prepared.ignored.push_back(absl::StrCat("parts of the parameters of ", name));
+  prepared.ignored = reply.ignored;
   ASSIGN_OR_RETURN(std::string text, grammar.Finish(reply.expression));
   if (wanted.has_grammar()) prepared.guidance.set_frame(std::exchange(text, wanted.grammar()));
   prepared.guidance.set_grammar(std::move(text));
@@ -117,6 +120,10 @@ bool Constrains(const v1::ResponseFormat& format) {
                                   : format.kind_case() != v1::ResponseFormat::KIND_NOT_SET;
 }
 
+bool RequiresCall(const v1::ToolChoice& choice) {
+  return choice.mode() == v1::TOOL_MODE_REQUIRED || !choice.name().empty();
+}
+
 bool UsesTools(const v1::ChatRequest& chat) {
   return !chat.tools().empty() && chat.tool_choice().mode() != v1::TOOL_MODE_NONE;
 }
@@ -133,7 +140,8 @@ absl::StatusOr<ReplyRules> RulesOf(const GenerateRequest& request, const std::ve
   if (request.raw) return rules;
   rules.syntax = format.syntax();
   rules.calls_in_pieces = request.calls_in_pieces;
-  rules.drops_control_tokens = !Constrains(request.chat.response_format());
+  rules.continues = request.chat.continue_final_message();
+  rules.shaped_answer = Constrains(request.chat.response_format());
   RETURN_IF_ERROR(ChooseTools(request.chat.tool_choice(), tools, rules));
   return rules;
 }
@@ -158,7 +166,7 @@ absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
     prepared.rules.start = prepared.prompt.start;
     AddBudget(chat, conversation, format.reply_format(), prepared);
   }
-  RETURN_IF_ERROR(WithParam(AddGrammar(chat.response_format(), prepared),
+  RETURN_IF_ERROR(WithParam(AddGrammar(chat.response_format(), conversation.tools, prepared),
                             Constrains(chat.response_format()) ? "response_format" : "tools"));
   return prepared;
 }

@@ -18,6 +18,7 @@ struct Prepared {
 absl::StatusOr<Conversation> ConversationOf(const v1::ChatRequest& chat);
 
 bool UsesTools(const v1::ChatRequest& chat);
+bool RequiresCall(const v1::ToolChoice& choice);
 bool Constrains(const v1::ResponseFormat& format);
 
 // The request's reply rules, except where the reply starts. `tools` are those of its conversation.

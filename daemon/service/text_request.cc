@@ -4,6 +4,7 @@
 #include "absl/time/clock.h"
 #include "daemon/chat/prompt/flatten.h"
 #include "daemon/chat/tools/call_writer.h"
+#include "daemon/chat/tools/reply_grammar.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prepare.h"
 #include "lib/errors/macros.h"
@@ -171,6 +172,10 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
                            IgnoredSettings(request, seed_given, settings.profile, model.input())};
   ASSIGN_OR_RETURN(prepared.rules, RulesOf(request, conversation.tools, settings, format));
   prepared.rules.unconstrained = true;
+  // The grammar goes unused, but building it finds the schemas that cannot be checked.
+  Grammar unused;
+  for (std::string& part : AddReply(unused, *format.syntax(), prepared.rules.tools, {}).ignored)
+    prepared.ignored.push_back(std::move(part));
   // The prompt's token count is only an estimate, so it is not subtracted from the reply's limit.
   ASSIGN_OR_RETURN(*prepared.call.mutable_plan(),
                    MakePlan(request.chat.sampling(), 0, model, format));

@@ -1,6 +1,7 @@
 // Any text, as a JSON Schema and as a regular expression.
 #include "daemon/chat/grammar/schema.h"
 
+#include "daemon/chat/grammar/property.h"
 #include "daemon/chat/grammar/validator.h"
 #include "lib/text/utf8.h"
 #include "tests/fuzz/targets.h"
@@ -14,5 +15,5 @@ void drover::test::FuzzSchema(std::string_view input) {
   const drover::PairStyle pairs{.text_closer = "</v>"};
   drover::AddArguments(grammar, schema, {{.python = true}, pairs, true});
   drover::Validator(schema).Problem(schema);
-  drover::TypesOfProperty(schema, "a");
+  drover::PropertySchema(schema, "a").Allows(1);
 }

@@ -57,7 +57,7 @@ class Grammar {
 
   // Whether the grammar is over its size limit. Finish() then fails, so callers should stop.
   bool full() const { return text_.size() > kMaxGrammarBytes; }
-  bool nearly_full() const { return text_.size() > kMaxGrammarBytes / 2; }
+  size_t size() const { return text_.size(); }
   absl::StatusOr<std::string> Finish(const std::string& root) const;
 
  private:

@@ -5,19 +5,13 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/str_replace.h"
+#include "daemon/chat/grammar/formats.h"
 #include "daemon/chat/grammar/refusal.h"
-#include "daemon/chat/grammar/regex.h"
 #include "lib/text/display.h"
+#include "lib/text/percent.h"
 
 namespace drover {
 namespace {
-
-const std::vector<std::string>& AllTypes() {
-  static const std::vector<std::string> types = {"object", "array",   "string",
-                                                 "number", "boolean", "null"};
-  return types;
-}
 
 // Maps each keyword that shapes a grammar to the JSON type that it applies to, if only to one.
 const std::map<std::string, std::string>& Keywords() {
@@ -56,20 +50,13 @@ Schema BothOf(const Schema& a, const Schema& b) {
   return a == false || b == false ? Schema(false) : Schema{{"allOf", Schema::array({a, b})}};
 }
 
-// Calls `visit` for the schema and for those that it refers to or combines, while `steps` last.
-template <typename Visit>
-void ForEachPart(const Schema& root, const Schema& schema, int& steps, const Visit& visit) {
-  if (--steps < 0) return;
-  visit(schema);
-  if (const Schema* target = Referenced(root, schema)) ForEachPart(root, *target, steps, visit);
-  for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
-    for (const Schema& part : Field(schema, keyword)) {
-      if (part.is_object()) ForEachPart(root, part, steps, visit);
-    }
-  }
-}
-
 }  // namespace
+
+const std::vector<std::string>& AllTypes() {
+  static const std::vector<std::string> types = {"object", "array",   "string",
+                                                 "number", "boolean", "null"};
+  return types;
+}
 
 Schema Constraints(const Schema& schema, const std::string& without) {
   if (!schema.is_object() && schema != true) Refuse("a schema that is neither an object nor true");
@@ -122,8 +109,7 @@ const Schema* Referenced(const Schema& root, const Schema& schema) {
   const Schema& ref = Field(schema, "$ref");
   if (!ref.is_string() || !ref.get_ref<const std::string&>().starts_with('#')) return nullptr;
   try {
-    return &root.at(Schema::json_pointer(
-        absl::StrReplaceAll(ref.get<std::string>().substr(1), {{"%20", " "}, {"%24", "$"}})));
+    return &root.at(Schema::json_pointer(PercentDecoded(ref.get<std::string>().substr(1))));
   } catch (const Schema::exception&) {
     return nullptr;
   }
@@ -143,7 +129,9 @@ std::vector<std::string> TypesOf(const Schema& schema) {
   if (std::vector<std::string> named = NamedTypes(schema); !named.empty()) return named;
   std::set<std::string> implied;
   for (const auto& [keyword, about] : Keywords()) {
-    if (!about.empty() && schema.contains(keyword)) implied.insert(about);
+    if (!about.empty() && schema.contains(keyword) &&
+        (keyword != "format" || FormatOf(schema) != nullptr))
+      implied.insert(about);
   }
   return implied.empty() ? AllTypes() : std::vector(implied.begin(), implied.end());
 }
@@ -153,28 +141,6 @@ bool HasType(const OrderedJson& value, const std::vector<std::string>& types) {
   return std::ranges::any_of(types, [&](const std::string& type) {
     return type == value.type_name() || (whole && type == "integer");
   });
-}
-
-std::vector<std::string> TypesOfProperty(const Schema& root, const std::string& name) {
-  std::set<std::string> types;
-  int steps = 500;
-  const auto add_types = [&](const Schema& part) {
-    if (part.contains("const")) types.insert(part["const"].type_name());
-    for (const Schema& value : Field(part, "enum")) types.insert(value.type_name());
-    const std::vector<std::string> own = TypesOf(part);
-    if (!IsListed(part) && own != AllTypes()) types.insert(own.begin(), own.end());
-    if (Field(part, "nullable") == true) types.insert("null");
-  };
-  ForEachPart(root, root, steps, [&](const Schema& object) {
-    const Schema* property = &Field(Field(object, "properties"), name);
-    for (const auto& [pattern, part] : Field(object, "patternProperties").items()) {
-      if (property->is_null() && --steps > 0 && Regex(pattern).Search(name) == true)
-        property = &part;
-    }
-    ForEachPart(root, property->is_null() ? Field(object, "additionalProperties") : *property,
-                steps, add_types);
-  });
-  return types.empty() ? AllTypes() : std::vector(types.begin(), types.end());
 }
 
 std::pair<const Schema&, const Schema&> ItemsOf(const Schema& schema) {

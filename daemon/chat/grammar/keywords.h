@@ -20,13 +20,12 @@ Schema Merged(const Schema& first, const Schema& second);
 // What the schema's $ref points to. Null if it has none, or if that is not inside `root`.
 const Schema* Referenced(const Schema& root, const Schema& schema);
 
+const std::vector<std::string>& AllTypes();
 // The known types in the schema's `type`.
 std::vector<std::string> NamedTypes(const Schema& schema);
 // The types that the schema names, or else those that its keywords imply, or else all.
 std::vector<std::string> TypesOf(const Schema& schema);
 bool HasType(const OrderedJson& value, const std::vector<std::string>& types);
-// The types that the property `name` of an object may have, through any $ref and combination.
-std::vector<std::string> TypesOfProperty(const Schema& root, const std::string& name);
 
 // The schemas of an array's first items, which is a list or null, and the schema of the rest.
 std::pair<const Schema&, const Schema&> ItemsOf(const Schema& schema);

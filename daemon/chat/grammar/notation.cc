@@ -14,7 +14,7 @@ Speller::Speller(Grammar& grammar, const Notation& notation, bool wide)
       bare_{{"", {.banned = " \t\r\n:=,<>(){}[]\"'", .wide = wide}}} {
   if (!notation.quote.empty()) {
     strings_ = {{notation.quote, {.closer = notation.quote, .wide = wide}}};
-    keys_ = {bare_[0], {notation.quote, bare_[0].spelling}};
+    keys_ = {bare_[0], {notation.quote, {.banned = notation.quote.substr(0, 1), .wide = wide}}};
     return;
   }
   strings_ = {{"\"", {.quote = '"', .raw_breaks = python_, .wide = wide}}};
@@ -65,7 +65,13 @@ std::string Speller::Fixed(const OrderedJson& value) {
                                                                 : "False")});
 }
 
-std::string Speller::Key(const std::string& name, bool bare) { return Text(name, KeyForms(bare)); }
+std::string Speller::Key(const std::string& name, bool bare) {
+  std::vector<Form> forms = KeyForms(bare);
+  // Inside braces, a key with punctuation needs its quotes.
+  if (!bare && forms[0].quote.empty() && name.find_first_of(":,{}\"'\n") != std::string::npos)
+    forms.erase(forms.begin());
+  return Text(name, forms);
+}
 
 std::string Speller::KeyOf(const OrderedJson& schema, bool bare) {
   return InEach(KeyForms(bare), [&](Spelling spelling) {

@@ -20,6 +20,8 @@ using Fixed = absl::int128;
 
 constexpr int kPlaces = 9;
 constexpr double kLargestBound = 1e24;
+// Up to 259, so that a number of 40 digits still fits in a double.
+constexpr std::string_view kWideExponent = R"(([01]? [0-9]{1,2} | "2" [0-5] [0-9]))";
 
 Fixed PowerOfTen(size_t exponent) { return exponent == 0 ? 1 : 10 * PowerOfTen(exponent - 1); }
 
@@ -229,17 +231,23 @@ std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool inte
   const std::optional<Fixed> least = bound("minimum", "exclusiveMinimum", 1);
   const std::optional<Fixed> most = bound("maximum", "exclusiveMaximum", -1);
   if (!least && !most && !step) {
-    return grammar.Rule(
-        absl::StrCat(R"("-"? ("0" | [1-9] [0-9]{0,17}))",
-                     integer ? "" : R"( ("." [0-9]{1,17})? ([eE] [-+]? [0-9]{1,2})?)"));
+    const int digits = wide ? 39 : 17;
+    const std::string number = absl::StrCat(R"("-"? ("0" | [1-9] [0-9]{0,)", digits, "})");
+    if (integer) return grammar.Rule(number);
+    return grammar.Rule(absl::StrCat(number, R"( ("." [0-9]{1,)", digits, "})? ([eE] [-+]? ",
+                                     wide ? kWideExponent : "[0-9]{1,2}", ")?"));
   }
-  // A missing bound is limited to 18 digits, like an unbounded number.
-  const Fixed far = PowerOfTen(18 + places) - 1;
+  // A missing bound is a limit on the digits.
+  const Fixed far = PowerOfTen((wide ? 27 : 18) + places) - 1;
   const Fixed low = least.value_or(std::min(-far, most.value_or(0) * 10));
   const Fixed high = most.value_or(std::max(far, low * 10));
   if (low > high) Refuse("bounds that no number of up to ", places, " decimals fits");
   if (step && step->units > 1) return MultiplesBetween(grammar, *step, low, high);
-  return Between(grammar, low, high, places, wide && !step && !integer);
+  const bool any_decimals = wide && !step && !integer;
+  std::string numbers = Between(grammar, low, high, places, any_decimals);
+  if (!any_decimals || most) return numbers;
+  return grammar.AnyOf(
+      {numbers, absl::StrCat(R"([1-9] ("." [0-9]{1,17})? [eE] "+"? )", kWideExponent)});
 }
 
 }  // namespace drover

@@ -107,6 +107,7 @@ class PatternParser {
     const bool negated = Take("^");
     Ranges all;
     while (!Take("]")) {
+      if (rest_.starts_with("[:")) Bad("a POSIX class");
       // Regex engines disagree on these classes outside ASCII, so a usual negation is only ASCII.
       if (negated && !spelling_.wide &&
           (rest_.starts_with("\\w") || rest_.starts_with("\\d") || rest_.starts_with("\\s")))
@@ -144,6 +145,13 @@ class PatternParser {
   }
 
   std::string Spell(const Ranges& ranges) {
+    const auto has = [&](char c) {
+      const auto code = static_cast<uint32_t>(static_cast<unsigned char>(c));
+      return std::ranges::any_of(
+          ranges, [&](const auto& r) { return r.first <= code && code <= r.second; });
+    };
+    // Such a pattern could run on past the end of the string.
+    if (!spelling_.closer.empty() && has(spelling_.closer[0])) Bad("the start of a marker");
     const char quote = spelling_.quote;
     Ranges unwanted = Complement(ranges);
     unwanted.emplace_back(0, quote != 0 ? 31 : 0);
@@ -156,13 +164,12 @@ class PatternParser {
     std::vector<std::string> choices;
     if (!plain.empty()) choices.push_back("[" + plain + "]");
     for (const char c : quote != 0 ? std::string{quote, '\\', '\n', '\r', '\t'} : "") {
-      const auto code = static_cast<uint32_t>(static_cast<unsigned char>(c));
-      if (std::ranges::none_of(ranges,
-                               [&](const auto& r) { return r.first <= code && code <= r.second; }))
-        continue;
+      if (!has(c)) continue;
       const std::string quoted = OrderedJson(std::string(1, c)).dump();
       choices.push_back(Grammar::Literal(c == '\'' ? "\\'" : quoted.substr(1, 2)));
     }
+    if (quote != 0 && spelling_.wide && has('\x01') && has('\x1F'))
+      choices.emplace_back(R"("\\u00" [01] [0-9a-fA-F])");
     if (choices.empty()) Bad("a character that cannot be written here");
     return grammar_.AnyOf(choices);
   }

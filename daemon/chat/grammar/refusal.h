@@ -11,6 +11,11 @@ struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The schema is over a limit, so no part of it can be skipped instead.
+struct OverLimit : Refusal {
+  using Refusal::Refusal;
+};
+
 template <typename... Parts>
 [[noreturn]] void Refuse(const Parts&... parts) {
   throw Refusal(absl::StrCat(parts...));

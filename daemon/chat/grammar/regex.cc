@@ -20,18 +20,22 @@ Regex::Regex(std::string_view pattern) {
               pcre2_code_free);
 }
 
-std::optional<bool> Regex::Search(std::string_view text) const {
+std::optional<bool> Regex::Search(std::string_view text, size_t& steps_left) const {
   if (!ok()) return std::nullopt;
   const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> limits(
       pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  pcre2_set_match_limit(limits.get(), 100'000 + 100 * std::min<size_t>(text.size(), 200'000));
   pcre2_set_heap_limit(limits.get(), 64 << 10);  // In KiB.
-  const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                                 text.size(), 0, 0, match.get(), limits.get());
-  if (result < 0 && result != PCRE2_ERROR_NOMATCH) return std::nullopt;
-  return result >= 0;
+  // PCRE2 does not say how many steps it took, so it gets a small limit first.
+  for (size_t limit = 200 + 2 * text.size(); limit <= steps_left; limit *= 4) {
+    steps_left -= limit;
+    pcre2_set_match_limit(limits.get(), limit);
+    const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
+                                   text.size(), 0, 0, match.get(), limits.get());
+    if (result >= 0 || result == PCRE2_ERROR_NOMATCH) return result >= 0;
+  }
+  return std::nullopt;
 }
 
 }  // namespace drover

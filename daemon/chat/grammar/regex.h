@@ -14,9 +14,9 @@ class Regex {
   explicit Regex(std::string_view pattern);
 
   bool ok() const { return code_ != nullptr; }
-  // Whether any part of `text` matches. Returns nothing if the pattern is not ok(), or if it
-  // backtracks too much.
-  std::optional<bool> Search(std::string_view text) const;
+  // Whether any part of `text` matches. The matcher's steps are taken from `steps_left`. Returns
+  // nothing if they run out, or if the pattern is not ok().
+  std::optional<bool> Search(std::string_view text, size_t& steps_left) const;
 
  private:
   std::shared_ptr<pcre2_real_code_8> code_;

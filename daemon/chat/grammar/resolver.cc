@@ -11,26 +11,33 @@ namespace {
 constexpr int kMaxSchemaDepth = 200;
 constexpr size_t kMaxSchemaWork = size_t{32} << 20;
 
-// Makes a branch of a oneOf miss `other`, by forbidding a key that only `other` requires. That
-// forbids no valid value if `other` asks for nothing but that key.
-void Exclude(const Schema& other, bool wide, Schema& branch) {
+// Makes a branch of a oneOf miss `other`, by forbidding a key that only `other` requires. With
+// `exact`, `other` asks for nothing but its keys, and no valid value may be forbidden.
+void Exclude(const Schema& other, bool exact, Schema& branch) {
   std::vector<std::string> keys = other.value("required", std::vector<std::string>());
   std::erase_if(keys, [&](const std::string& key) { return IsRequired(branch, key); });
-  const bool exact = keys.size() == 1 && Constraints(other, "type").size() == 1;
-  if (!keys.empty() && (exact || !wide) && branch.contains("properties"))
+  if (!keys.empty() && (keys.size() == 1 || !exact) && branch.contains("properties"))
     branch["properties"][keys[0]] = false;
+}
+
+bool OnlyRequires(const Schema& schema) {
+  size_t known = 0;
+  for (const char* keyword : {"required", "type", "title", "description"})
+    known += schema.count(keyword);
+  return known == schema.size();
 }
 
 }  // namespace
 
 SchemaResolver::Level::Level(SchemaResolver& resolver) : depth_(resolver.depth_) {
-  if (depth_ == kMaxSchemaDepth) Refuse("references nested more than ", kMaxSchemaDepth, " deep");
+  if (depth_ == kMaxSchemaDepth)
+    throw OverLimit(absl::StrCat("references nested more than ", kMaxSchemaDepth, " deep"));
   ++depth_;
 }
 
 void SchemaResolver::Spend(size_t bytes) {
   work_ += 64 + bytes;
-  if (work_ > kMaxSchemaWork) Refuse("so large a schema");
+  if (work_ > kMaxSchemaWork) throw OverLimit("so large a schema");
 }
 
 Schema SchemaResolver::Flattened(const Schema& schema) {
@@ -59,8 +66,13 @@ Schema SchemaResolver::Flattened(const Schema& schema) {
 std::vector<Schema> SchemaResolver::Branches(const Schema& schema, bool wide) {
   const std::string keyword = schema.contains("anyOf") ? "anyOf" : "oneOf";
   std::vector<Schema> own;
+  std::vector<Schema> excluded;  // The branches that the others must miss.
   for (const Schema& branch : schema[keyword].get<std::vector<Schema>>()) {
-    if (branch != false) own.push_back(Flattened(branch));
+    if (branch == false) continue;
+    own.push_back(Flattened(branch));
+    // A branch that lists its own properties already leaves out those of the others.
+    if (keyword == "oneOf" && (wide ? OnlyRequires(branch) : schema.contains("properties")))
+      excluded.push_back(own.back());
   }
   const Schema shared = Constraints(schema, keyword);
   std::vector<Schema> branches;
@@ -68,11 +80,9 @@ std::vector<Schema> SchemaResolver::Branches(const Schema& schema, bool wide) {
     Schema branch = Merged(shared, one);
     Spend(branch.dump().size());
     if (Field(branch, "type") == Schema::array()) continue;
-    for (const Schema& other : own) {
-      if (keyword != "oneOf") break;
+    for (const Schema& other : excluded) {
       Spend(16 * Field(other, "required").size() * Field(branch, "required").size());
-      // A branch that lists its own properties already leaves out those of the others.
-      if (&other != &one && (shared.contains("properties") || wide)) Exclude(other, wide, branch);
+      Exclude(other, wide, branch);
     }
     branches.push_back(std::move(branch));
   }

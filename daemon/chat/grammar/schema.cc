@@ -45,7 +45,7 @@ class SchemaCompiler {
       const Schema flat = resolver_.Flattened(schema);
       const std::string key = absl::StrCat(place, flat.dump());
       resolver_.Spend(key.size());
-      if (grammar_.full()) Refuse("so large a schema");
+      if (grammar_.full()) throw OverLimit("so large a schema");
       if (const auto known = rules_.find(key); known != rules_.end()) {
         if (unconsumed_.contains(known->second)) Refuse("a schema that is its own alternative");
         return known->second;
@@ -54,8 +54,10 @@ class SchemaCompiler {
       name = rules_[key] = grammar_.Declare();
       unconsumed_.insert(name);
       grammar_.Define(name, Body(flat, place));
+    } catch (const OverLimit&) {
+      throw;
     } catch (const std::exception&) {
-      if (!for_tool_ || schema == true || schema == Schema::object()) throw;
+      if (!for_tool_) throw;
       skipped_parts_ = true;
       if (name.empty()) return Value(true, place);
       grammar_.Define(name, Value(true, place));
@@ -82,7 +84,8 @@ class SchemaCompiler {
     } else {
       if (schema.contains("type") && NamedTypes(schema).empty())
         Refuse("the \"type\" ", Printable(schema["type"].dump(), 64));
-      for (const std::string& type : TypesOf(schema)) {
+      const bool any_type = for_tool_ && !schema.contains("type");
+      for (const std::string& type : any_type ? AllTypes() : TypesOf(schema)) {
         choices.push_back(type == "string" && IsRaw(place) ? RawString(schema)
                                                            : Placed(OfType(schema, type), place));
       }
@@ -98,12 +101,16 @@ class SchemaCompiler {
     return absl::StrCat(pairs_.before_value, " ", literal, " ", pairs_.after_value);
   }
 
-  std::string Raw(const std::string& text) const {
-    return absl::StrCat(pairs_.before_text, " ", text, " ", pairs_.after_text);
+  // The white space before the closer may be left out, unless the string's limits would count it.
+  std::string Raw(const std::string& text, bool limited = false) {
+    const std::string bare = Grammar::Literal(pairs_.text_closer);
+    return absl::StrCat(pairs_.before_text, " ", text, " ",
+                        limited ? pairs_.after_text : grammar_.AnyOf({pairs_.after_text, bare}));
   }
 
   std::string RawString(const Schema& schema) {
-    return Raw(StringGrammar(grammar_, schema, {.closer = pairs_.text_closer, .wide = true}));
+    return Raw(StringGrammar(grammar_, schema, {.closer = pairs_.text_closer, .wide = true}),
+               schema.contains("minLength") || schema.contains("pattern"));
   }
 
   std::string Fixed(const Schema& value, Place place) {
@@ -166,7 +173,8 @@ class SchemaCompiler {
         others.push_back(Member(key, extra, paired));
     }
     if (!others.empty()) members.other = grammar_.AnyOf(others);
-    return for_tool_ && (required <= kMaxTrackedMembers || style_.unlisted_properties)
+    return for_tool_ && !style_.compact &&
+                   (required <= kMaxTrackedMembers || style_.unlisted_properties)
                ? AnyOrder(grammar_, std::move(members), kTrackedProperties)
                : ListedOrder(grammar_, std::move(members));
   }

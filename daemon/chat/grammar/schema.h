@@ -36,6 +36,8 @@ struct ArgumentStyle {
   std::optional<PairStyle> pairs;  // Otherwise the arguments are an object.
   // An object may have properties that its schema neither lists nor forbids.
   bool unlisted_properties = false;
+  // Properties come in the schema's order, which takes a far smaller grammar.
+  bool compact = false;
 };
 
 struct ArgumentGrammar {

@@ -38,8 +38,11 @@ std::string StringGrammar(Grammar& grammar, const OrderedJson& schema, const Spe
   const uint64_t least = CountOf(schema, "minLength", 0);
   const uint64_t most = CountOf(schema, "maxLength", kUnbounded);
   if (least > most) Refuse("a \"minLength\" above its \"maxLength\"");
-  if (schema.contains("pattern")) {
-    const auto regex = schema["pattern"].get<std::string>();
+  const FormatPatterns* format = FormatOf(schema);
+  std::vector<std::string> regexes;
+  if (schema.contains("pattern")) regexes.push_back(schema["pattern"]);
+  if (format != nullptr) regexes.push_back(spelling.wide ? format->wide : format->usual);
+  for (const std::string& regex : regexes) {
     try {
       return PatternGrammar(grammar, regex, spelling);
     } catch (const Refusal&) {
@@ -47,8 +50,6 @@ std::string StringGrammar(Grammar& grammar, const OrderedJson& schema, const Spe
       if (!Regex(regex).ok()) throw;
     }
   }
-  if (const FormatPatterns* format = FormatOf(schema))
-    return PatternGrammar(grammar, spelling.wide ? format->wide : format->usual, spelling);
   return OfLength(grammar, least, most, spelling);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -15,12 +16,6 @@ constexpr int kMaxCheckDepth = 300;
 constexpr size_t kMaxCheckWork = 2'000'000;
 
 std::string Breaks(std::string_view keyword) { return absl::StrCat(" breaks \"", keyword, "\""); }
-
-// The order of keys does not count when values are compared.
-bool SameValue(const OrderedJson& a, const OrderedJson& b) {
-  return a.is_structured() && a.type() == b.type() ? nlohmann::json(a) == nlohmann::json(b)
-                                                   : a == b;
-}
 
 // Checks the keywords "min" + `what` and "max" + `what`.
 std::string CheckCount(size_t count, const Schema& schema, const std::string& what) {
@@ -71,10 +66,22 @@ bool Validator::Spend(size_t work) {
   return work_ <= kMaxCheckWork;
 }
 
+// The order of keys does not count.
+bool Validator::SameValue(const OrderedJson& a, const OrderedJson& b) {
+  if (!a.is_structured() || a.type() != b.type()) return a == b;
+  if (a.size() != b.size() || !Spend(a.size() * (1 + (a.is_object() ? a.size() / 64 : 0))))
+    return false;
+  if (a.is_array()) return std::ranges::equal(a, b, std::bind_front(&Validator::SameValue, this));
+  for (const auto& [key, value] : a.items()) {
+    if (!b.contains(key) || !SameValue(value, b[key])) return false;
+  }
+  return true;
+}
+
 bool Validator::Finds(const std::string& pattern, const std::string& text) {
   const Regex& regex = regexes_.try_emplace(pattern, pattern).first->second;
-  if (!Spend(100 + text.size() / 16) || !regex.ok()) return true;
-  const std::optional<bool> found = regex.Search(text);
+  if (!Spend(10) || !regex.ok()) return true;
+  const std::optional<bool> found = regex.Search(text, regex_steps_);
   if (!found) Spend(kMaxCheckWork);
   return found.value_or(false);
 }
@@ -83,7 +90,9 @@ std::string Validator::Check(const OrderedJson& value, const Schema& schema) {
   if (schema == false) return " is not allowed";
   if (!schema.is_object() || (value.is_null() && Field(schema, "nullable") == true)) return "";
   const Schema& listed = Field(schema, "enum");
-  if (!Spend(depth_ > kMaxCheckDepth ? kMaxCheckWork : 1 + schema.size() + listed.size() / 64))
+  if (!Spend(depth_ > kMaxCheckDepth
+                 ? kMaxCheckWork
+                 : 1 + schema.size() + listed.size() / 64 + Field(schema, "type").size()))
     return " is too deep";
   const std::vector<std::string> types = NamedTypes(schema);
   if (!types.empty() && !HasType(value, types)) return Breaks("type");
@@ -122,9 +131,10 @@ std::string Validator::CheckCombinations(const OrderedJson& value, const Schema&
 }
 
 std::string Validator::CheckObject(const OrderedJson& value, const Schema& schema) {
+  Spend(Field(schema, "required").size() * (1 + value.size() / 64));
   if (!HasAll(value, Field(schema, "required"))) return Breaks("required");
   for (const auto& [name, member] : value.items()) {
-    if (!Fits(name, Field(schema, "propertyNames"))) return Breaks("propertyNames");
+    if (!Spend(1) || !Fits(name, Field(schema, "propertyNames"))) return Breaks("propertyNames");
     for (const char* keyword : {"dependentRequired", "dependentSchemas", "dependencies"}) {
       const Schema& needs = Field(Field(schema, keyword), name);
       if (!HasAll(value, needs) || !Fits(value, needs)) return Breaks(keyword);

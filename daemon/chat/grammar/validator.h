@@ -31,6 +31,7 @@ class Validator {
   std::string CheckArray(const OrderedJson& value, const Schema& schema);
   std::string CheckString(const std::string& text, const Schema& schema);
   bool Fits(const OrderedJson& value, const Schema& schema) { return Check(value, schema).empty(); }
+  bool SameValue(const OrderedJson& a, const OrderedJson& b);
   bool Finds(const std::string& pattern, const std::string& text);
   bool Spend(size_t work);
 
@@ -38,6 +39,7 @@ class Validator {
   std::map<std::string, Regex> regexes_;
   int depth_ = 0;
   size_t work_ = 0;
+  size_t regex_steps_ = 20'000'000;
 };
 
 }  // namespace drover

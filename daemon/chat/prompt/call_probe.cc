@@ -54,7 +54,8 @@ std::string_view PairAround(std::string_view call) {
     if (open != std::string::npos && open > call.rfind(kName, key))
       return call.substr(open, next + tag - open);
   }
-  const bool quoted = call[value - 1] == call[after] && absl::StrContains("\"'", call[after]);
+  const bool quoted = after < call.size() && call[value - 1] == call[after] &&
+                      absl::StrContains("\"'", call[after]);
   return call.substr(key, after + (quoted ? 1 : 0) - key);
 }
 

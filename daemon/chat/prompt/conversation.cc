@@ -1,5 +1,7 @@
 #include "daemon/chat/prompt/conversation.h"
 
+#include <algorithm>
+
 #include "daemon/chat/tools/call_writer.h"
 #include "lib/errors/failure.h"
 
@@ -11,7 +13,11 @@ jinja::Value Untrusted(std::string_view text) { return jinja::Text(text, /*untru
 History Arranged(const Conversation& conversation, const TemplateTraits& traits,
                  const v1::ReplyFormat& format) {
   History history = ReadHistory(conversation.messages);
-  if (traits.wants_alternation) history = Alternating(std::move(history));
+  // Some templates take the first turn for the user's without a check, and lose its calls.
+  const auto first =
+      std::ranges::find_if(history, [](const ChatTurn& turn) { return turn.role != "system"; });
+  if (traits.wants_alternation || (first != history.end() && !first->calls.empty()))
+    history = Alternating(std::move(history));
   if (!traits.has_parallel_calls) history = WithOneCallEach(std::move(history));
   RenameCalls(traits.call_ids, history);
   history = Transcribed(std::move(history), conversation.tools, format, traits.transcribed);
@@ -22,8 +28,10 @@ History Arranged(const Conversation& conversation, const TemplateTraits& traits,
     if (turn.role == "developer" && !traits.has_developer) turn.role = "system";
     if (!turn.calls.empty() && !traits.has_text_with_calls) turn.content = {};
   }
-  if (!traits.has_system || !traits.has_late_system) MergeSystemTurns(history);
-  if (!traits.has_system && !history.empty() && history[0].role == "system") {
+  const bool has_system = traits.has_system && (traits.has_system_before_results ||
+                                                history.empty() || history.back().role != "tool");
+  if (!has_system || !traits.has_late_system) MergeSystemTurns(history);
+  if (!has_system && !history.empty() && history[0].role == "system") {
     history[0].role = "user";
     if (history.size() > 1 && history[1].role == "user") {
       history[0].Append(history[1].content);

@@ -25,6 +25,7 @@ struct TemplateTraits {
   bool wants_parts = false;  // Content as a list of typed parts.
   bool has_system = true;
   bool has_late_system = true;
+  bool has_system_before_results = true;  // Keeps it if the last message is a result.
   bool has_developer = true;
   bool has_repeats = true;            // Accepts two consecutive messages of one role.
   bool wants_text_arguments = false;  // A tool call's arguments as JSON text.

@@ -4,6 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "daemon/chat/prompt/flatten.h"
 #include "daemon/chat/prompt/format_probe.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -101,19 +103,25 @@ void ChatFormat::LearnEnds(const v1::ReplyFormat& corrections, v1::ReplyFormat& 
     const auto text = Render(conversation, traits_, absl::UnixEpoch()).value_or(jinja::Text());
     return TextBetween(text.bytes(), last_word, Sentinel(2));
   };
-  std::string separators = between(ProbeTurns({"user", "assistant", "user"}), Sentinel(1));
-  turn_ids_ = ControlIds(separators);
-  Conversation called = ProbeCalls({{{kProbeKey, kProbeText}}});
-  called.messages.push_back(MakeMessage("tool", Sentinel(2)));
-  if (!traits_.transcribed.calls) separators += between(called, kProbeText);
-
   v1::ReplyFormat inside = format;
   inside.clear_answer_close();
   inside.clear_calls_close();
-  inside.MergeFrom(corrections);
-  const std::vector<int32_t> needed = ControlIds(MarkersOf(inside));
-  for (const int32_t id : ControlIds(separators)) {
-    if (!IsEnd(id) && std::ranges::count(needed, id) == 0) end_ids_.push_back(id);
+  const auto add_ends = [&](const std::vector<int32_t>& ids) {
+    inside.MergeFrom(corrections);
+    const std::vector<int32_t> needed = ControlIds(MarkersOf(inside));
+    for (const int32_t id : ids) {
+      if (!IsEnd(id) && std::ranges::count(needed, id) == 0) end_ids_.push_back(id);
+    }
+  };
+  turn_ids_ = ControlIds(between(ProbeTurns({"user", "assistant", "user"}), Sentinel(1)));
+  add_ends(turn_ids_);
+  if (!traits_.transcribed.calls) {
+    // What stands between the calls and a known end token belongs to the reply.
+    if (const std::string close = BeforeEnd(format.calls_close()); close != format.calls_close())
+      inside.set_calls_close(close);
+    Conversation called = ProbeCalls({{{kProbeKey, kProbeText}}});
+    called.messages.push_back(MakeMessage("tool", Sentinel(2)));
+    add_ends(ControlIds(between(called, kProbeText)));
   }
   for (std::string* closer : {format.mutable_answer_close(), format.mutable_calls_close()})
     *closer = std::string(absl::StripTrailingAsciiWhitespace(BeforeEnd(*closer)));
@@ -163,7 +171,16 @@ absl::StatusOr<jinja::Text> ChatFormat::Render(const Conversation& conversation,
     if (absl::StatusOr<jinja::Text> text = Render(conversation, plainer, now); text.ok())
       return text;
   }
-  return first;
+  // Some templates refuse their own markers in the assistant's text.
+  Conversation escaped = conversation;
+  for (v1::Message& message : escaped.messages) {
+    if (message.role() != "assistant") continue;
+    for (std::string* text : {message.mutable_content(), message.mutable_reasoning()})
+      *text = WithMarkersEscaped(*text, {});
+  }
+  plainer.transcribed = traits_.transcribed;
+  absl::StatusOr<jinja::Text> text = Render(escaped, plainer, now);
+  return text.ok() ? std::move(text) : std::move(first);
 }
 
 absl::StatusOr<RenderedPrompt> ChatFormat::Prompt(const Conversation& conversation,
@@ -176,6 +193,13 @@ absl::StatusOr<RenderedPrompt> ChatFormat::Prompt(const Conversation& conversati
 absl::StatusOr<RenderedPrompt> ChatFormat::Continuation(Conversation conversation,
                                                         absl::Time now) const {
   v1::Message& last = conversation.messages.back();
+  // Clients also prefill reasoning as content, after its opening marker.
+  if (std::string_view rest = absl::StripLeadingAsciiWhitespace(last.content());
+      absl::ConsumePrefix(&rest, reply_format().reasoning_open()) &&
+      !absl::StrContains(rest, reply_format().reasoning_close())) {
+    last.set_reasoning(std::string(rest));
+    last.clear_content();
+  }
   if (last.content().empty()) {
     // Templates close a reasoning block, or drop it, so it is added to the prompt here.
     const std::string reasoning = last.reasoning();

@@ -172,7 +172,8 @@ class FormatLearner {
   void LearnNextPart(const std::string& called) {
     const std::string& close = format_.reasoning_close();
     if (TagsIn(close).size() > 1 &&
-        Trimmed(role_header_).ends_with(close.substr(close.rfind('<')))) {
+        Trimmed(role_header_)
+            .ends_with(std::string_view(LastTag(close).begin(), close.data() + close.size()))) {
       format_.set_next_part(close);
     } else if (!called.empty() && !format_.answer_open().empty()) {
       Conversation both = ProbeCalls({{{kProbeKey, kProbeText}}});

@@ -72,6 +72,9 @@ void LearnCalls(const TemplateProbe& probe, const Conversation& called, Template
   changed = called;
   changed.messages.erase(changed.messages.begin() + 1);
   traits.has_lone_results = shows(changed, Sentinel(2));
+  changed = called;
+  changed.messages.insert(changed.messages.begin(), MakeMessage("system", "DroverSystem"));
+  traits.has_system_before_results = shows(changed, "DroverSystem");
   // Some templates write the id where others write the name, or number their calls by name.
   const std::string call = TextBetween(probe.render(called, traits), Sentinel(0), kProbeText);
   if (!absl::StrContains(call, kProbeName) ||

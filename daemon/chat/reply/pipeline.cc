@@ -12,10 +12,12 @@ ReplyPipeline::ReplyPipeline(const wire::Plan& plan, ReplyRules rules)
       max_tokens_(plan.max_tokens()),
       min_tokens_(plan.min_tokens()),
       logprobs_(plan.logprobs()),
-      parser_(*rules_.syntax, rules_.tools, {rules_.start, !rules_.unconstrained}),
+      parser_(*rules_.syntax, rules_.tools,
+              {rules_.start, !rules_.unconstrained, rules_.shaped_answer, rules_.continues}),
       calls_(rules_.tools, rules_.first_call_id, rules_.calls_in_pieces),
       stops_(rules_.stops) {
-  if (rules_.drops_control_tokens)
+  // A raw completion has no format, and a grammar may ask for a control token by name.
+  if (rules_.syntax->format.has_call() && !rules_.shaped_answer)
     control_ids_.assign(plan.visible_ids().begin(), plan.visible_ids().end());
   if (rules_.trim_role_markers) roles_.emplace();
 }

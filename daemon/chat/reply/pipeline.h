@@ -41,8 +41,9 @@ struct ReplyRules {
   bool one_call = false;
   // The engine has no grammar, so calls are held until they have parsed.
   bool unconstrained = false;
-  bool calls_in_pieces = false;       // Otherwise a call that a limit cuts off is left out.
-  bool drops_control_tokens = false;  // Those of the format, where they mark nothing.
+  bool calls_in_pieces = false;  // Otherwise a call that a limit cuts off is left out.
+  bool continues = false;        // The reply continues the last message.
+  bool shaped_answer = false;    // By a response format.
   std::optional<OrderedJson> answer_schema;
   uint64_t first_call_id = 0;
   bool return_ids = false;

@@ -5,7 +5,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "daemon/chat/grammar/keywords.h"
 #include "lib/text/markers.h"
 
 namespace drover {
@@ -105,12 +104,13 @@ CallReader::Result CallReader::Unquoted(std::string_view& text, ReplyParts& out)
         absl::StripLeadingAsciiWhitespace(std::string_view(untyped_).substr(0, kLongestScalar));
     const bool may_be_literal =
         untyped_.size() <= kLongestScalar ||
-        (start.starts_with('{') && HasType(OrderedJson::object(), types_)) ||
-        (start.starts_with('[') && HasType(OrderedJson::array(), types_));
+        (start.starts_with('{') && property_.MayBeLike(OrderedJson::object())) ||
+        (start.starts_with('[') && property_.MayBeLike(OrderedJson::array()));
     if (may_be_literal && !closed) return Result::kMore;
-    const std::optional<OrderedJson> value = may_be_literal ? ParseLiteral(untyped_) : std::nullopt;
-    AddArguments(value && !value->is_string() && HasType(*value, types_)
-                     ? Dump(*value)
+    const std::string json = may_be_literal ? LiteralToJson(untyped_) : "";
+    const absl::StatusOr<OrderedJson> value = ParseJson(json, "");
+    AddArguments(value.ok() && !value->is_string() && property_.Allows(*value)
+                     ? json
                      : absl::StrCat("\"", JsonEscaped(untyped_), closed ? "\"" : ""),
                  out);
     untyped_.clear();
@@ -134,11 +134,12 @@ CallReader::Result CallReader::NextArgument(std::string_view& text, bool last, R
     const std::string key(match.word);
     text = absl::StripPrefix(text.substr(match.size), space);
     const bool by_schema = syntax_.text_pair.before_value == syntax_.value_pair.before_value;
-    types_ = {"string"};
-    if (by_schema) types_ = TypesOfProperty(tool_ != nullptr ? tool_->parameters : Schema(), key);
-    stage_ = pair != &syntax_.text_pair || !HasType("", types_) ? Stage::kLiteral
-             : types_.size() == 1                               ? Stage::kText
-                                                                : Stage::kUntyped;
+    stage_ = pair == &syntax_.text_pair ? Stage::kText : Stage::kLiteral;
+    if (stage_ == Stage::kText && by_schema) {
+      property_ = PropertySchema(tool_ != nullptr ? tool_->parameters : any_, key);
+      if (!property_.only_strings())
+        stage_ = property_.MayBeLike("") ? Stage::kUntyped : Stage::kLiteral;
+    }
     literal_ = LiteralReader(syntax_.format.quote());
     AddArguments(absl::StrCat(std::exchange(has_arguments_, true) ? "," : "{", Dump(key), ":",
                               stage_ == Stage::kText ? "\"" : ""),
@@ -169,7 +170,10 @@ CallReader::Result CallReader::Between(std::string_view& text, bool last, ReplyP
     if (match.result == PatternMatch::kMore) return Result::kMore;
     size = std::max(size, match.size);
   }
-  if (in_call_ && size == 0 && !absl::StripAsciiWhitespace(text).empty()) return Result::kBad;
+  if (in_call_ && size == 0) {
+    if (!absl::StripAsciiWhitespace(text).empty()) return Result::kBad;
+    if (!last) return Result::kMore;
+  }
   text.remove_prefix(size);
   EndCall(out);
   stage_ = Stage::kClosed;

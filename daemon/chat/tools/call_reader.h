@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "daemon/chat/grammar/property.h"
 #include "daemon/chat/tools/literal_reader.h"
 #include "daemon/chat/tools/reply_syntax.h"
 #include "daemon/chat/tools/tool.h"
@@ -64,7 +65,8 @@ class CallReader {
   bool in_call_ = false;
   bool has_arguments_ = false;
   LiteralReader literal_{""};
-  std::vector<std::string> types_;  // Those that the schema allows for the current argument.
+  const Schema any_;
+  PropertySchema property_{any_, ""};  // Of the current argument.
   std::string untyped_;
 };
 

@@ -130,16 +130,12 @@ std::string LiteralReader::Completion() const {
                       std::string(open_.rbegin(), open_.rend()));
 }
 
-std::optional<OrderedJson> ParseLiteral(std::string_view text) {
+std::string LiteralToJson(std::string_view text) {
   const std::string ended = absl::StrCat(text, " ");
   std::string_view rest = ended;
   std::string json;
-  if (LiteralReader("").Read(rest, json) != LiteralReader::kDone ||
-      !absl::StripAsciiWhitespace(rest).empty())
-    return std::nullopt;
-  absl::StatusOr<OrderedJson> value = ParseJson(json, "");
-  if (!value.ok()) return std::nullopt;
-  return std::optional<OrderedJson>(std::in_place, *std::move(value));
+  const bool whole = LiteralReader("").Read(rest, json) == LiteralReader::kDone;
+  return whole && absl::StripAsciiWhitespace(rest).empty() ? json : "";
 }
 
 OrderedJson RepairedArguments(std::string_view text) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -43,8 +42,8 @@ class LiteralReader {
 // The inside of a JSON string with this text.
 std::string JsonEscaped(std::string_view text);
 
-// The value that all of `text` spells, if it is one.
-std::optional<OrderedJson> ParseLiteral(std::string_view text);
+// The JSON for the value that all of `text` spells. Empty if it spells none.
+std::string LiteralToJson(std::string_view text);
 
 // The arguments of a call in a request's history, as an object. Arguments that were cut off are
 // completed, and any that are not an object are kept under the key "arguments".

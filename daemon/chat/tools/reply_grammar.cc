@@ -1,5 +1,7 @@
 #include "daemon/chat/tools/reply_grammar.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -12,6 +14,9 @@ namespace {
 // When calls are required, a model that would rather answer could go on calling.
 constexpr uint64_t kMaxRequiredCalls = 16;
 constexpr uint64_t kMaxCalls = 128;
+// Sizes of the grammar. Past the first, properties keep their order. No schema may pass the second.
+constexpr size_t kCompactFromBytes = 3 << 19;
+constexpr size_t kMostBytes = 5 << 19;
 // After this many schemas that were too large, no more are tried.
 constexpr int kMaxRolledBack = 8;
 constexpr std::string_view kGap = R"([ \t\r\n]{0,4})";
@@ -31,7 +36,7 @@ class ReplyGrammarBuilder {
     const std::string part = Part();
     const std::string reasoning = Reasoning(part);
     if (demands_.start == ReplyStart::kInAnswer) {
-      result_.expression = demands_.requires_call ? calls_ : Text(part, /*at_start=*/false);
+      result_.expression = Text(part, /*at_start=*/false);
     } else if (demands_.start == ReplyStart::kInReasoning) {
       result_.expression = reasoning;
     } else if (demands_.start == ReplyStart::kAfterReasoning || reasoning.empty()) {
@@ -80,7 +85,7 @@ class ReplyGrammarBuilder {
       const std::string& after = syntax_.text_pair.after_value;
       const std::string closer(absl::StripAsciiWhitespace(after));
       style.pairs->before_text = grammar_.Rule(up_to_value(syntax_.text_pair.before_value));
-      style.pairs->after_text = grammar_.AnyOf({Grammar::Literal(after), Grammar::Literal(closer)});
+      style.pairs->after_text = Grammar::Literal(after);
       style.pairs->text_closer = closer;
     }
     return style;
@@ -96,19 +101,21 @@ class ReplyGrammarBuilder {
     int rolled_back = 0;
     for (const Tool& tool : tools_) {
       style.unlisted_properties = !demands_.requires_call && !tool.strict;
+      style.compact = grammar_.size() > kCompactFromBytes;
       // A schema that does not fit in what is left of the grammar must not fail the other tools.
       ArgumentGrammar arguments = {any_arguments, true};
       if (rolled_back < kMaxRolledBack) {
         const Grammar::Mark before = grammar_.mark();
         ArgumentGrammar own = AddArguments(grammar_, tool.parameters, style);
-        if (own.expression.empty() || grammar_.nearly_full()) {
+        if (own.expression.empty() || grammar_.size() > kMostBytes) {
           grammar_.RollBack(before);
           ++rolled_back;
         } else {
           arguments = std::move(own);
         }
       }
-      if (arguments.skipped_parts) result_.loose_tools.push_back(tool.name);
+      if (arguments.skipped_parts)
+        result_.ignored.push_back("parts of the parameters of " + tool.name);
       choices.push_back(absl::StrCat(AnyPattern(syntax_.heads, tool.name), " ", space, " ",
                                      arguments.expression, " ", space));
     }
@@ -133,16 +140,15 @@ class ReplyGrammarBuilder {
     if (!marked.empty())
       calls_ = grammar_.Rule(absl::StrCat(kGap, " ", AnyPattern(marked), " ", run));
     first_calls_ = grammar_.Rule(absl::StrCat(kGap, " ", AnyPattern(all), " ", run));
-    if (calls_.empty() && demands_.requires_call)
-      calls_ = Grammar::Literal(format_.next_part()) + " " + first_calls_;
   }
 
   void AddAnchoredTriggers(const ReplySyntax::Opening& opening) {
-    for (const Tool& tool : tools_) {
-      const std::string start = absl::StrReplaceAll(
-          absl::StrCat(opening.pattern, syntax_.heads.back(), syntax_.has_pairs() ? "" : "{"),
-          {{kName, tool.name}});
-      anchored_triggers_.emplace_back(LiteralStart(start));
+    std::vector<std::string> names = demands_.banned_tools;
+    for (const Tool& tool : tools_) names.push_back(tool.name);
+    for (const std::string& head : syntax_.heads) {
+      const std::string start = absl::StrCat(opening.pattern, head, syntax_.has_pairs() ? "" : "{");
+      for (const std::string& name : names)
+        anchored_triggers_.emplace_back(LiteralStart(absl::StrReplaceAll(start, {{kName, name}})));
     }
   }
 
@@ -193,8 +199,7 @@ class ReplyGrammarBuilder {
     const std::string& close = format_.reasoning_close();
     if (close.empty()) return "";
     Grammar::Words words{.anywhere = {close}, .ignore_space = true};
-    if (TagSize(format_.answer_open()) == format_.answer_open().size())
-      words.anywhere.push_back(format_.answer_open());
+    std::ranges::copy(syntax_.reasoning_exits, std::back_inserter(words.anywhere));
     std::vector<std::string> choices = {
         absl::StrCat(grammar_.Without(words), " ", Grammar::Literal(close), " ", kGap, " ", part)};
     // Reasoning that is never closed may end in calls, and in nothing only if nothing is owed.

@@ -12,12 +12,13 @@ struct ReplyDemands {
   std::string answer;  // An expression. Empty for any text.
   bool requires_call = false;
   bool one_call = false;
+  std::vector<std::string> banned_tools;  // The model is shown these, but may not call them.
 };
 
 struct ReplyGrammar {
   std::string expression;
-  // The tools with a part of their schema that is not enforced while sampling.
-  std::vector<std::string> loose_tools;
+  // Names each tool with a part of its schema that is malformed, or too large for the grammar.
+  std::vector<std::string> ignored;
 };
 
 // The grammar of a whole reply: its reasoning, and then an answer, calls of `tools`, or both. Text

@@ -27,7 +27,7 @@ ReplyParser::ReplyParser(const ReplySyntax& syntax, const std::vector<Tool>& too
       stage_(options.start == ReplyStart::kInReasoning ? Stage::kReasoning
              : options.start == ReplyStart::kInAnswer  ? Stage::kAnswer
                                                        : Stage::kStart),
-      trims_(stage_ == Stage::kReasoning),
+      trims_(stage_ == Stage::kReasoning && !options.continues),
       marked_(options.start == ReplyStart::kInAnswer) {}
 
 ReplyParts ReplyParser::Push(std::string_view text, Ending ending, bool control) {
@@ -127,6 +127,12 @@ bool ReplyParser::AtStart() {
   candidates.emplace_back(Stage::kCalls, CallAt(text, /*at_start=*/true));
   for (const std::string& marker : syntax_.answer_opens)
     candidates.emplace_back(Stage::kAnswer, opens(marker));
+  // A model may write only some of the text between two parts.
+  if (const size_t tag = TagSize(format.next_part()); tag > 0 && syntax_.has_headers()) {
+    for (const std::string& piece :
+         {format.next_part().substr(0, tag), format.next_part().substr(tag)})
+      candidates.emplace_back(Stage::kStart, MatchExactly(piece, text, last()));
+  }
   for (const auto& [stage, match] : candidates) {
     if (match.result == PatternMatch::kNo) continue;
     if (match.result == PatternMatch::kMore) return false;
@@ -144,23 +150,19 @@ bool ReplyParser::AtStart() {
 }
 
 bool ReplyParser::InReasoning() {
-  const std::string& close = syntax_.format.reasoning_close();
-  const std::string& answer_open = syntax_.format.answer_open();
   const std::string_view text = rest();
   size_t size = drafted_.value_or(0);
   for (; size < text.size(); ++size) {
     const std::string_view here = text.substr(size);
-    // A model may go on to its answer without closing its reasoning.
-    for (const auto& [marker, stage] :
-         {std::pair<std::string_view, Stage>(close, Stage::kStart),
-          {TagSize(answer_open) == answer_open.size() ? answer_open : std::string_view(),
-           Stage::kAnswer}}) {
-      const PatternMatch match = MatchExactly(marker, here, last());
-      if (match.result == PatternMatch::kNo) continue;
-      if (match.result == PatternMatch::kMore) return Pause(size);
+    PatternMatch end = MatchExactly(syntax_.format.reasoning_close(), here, last());
+    for (const std::string& exit : syntax_.reasoning_exits) {
+      if (end.result == PatternMatch::kNo) end = {MatchExactly(exit, here, last()).result, 0};
+    }
+    if (end.result == PatternMatch::kMore) return Pause(size);
+    if (end.result == PatternMatch::kYes) {
       Emit(ReplyPart::kReasoning, size);
       drafted_.reset();
-      Enter(stage, match.size);
+      Enter(Stage::kStart, end.size);
       return true;
     }
     const PatternMatch call = drafted_ ? PatternMatch() : CallAt(here, /*at_start=*/false);
@@ -193,22 +195,32 @@ bool ReplyParser::Pause(size_t size) {
   return false;
 }
 
-bool ReplyParser::InAnswer() {
+PatternMatch ReplyParser::AnswerCloseAt(std::string_view text) const {
   // In a reply that has had no marker at all, one that closes an answer is ordinary text.
-  const bool wrapped = marked_ || syntax_.format.answer_open().empty();
-  const std::string_view close = wrapped ? syntax_.format.answer_close() : std::string_view();
+  if (!marked_ && !syntax_.format.answer_open().empty()) return {};
+  const PatternMatch match = MatchExactly(syntax_.format.answer_close(), text, last());
+  if (match.result != PatternMatch::kYes || !options_.shaped_answer) return match;
+  if (match.size < text.size()) return {};
+  return last() ? match : PatternMatch{PatternMatch::kMore};
+}
+
+bool ReplyParser::InAnswer() {
+  const bool free = !options_.shaped_answer;
+  // A separator that could be ordinary text is needed only before a call.
+  const std::string& next_part = syntax_.format.next_part();
+  const bool has_parts = free && (TagSize(next_part) > 0 || !tools_.empty());
   const std::string_view text = rest();
   for (size_t size = 0; size < text.size(); ++size) {
     const std::string_view here = text.substr(size);
-    if (StartsLikeCall(here)) {
+    if (free && StartsLikeCall(here)) {
       Emit(ReplyPart::kText, size);
       Enter(Stage::kAnswer, here.size());
       return false;
     }
     for (const auto& [stage, match] :
-         {std::pair(Stage::kCalls, CallAt(here, /*at_start=*/false)),
-          {Stage::kStart, MatchExactly(syntax_.format.next_part(), here, last())},
-          {Stage::kAnswer, MatchExactly(close, here, last())}}) {
+         {std::pair(Stage::kCalls, free ? CallAt(here, /*at_start=*/false) : PatternMatch()),
+          {Stage::kStart, has_parts ? MatchExactly(next_part, here, last()) : PatternMatch()},
+          {Stage::kAnswer, AnswerCloseAt(here)}}) {
       if (match.result == PatternMatch::kNo) continue;
       Emit(ReplyPart::kText, size);
       if (match.result == PatternMatch::kMore) return false;

@@ -17,6 +17,9 @@ class ReplyParser {
     // A grammar makes sure that a call that starts is well formed, so it is passed on as it is
     // written. Otherwise it is held until it is whole, and is text if it does not parse.
     bool streams_calls = false;
+    // A grammar shapes the answer, so a marker inside it is part of it.
+    bool shaped_answer = false;
+    bool continues = false;  // The prompt ends in the middle of a text.
   };
 
   // Without `tools`, no calls are looked for. `syntax` and `tools` must outlive the parser.
@@ -41,6 +44,7 @@ class ReplyParser {
   // Waits for more text, with `size` bytes known to be reasoning. Returns false.
   bool Pause(size_t size);
 
+  PatternMatch AnswerCloseAt(std::string_view text) const;
   PatternMatch CallAt(std::string_view text, bool at_start) const;
   bool StartsLikeCall(std::string_view text) const;
   void StartCalls(const PatternMatch& head);

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/errors/failure.h"
@@ -34,15 +35,19 @@ std::vector<std::string> WithAndWithoutId(const std::string& pattern) {
 }
 
 // The format's opening, and what is left of it if the model omits its first tags.
-std::vector<ReplySyntax::Opening> OpeningsOf(const v1::ReplyFormat& format) {
-  const std::string_view whole = absl::StripLeadingAsciiWhitespace(format.calls_open());
+std::vector<ReplySyntax::Opening> OpeningsOf(const v1::ReplyFormat& format, std::string_view open) {
+  const std::string_view whole = absl::StripLeadingAsciiWhitespace(open);
   std::vector<std::string_view> starts = {whole};
   for (const std::string_view tag : TagsIn(whole))
     starts.push_back(absl::StripLeadingAsciiWhitespace({tag.end(), whole.end()}));
   std::vector<ReplySyntax::Opening> openings;
   for (const std::string_view start : starts) {
     // A bare name needs something after it to mark it as a call.
-    if (start.empty() && format.call() == absl::StrCat(kName, kArguments)) continue;
+    if (start.empty() &&
+        (format.call() == absl::StrCat(kName, kArguments) ||
+         (!format.argument().empty() &&
+          absl::StripAsciiWhitespace(CutAt(format.call(), kArguments).first) == kName)))
+      continue;
     const size_t tag = TagSize(start);
     std::string_view trigger = start.substr(0, tag);
     if (format.answer_close().starts_with(trigger) || format.next_part().starts_with(trigger))
@@ -108,10 +113,24 @@ ReplySyntax::ReplySyntax(const v1::ReplyFormat& described)
     const std::string end = CutAt(format.answer_open(), kHeader).second;
     const std::string addressed = absl::StrCat(kHeader, " to=", kId, kHeader, end);
     answer_opens.insert(answer_opens.end(), {absl::StrCat(kHeader, end), addressed});
+    for (const std::string_view tags : {format.next_part(), format.header_tags()}) {
+      if (TagSize(tags) > 0) reasoning_exits.emplace_back(tags.substr(0, TagSize(tags)));
+    }
+  } else if (const std::string& open = format.answer_open();
+             !open.empty() && TagSize(open) == open.size()) {
+    reasoning_exits = {open};
   }
   if (format.call().empty()) return;
-  openings = OpeningsOf(format);
+  openings = OpeningsOf(format, format.calls_open());
   heads = WithAndWithoutId(std::string(absl::StripSuffix(format.call(), kArguments)));
+  // Llama's models also write the keys of OpenAI's API.
+  if (const std::string_view name = R"({"name": ")";
+      format.calls_open().ends_with(name) && absl::StrContains(heads[0], R"("parameters")")) {
+    heads.push_back(absl::StrReplaceAll(heads[0], {{"parameters", "arguments"}}));
+    const std::string typed =
+        absl::StrReplaceAll(format.calls_open(), {{name, R"({"type": "function", "name": ")"}});
+    std::ranges::copy(OpeningsOf(format, typed), std::back_inserter(openings));
+  }
   if (!format.call_separator().empty()) separators = WithAndWithoutId(format.call_separator());
   for (const std::string& closer : WithAndWithoutId(format.calls_close())) {
     closers.push_back(closer);

@@ -47,6 +47,8 @@ struct ReplySyntax {
 
   v1::ReplyFormat format;
   std::vector<std::string> answer_opens;
+  // Tags that start what follows the reasoning, and so end it even if it is not closed.
+  std::vector<std::string> reasoning_exits;
   std::vector<Opening> openings;
   std::vector<std::string> heads;  // A call, up to its arguments.
   std::vector<std::string> separators;

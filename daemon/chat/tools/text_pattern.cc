@@ -12,7 +12,7 @@ namespace drover {
 namespace {
 
 constexpr size_t kMaxTag = 64;
-constexpr size_t kMaxSpace = 64;
+constexpr size_t kMaxSpace = 128;
 constexpr size_t kMaxKey = 256;
 constexpr int kMaxHeaderWords = 6;
 
@@ -23,7 +23,7 @@ std::string_view PlaceholderAt(std::string_view pattern) {
   return "";
 }
 
-bool IsKeyChar(char c) { return !absl::StrContains("\r\n<>\"=(),", c); }
+bool IsHeaderChar(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; }
 
 // A backtracking matcher. Every placeholder has a limited length, so its work is bounded.
 class PatternMatcher {
@@ -58,8 +58,12 @@ class PatternMatcher {
   }
 
   PatternMatch Word(std::string_view placeholder, std::string_view rest, size_t at) const {
-    size_t end =
-        placeholder == kKey ? Run(at, kMaxKey, IsKeyChar) : Run(at, kMaxToolName, IsToolNameChar);
+    // A key in a tag ends where the tag goes on. One before "=" has no punctuation.
+    const std::string ends =
+        absl::StrCat("\r\n", rest.starts_with('=') ? "=<>\"()," : rest.substr(0, 1));
+    size_t end = placeholder == kKey
+                     ? Run(at, kMaxKey, [&](char c) { return !absl::StrContains(ends, c); })
+                     : Run(at, kMaxToolName, IsToolNameChar);
     if (end == text_.size() && !last_) return Short();
     // Give back characters only where the pattern goes on with one of them, as in "{name}:{id}".
     for (const size_t longest = end; end > at; --end) {
@@ -78,13 +82,13 @@ class PatternMatcher {
     const PatternMatch here = From(rest, at);
     if (here.result != PatternMatch::kNo || words == kMaxHeaderWords) return here;
     // The space before a header's first word may have been trimmed.
-    if (const size_t end = Run(at, kMaxTag, absl::ascii_islower); at == 0 && end > 0)
+    if (const size_t end = Run(at, kMaxTag, IsHeaderChar); at == 0 && end > 0)
       return Header(rest, end, words + 1);
     std::vector<std::string_view> leads = TagsIn(header_tags_);
     leads.emplace_back(" ");
     for (const std::string_view lead : leads) {
       if (text_.substr(at).starts_with(lead))
-        return Header(rest, Run(at + lead.size(), kMaxTag, absl::ascii_islower), words + 1);
+        return Header(rest, Run(at + lead.size(), kMaxTag, IsHeaderChar), words + 1);
       if (lead.starts_with(text_.substr(at))) return Short();
     }
     return {};
@@ -98,7 +102,7 @@ class PatternMatcher {
 std::string HeaderExpression(Grammar& grammar, std::string_view header_tags) {
   std::vector<std::string> leads = {R"(" ")"};
   for (const std::string_view tag : TagsIn(header_tags)) leads.push_back(Grammar::Literal(tag));
-  return grammar.Repeat(grammar.AnyOf(leads) + " [a-z]{0,16}", 0, kMaxHeaderWords - 1);
+  return grammar.Repeat(grammar.AnyOf(leads) + " [-a-zA-Z0-9_]{0,16}", 0, kMaxHeaderWords - 1);
 }
 
 }  // namespace

@@ -1,11 +1,11 @@
 // The read-only routes: models, health, metrics and workers.
 #include <google/protobuf/json/json.h>
-#include <charconv>
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "daemon/frontend/openai/routes.h"
 #include "daemon/service/admin.h"
 #include "lib/errors/macros.h"
+#include "lib/text/percent.h"
 
 namespace drover {
 namespace {
@@ -27,19 +27,6 @@ OrderedJson ModelJson(const v1::Model& model) {
   if (model.dimensions() > 0) out["dimensions"] = model.dimensions();
   if (!model.labels().empty()) out["labels"] = model.labels();
   if (model.has_reply_format()) out["tool_format"] = model.reply_format().source();
-  return out;
-}
-
-std::string PercentDecoded(std::string_view text) {
-  std::string out;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const std::string_view digits = text.substr(at + 1, 2);
-    uint8_t byte = 0;
-    const bool escape = text[at] == '%' && digits.size() == 2 &&
-                        std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end();
-    out += escape ? static_cast<char>(byte) : text[at];
-    if (escape) at += 2;
-  }
   return out;
 }
 

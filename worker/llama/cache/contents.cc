@@ -43,20 +43,20 @@ const Contents::Checkpoint* Contents::CheckpointUpTo(size_t size) const {
   return after == checkpoints_.begin() ? nullptr : &*std::prev(after);
 }
 
-void Contents::AddCheckpoint(Snapshot state, uint64_t budget) {
+void Contents::AddCheckpoint(Snapshot state) {
   checkpoints_.push_back({ids.size(), std::make_shared<const Snapshot>(std::move(state))});
-  while (checkpoints_.size() > kMaxCheckpoints ||
-         (checkpoints_.size() > 1 && checkpoint_bytes() > budget)) {
-    // Drop the one that saves the fewest tokens over the one before it, but never the newest.
-    const auto saved = [&](size_t i) {
-      return checkpoints_[i].size - (i > 0 ? checkpoints_[i - 1].size : 0);
-    };
-    size_t least = 0;
-    for (size_t i = 1; i + 1 < checkpoints_.size(); ++i) {
-      if (saved(i) < saved(least)) least = i;
-    }
-    checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(least));
+  if (checkpoints_.size() > kMaxCheckpoints) DropCheckpoint();
+}
+
+void Contents::DropCheckpoint() {
+  const auto saved = [&](size_t i) {
+    return checkpoints_[i].size - (i > 0 ? checkpoints_[i - 1].size : 0);
+  };
+  size_t least = 0;
+  for (size_t i = 1; i + 1 < checkpoints_.size(); ++i) {
+    if (saved(i) < saved(least)) least = i;
   }
+  checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(least));
 }
 
 size_t Contents::checkpoint_bytes() const {

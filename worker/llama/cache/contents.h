@@ -36,8 +36,11 @@ class Contents {
 
   // The last checkpoint with at most `size` tokens, or null.
   const Checkpoint* CheckpointUpTo(size_t size) const;
-  // Adds one for all of `ids`. Older ones are thinned out until they all fit in `budget` bytes.
-  void AddCheckpoint(Snapshot state, uint64_t budget);
+  // Adds one for all of `ids`.
+  void AddCheckpoint(Snapshot state);
+  // Drops the one that saves the fewest tokens over the one before it, and the newest last.
+  void DropCheckpoint();
+  size_t checkpoints() const { return checkpoints_.size(); }
   size_t checkpoint_bytes() const;
 
   void Truncate(size_t size);

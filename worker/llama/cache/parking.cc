@@ -8,14 +8,17 @@ constexpr size_t kMaxCopies = 256;
 
 }  // namespace
 
-void Parking::Keep(llama_seq_id sequence, const std::string& scope, const Contents& contents,
-                   bool rewinds, const Copy* needed) {
+void Parking::Keep(llama_seq_id sequence, const std::string& scope, Contents contents, bool rewinds,
+                   const Copy* needed) {
   const auto same = std::ranges::find_if(copies_, [&](const Copy& copy) {
     return copy.scope == scope && copy.contents.ids == contents.ids;
   });
   if (same != copies_.end()) return MoveToFront(*same);
-  const size_t size = Snapshot::SizeOf(context_, sequence) + contents.checkpoint_bytes();
-  if (size + (needed != nullptr ? needed->bytes() : 0) > budget_) return;
+  const size_t state_size = Snapshot::SizeOf(context_, sequence);
+  const size_t least = state_size + (needed != nullptr ? needed->bytes() : 0);
+  if (least > budget_) return;
+  while (least + contents.checkpoint_bytes() > budget_) contents.DropCheckpoint();
+  const size_t size = state_size + contents.checkpoint_bytes();
   if (needed != nullptr) MoveToFront(*needed);
   // Drop the copies that are prefixes of this one, such as the conversation's earlier turns.
   copies_.remove_if([&](const Copy& old) {
@@ -29,7 +32,7 @@ void Parking::Keep(llama_seq_id sequence, const std::string& scope, const Conten
     copies_.pop_back();
   }
   if (std::optional<Snapshot> state = Snapshot::Of(context_, sequence, size)) {
-    copies_.push_front({scope, contents, *std::move(state), rewinds});
+    copies_.push_front({scope, std::move(contents), *std::move(state), rewinds});
     used_ += copies_.front().bytes();
   }
 }

@@ -30,7 +30,7 @@ class Parking {
 
   // Parks a copy of `sequence`, which holds `contents`. Does nothing if the copy would exceed the
   // budget, or could only fit by evicting `needed`, which may be null.
-  void Keep(llama_seq_id sequence, const std::string& scope, const Contents& contents, bool rewinds,
+  void Keep(llama_seq_id sequence, const std::string& scope, Contents contents, bool rewinds,
             const Copy* needed);
   const std::list<Copy>& copies() const { return copies_; }
   // Replaces the sequence by one of copies(). If that fails, the sequence is empty.

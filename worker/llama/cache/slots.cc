@@ -64,7 +64,7 @@ std::optional<int> SlotCache::Take(const std::string& scope, std::span<const lla
   const int slot = *best;
   slots_[slot].taken = true;
   const size_t shared = Shared(slot, scope, ids);
-  const Parking::Copy* copy = BestCopy(scope, ids);
+  const Parking::Copy* copy = BestCopy(slot, scope, ids);
   if (Size(slot) - shared >= kFewTokens) {
     parking_.Keep(slot, slots_[slot].scope, slots_[slot].contents, CopyRewinds(slot), copy);
     just_parked_ = true;
@@ -77,7 +77,7 @@ std::optional<int> SlotCache::Take(const std::string& scope, std::span<const lla
 
 void SlotCache::Recall(int slot, std::span<const llama_token> ids) {
   const std::string& scope = slots_[slot].scope;
-  if (const Parking::Copy* copy = just_parked_ ? BestCopy(scope, ids) : nullptr) {
+  if (const Parking::Copy* copy = just_parked_ ? BestCopy(slot, scope, ids) : nullptr) {
     Unpark(*copy, slot);
     Truncate(slot, Shared(slot, scope, ids));
   }
@@ -169,11 +169,12 @@ void SlotCache::FinishDeferredCopies() {
   saved_.reset();
 }
 
-const Parking::Copy* SlotCache::BestCopy(const std::string& scope,
+const Parking::Copy* SlotCache::BestCopy(int into, const std::string& scope,
                                          std::span<const llama_token> ids) const {
   size_t cached = 0;
   for (int slot = 0; slot < std::ssize(slots_); ++slot)
-    cached = std::max(cached, Shared(slot, scope, ids));
+    cached =
+        std::max(cached, slot == into ? Shared(slot, scope, ids) : SharedByCopy(slot, scope, ids));
   const Parking::Copy* best = nullptr;
   size_t longest = cached;
   for (const Parking::Copy& copy : parking_.copies()) {
@@ -192,10 +193,18 @@ void SlotCache::Append(int slot, std::span<const llama_token> ids) {
 }
 
 void SlotCache::Checkpoint(int slot) {
-  const uint64_t budget = spare_bytes_ / slots_.size();
-  if (std::optional<Snapshot> state =
-          Snapshot::Of(context_, slot, spare_bytes_, Snapshot::kPartial))
-    slots_[slot].contents.AddCheckpoint(*std::move(state), budget);
+  std::optional<Snapshot> state = Snapshot::Of(context_, slot, spare_bytes_, Snapshot::kPartial);
+  if (!state) return;
+  slots_[slot].contents.AddCheckpoint(*std::move(state));
+  // The slots share one budget. The one with the most checkpoints gives way, and then the idlest.
+  while (true) {
+    uint64_t bytes = 0;
+    for (const Slot& one : slots_) bytes += one.contents.checkpoint_bytes();
+    if (bytes <= spare_bytes_) return;
+    std::ranges::max_element(slots_, {}, [&](const Slot& one) {
+      return std::tuple(one.contents.checkpoints(), !one.taken, clock_ - one.freed_at);
+    })->contents.DropCheckpoint();
+  }
 }
 
 bool SlotCache::DropUncommitted(int slot) {

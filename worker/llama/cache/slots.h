@@ -87,7 +87,8 @@ class SlotCache {
   size_t SharedByCopy(int slot, const std::string& scope, std::span<const llama_token> ids) const;
   // The parked copy with the longest prefix of `ids`, if it gains enough over what any slot holds
   // to be worth restoring. Otherwise null.
-  const Parking::Copy* BestCopy(const std::string& scope, std::span<const llama_token> ids) const;
+  const Parking::Copy* BestCopy(int into, const std::string& scope,
+                                std::span<const llama_token> ids) const;
   // `spared` is the number of prefill tokens that the copy would save. Returns false, without
   // copying, if that is too few to be worth it.
   bool Copy(int from, int to, size_t spared, bool may_defer);

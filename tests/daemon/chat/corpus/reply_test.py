@@ -116,7 +116,10 @@ class Checks:
             assert not answer["allowed"], f"the grammar allows {reply!r}"
 
     def answers(self):
-        for content, more in (("It is 3 < 4.", {}), ('{"a": 1}', {"schema": {"type": "object"}})):
+        for content, more in (
+            ("forecast is 3 < 4.", {}),
+            ('{"a": "<tool_call>forecast >>> </response>"}', {"schema": {"type": "object"}}),
+        ):
             turn = say("assistant", content, **({"reasoning": "Hm."} if self.reasons() else {}))
             reply = self.own_reply(turn).rstrip()
             opener = self.model.format.get("reasoning_open")
@@ -150,6 +153,9 @@ class Checks:
             [user, say("assistant", ""), again],
             [user, say("assistant", "", reasoning="Cut"), again],
             [say("system", "Keep0"), say("assistant", "Keep1"), again],
+            [say("system", "Keep0"), say("user", "Keep5"), called(one), result(0, "Keep3")],
+            [say("system", "Keep0"), called(one), result(0, "Keep3")],
+            [user, say("assistant", "<|channel|>final<|message|>Keep1"), again],
             [user, result(7, "Keep3"), again],
         ):
             text, sent = self.render(history), json.dumps(history)

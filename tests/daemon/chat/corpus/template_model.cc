@@ -55,7 +55,8 @@ OrderedJson ReplyTo(const ChatFormat& format, const RenderedPrompt& prompt,
                    .requires_call = job.value("required", false),
                    .unconstrained = job.value("unconstrained", false),
                    .calls_in_pieces = true};
-  if (job.contains("schema")) rules.answer_schema.emplace(job["schema"]);
+  rules.shaped_answer = job.contains("schema");
+  if (rules.shaped_answer) rules.answer_schema.emplace(job["schema"]);
   OrderedJson answer = test::ParsedHoweverCut(rules, job["reply"]);
   answer["allowed"] =
       test::GrammarAllows(test::ReplyGrammarOf(rules), job["reply"].get<std::string>());

@@ -74,6 +74,41 @@ TEST(ReplyGrammar, UnknownKeywordsAndFormatsDoNotConstrain) {
                   {R"({"p": "/a b", "b": "x"})"}, {});
 }
 
+TEST(ReplyGrammar, UnquotedValuesAndLongNumbersKeepTheirMeaning) {
+  ExpectArguments(
+      R"({"properties": {"any": {"anyOf": [{}, {"type": "null"}]}, "e": {"enum": ["1", 2]},
+      "s": {"anyOf": [{"type": "string"}, {"type": "integer", "maximum": 5}]}, "i": {"format": "int64"},
+      "id": {"type": "integer", "minimum": 1}, "x": {"type": "number", "minimum": 0},
+      "m": {"type": "string", "minLength": 1}}})",
+      {R"({"any": "hello", "e": "1", "s": "42", "i": 5})",
+       R"({"id": 1700000000000000001, "x": 6.02e+23})"},
+      {R"({"m": ""})"});
+}
+
+TEST(ReplyGrammar, APatternDoesNotRunPastItsString) {
+  const ReplyRules rules =
+      RulesWith("glm", R"({"properties": {"p": {"type": "string", "pattern": "^.+$"}}})");
+  const std::string call = CallText(rules, {{"p", "a"}});
+  EXPECT_TRUE(GrammarAllows(ReplyGrammarOf(rules), call));
+  EXPECT_FALSE(GrammarAllows(ReplyGrammarOf(rules), call + CallText(rules, {{"p", "a"}}, "other")));
+}
+
+TEST(ReplyGrammar, ManyLargeToolsAndOneTooDeepLeaveTheRestConstrained) {
+  ReplyRules rules = RulesWith("hermes", R"({"$ref": "#/$defs/0"})");
+  for (int i = 0; i < 210; ++i) {
+    rules.tools[0].parameters["$defs"][absl::StrCat(i)]["properties"]["c"]["$ref"] =
+        absl::StrCat("#/$defs/", i + 1);
+  }
+  for (int i = 0; i < 40; ++i) {
+    Tool& tool = rules.tools.emplace_back(Tool{absl::StrCat("t", i)});
+    for (int key = 0; key < 10; ++key)
+      tool.parameters["required"].push_back(absl::StrCat(i, "k", key));
+  }
+  Grammar grammar;
+  EXPECT_EQ(AddReply(grammar, *rules.syntax, rules.tools, {}).ignored.size(), 1);
+  EXPECT_FALSE(GrammarAllows(ReplyGrammarOf(rules), CallText(rules, {{"town", 5}}, "t39")));
+}
+
 TEST(ReplyGrammar, OneOfIsToldApartByRequiredKeys) {
   ExpectArguments(R"({"properties": {"a": {"type": "integer"}, "b": {"type": "integer"}},
                       "oneOf": [{"required": ["a"]}, {"required": ["b"]}]})",
@@ -106,8 +141,8 @@ TEST(ReplyGrammar, AnOddToolIsLeftLooseAndNamed) {
     ReplyRules rules = RulesWith("hermes", odd, /*required=*/true);
     rules.tools.push_back({"g", "", {{"required", {"a"}}}});
     Grammar grammar;
-    EXPECT_THAT(AddReply(grammar, *rules.syntax, rules.tools, {}).loose_tools,
-                testing::ElementsAre("f"));
+    EXPECT_THAT(AddReply(grammar, *rules.syntax, rules.tools, {}).ignored,
+                testing::ElementsAre("parts of the parameters of f"));
     EXPECT_TRUE(GrammarAllows(ReplyGrammarOf(rules), CallText(rules, {{"a", 1}}))) << odd;
     EXPECT_FALSE(GrammarAllows(ReplyGrammarOf(rules), CallText(rules, {{"b", 1}}, "g"))) << odd;
   }

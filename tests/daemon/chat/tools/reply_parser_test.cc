@@ -55,6 +55,18 @@ TEST(ReplyParser, TaggedValuesTakeTheirTypesFromTheSchema) {
       R"(|(f {"o":null,"l":[1,"a"]})(g {}))");
 }
 
+TEST(ReplyParser, AKeyInATagMayHavePunctuation) {
+  EXPECT_EQ(Read("xml", "<function=g><parameter=size (a=b,c)>\n1\n</parameter></function>"),
+            R"x(|(g {"size (a=b,c)":1}))x");
+}
+
+TEST(ReplyParser, ContinuedReasoningKeepsItsFirstSpace) {
+  ReplyRules rules = ParserRules("hermes");
+  rules.start = ReplyStart::kInReasoning;
+  rules.continues = true;
+  EXPECT_EQ(Shown(ParsedHoweverCut(rules, " so</think>a")), " so|a");
+}
+
 TEST(ReplyParser, PythonAndGemmaLiteralsBecomeJson) {
   EXPECT_EQ(
       Read("python", "<|calls|>[f(s='it\\'s \"\\x41\"\n\\d', n=-3, l=[None, {'a': True},]), g()]"),
@@ -68,6 +80,7 @@ TEST(ReplyParser, ACallWithoutItsOpenerIsStillACall) {
             "|Let me see.(g {})");
   EXPECT_EQ(Read("hermes", R"(<think>a</think> {"name": "g", "arguments": {}})"), "a|(g {})");
   EXPECT_EQ(Read("llama", R"({"name": "g", "parameters": {}})"), "|(g {})");
+  EXPECT_EQ(Read("llama", R"({"type": "function", "name": "g", "arguments": {}})"), "|(g {})");
   EXPECT_EQ(Read("python", "[g()]"), "|(g {})");
 }
 
@@ -79,10 +92,15 @@ TEST(ReplyParser, ACallInReasoningCountsOnlyIfThatIsNeverClosed) {
 
 TEST(ReplyParser, HarmonyHeadersMayVary) {
   const std::string thought = "<|channel|>analysis<|message|>hm<|end|><|start|>assistant";
-  for (const char* header : {"<|channel|>final", "<|channel|>final <|constrain|>json",
+  for (const char* header : {"<|channel|>final", "<|channel|>final <|constrain|>JSON",
                              "<|channel|>commentary", " to=user<|channel|>final"}) {
     EXPECT_EQ(Read("harmony", absl::StrCat(header, "<|message|>ok")), "|ok");
     EXPECT_EQ(Read("harmony", absl::StrCat(thought, header, "<|message|>ok")), "hm|ok");
+  }
+  for (const char* between : {"", "<|end|>", "<|end|>\n<|start|>assistant"}) {
+    EXPECT_EQ(Read("harmony", absl::StrCat("<|channel|>analysis<|message|>hm", between,
+                                           "<|channel|>final<|message|>ok")),
+              "hm|ok");
   }
   for (const char* header : {" to=functions.f<|channel|>commentary json",
                              "<|channel|>commentary to=functions.f <|constrain|>json",
