@@ -58,7 +58,7 @@ std::string Speller::Fixed(const OrderedJson& value) {
                         absl::StrJoin(items, R"( "," ws )"),
                         value.is_object() ? R"( ws "}")" : R"( ws "]")");
   }
-  const std::string json = Grammar::Literal(value.dump());
+  std::string json = Grammar::Literal(value.dump());
   if (!python_ || value.is_number()) return json;
   return grammar_.AnyOf({json, Grammar::Literal(value.is_null() ? "None"
                                                 : value == true ? "True"
@@ -94,7 +94,7 @@ std::string Speller::OtherKey(const std::set<std::string>& names, bool bare) {
 std::string Speller::Unlike(const std::set<std::string>& names, const Spelling& spelling,
                             int depth) {
   constexpr int kLongestName = 64;
-  const std::string free = grammar_.Rule(AnyCharacter(spelling) + "*");
+  std::string free = grammar_.Rule(AnyCharacter(spelling) + "*");
   if (depth == kLongestName) return free;
   std::map<std::string, std::set<std::string>> by_first;
   for (const std::string& name : names) {

@@ -14,7 +14,7 @@ std::string OfLength(Grammar& grammar, uint64_t least, uint64_t most, const Spel
   // Characters are counted until one comes that could start the closer, such as "<".
   const std::string first = closer.substr(0, 1);
   const std::string one = Grammar::NoneOf(first);
-  const std::string counted = grammar.Repeat(one, least, most);
+  std::string counted = grammar.Repeat(one, least, most);
   if (most == 0 || closer.size() == 1) return counted;
   return grammar.AnyOf(
       {counted,

@@ -15,6 +15,9 @@ namespace {
 constexpr int kMaxCheckDepth = 300;
 constexpr size_t kMaxCheckWork = 2'000'000;
 
+// It holds every 64-bit integer exactly, on x86-64 and on arm64.
+using WideFloat = long double;  // NOLINT(google-runtime-float)
+
 std::string Breaks(std::string_view keyword) { return absl::StrCat(" breaks \"", keyword, "\""); }
 
 // Checks the keywords "min" + `what` and "max" + `what`.
@@ -26,9 +29,9 @@ std::string CheckCount(size_t count, const Schema& schema, const std::string& wh
 }
 
 bool IsMultiple(const OrderedJson& value, const Schema& step) {
-  const auto number = value.get<long double>();
-  if (step.is_number_integer()) return std::fmod(number, step.get<long double>()) == 0;
-  const long double ratio = number / step.get<double>();
+  const auto number = value.get<WideFloat>();
+  if (step.is_number_integer()) return std::fmod(number, step.get<WideFloat>()) == 0;
+  const WideFloat ratio = number / step.get<double>();
   return std::abs(ratio - std::round(ratio)) <= 1e-14 * std::abs(ratio);
 }
 
@@ -38,7 +41,7 @@ std::string CheckNumber(const OrderedJson& value, const Schema& schema) {
     for (const char* keyword : {inclusive, exclusive}) {
       const Schema& bound = Field(schema, keyword);
       if (!bound.is_number()) continue;
-      const long double room = (value.get<long double>() - bound.get<long double>()) * inward;
+      const WideFloat room = (value.get<WideFloat>() - bound.get<WideFloat>()) * inward;
       if (room < 0 || (room == 0 && (keyword == exclusive || Field(schema, exclusive) == true)))
         return Breaks(keyword);
     }

@@ -128,9 +128,9 @@ class FormatLearner {
           {"<|channel>thought", "<channel|>"},
           {"<|inner_prefix|>", "<|inner_suffix|>"},
           {"Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"}}) {
-      if (!open.empty() || !(probe_.mentions(opener) || probe_.mentions(closer) ||
-                             (closer[1] == '/' && probe_.is_token(closer))))
-        continue;
+      const bool known = probe_.mentions(opener) || probe_.mentions(closer) ||
+                         (closer[1] == '/' && probe_.is_token(closer));
+      if (!known || !open.empty()) continue;
       open = opener;
       close = closer;
     }

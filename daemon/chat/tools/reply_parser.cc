@@ -106,7 +106,7 @@ bool ReplyParser::StartsLikeCall(std::string_view text) const {
 
 void ReplyParser::StartCalls(const PatternMatch& head) {
   held_text_ = std::exchange(space_, {}) + std::string(rest().substr(0, head.size));
-  calls_.emplace(syntax_, tools_, head.word, held_parts_);
+  calls_ = std::make_unique<CallReader>(syntax_, tools_, head.word, held_parts_);
   at_ += head.size;
   stage_ = Stage::kCalls;
 }

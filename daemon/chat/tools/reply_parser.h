@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <memory>
 #include <optional>
 
 #include "daemon/chat/tools/call_reader.h"
@@ -71,7 +72,7 @@ class ReplyParser {
   // Set if the unread reasoning starts with a call: how much of it has no closing marker.
   std::optional<size_t> drafted_;
 
-  std::optional<CallReader> calls_;
+  std::unique_ptr<CallReader> calls_;
   ReplyParts held_parts_;
   std::string held_text_;  // What `held_parts_` were read from.
 };

@@ -17,9 +17,9 @@ std::vector<size_t> CheckpointPlaces(std::span<const llama_token> prompt,
                                      std::span<const llama_token> turn_ids) {
   // The place of the last turn token before `end`, or 0.
   const auto turn_before = [&](size_t end) {
-    while (end > 0 && std::ranges::count(turn_ids, prompt[--end]) == 0) {
-    }
-    return end;
+    size_t place = end > 0 ? end - 1 : 0;
+    while (place > 0 && std::ranges::count(turn_ids, prompt[place]) == 0) --place;
+    return place;
   };
   if (prompt.size() <= kShortestCheckpoint) return {};
   // The last token is needed for its logits, so that a repeated prompt can use the checkpoint too.
