@@ -177,6 +177,18 @@ TEST_F(Agent, HarmonysControlTokensNeverLeak) {
   EXPECT_EQ(Message(Json::object()).dump(), R"({"role":"assistant","content":"ok"})");
 }
 
+TEST_F(Agent, AHybridModelKeepsItsCacheThoughTheTemplateRewritesItsTurn) {
+  TestModel model{.architecture = "lfm2"};
+  model.chat_template += "<think>";
+  Serve(model);
+  Json request = ChatBody(std::string(500, 'x'), {{"max_tokens", 5}});
+  const int first = Chat(request).json()["usage"]["prompt_tokens"];
+  request["messages"].push_back({{"role", "assistant"}, {"content", "a"}});
+  request["messages"].push_back({{"role", "user"}, {"content", "b"}});
+  // All but "<|im_start|>", "assistant\n" in bytes, and "<think>".
+  EXPECT_EQ(Chat(request).json()["usage"]["prompt_tokens_details"]["cached_tokens"], first - 12);
+}
+
 TEST_F(Agent, AnOperatorCanCorrectTheFormat) {
   const TestModel model = Says({"<go>", "get(city='Oslo')", "</go>"});
   Serve(model, "",

@@ -94,9 +94,14 @@ void LearnTools(const TemplateProbe& probe, TemplateTraits& traits) {
   const bool writes_calls = LearnCallInput(probe, called, traits);
   if (writes_calls) LearnCalls(probe, called, traits);
   traits.transcribed.calls = !writes_calls;
-  // Many templates print any role, though their model has never seen a tool's result in it.
+  // Many templates print any role, though their model has never seen a tool's result in it. Others
+  // make a result a message of the user's, with nothing to tell the two apart.
+  const std::string with_result = probe.render(called, traits);
+  Conversation as_user = called;
+  as_user.messages.back().set_role("user");
   traits.transcribed.results = !(shows_tools || writes_calls) ||
-                               !absl::StrContains(probe.render(called, traits), Sentinel(2));
+                               !absl::StrContains(with_result, Sentinel(2)) ||
+                               (!writes_calls && with_result == probe.render(as_user, traits));
 }
 
 void LearnReasoningKey(const TemplateProbe& probe, TemplateTraits& traits) {

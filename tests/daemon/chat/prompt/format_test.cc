@@ -164,6 +164,13 @@ TEST(ChatFormat, ATemplateThatRefusesAHistoryGetsItInTurns) {
                  Reason::kTemplateRefused));
 }
 
+TEST(ChatFormat, AResultThatWouldLookLikeTheUsersTextIsTagged) {
+  Conversation talk = Talk({{"user", "a"}, {"assistant", ""}, {"tool", "b"}});
+  talk.messages[1].add_tool_calls()->set_name("f");
+  EXPECT_THAT(PromptOf("{{ tools }}{% for m in messages %}{{ m.content }};{% endfor %}", talk).text,
+              testing::EndsWith(";<tool_response>\nb\n</tool_response>;"));
+}
+
 TEST(ChatFormat, RequestsWithToolsUseTheModelsToolTemplate) {
   wire::ModelDescription model = Described(kChatMl);
   model.set_tool_template(

@@ -199,7 +199,7 @@ TEST(ReplyGrammar, WhateverItAllowsParsesIntoValidCalls) {
     ReplyRules rules = RulesWith(format, R"({"required": ["e", "n"], "properties": {
         "e": {"enum": ["a'\"b", 2, null, [true]]}, "n": {"type": "number", "minimum": -2, "maximum": 30},
         "d": {"type": "string", "format": "date"}, "m": {"type": "integer", "multipleOf": 3, "minimum": 0, "maximum": 99},
-        "o": {"properties": {"s": {"type": "string", "pattern": "^[a\"'\\\\]{1,3}$"}, "b": {"type": "boolean"}}}}})",
+        "o": {"type": "object", "properties": {"s": {"type": "string", "pattern": "^[a\"'\\\\]{1,3}$"}, "b": {"type": "boolean"}}}}})",
                                  /*required=*/true);
     rules.start = ReplyStart::kAfterReasoning;
     gbnf::Matcher matcher(
