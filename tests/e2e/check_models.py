@@ -90,6 +90,7 @@ ASKS = {
     ),
 }
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+CALL_AS_TEXT = re.compile(r'"name":\s*"[^"]*",\s*"(?:arguments|parameters)"')
 MOST_STEPS = 3
 LOCAL = httpx.Client(trust_env=False, timeout=900)
 
@@ -183,7 +184,7 @@ def run_task(chat, task, seed, extra, counts, on_output=lambda: None):
             messages.append(message)
             counts["resumes"] += resumes
             # A call that came back as text was attempted, and is not valid.
-            counts["calls"] += len(re.findall(r'"name":\s*"', message["content"]))
+            counts["calls"] += len(CALL_AS_TEXT.findall(message["content"]))
             for call in message.get("tool_calls", []):
                 valid = is_valid(call["function"])
                 counts.update({"calls": 1, "valid": int(valid)})
