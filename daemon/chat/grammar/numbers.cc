@@ -245,7 +245,7 @@ std::string NumberGrammar(Grammar& grammar, const OrderedJson& schema, bool inte
   if (step && step->units > 1) return MultiplesBetween(grammar, *step, low, high);
   const bool any_decimals = wide && !step && !integer;
   std::string numbers = Between(grammar, low, high, places, any_decimals);
-  if (!any_decimals || most) return numbers;
+  if (!any_decimals || most || low > PowerOfTen(places)) return numbers;
   return grammar.AnyOf(
       {numbers, absl::StrCat(R"([1-9] ("." [0-9]{1,17})? [eE] "+"? )", kWideExponent)});
 }

@@ -18,15 +18,17 @@ unsigned BitOf(const std::string& type) {
 }  // namespace
 
 PropertySchema::PropertySchema(const Schema& root, const std::string& name) : root_(&root) {
-  Collect(root, name);
-  unsigned bits = schemas_.empty() ? kAnyType : 0;
-  for (const Schema* schema : schemas_) bits |= TypeBits(*schema);
+  Collect(root, name, /*in_branch=*/false);
+  if (!always_.empty()) branches_.clear();
+  unsigned bits = branches_.empty() ? kAnyType : 0;
+  for (const Schema* schema : branches_) bits |= TypeBits(*schema);
+  for (const Schema* schema : always_) bits &= TypeBits(*schema);
   for (const std::string& type : AllTypes()) {
     if ((bits & BitOf(type)) != 0) types_.push_back(type);
   }
 }
 
-void PropertySchema::Collect(const Schema& object, const std::string& name) {
+void PropertySchema::Collect(const Schema& object, const std::string& name, bool in_branch) {
   if (--visits_left_ < 0) return;
   const Schema* own = &Field(Field(object, "properties"), name);
   for (const auto& [pattern, part] : Field(object, "patternProperties").items()) {
@@ -34,10 +36,11 @@ void PropertySchema::Collect(const Schema& object, const std::string& name) {
       own = &part;
   }
   if (own->is_null()) own = &Field(object, "additionalProperties");
-  if (own->is_object()) schemas_.push_back(own);
-  if (const Schema* target = Referenced(*root_, object)) Collect(*target, name);
-  for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
-    for (const Schema& part : Field(object, keyword)) Collect(part, name);
+  if (own->is_object()) (in_branch ? branches_ : always_).push_back(own);
+  if (const Schema* target = Referenced(*root_, object)) Collect(*target, name, in_branch);
+  for (const std::string_view keyword : {"allOf", "anyOf", "oneOf"}) {
+    for (const Schema& part : Field(object, keyword))
+      Collect(part, name, in_branch || keyword != "allOf");
   }
 }
 
@@ -61,9 +64,13 @@ unsigned PropertySchema::TypeBits(const Schema& schema) {
 
 bool PropertySchema::Allows(const OrderedJson& value) const {
   Validator validator(*root_);
-  return schemas_.empty() || std::ranges::any_of(schemas_, [&](const Schema* schema) {
-           return validator.Problem(value, *schema).empty();
-         });
+  const auto fits = [&](const Schema* schema) {
+    // A schema with no type but a string's keywords, such as a pattern, is meant for a string.
+    return (schema->contains("type") || TypesOf(*schema) != std::vector<std::string>{"string"}) &&
+           validator.Problem(value, *schema).empty();
+  };
+  return std::ranges::all_of(always_, fits) &&
+         (branches_.empty() || std::ranges::any_of(branches_, fits));
 }
 
 }  // namespace drover

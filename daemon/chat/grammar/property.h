@@ -17,14 +17,16 @@ class PropertySchema {
   // Whether the property may have the same JSON type as `sample`.
   bool MayBeLike(const OrderedJson& sample) const { return HasType(sample, types_); }
   bool only_strings() const { return types_ == std::vector<std::string>{"string"}; }
+  // Whether text that spells `value`, which is no string, is to be read as that value.
   bool Allows(const OrderedJson& value) const;
 
  private:
-  void Collect(const Schema& object, const std::string& name);
+  void Collect(const Schema& object, const std::string& name, bool in_branch);
   unsigned TypeBits(const Schema& schema);
 
   const Schema* root_;
-  std::vector<const Schema*> schemas_;  // One for each branch of the root that describes it.
+  std::vector<const Schema*> always_;    // All of these apply.
+  std::vector<const Schema*> branches_;  // If there are none of those, one of these does.
   std::vector<std::string> types_;
   int visits_left_ = 200;
   size_t regex_steps_ = 1'000'000;

@@ -194,19 +194,19 @@ absl::StatusOr<RenderedPrompt> ChatFormat::Continuation(Conversation conversatio
                                                         absl::Time now) const {
   v1::Message& last = conversation.messages.back();
   // Clients also prefill reasoning as content, after its opening marker.
-  if (std::string_view rest = absl::StripLeadingAsciiWhitespace(last.content());
-      absl::ConsumePrefix(&rest, reply_format().reasoning_open()) &&
-      !absl::StrContains(rest, reply_format().reasoning_close())) {
-    last.set_reasoning(std::string(rest));
-    last.clear_content();
-  }
-  if (last.content().empty()) {
+  std::string_view reasoning = absl::StripLeadingAsciiWhitespace(last.content());
+  const bool opens = absl::ConsumePrefix(&reasoning, reply_format().reasoning_open()) &&
+                     !absl::StrContains(reasoning, reply_format().reasoning_close());
+  if (opens || last.content().empty()) {
+    if (!opens) reasoning = last.reasoning();
     // Templates close a reasoning block, or drop it, so it is added to the prompt here.
-    const std::string reasoning = last.reasoning();
-    conversation.messages.pop_back();
-    ASSIGN_OR_RETURN(jinja::Text text, Render(conversation, now));
-    if (reasoning.empty() || StartAfter(text) == ReplyStart::kAfterReasoning) return PromptOf(text);
-    if (StartAfter(text) != ReplyStart::kInReasoning)
+    Conversation before = conversation;
+    before.messages.pop_back();
+    ASSIGN_OR_RETURN(jinja::Text text, Render(before, now));
+    const ReplyStart start = StartAfter(text);
+    if (!opens && (reasoning.empty() || start == ReplyStart::kAfterReasoning))
+      return PromptOf(text);
+    if (start != ReplyStart::kInReasoning)
       text.Append(WithoutPlaceholders(reply_format().reasoning_open()));
     text.Append(reasoning, /*untrusted=*/true);
     return RenderedPrompt{text.bytes(), markers_.Cut(text), ReplyStart::kInReasoning};

@@ -113,9 +113,10 @@ ReplySyntax::ReplySyntax(const v1::ReplyFormat& described)
     const std::string end = CutAt(format.answer_open(), kHeader).second;
     const std::string addressed = absl::StrCat(kHeader, " to=", kId, kHeader, end);
     answer_opens.insert(answer_opens.end(), {absl::StrCat(kHeader, end), addressed});
-    for (const std::string_view tags : {format.next_part(), format.header_tags()}) {
-      if (TagSize(tags) > 0) reasoning_exits.emplace_back(tags.substr(0, TagSize(tags)));
-    }
+    if (const size_t tag = TagSize(format.next_part()); tag > 0)
+      reasoning_exits.push_back(format.next_part().substr(0, tag));
+    if (TagSize(format.answer_open()) > 0)
+      reasoning_exits.emplace_back(LiteralStart(format.answer_open()));
   } else if (const std::string& open = format.answer_open();
              !open.empty() && TagSize(open) == open.size()) {
     reasoning_exits = {open};

@@ -152,6 +152,8 @@ TEST(ChatFormat, ReasoningThatWasCutOffCanBeContinued) {
   const RenderedPrompt prompt = PromptOf(Refusing("false") + "{# </think> #}", talk);
   EXPECT_EQ(prompt.text, "user:a;<think>So");
   EXPECT_EQ(prompt.start, ReplyStart::kInReasoning);
+  talk.messages[1].set_content("<think>");
+  EXPECT_EQ(PromptOf(Refusing("false") + "{# </think> #}", talk).text, "user:a;<think>");
 }
 
 TEST(ChatFormat, ATemplateThatRefusesAHistoryGetsItInTurns) {

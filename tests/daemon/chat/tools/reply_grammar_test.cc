@@ -85,6 +85,12 @@ TEST(ReplyGrammar, UnquotedValuesAndLongNumbersKeepTheirMeaning) {
       {R"({"m": ""})"});
 }
 
+TEST(ReplyGrammar, DigitsStayAStringWhereAnyPartOfTheSchemaMeansOne) {
+  ExpectArguments(R"({"properties": {"x": {"type": "string"}, "zip": {"pattern": "^[0-9]{5}$"}},
+                      "allOf": [{"properties": {"x": {"description": "d"}}}]})",
+                  {R"({"x": "42", "zip": "12345"})"}, {});
+}
+
 TEST(ReplyGrammar, APatternDoesNotRunPastItsString) {
   const ReplyRules rules =
       RulesWith("glm", R"({"properties": {"p": {"type": "string", "pattern": "^.+$"}}})");

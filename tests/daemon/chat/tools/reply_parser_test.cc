@@ -97,6 +97,7 @@ TEST(ReplyParser, HarmonyHeadersMayVary) {
     EXPECT_EQ(Read("harmony", absl::StrCat(header, "<|message|>ok")), "|ok");
     EXPECT_EQ(Read("harmony", absl::StrCat(thought, header, "<|message|>ok")), "hm|ok");
   }
+  EXPECT_EQ(Read("harmony", "<|channel|>analysis<|message|>a <|channel|> b"), "a <|channel|> b|");
   for (const char* between : {"", "<|end|>", "<|end|>\n<|start|>assistant"}) {
     EXPECT_EQ(Read("harmony", absl::StrCat("<|channel|>analysis<|message|>hm", between,
                                            "<|channel|>final<|message|>ok")),
