@@ -6,6 +6,11 @@ channels:
 dependencies:
   - grpcio-tools
   - jinja2=3.1
-  - openai=2.29
   - pip
   - python=3.12
+  # The official clients, from their makers.
+  - pip:
+      - anthropic==2.25.0
+      - ollama==0.6.5
+      - openai==3.77.0
+      - openai-agents==0.30.0

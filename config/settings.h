@@ -72,6 +72,7 @@ struct Limits {
   absl::Duration queue_timeout = absl::Minutes(10);
   uint64_t request_size = 8 << 20;
   uint64_t stream_buffer = 1 << 20;
+  uint64_t response_store = 64 << 20;
   absl::Duration stream_keepalive = absl::Seconds(15);
   int http_connections = 1024;
   int grpc_connections = 1024;

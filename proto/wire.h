@@ -10,7 +10,7 @@ namespace drover::wire {
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
 // Increment whenever a daemon and a worker of different builds would misread each other.
-inline constexpr uint32_t kVersion = 6;
+inline constexpr uint32_t kVersion = 7;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
 inline constexpr int kLlamaBuild = 9222;
@@ -24,6 +24,9 @@ inline constexpr int kChannelFd = 3;
 inline constexpr int kDefaultContext = 4096;
 // The most tokens in one batch of a generative model.
 inline constexpr int kMaxBatch = 512;
+// The most tokens of a batch that get logits, besides one for each slot: drafts, or tokens of a
+// prompt that needs logprobs.
+inline constexpr int kMaxExtraLogits = 32;
 // The number of KV cache cells that libllama allocates for a slot with this context size.
 constexpr uint64_t CellsFor(uint64_t context) { return (context + 255) / 256 * 256; }
 

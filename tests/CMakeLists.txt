@@ -12,7 +12,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
   add_compile_options(-fno-sanitize=undefined)
 endif()
 
-set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with grpcio-tools, jinja2, openai and trl")
+set(DROVER_TEST_PYTHON python3 CACHE STRING "A Python with the packages of environment-test.yml, and trl")
 
 add_subdirectory(support)
 
@@ -116,7 +116,7 @@ set_tests_properties(Templates.MatchJinja2OnTheCorpus Templates.BridgeOnTheCorpu
 add_library(fuzz_targets STATIC daemon/frontend/in_process_daemon.cc fuzz/daemon.cc fuzz/frames.cc fuzz/grammar.cc
             fuzz/model_files.cc fuzz/reply.cc fuzz/schema.cc fuzz/template.cc)
 target_link_libraries(fuzz_targets
-  PUBLIC drover_openai absl::check PRIVATE drover_import drover_llama_base drover_llama_grammar spdlog::spdlog test_replies
+  PUBLIC drover_dialects absl::check PRIVATE drover_import drover_llama_base drover_llama_grammar spdlog::spdlog test_replies
           test_support)
 drover_expose_folder(fuzz_targets RECURSE)
 drover_test(in_process SOURCES daemon/frontend/router_test.cc fuzz/corpus_test.cc PRIVATE fuzz_targets)

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover::cli {
 
@@ -26,17 +27,14 @@ ExitCode Report(const absl::Status& status) {
 }
 
 std::string Table(const std::vector<std::vector<std::string>>& rows) {
-  const auto width = [](const std::string& cell) -> size_t {
-    return std::ranges::count_if(cell, [](char c) { return (c & 0xC0) != 0x80; });
-  };
   std::vector<size_t> widths(rows[0].size());
   for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], CountChars(row[i]));
   }
   std::string table;
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i)
-      absl::StrAppend(&table, row[i], std::string(widths[i] - width(row[i]) + 2, ' '));
+      absl::StrAppend(&table, row[i], std::string(widths[i] - CountChars(row[i]) + 2, ' '));
     absl::StripTrailingAsciiWhitespace(&table);
     table += '\n';
   }

@@ -14,11 +14,11 @@
 #include "daemon/app/reloader.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
+#include "daemon/frontend/dialects.h"
 #include "daemon/frontend/grpc/grpc_server.h"
 #include "daemon/frontend/http/router.h"
 #include "daemon/frontend/http/server.h"
 #include "daemon/frontend/listener/descriptors.h"
-#include "daemon/frontend/openai/openai_dialect.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/supervisor/asio/event_loop.h"
 #include "lib/download/meter.h"
@@ -244,6 +244,7 @@ class Daemon {
   Metrics metrics_{DroppedLogLines};
   ProgressMeter meter_{[](const std::string& line) { spdlog::info(line); }};
   EventLog events_;
+  Dialects dialects_;
   EventLoop loop_;
   Pool pool_;
   TaskPool tasks_{2};
@@ -253,8 +254,7 @@ class Daemon {
   Provisioner provisioner_{service_, store_};
   StoreAdmin store_admin_{store_, pool_.models()};
   GrpcServer server_;
-  OpenAiDialect openai_;
-  Router router_{service_, auth_, {&openai_}};
+  Router router_{service_, auth_, dialects_.List()};
   const Limits listener_limits_;
   HttpServer http_;
   std::string http_address_;

@@ -1,4 +1,10 @@
 add_subdirectory(listener)
 add_subdirectory(grpc)
 add_subdirectory(http)
+add_subdirectory(common)
 add_subdirectory(openai)
+add_subdirectory(responses)
+add_subdirectory(anthropic)
+add_subdirectory(ollama)
+
+drover_library(drover_dialects SOURCES dialects.cc PUBLIC drover_anthropic drover_ollama drover_openai drover_responses)

@@ -36,7 +36,10 @@ std::optional<State> Next(State state, Event event) {
 
 bool Job::TryStartOver(bool after_crash) {
   if ((!after_crash && ++start_overs > kMaxStartOvers) || !caller->DiscardOutput()) return false;
-  if (command.has_generate()) command.mutable_generate()->clear_reply();
+  if (command.has_generate()) {
+    command.mutable_generate()->clear_reply();
+    command.mutable_generate()->clear_scored();
+  }
   return true;
 }
 

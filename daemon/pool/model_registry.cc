@@ -27,9 +27,13 @@ void ModelRegistry::SetAwaited(std::vector<std::string> sources) {
 absl::StatusOr<std::string> ModelRegistry::Resolve(std::string_view wanted) const {
   const std::vector<ModelSettingsPtr> models = Configured();
   if (wanted.empty() && models.size() == 1) return models[0]->name;
-  for (const auto field : {&ModelSettings::name, &ModelSettings::source}) {
-    for (const ModelSettingsPtr& model : models) {
-      if (absl::EqualsIgnoreCase((*model).*field, wanted)) return model->name;
+  constexpr std::string_view kLatest = ":latest";
+  const size_t tag = absl::EndsWithIgnoreCase(wanted, kLatest) ? kLatest.size() : 0;
+  for (const std::string_view name : {wanted, wanted.substr(0, wanted.size() - tag)}) {
+    for (const auto field : {&ModelSettings::name, &ModelSettings::source}) {
+      for (const ModelSettingsPtr& model : models) {
+        if (!name.empty() && absl::EqualsIgnoreCase((*model).*field, name)) return model->name;
+      }
     }
   }
   const std::string names = absl::StrJoin(
@@ -39,6 +43,23 @@ absl::StatusOr<std::string> ModelRegistry::Resolve(std::string_view wanted) cons
                                   : Failure(Reason::kModelNotFound, "there is no model named ",
                                             Quoted(wanted), "; the models are ", names),
                    "model");
+}
+
+bool ModelRegistry::IsOnDemand(const std::string& name) const {
+  const MutexLock lock(mutex_);
+  return on_demand_.contains(name);
+}
+
+void ModelRegistry::SetPinned(const std::string& name, bool pinned) {
+  const MutexLock lock(mutex_);
+  on_demand_.erase(name);
+  if (!pinned) on_demand_.insert(name);
+}
+
+void ModelRegistry::Erase(const std::string& name) {
+  models_.erase(name);
+  const MutexLock lock(mutex_);
+  on_demand_.erase(name);
 }
 
 const ModelRegistry::Model* ModelRegistry::Find(const std::string& name) const {
@@ -51,7 +72,7 @@ std::vector<ModelAssignment> ModelRegistry::AssignmentsFor(const std::string& de
   const auto add = [&](const Model& model) {
     if (std::ranges::count(model.current.settings->devices, device) == 0) return;
     assignments.push_back({model.current.settings, model.current.file, !model.file_problem.ok(),
-                           model.pinned, model.changes});
+                           !IsOnDemand(model.current.settings->name), model.changes});
   };
   // In the config's order, which is also the order in which they get memory.
   for (const ModelSettingsPtr& settings : Configured()) add(Get(settings->name));
@@ -72,7 +93,7 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
     model.next_problem = absl::OkStatus();
     const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
     // Unless `on_demand` has changed, keep what `drover load` or `drover unload` has set.
-    if (!latest || latest->on_demand != wanted.on_demand) model.pinned = !wanted.on_demand;
+    if (!latest || latest->on_demand != wanted.on_demand) SetPinned(wanted.name, !wanted.on_demand);
     // A version without a file has served nothing, so nothing has to finish before it is replaced.
     if (!model.current.file || SameLoadSettings(*model.current.settings, wanted)) {
       if (latest && latest->source != wanted.source) model.file_problem = absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,15 +38,17 @@ class ModelRegistry {
     absl::Status next_problem;   // The same for `next`.
     DescriptionPtr description;  // Null until `current` has been loaded once.
     uint64_t changes = 0;        // How often `current` has been replaced.
-    bool pinned = true;
-    bool retired = false;  // Removed from the config. Erased when its last request ends.
+    bool retired = false;        // Removed from the config. Erased when its last request ends.
   };
 
   // The models in the latest config, in its order. Safe on any thread.
   std::vector<ModelSettingsPtr> Configured() const;
   // Returns the name of the model that a request asks for. `wanted` is a name or a source, in any
-  // letter case, or is empty if there is only one model. Safe on any thread.
+  // letter case and with or without Ollama's ":latest", or is empty if there is only one model.
+  // Safe on any thread.
   absl::StatusOr<std::string> Resolve(std::string_view wanted) const;
+  // Whether the model exists, and is not pinned. Safe on any thread.
+  bool IsOnDemand(const std::string& name) const;
   // The sources that a reload needs before it changes the models. Safe on any thread.
   std::vector<std::string> Awaited() const;
   void SetAwaited(std::vector<std::string> sources);
@@ -64,16 +67,17 @@ class ModelRegistry {
   // Records the store's result for a model source, in the versions that have no file yet.
   void SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
   void SetDescription(const std::string& name, const DescriptionPtr& description);
-  void SetPinned(const std::string& name, bool pinned) { models_.at(name).pinned = pinned; }
+  void SetPinned(const std::string& name, bool pinned);
   // Makes `next` current, if the model is ReadyToChange().
   void CompleteChange(const std::string& name);
-  void Erase(const std::string& name) { models_.erase(name); }
+  void Erase(const std::string& name);
 
  private:
   std::map<std::string, Model> models_;
   mutable Mutex mutex_;
   std::vector<ModelSettingsPtr> configured_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> awaited_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> on_demand_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace drover

@@ -184,6 +184,11 @@ absl::Status Pool::Pin(const std::string& name, bool pinned) {
   return absl::OkStatus();
 }
 
+void Pool::KeepAlive(const std::string& name, absl::Duration time) {
+  if (!models_.IsOnDemand(name)) return;
+  for (const Replica& replica : devices_.ReplicasOf(name)) replica.device->KeepAlive(name, time);
+}
+
 void Pool::OnModelsChanged() {
   devices_.Assign(models_);
   changed_ = true;
@@ -247,7 +252,7 @@ bool Pool::HasShutDown() const {
 std::vector<ModelStatus> Pool::Models() const {
   std::vector<ModelStatus> list;
   for (const ModelSettingsPtr& settings : models_.Configured())
-    list.push_back(StatusOfModel(models_.Get(settings->name), devices_, requests_));
+    list.push_back(StatusOfModel(settings->name, models_, devices_, requests_, host_.Now()));
   for (ModelStatus& model : list) {
     if (reloading_) reloading_->rollout.Annotate(model);
   }

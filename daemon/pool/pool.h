@@ -63,6 +63,9 @@ class Pool final : private Supervisor::Listener {
   // With `pinned`, keeps the model loaded. Otherwise unloads it, and from then on loads it on
   // demand.
   absl::Status Pin(const std::string& name, bool pinned);
+  // If the model is loaded on demand, it may stay idle for `time` in place of its `idle_unload`,
+  // until it is next unloaded.
+  void KeepAlive(const std::string& name, absl::Duration time);
 
   // Makes health checks fail from now on, while requests are still served.
   void AnnounceShutdown() { changed_ = announced_ = true; }

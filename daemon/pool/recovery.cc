@@ -51,6 +51,8 @@ void Recovery::OnCallReport(Ticket ticket, const wire::Report& report) {
 void Recovery::RecordProgress(Job& job, const wire::Progress& progress) {
   for (const wire::Token& token : progress.tokens())
     job.command.mutable_generate()->add_reply(token.id());
+  if (const int scored = progress.scored_size(); scored > 0)
+    job.command.mutable_generate()->set_scored(job.command.generate().scored() + scored);
   if (job.command.has_encode())
     job.command.mutable_encode()->set_done(job.command.encode().done() + progress.vectors_size());
   if (!progress.tokens().empty()) MeasureSpeed(job, progress.tokens_size());

@@ -55,7 +55,7 @@ absl::StatusOr<bool> Rollout::CheckModel(const ModelRegistry::Model& model) cons
       return Failure(Reason::kNoWorker, "on device ", device.name(), ", ",
                      device.history().crashes().back().cause());
     }
-    arrived = arrived && (device.Serves(name) || (!model.pinned && device.IsRunning()));
+    arrived = arrived && (device.Serves(name) || (models_.IsOnDemand(name) && device.IsRunning()));
   }
   return arrived;
 }

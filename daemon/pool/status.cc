@@ -5,6 +5,18 @@
 #include "lib/text/display.h"
 
 namespace drover {
+namespace {
+
+void AddResidency(const PlacedModel& placed, absl::Time now, ModelStatus& status) {
+  status.memory_bytes += placed.Bytes();
+  if (!placed.on_cpu()) status.accelerator_bytes += placed.Bytes();
+  const absl::Duration idle =
+      placed.in_demand() ? absl::ZeroDuration() : now - placed.times().idle_since;
+  status.unloads_in = placed.pinned() ? absl::InfiniteDuration()
+                                      : std::max(status.unloads_in, placed.idle_limit() - idle);
+}
+
+}  // namespace
 
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models) {
   const auto found = std::ranges::find_if(
@@ -12,15 +24,20 @@ const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models) {
   return found == models.end() ? nullptr : &*found;
 }
 
-ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,
-                          const RequestRegistry& requests) {
-  const std::string& name = model.current.settings->name;
+ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
+                          const DeviceSet& devices, const RequestRegistry& requests,
+                          absl::Time now) {
+  const ModelRegistry::Model& model = models.Get(name);
   const std::span<const Replica> replicas = devices.ReplicasOf(name);
   ModelStatus status{.settings = model.current.settings,
                      .problem = devices.Availability(model),
                      .has_file = model.file_problem.ok(),
                      .description = model.description,
-                     .pinned = model.pinned};
+                     .pinned = !models.IsOnDemand(name)};
+  if (model.current.file) status.footprint = model.current.file->footprint;
+  for (const Replica& replica : replicas) {
+    if (replica.device->Serves(name)) AddResidency(replica.device->model(name), now, status);
+  }
   status.failing =
       std::ranges::all_of(replicas, [&](const Replica& r) { return r.device->HasFailed(name); });
   const auto exact_on = [&](const Replica& r) { return r.device->model(name).exact_on(); };
@@ -48,7 +65,7 @@ ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& de
     status.state = v1::MODEL_STATE_UNAVAILABLE;
   } else if (serving > 0) {
     status.state = v1::MODEL_STATE_READY;
-  } else if (!model.pinned && model.current.file && requests.CountsOf(name).total == 0) {
+  } else if (!status.pinned && model.current.file && requests.CountsOf(name).total == 0) {
     status.state = v1::MODEL_STATE_UNLOADED;
   }
   return status;

@@ -27,15 +27,21 @@ struct ModelStatus {
   bool arriving = false;   // A reload has added it, and it has not been ready yet.
   int running = 0;
   int waiting = 0;
-  double cache_use = 0;  // The share of its KV cache that running requests hold.
+  double cache_use = 0;       // The share of its KV cache that running requests hold.
+  wire::Footprint footprint;  // Empty until the store has its file.
+  // The memory that it is estimated to take where it is loaded, and the part that is not on a CPU.
+  uint64_t memory_bytes = 0;
+  uint64_t accelerator_bytes = 0;
+  absl::Duration unloads_in;  // If it gets no further request. Infinite if it is pinned.
 };
 
 // The model that makes the daemon as a whole fail its health checks, or null. One that is arriving
 // does not.
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models);
 
-ModelStatus StatusOfModel(const ModelRegistry::Model& model, const DeviceSet& devices,
-                          const RequestRegistry& requests);
+ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
+                          const DeviceSet& devices, const RequestRegistry& requests,
+                          absl::Time now);
 
 // Sets `healthy` if every worker is ready, and every model is loaded or can be loaded on demand.
 v1::ListWorkersResponse StatusOfWorkers(const ModelRegistry& models, const DeviceSet& devices,

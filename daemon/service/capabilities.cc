@@ -12,6 +12,8 @@ bool Capabilities::Can(Work work) const {
   const bool takes_prompt = has_ids || input == wire::INPUT_PROMPT;
   const bool has_template = !takes_prompt || format_ == nullptr || format_->status().ok();
   switch (work) {
+    case Work::kLoad:
+      return true;
     case Work::kTokenize:
       return has_ids;
     case Work::kComplete:

@@ -9,7 +9,7 @@
 
 namespace drover {
 
-enum class Work { kTokenize, kComplete, kChat, kEmbed, kRerank, kDecide };
+enum class Work { kTokenize, kComplete, kChat, kEmbed, kRerank, kDecide, kLoad };
 
 // Decides which kinds of work a model supports, and builds the error for a request that it does not
 // support. The constructor's arguments must outlive this object.

@@ -186,8 +186,10 @@ class RerankFlow final : public EncodeFlow<v1::RerankRequest, v1::RerankResponse
 
   absl::Status AddSequences(const Texts& texts, wire::Encode& call) const override {
     for (int i = 0; i < request_.documents_size(); ++i) {
-      RETURN_IF_ERROR(
-          AddText(texts.at(0), texts.at(i + 1), absl::StrCat("documents[", i, "]"), call));
+      std::span<const int32_t> document = texts.at(i + 1);
+      if (request_.has_max_tokens_per_doc())
+        document = document.first(std::min<size_t>(document.size(), request_.max_tokens_per_doc()));
+      RETURN_IF_ERROR(AddText(texts.at(0), document, absl::StrCat("documents[", i, "]"), call));
     }
     return absl::OkStatus();
   }
@@ -227,6 +229,8 @@ CancelHandle Rerank(const ServiceContext& service, RequestHead head, v1::RerankR
                     Done<v1::RerankResponse> done) {
   absl::Status checked = CheckInputs("documents", request.documents_size(), request.truncate());
   if (request.has_top_n()) checked.Update(InRange("top_n", request.top_n(), 1, kAnyCount));
+  if (request.has_max_tokens_per_doc())
+    checked.Update(InRange("max_tokens_per_doc", request.max_tokens_per_doc(), 1, kAnyCount));
   return std::make_shared<RerankFlow>(service, std::move(head), Work::kRerank, std::move(request),
                                       std::move(done))
       ->Start(checked);

@@ -65,10 +65,12 @@ void Flow::Admit() {
       !Capabilities(*known->current.settings, *known->description, nullptr).Can(work_)) {
     return OnDescribed(known->current.settings, known->description);
   }
-  const absl::StatusOr<Ticket> ticket = service_.pool.Open(
-      head_.model, work_ != Work::kTokenize, head_.id, shared_from_this(), head_.claim);
+  const bool needs_slot = work_ != Work::kTokenize && work_ != Work::kLoad;
+  const absl::StatusOr<Ticket> ticket =
+      service_.pool.Open(head_.model, needs_slot, head_.id, shared_from_this(), head_.claim);
   if (!ticket.ok()) return End(ticket.status());
   ticket_ = *ticket;
+  if (head_.keep_alive) service_.pool.KeepAlive(head_.model, *head_.keep_alive);
 }
 
 void Flow::OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) {

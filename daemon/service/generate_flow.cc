@@ -56,7 +56,9 @@ class GenerateFlow final : public PromptFlow {
         MakePlan(request_.chat.sampling(), prompt.ids_size(), description(), format());
     if (!plan.ok()) return End(plan.status());
     finish_.mutable_usage()->set_prompt_tokens(prompt.ids_size());
-    if (request_.chat.return_token_ids())
+    plan->set_prompt_logprobs(request_.prompt_logprobs);
+    prepared.rules.return_ids = request_.chat.return_token_ids() || request_.ids_if_any;
+    if (prepared.rules.return_ids)
       unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());
     finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     StartPipeline(*plan, std::move(prepared.rules));
@@ -99,6 +101,12 @@ class GenerateFlow final : public PromptFlow {
           std::min(report.progress().cached(), finish_.usage().prompt_tokens()));
       metrics().OnPrompt(head().model, finish_.usage().prompt_tokens(),
                          finish_.usage().cached_tokens());
+      if (sink_.on_started) sink_.on_started(finish_.usage());
+    }
+    std::ranges::copy(report.progress().scored(), std::back_inserter(unsent_.prompt_logprobs));
+    if (request_.prefill_only && !report.progress().tokens().empty()) {
+      finish_.set_reason(v1::FINISH_REASON_LENGTH);
+      return End(absl::OkStatus());
     }
     const int before = pipeline.tokens();
     for (const wire::Token& token : report.progress().tokens()) {

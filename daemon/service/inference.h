@@ -33,6 +33,20 @@ CancelHandle Decide(const ServiceContext& service, RequestHead head, v1::DecideR
 CancelHandle Detokenize(const ServiceContext& service, RequestHead head, std::vector<int32_t> ids,
                         bool skip_special, Done<std::string> done);
 
+// Waits until a worker has the model loaded, and gives the model's name.
+CancelHandle LoadModel(const ServiceContext& service, RequestHead head, Done<std::string> done);
+// Has an on-demand model unloaded as soon as it has no requests.
+void ReleaseModel(const ServiceContext& service, std::string name);
+
+struct DescribedModel {
+  v1::Model model;
+  ModelStatus status;
+};
+
+// `done` runs on a task thread.
+void DescribeModels(const ServiceContext& service, Done<std::vector<DescribedModel>> done);
+// `name` must have come from ModelRegistry::Resolve().
+void DescribeModel(const ServiceContext& service, std::string name, Done<DescribedModel> done);
 void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done);
 
 }  // namespace drover

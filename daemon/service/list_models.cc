@@ -1,10 +1,11 @@
 #include "daemon/service/inference.h"
+#include "lib/text/display.h"
 #include "lib/text/utf8.h"
 
 namespace drover {
 namespace {
 
-v1::Model DescribeModel(const ModelStatus& status, FormatCache& formats) {
+v1::Model ModelOf(const ModelStatus& status, FormatCache& formats) {
   v1::Model model;
   model.set_name(status.settings->name);
   model.set_source(ToValidUtf8(status.settings->source));
@@ -29,15 +30,37 @@ v1::Model DescribeModel(const ModelStatus& status, FormatCache& formats) {
 
 }  // namespace
 
-void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done) {
+void DescribeModels(const ServiceContext& service, Done<std::vector<DescribedModel>> done) {
   service.loop.Post([service, done = std::move(done)] {
     service.tasks.Post([service, done, models = service.pool.Models()] {
-      v1::ListModelsResponse list;
+      std::vector<DescribedModel> list;
+      list.reserve(models.size());
       for (const ModelStatus& status : models)
-        *list.add_models() = DescribeModel(status, service.formats);
+        list.push_back({ModelOf(status, service.formats), status});
       done(std::move(list));
     });
   });
+}
+
+void DescribeModel(const ServiceContext& service, std::string name, Done<DescribedModel> done) {
+  DescribeModels(service, [name = std::move(name), done = std::move(done)](
+                              const absl::StatusOr<std::vector<DescribedModel>>& list) {
+    if (!list.ok()) return done(list.status());
+    for (const DescribedModel& one : *list) {
+      if (one.model.name() == name) return done(one);
+    }
+    done(Failure(Reason::kModelNotFound, "model ", Quoted(name), " has just been removed"));
+  });
+}
+
+void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done) {
+  DescribeModels(service,
+                 [done = std::move(done)](const absl::StatusOr<std::vector<DescribedModel>>& list) {
+                   if (!list.ok()) return done(list.status());
+                   v1::ListModelsResponse response;
+                   for (const DescribedModel& one : *list) *response.add_models() = one.model;
+                   done(std::move(response));
+                 });
 }
 
 }  // namespace drover

@@ -135,11 +135,11 @@ absl::StatusOr<ReplyRules> RulesOf(const GenerateRequest& request, const std::ve
   stops.insert(sampling.stop().begin(), sampling.stop().end());
   ReplyRules rules{.stops = {stops.begin(), stops.end()},
                    .stop_ids = {sampling.stop_token_ids().begin(), sampling.stop_token_ids().end()},
-                   .trim_role_markers = model.trim_role_markers,
-                   .return_ids = request.chat.return_token_ids()};
+                   .trim_role_markers = model.trim_role_markers};
   if (request.raw) return rules;
   rules.syntax = format.syntax();
   rules.calls_in_pieces = request.calls_in_pieces;
+  rules.answer_logprobs_only = request.answer_logprobs_only;
   rules.continues = request.chat.continue_final_message();
   rules.shaped_answer = Constrains(request.chat.response_format());
   RETURN_IF_ERROR(ChooseTools(request.chat.tool_choice(), tools, rules));

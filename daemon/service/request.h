@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "daemon/chat/reply/pipeline.h"
 #include "daemon/pool/fair_share.h"
 #include "drover/v1/inference.pb.h"
@@ -38,6 +39,8 @@ struct RequestHead {
   const ApiNames* names;  // Never null, and never destroyed.
   Claim claim;
   v1::CacheOptions cache;
+  // Takes the place of the `idle_unload` of an on-demand model, until it is next unloaded.
+  std::optional<absl::Duration> keep_alive;
 };
 
 struct GenerateRequest {
@@ -54,6 +57,14 @@ struct GenerateRequest {
   std::optional<Media> media;
   // The reply may have a tool call in pieces, and one that a limit cuts off.
   bool calls_in_pieces = false;
+  // With `logprobs`, the prompt's tokens get theirs too.
+  bool prompt_logprobs = false;
+  // Tokens of reasoning and tool calls, and the end token, have no logprobs.
+  bool answer_logprobs_only = false;
+  // The reply ends, and has no tokens, as soon as the model has read the prompt.
+  bool prefill_only = false;
+  // Like `return_token_ids`, but an engine without ids returns none, and is not refused.
+  bool ids_if_any = false;
 };
 
 // Receives a reply. The callbacks may run on any thread, but calls to on_delta and on_end never
@@ -69,6 +80,8 @@ struct ReplySink {
   std::function<void()> on_accepted;
   // Optional. Called whenever a reply that has had a slot has been silent for `stream_keepalive`.
   std::function<void()> on_silence;
+  // Optional. Called with the prompt's token counts, before the first delta.
+  std::function<void(const v1::Usage&)> on_started;
 };
 
 template <typename Result>

@@ -18,9 +18,8 @@ uint64_t WorkingBytes(const wire::Footprint& file, const ModelSettings& model, b
   const uint64_t batch = encoder ? context : std::min<uint64_t>(wire::kMaxBatch, cells * slots);
   const uint64_t attention_mask = cells * sizeof(float);
   // A GPU reserves logits for a whole batch. On a CPU only the rows that are used take memory: one
-  // for each slot and draft token, in two copies.
-  constexpr uint64_t kDraftTokens = 32;
-  const uint64_t logit_rows = encoder ? 0 : on_cpu ? 2 * (slots + kDraftTokens) : batch;
+  // for each slot and a few more, in two copies.
+  const uint64_t logit_rows = encoder ? 0 : on_cpu ? 2 * (slots + wire::kMaxExtraLogits) : batch;
   return slots * (cells * file.kv_bytes_per_token() + file.state_bytes_per_slot()) +
          batch * (file.activation_bytes_per_token() + attention_mask) +
          logit_rows * file.logit_bytes_per_token();
@@ -59,6 +58,7 @@ void PlacedModel::Remove() {
 }
 
 void PlacedModel::SetDemand(bool in_demand, absl::Time now) {
+  if (!in_demand && state_ == State::kAbsent) keep_alive_.reset();
   if (std::exchange(in_demand_, in_demand) == in_demand) return;
   if (!in_demand) times_.idle_since = now;
   if (in_demand && !pinned()) times_.wanted_since = now;

@@ -58,6 +58,8 @@ class PlacedModel {
   bool needs_trial() const { return needs_trial_; }
   // The device memory that the model needs: its `memory` setting, or else an estimate.
   uint64_t Bytes() const;
+  // How long the model stays loaded while it is not wanted.
+  absl::Duration idle_limit() const { return keep_alive_.value_or(settings().idle_unload); }
 
   // Replaces the assignment. Evicts the model if a new file or new settings require loading it
   // again.
@@ -67,6 +69,8 @@ class PlacedModel {
   void Evict() { Apply(model_lifecycle::Event::kEvict); }
   // `in_demand` says whether the model has any open request.
   void SetDemand(bool in_demand, absl::Time now);
+  // Sets idle_limit(), until the model is neither loaded nor in demand.
+  void KeepAlive(absl::Duration time) { keep_alive_ = time; }
   void SetTooLarge(std::string why) { too_large_ = std::move(why); }
   void SetFailures(Failures failures) { failures_ = std::move(failures); }
   void RequireTrial() { needs_trial_ = true; }
@@ -96,6 +100,7 @@ class PlacedModel {
   std::string too_large_;
   Failures failures_;
   Times times_;
+  std::optional<absl::Duration> keep_alive_;
 };
 
 }  // namespace drover

@@ -48,6 +48,7 @@ ReportChecker::ReportChecker(const wire::Command& command, DescriptionPtr model)
   ids_so_far_ = call.prompt_size() + call.reply_size();
   const int limit = call.plan().max_tokens() > 0 ? call.plan().max_tokens() : wire::kMaxTokenCount;
   tokens_left_ = limit - call.reply_size();
+  if (call.plan().prompt_logprobs()) unscored_ = call.prompt_size() - call.scored();
   most_top_ = std::max(call.plan().top_logprobs(), call.plan().scored_ids_size());
 }
 
@@ -87,8 +88,13 @@ bool ReportChecker::IsValid(const wire::Token& token) const {
 
 std::string ReportChecker::CheckTokens(const wire::Progress& progress, bool last) {
   if (!progress.vectors().empty()) return "vectors in a reply";
-  if (!std::ranges::all_of(progress.tokens(), [&](const wire::Token& one) { return IsValid(one); }))
+  const auto valid = [&](const wire::Token& token) { return IsValid(token); };
+  if (!std::ranges::all_of(progress.tokens(), valid) ||
+      !std::ranges::all_of(progress.scored(), valid))
     return "a token with a wrong id or wrong logprobs";
+  unscored_ -= progress.scored_size();
+  if (unscored_ < 0 || (unscored_ > 0 && !progress.tokens().empty()))
+    return "the wrong number of logprobs for the prompt";
   ids_so_far_ += progress.tokens_size();
   tokens_left_ -= progress.tokens_size();
   if (tokens_left_ < (last ? 0 : 1)) return "more tokens than were asked for";

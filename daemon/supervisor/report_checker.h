@@ -30,6 +30,7 @@ class ReportChecker {
   bool want_pieces_ = false;
   int64_t ids_so_far_ = 0;  // The number of tokens in the prompt and the reply so far.
   int64_t tokens_left_ = 0;
+  int64_t unscored_ = 0;  // The prompt's tokens whose logprobs have yet to come.
   int most_top_ = 0;
   int vectors_left_ = 0;
   bool encodes_ = false;

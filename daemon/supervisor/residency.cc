@@ -49,7 +49,7 @@ uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& mod
 void EvictIdle(std::span<PlacedModel> models, Deadlines& deadlines) {
   for (PlacedModel& model : models) {
     if (model.state() == PlacedModel::State::kReady && !model.wanted() &&
-        deadlines.Due(model.times().idle_since + model.settings().idle_unload))
+        deadlines.Due(model.times().idle_since + model.idle_limit()))
       model.Evict();
   }
 }

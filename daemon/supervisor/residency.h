@@ -18,7 +18,7 @@ void FindOversized(std::span<PlacedModel> models, uint64_t budget);
 uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
                      uint64_t budget);
 
-// Evicts the on-demand models that have been idle for their `idle_unload`.
+// Evicts the on-demand models that have been idle for their idle_limit().
 void EvictIdle(std::span<PlacedModel> models, Deadlines& deadlines);
 
 // Returns whether `next` fits in memory now. If not, evicts on-demand models whose turn is over,

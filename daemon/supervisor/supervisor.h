@@ -60,6 +60,9 @@ class Supervisor final : private ProcessListener {
   const PlacedModels& models() const { return models_; }
   const PlacedModel& model(const std::string& name) const { return models_.Get(name); }
   void Unload(const std::string& model) { models_.Get(model).Evict(); }
+  void KeepAlive(const std::string& model, absl::Duration time) {
+    models_.Get(model).KeepAlive(time);
+  }
   void SetDemand(const std::string& model, bool in_demand) {
     models_.Get(model).SetDemand(in_demand, host_.Now());
   }

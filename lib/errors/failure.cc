@@ -20,6 +20,7 @@ constexpr auto kReasons = std::to_array<ReasonInfo>({
     {Reason::kTemplateRefused, "TEMPLATE_REFUSED", Code::kInvalidArgument, false},
     {Reason::kModelNotFound, "MODEL_NOT_FOUND", Code::kNotFound, false},
     {Reason::kDeviceNotFound, "DEVICE_NOT_FOUND", Code::kNotFound, false},
+    {Reason::kResponseNotFound, "RESPONSE_NOT_FOUND", Code::kNotFound, false},
     {Reason::kUnsupported, "UNSUPPORTED", Code::kFailedPrecondition, false},
     {Reason::kDecisionOnly, "DECISION_ONLY", Code::kFailedPrecondition, false},
     {Reason::kTemplateFailed, "TEMPLATE_FAILED", Code::kFailedPrecondition, false},

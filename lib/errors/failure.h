@@ -19,6 +19,7 @@ enum class Reason {
   kTemplateRefused,
   kModelNotFound,
   kDeviceNotFound,
+  kResponseNotFound,
   kUnsupported,
   kDecisionOnly,
   kTemplateFailed,

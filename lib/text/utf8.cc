@@ -1,5 +1,7 @@
 #include "lib/text/utf8.h"
 
+#include <algorithm>
+
 namespace drover {
 
 Utf8Char FirstChar(std::string_view text) {
@@ -20,6 +22,10 @@ Utf8Char FirstChar(std::string_view text) {
     high = 0xBF;
   }
   return {Utf8Char::kValid, size, code};
+}
+
+size_t CountChars(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 void AppendUtf8(char32_t code, std::string& out) {

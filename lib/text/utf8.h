@@ -18,6 +18,9 @@ struct Utf8Char {
 // The first character of `text`, which must not be empty.
 Utf8Char FirstChar(std::string_view text);
 
+// The number of characters in valid UTF-8.
+size_t CountChars(std::string_view text);
+
 void AppendUtf8(char32_t code, std::string& out);
 
 // Returns `bytes` with each invalid sequence replaced by U+FFFD.

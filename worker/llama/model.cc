@@ -10,6 +10,22 @@
 #include "worker/loop/outbox.h"
 
 namespace drover {
+namespace {
+
+template <typename TextOf>
+wire::Token TokenOf(const Sample& sample, const TextOf& text_of) {
+  const auto fill = [&](wire::Token& token, llama_token id, float logprob) {
+    token.set_id(id);
+    token.set_text(text_of(id));
+    token.set_logprob(logprob);
+  };
+  wire::Token token;
+  fill(token, sample.id, sample.logprob);
+  for (const ScoredToken& other : sample.top) fill(*token.add_top(), other.id, other.score);
+  return token;
+}
+
+}  // namespace
 
 LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
     : LoadedModel(std::move(parts)),
@@ -32,7 +48,7 @@ absl::Status LlamaModel::Probe() {
   const std::array<llama_token, 2> ids = {vocabulary_.size() / 2, vocabulary_.size() / 3};
   const int slot = cache_.Borrow(ids.size());
   batch_.Clear();
-  const int last = batch_.Add(slot, cache_.Size(slot), ids, true);
+  const int last = batch_.Add(slot, cache_.Size(slot), ids, cache_.Size(slot) + ids.size() - 1);
   RETURN_IF_ERROR(Decode(/*measure=*/!scheduler_.has_timing()));
   if (!cache_.DropUncommitted(slot)) return absl::InternalError("the cache cannot drop a probe");
   cache_.FinishDeferredCopies();
@@ -58,6 +74,7 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
                      NgramDrafter(prompt_size)},
                     call.cache_scope(),
                     prompt_size};
+  starting.sequence.scored = call.scored();
   ASSIGN_OR_RETURN(const bool started, Continue(starting));
   if (!started) starting_.push_back(std::move(starting));
   return absl::OkStatus();
@@ -71,7 +88,7 @@ absl::StatusOr<bool> LlamaModel::Continue(Starting& call) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     RETURN_IF_ERROR(sequence.guide->Accept(sequence.ids[call.replayed++]));
   }
-  const std::optional<int> slot = cache_.Take(call.cache_scope, sequence.ids);
+  const std::optional<int> slot = cache_.Take(call.cache_scope, sequence.CacheKey());
   if (!slot) return absl::ResourceExhaustedError("no slot is free");
   sequence.slot = *slot;
   if (cache_.needs_checkpoints())
@@ -99,23 +116,38 @@ absl::Status LlamaModel::Decode(bool measure) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Sequence& sequence) {
+absl::StatusOr<std::span<const float>> LlamaModel::LogitsAt(int index) const {
   const float* logits = llama_get_logits_ith(parts_.context.get(), index);
   if (logits == nullptr) return absl::InternalError("the model gave no logits");
-  return sampler_.Choose({logits, static_cast<size_t>(vocabulary_.size())}, sequence.plan,
-                         sequence.ids, sequence.prompt_size, sequence.guide.get());
+  return std::span(logits, vocabulary_.size());
+}
+
+absl::StatusOr<Sample> LlamaModel::SampleAt(int index, const Sequence& sequence) {
+  ASSIGN_OR_RETURN(const std::span<const float> logits, LogitsAt(index));
+  return sampler_.Choose(logits, sequence.plan, sequence.ids, sequence.prompt_size,
+                         sequence.guide.get());
+}
+
+// Reports the logprobs of the prompt's tokens that the entry's logits predict.
+absl::Status LlamaModel::ScorePrompt(const Scheduler::BatchEntry& entry, wire::Report& report) {
+  Sequence& sequence = *entry.sequence;
+  const size_t read = cache_.Size(sequence.slot);
+  for (; sequence.scoring() && sequence.scored <= read; ++sequence.scored) {
+    Sample sample{sequence.ids[sequence.scored]};
+    if (sequence.scored > 0) {
+      ASSIGN_OR_RETURN(const std::span<const float> logits,
+                       LogitsAt(entry.logits_index - static_cast<int>(read - sequence.scored)));
+      ASSIGN_OR_RETURN(sample, sampler_.Score(logits, sequence.plan, sample.id));
+    }
+    *report.mutable_progress()->add_scored() =
+        TokenOf(sample, [&](llama_token id) { return vocabulary_.Bytes(id, /*special=*/true); });
+  }
+  return absl::OkStatus();
 }
 
 absl::Status LlamaModel::AddToken(Sequence& sequence, int logits_index, wire::Report& report) {
   ASSIGN_OR_RETURN(const Sample sample, SampleAt(logits_index, sequence));
-  const auto fill = [&](wire::Token& token, llama_token id, float logprob) {
-    token.set_id(id);
-    token.set_text(sequence.guide->TextOf(id));
-    token.set_logprob(logprob);
-  };
-  wire::Token token;
-  fill(token, sample.id, sample.logprob);
-  for (const ScoredToken& other : sample.top) fill(*token.add_top(), other.id, other.score);
+  wire::Token token = TokenOf(sample, [&](llama_token id) { return sequence.guide->TextOf(id); });
   sequence.ids.push_back(sample.id);
   RETURN_IF_ERROR(sequence.guide->Accept(sample.id));
   *report.mutable_progress()->add_tokens() = std::move(token);
@@ -161,10 +193,10 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
     Sequence& sequence = *entry.sequence;
     if (!sequence.cached) sequence.cached = cache_.Size(sequence.slot);
     entry.logits_index = batch_.Add(sequence.slot, cache_.Size(sequence.slot), tokens_of(entry),
-                                    entry.tokens == scheduler_.UncachedTokens(sequence));
+                                    sequence.FirstLogits());
     for (size_t i = 0; i < entry.draft.size(); ++i)
       batch_.Add(sequence.slot, sequence.ids.size() + i, {&entry.draft[i], 1},
-                 /*want_logits=*/true);
+                 /*logits_from=*/0);
     reads_prompt = reads_prompt || scheduler_.UncachedTokens(sequence) > 1;
   }
   RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
@@ -180,6 +212,7 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
     report.set_id(sequence.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));
     report.mutable_progress()->set_cached(static_cast<int>(sequence.cached.value_or(0)));
+    RETURN_IF_ERROR(ScorePrompt(entry, report));
     const absl::Status status =
         scheduler_.UncachedTokens(sequence) == 0 ? AddTokens(entry, report) : absl::OkStatus();
     if (absl::IsFailedPrecondition(status)) {

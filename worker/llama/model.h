@@ -42,7 +42,9 @@ class LlamaModel final : public LoadedModel {
   // Replays for a short time, and returns true once the call has moved into `sequences_`.
   absl::StatusOr<bool> Continue(Starting& call);
   absl::Status Decode(bool measure);
+  absl::StatusOr<std::span<const float>> LogitsAt(int index) const;
   absl::StatusOr<Sample> SampleAt(int index, const Sequence& sequence);
+  absl::Status ScorePrompt(const Scheduler::BatchEntry& entry, wire::Report& report);
   absl::Status AddToken(Sequence& sequence, int logits_index, wire::Report& report);
   absl::Status AddTokens(const Scheduler::BatchEntry& entry, wire::Report& report);
 

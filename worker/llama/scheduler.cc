@@ -53,7 +53,7 @@ size_t Scheduler::PendingCommonPrefix(const Sequence& leader, const Sequence& se
   if (!cache_.can_rewind() || !cache_.SameScope(leader.slot, sequence.slot) ||
       UncachedTokens(leader) <= kWorthAStep || UncachedTokens(sequence) <= kWorthAStep)
     return 0;
-  const size_t common = CommonPrefix(leader.ids, sequence.ids);
+  const size_t common = CommonPrefix(leader.ids, sequence.CacheKey());
   return common >= std::max(cache_.Size(leader.slot), cache_.Size(sequence.slot)) + kWorthAStep
              ? common
              : 0;
@@ -86,7 +86,7 @@ void Scheduler::CompactSlots(std::vector<Sequence>& sequences) {
 std::vector<Scheduler::BatchEntry> Scheduler::Plan(std::vector<Sequence>& sequences, bool exact,
                                                    bool others_waiting) {
   for (const Sequence& sequence : sequences) {
-    if (UncachedTokens(sequence) > 1) cache_.Recall(sequence.slot, sequence.ids);
+    if (UncachedTokens(sequence) > 1) cache_.Recall(sequence.slot, sequence.CacheKey());
   }
   // Look up the prefix cache again at every step, since another sequence may have prefilled the
   // prefix by now. A sequence waits until the common prefix is complete, so as to copy it only
@@ -96,7 +96,8 @@ std::vector<Scheduler::BatchEntry> Scheduler::Plan(std::vector<Sequence>& sequen
       return cache_.Size(other.slot) > cache_.Size(sequence.slot) &&
              PendingCommonPrefix(other, sequence) > 0;
     });
-    if (UncachedTokens(sequence) > 1 && !sequence.waits) cache_.Reuse(sequence.slot, sequence.ids);
+    if (UncachedTokens(sequence) > 1 && !sequence.waits)
+      cache_.Reuse(sequence.slot, sequence.CacheKey());
   }
   CompactSlots(sequences);
   std::vector<BatchEntry> entries;
@@ -115,14 +116,21 @@ std::vector<Scheduler::BatchEntry> Scheduler::Plan(std::vector<Sequence>& sequen
     return short_first_ && UncachedTokens(*sequence) <= kMaxChunk;
   });
   size_t room = ChunkSize(entries.size() + (others_waiting ? 1 : 0), reading.size());
+  size_t logits_room = wire::kMaxExtraLogits;
   for (Sequence* sequence : reading) {
     if (room == 0) break;
     if (std::ranges::any_of(entries,
                             [&](BatchEntry& entry) { return Follow(entry, *sequence, exact); }) ||
         sequence->waits)
       continue;
-    entries.push_back({sequence, std::min(room, PrefillableTokens(*sequence, exact))});
-    room -= entries.back().tokens;
+    size_t tokens = std::min(room, PrefillableTokens(*sequence, exact));
+    if (sequence->scoring()) {
+      const size_t plain = std::min(tokens, sequence->FirstLogits() - cache_.Size(sequence->slot));
+      tokens = std::min(tokens, plain + logits_room);
+      logits_room -= tokens - plain;
+    }
+    if (tokens > 0) entries.push_back({sequence, tokens});
+    room -= tokens;
   }
   std::ranges::sort(entries, {}, [](const BatchEntry& entry) { return entry.sequence->slot; });
   if (reading.empty() && draft_cost_ && cache_.can_rewind()) AddDrafts(entries, *draft_cost_);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "worker/llama/draft/ngram_drafter.h"
@@ -11,6 +13,12 @@ namespace drover {
 
 // One running Generate call, in one slot of the KV cache.
 struct Sequence {
+  bool scoring() const { return plan.prompt_logprobs() && scored < prompt_size; }
+  // The first position whose logits are needed.
+  size_t FirstLogits() const { return (scoring() ? std::max<size_t>(scored, 1) : ids.size()) - 1; }
+  // What to look up in the prefix cache, which can supply all but the last of these ids.
+  std::span<const llama_token> CacheKey() const { return std::span(ids).first(FirstLogits() + 1); }
+
   uint64_t id;
   int slot;
   wire::Plan plan;
@@ -21,6 +29,7 @@ struct Sequence {
   std::vector<size_t> checkpoints;  // Where prefill stops for one, in ascending order.
   std::optional<size_t> cached;     // Tokens found in the prefix cache. Set at its first step.
   bool waits = false;               // Waiting for another sequence to prefill their common prefix.
+  size_t scored = 0;                // The prompt's tokens that have had their logprobs reported.
 };
 
 }  // namespace drover

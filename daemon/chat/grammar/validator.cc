@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "daemon/chat/grammar/formats.h"
 #include "lib/text/display.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {
@@ -190,8 +191,7 @@ std::string Validator::CheckString(const std::string& text, const Schema& schema
     return Breaks("format");
   }
   Spend(text.size() / 64);
-  return CheckCount(std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }),
-                    schema, "Length");
+  return CheckCount(CountChars(text), schema, "Length");
 }
 
 }  // namespace drover

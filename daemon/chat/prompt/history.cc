@@ -69,8 +69,9 @@ History ReadHistory(const std::vector<v1::Message>& messages) {
     }
     if (turn.role != "tool") continue;
     const std::string& id = message.tool_call_id();
-    const auto call =
-        id.empty() ? unanswered.begin() : std::ranges::find(unanswered, id, &PastCall::id);
+    auto call = id.empty() ? std::ranges::find(unanswered, message.name(), &PastCall::name)
+                           : std::ranges::find(unanswered, id, &PastCall::id);
+    if (id.empty() && call == unanswered.end()) call = unanswered.begin();
     const bool known = call != unanswered.end();
     turn.call_id = known ? call->id : id.empty() ? ToolCallId(0) : id;
     turn.name = known ? call->name : message.name();

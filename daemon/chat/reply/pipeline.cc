@@ -37,6 +37,8 @@ void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
 void ReplyPipeline::AddParts(const ReplyParts& parts, Delta& out) {
   for (const ReplyPart& part : parts) {
     if (Stopped()) return;
+    if (part.kind == ReplyPart::kText) std::ranges::move(unplaced_, std::back_inserter(out.tokens));
+    unplaced_.clear();
     if (part.kind == ReplyPart::kReasoning) {
       out.reasoning += part.text;
     } else if (part.kind == ReplyPart::kText) {
@@ -65,9 +67,10 @@ void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
   // An engine without token ids ends its reply with a pseudo-token, which is not counted.
   const bool mark = token.id() == wire::kEndId || token.id() == wire::kLimitId;
   if (!mark) ++tokens_;
-  if (logprobs_) out.tokens.push_back(token);
-  if (rules_.return_ids) out.ids.push_back(token.id());
   const bool end = token.id() == wire::kEndId || std::ranges::count(end_ids_, token.id()) > 0;
+  if (logprobs_ && !rules_.answer_logprobs_only) out.tokens.push_back(token);
+  if (logprobs_ && rules_.answer_logprobs_only && !end) unplaced_.push_back(token);
+  if (rules_.return_ids) out.ids.push_back(token.id());
   const bool last = end || mark || tokens_ == max_tokens_;
   const bool reasoned = parser_.in_reasoning();
   if (!end) {
@@ -75,6 +78,7 @@ void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
     if (control) AddParts(parser_.Push(utf8_.Flush(), Ending::kNotYet), out);
     AddParts(parser_.Push(utf8_.Push(token.text()), Ending::kNotYet, control), out);
     if (reasoned && parser_.in_reasoning()) ++reasoning_tokens_;
+    if (reasoned || parser_.in_reasoning()) unplaced_.clear();
   }
   if (last) AddParts(parser_.Push(utf8_.Flush(), end ? Ending::kEnded : Ending::kCut), out);
   if (!last && !Stopped()) return;

@@ -22,6 +22,7 @@ struct Delta {
   // If token ids were asked for. Only the first delta has the prompt's.
   std::vector<int32_t> prompt_ids;
   std::vector<int32_t> ids;
+  std::vector<wire::Token> prompt_logprobs;  // If they were asked for, in the first delta.
 
   bool empty() const {
     return reasoning.empty() && text.empty() && calls.empty() && tokens.empty() && ids.empty();
@@ -47,6 +48,7 @@ struct ReplyRules {
   std::optional<OrderedJson> answer_schema;
   uint64_t first_call_id = 0;
   bool return_ids = false;
+  bool answer_logprobs_only = false;
 };
 
 // Turns sampled tokens into a reply, for every API and engine. It handles end tokens, UTF-8,
@@ -88,7 +90,8 @@ class ReplyPipeline {
   StopMatcher stops_;
   int tokens_ = 0;
   int reasoning_tokens_ = 0;
-  std::string answer_;  // Kept only to be checked against a schema.
+  std::string answer_;                 // Kept only to be checked against a schema.
+  std::vector<wire::Token> unplaced_;  // Tokens that may turn out to be the answer's.
   absl::Status status_;
   v1::FinishReason reason_ = v1::FINISH_REASON_UNSPECIFIED;
 };

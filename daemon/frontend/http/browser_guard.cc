@@ -57,7 +57,7 @@ std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, bool 
   if (request.method != "OPTIONS") return std::nullopt;
   return HttpResponse{
       .status = 204,
-      .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+      .headers = {{"Access-Control-Allow-Methods", "GET, POST, DELETE"},
                   {"Access-Control-Allow-Headers",
                    Printable(request.Header("access-control-request-headers"), 4000)},
                   {"Access-Control-Allow-Private-Network", "true"},

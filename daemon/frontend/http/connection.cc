@@ -14,6 +14,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "daemon/frontend/listener/request_id.h"
 #include "lib/text/display.h"
@@ -180,7 +181,8 @@ class BeastConnection final : public HttpConnection,
   bool OnHeaders(const Parser& parser) {
     const auto& message = parser.get();
     request_.method = message.method_string();
-    request_.path = message.target().substr(0, message.target().find('?'));
+    std::tie(request_.path, request_.query) = std::pair<std::string, std::string>(
+        absl::StrSplit(std::string_view(message.target()), absl::MaxSplits('?', 1)));
     for (const auto& field : message)
       request_.headers.emplace(absl::AsciiStrToLower(std::string_view(field.name_string())),
                                field.value());

@@ -2,11 +2,23 @@
 
 #include <utility>
 
+#include "absl/strings/str_split.h"
+#include "lib/text/percent.h"
+
 namespace drover {
 
 std::string_view HttpRequest::Header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string_view() : found->second;
+}
+
+std::string HttpRequest::Query(std::string_view name) const {
+  for (const std::string_view item : absl::StrSplit(query, '&')) {
+    const std::pair<std::string_view, std::string_view> pair =
+        absl::StrSplit(item, absl::MaxSplits('=', 1));
+    if (pair.first == name) return PercentDecoded(pair.second);
+  }
+  return "";
 }
 
 void HttpExchange::Wake() {

@@ -18,9 +18,12 @@ using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 struct HttpRequest {
   // `name` must be in lower case. Returns "" if the request has no such header.
   std::string_view Header(const std::string& name) const;
+  // The decoded value of a query parameter, or "" if there is none.
+  std::string Query(std::string_view name) const;
 
   std::string method;
   std::string path;  // As sent (not percent-decoded), without the query.
+  std::string query;
   std::map<std::string, std::string> headers;
   std::string body;
   std::string id;             // Printable characters only, so it is safe to log.

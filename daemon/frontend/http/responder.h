@@ -21,12 +21,9 @@ class Responder {
   bool Stream(std::string_view bytes, bool last) const {
     return exchange_->Stream(dialect_->stream_content_type(), bytes, last);
   }
-  // Use Fail() before the first Stream(), and FailStream() after it.
+  // Only before the first Stream().
   void Fail(const absl::Status& status) const {
     Reply(ErrorResponse(*dialect_, ToHttpError(status)));
-  }
-  void FailStream(const absl::Status& status) const {
-    Stream(dialect_->StreamError(ToHttpError(status)), /*last=*/true);
   }
 
   void OnDisconnect(const CancelHandle& cancel) const { exchange_->OnDisconnect(cancel); }

@@ -26,6 +26,12 @@ RequestHead RouteContext::Head() {
   return head;
 }
 
+absl::StatusOr<std::string> RouteContext::ResolveModel(const RequestHead& head) const {
+  absl::StatusOr<std::string> model = service_.pool.models().Resolve(head.model);
+  if (!model.ok()) service_.metrics.OnRequest("", model.status(), absl::ZeroDuration());
+  return model;
+}
+
 std::string RouteContext::WithIgnored(std::string object, const std::vector<std::string>& ignored) {
   if (!ignored.empty())
     object.insert(object.rfind('}'), R"(,"drover":)" + Dump({{"ignored", ignored}}));

@@ -13,10 +13,12 @@ namespace drover {
 class RouteContext {
  public:
   RouteContext(const ServiceContext& service, const Dialect& dialect, const HttpRequest& request,
-               std::string key_id, std::shared_ptr<HttpExchange> exchange)
+               std::string path_argument, std::string key_id,
+               std::shared_ptr<HttpExchange> exchange)
       : service_(service),
         dialect_(dialect),
         request_(request),
+        path_argument_(std::move(path_argument)),
         key_id_(std::move(key_id)),
         responder_(dialect, std::move(exchange)) {}
 
@@ -24,10 +26,16 @@ class RouteContext {
 
   const ServiceContext& service() const { return service_; }
   const HttpRequest& request() const { return request_; }
+  const Dialect& dialect() const { return dialect_; }
+  // The decoded text that the `*` in the route's path stands for.
+  const std::string& path_argument() const { return path_argument_; }
+  const std::string& key_id() const { return key_id_; }
   const Responder& responder() const { return responder_; }
   BodyField body() { return {json_, "", record_}; }
   // Reads `model`, `priority`, `cache_salt` and `cache_prompt`.
   RequestHead Head();
+  // The name of the model that `head` asks for. A failure is counted in the metrics.
+  absl::StatusOr<std::string> ResolveModel(const RequestHead& head) const;
   // The first error found while reading body(). A route must check it before starting any work.
   const absl::Status& error() const { return record_.error(); }
   // The fields that the route has not read, to be reported as ignored. Call it last.
@@ -59,6 +67,7 @@ class RouteContext {
   const ServiceContext& service_;
   const Dialect& dialect_;
   const HttpRequest& request_;
+  std::string path_argument_;
   std::string key_id_;
   Responder responder_;
   OrderedJson json_;

@@ -11,8 +11,8 @@ namespace drover {
 // body is read, it applies the browser guard and checks the API key.
 class Router final : public HttpHandler {
  public:
-  // All arguments must outlive this object. The first dialect also formats the errors for unknown
-  // paths.
+  // All arguments must outlive this object. The error for an unknown path is in the dialect of the
+  // first route whose path has the longest start in common with it.
   Router(const ServiceContext& service, const ApiKeyAuth& auth,
          const std::vector<const Dialect*>& dialects);
 
@@ -22,7 +22,8 @@ class Router final : public HttpHandler {
 
  private:
   struct Entry {
-    bool HasPath(std::string_view path) const;
+    // If `path` is the route's, the text that its `*` stands for.
+    std::optional<std::string_view> Match(std::string_view path) const;
 
     const Dialect* dialect;
     const Route* route;
@@ -31,6 +32,7 @@ class Router final : public HttpHandler {
   // The route with that method and path. Failing that, any route with that path, or else null.
   const Entry* Find(std::string_view method, std::string_view path) const;
   const Dialect& DialectOf(const HttpRequest& request) const;
+  std::string Authorization(const HttpRequest& request, const Route& route) const;
   HttpError NoSuchRoute(const std::string& path) const;
   HttpResponse WrongMethod(const HttpRequest& request, const Entry& entry) const;
 

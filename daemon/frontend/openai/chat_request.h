@@ -7,9 +7,9 @@
 
 namespace drover {
 
-// Reads the fields that chat and completions share: sampling, the response format and
-// `return_token_ids`.
-void ReadGeneration(const BodyField& body, v1::ChatRequest& request);
+// Reads the fields that chat and completions share: sampling, the token limit, the response format
+// and `return_token_ids`. `least_tokens` is the lowest limit that is valid.
+void ReadSharedFields(const BodyField& body, int least_tokens, GenerateRequest& request);
 
 // Reads a whole chat request.
 GenerateRequest ReadChat(const BodyField& body, RequestHead head);

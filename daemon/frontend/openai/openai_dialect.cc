@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "daemon/frontend/common/reply_json.h"
 #include "daemon/frontend/openai/routes.h"
 
 namespace drover {
@@ -12,33 +13,25 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/completions", ServeCompletions},
     {"POST", "/v1/embeddings", ServeEmbeddings},
     {"POST", "/v1/rerank", ServeRerank},
+    {"POST", "/rerank", ServeCohereRerank},
+    {"POST", "/v2/rerank", ServeCohereRerank},
     {"POST", "/v1/systemone", ServeDecide},
     {"POST", "/v1/bridge", ServeBridge},
     {"POST", "/tokenize", ServeTokenize},
     {"POST", "/detokenize", ServeDetokenize},
     {"GET", "/v1/models", ServeModels, kInference | kMonitor},
-    {"GET", "/v1/models/", ServeModel, kInference | kMonitor},
+    {"GET", "/v1/models/*", ServeModel, kInference | kMonitor},
     {"GET", "/health", ServeHealth, 0},
     {"GET", "/livez", ServeLiveness, 0},
     {"GET", "/admin/workers", ServeWorkers, kMonitor},
     {"GET", "/metrics", ServeMetrics, kMonitor},
 });
 
-constexpr ApiNames kNames = {.chat = "at POST /v1/chat/completions",
-                             .complete = "at POST /v1/completions",
-                             .embed = "at POST /v1/embeddings",
-                             .rerank = "at POST /v1/rerank",
-                             .decide = "at POST /v1/systemone",
-                             .inputs_field = "input",
-                             .ids_field = "tokens"};
-
 }  // namespace
 
 std::span<const Route> OpenAiDialect::routes() const { return kRoutes; }
 
-const ApiNames& OpenAiDialect::names() const { return kNames; }
-
-std::string OpenAiDialect::ErrorBody(const HttpError& error) const {
+OrderedJson OpenAiError(const HttpError& error) {
   const char* type = error.code == "decision_only" ? "decision_model_error"
                      : error.status == 429         ? "rate_limit_error"
                      : error.status >= 500         ? "server_error"
@@ -47,15 +40,11 @@ std::string OpenAiDialect::ErrorBody(const HttpError& error) const {
   const std::string code = error.code == "prompt_too_long" ? "context_length_exceeded" : error.code;
   const std::string param =
       error.param == "template_arguments" ? "chat_template_kwargs" : error.param;
-  const OrderedJson body = {{"message", error.message},
-                            {"type", type},
-                            {"param", param.empty() ? OrderedJson() : OrderedJson(param)},
-                            {"code", code}};
-  return Dump({{"error", body}});
+  return {{"message", error.message}, {"type", type}, {"param", TextOrNull(param)}, {"code", code}};
 }
 
-std::string OpenAiDialect::StreamError(const HttpError& error) const {
-  return absl::StrCat("data: ", ErrorBody(error), "\n\n");
+std::string OpenAiDialect::ErrorBody(const HttpError& error) const {
+  return Dump({{"error", OpenAiError(error)}});
 }
 
 }  // namespace drover

@@ -10,6 +10,7 @@ absl::Status ServeChat(RouteContext& call);
 absl::Status ServeCompletions(RouteContext& call);
 absl::Status ServeEmbeddings(RouteContext& call);
 absl::Status ServeRerank(RouteContext& call);
+absl::Status ServeCohereRerank(RouteContext& call);
 absl::Status ServeDecide(RouteContext& call);
 absl::Status ServeBridge(RouteContext& call);
 absl::Status ServeTokenize(RouteContext& call);

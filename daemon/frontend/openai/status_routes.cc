@@ -5,7 +5,6 @@
 #include "daemon/frontend/openai/routes.h"
 #include "daemon/service/admin.h"
 #include "lib/errors/macros.h"
-#include "lib/text/percent.h"
 
 namespace drover {
 namespace {
@@ -45,17 +44,10 @@ absl::Status ServeModels(RouteContext& call) {
 }
 
 absl::Status ServeModel(RouteContext& call) {
-  ASSIGN_OR_RETURN(const std::string name,
-                   call.service().pool.models().Resolve(
-                       PercentDecoded(absl::StripPrefix(call.request().path, "/v1/models/"))));
-  const Done<v1::Model> answer =
-      call.AnswerWith<v1::Model>([](const v1::Model& model) { return Dump(ModelJson(model)); });
-  ListModels(call.service(), [name, answer](const absl::StatusOr<v1::ListModelsResponse>& list) {
-    if (!list.ok()) return answer(list.status());
-    const auto model = std::ranges::find(list->models(), name, &v1::Model::name);
-    if (model != list->models().end()) return answer(*model);
-    answer(Failure(Reason::kModelNotFound, "model ", Quoted(name), " has just been removed"));
-  });
+  ASSIGN_OR_RETURN(std::string name, call.service().pool.models().Resolve(call.path_argument()));
+  DescribeModel(call.service(), std::move(name),
+                call.AnswerWith<DescribedModel>(
+                    [](const DescribedModel& one) { return Dump(ModelJson(one.model)); }));
   return absl::OkStatus();
 }
 

@@ -46,8 +46,7 @@ std::vector<std::vector<float>> Logprobs(const char* path, const std::string& te
   for (size_t chunk = 0; std::cmp_less(chunk, std::min(count / kChunk, kMaxChunks)); ++chunk) {
     llama_memory_clear(llama_get_memory(context.get()), false);
     Batch batch(kChunk);
-    batch.Add(0, 0, std::span(ids).subspan(chunk * kChunk, kChunk), true);
-    batch.WantAllOutputs();
+    batch.Add(0, 0, std::span(ids).subspan(chunk * kChunk, kChunk), /*logits_from=*/0);
     CHECK_EQ(llama_decode(context.get(), batch.get()), 0);
     for (int i = 0; i < kChunk; ++i) {
       const float* logits = llama_get_logits_ith(context.get(), i);

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "daemon/frontend/dialects.h"
 #include "daemon/frontend/http/router.h"
-#include "daemon/frontend/openai/openai_dialect.h"
 
 namespace drover::test {
 
@@ -15,7 +15,7 @@ namespace drover::test {
 class InProcessDaemon final : private Host, private TimedExecutor {
  public:
   // A model's name says what it is: "chat", "embed", "rerank", "labels", or "text" for an engine
-  // that has no token ids. `dialect` is served beside OpenAI's.
+  // that has no token ids. `dialect` is served beside the real ones.
   explicit InProcessDaemon(const std::vector<std::string>& models,
                            const Dialect* dialect = nullptr);
 
@@ -52,7 +52,7 @@ class InProcessDaemon final : private Host, private TimedExecutor {
   Pool pool_;
   ServiceContext service_{*this, *this, pool_, shared_, formats_, metrics_};
   ApiKeyAuth auth_;
-  OpenAiDialect openai_;
+  Dialects dialects_;
   Router router_;
 };
 

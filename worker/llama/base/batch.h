@@ -2,7 +2,6 @@
 
 #include <llama.h>
 
-#include <algorithm>
 #include <span>
 
 namespace drover {
@@ -20,22 +19,20 @@ class Batch {
   void Clear() { batch_.n_tokens = 0; }
 
   // Adds `ids` to a sequence starting at `position`, and returns the batch index of the last.
-  // `want_logits` applies only to that last token.
+  // The tokens from the position `logits_from` on get logits.
   int Add(llama_seq_id sequence, size_t position, std::span<const llama_token> ids,
-          bool want_logits) {
+          size_t logits_from) {
     for (const llama_token id : ids) {
       const int i = batch_.n_tokens++;
       if (batch_.token != nullptr) batch_.token[i] = id;
+      batch_.logits[i] = position >= logits_from ? 1 : 0;
       batch_.pos[i] = static_cast<llama_pos>(position++);
       batch_.n_seq_id[i] = 1;
       batch_.seq_id[i][0] = sequence;
-      batch_.logits[i] = 0;
     }
-    batch_.logits[batch_.n_tokens - 1] = want_logits ? 1 : 0;
     return batch_.n_tokens - 1;
   }
 
-  void WantAllOutputs() { std::fill_n(batch_.logits, batch_.n_tokens, 1); }
   const llama_batch& get() const { return batch_; }
 
  private:

@@ -4,6 +4,7 @@
 #include <gguf.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <span>
 
@@ -82,17 +83,48 @@ class Shape {
 // Limited, so that a damaged file cannot make the daemon's products overflow.
 uint64_t Bytes(double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.0, 4e9)); }
 
+uint64_t CountParameters(const gguf_context* gguf) {
+  uint64_t count = 0;
+  for (int64_t i = 0; i < gguf_get_n_tensors(gguf); ++i) {
+    const ggml_type type = gguf_get_tensor_type(gguf, i);
+    count += gguf_get_tensor_size(gguf, i) / ggml_type_size(type) * ggml_blck_size(type);
+  }
+  return count;
+}
+
+std::string QuantizationOf(const gguf_context* gguf) {
+  // By llama_ftype.
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"F32",   "F16",     "Q4_0",   "Q4_1",   "",       "",        "",       "Q8_0",   "Q5_0",
+       "Q5_1",  "Q2_K",    "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S",  "Q4_K_M", "Q5_K_S", "Q5_K_M",
+       "Q6_K",  "IQ2_XXS", "IQ2_XS", "Q2_K_S", "IQ3_XS", "IQ3_XXS", "IQ1_S",  "IQ4_NL", "IQ3_S",
+       "IQ3_M", "IQ2_S",   "IQ2_M",  "IQ4_XS", "IQ1_M",  "BF16",    "",       "",       "",
+       "TQ1_0", "TQ2_0",   "MXFP4",  "NVFP4",  "Q1_0"});
+  const auto type = static_cast<size_t>(Shape(gguf, "general").Get("file_type", kNames.size()));
+  return type < kNames.size() ? std::string(kNames[type]) : "";
+}
+
+gguf_context_ptr ReadHeader(const std::filesystem::path& path) {
+  return gguf_context_ptr(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+}
+
 }  // namespace
 
 wire::Footprint FootprintOf(const std::filesystem::path& path) {
   wire::Footprint footprint;
-  for (const std::filesystem::path& part : PartsOfModel(path))
+  const gguf_context_ptr gguf = ReadHeader(path);
+  for (const std::filesystem::path& part : PartsOfModel(path)) {
     footprint.set_weight_bytes(footprint.weight_bytes() + FileStamp::Of(part).size);
-  const gguf_context_ptr gguf(
-      gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+    const gguf_context_ptr later = part == path ? nullptr : ReadHeader(part);
+    if (const gguf_context* header = (part == path ? gguf : later).get())
+      footprint.set_parameters(footprint.parameters() + CountParameters(header));
+  }
+  footprint.set_modified(absl::ToUnixSeconds(FileStamp::Of(path).modified));
   const int64_t named = gguf ? gguf_find_key(gguf.get(), "general.architecture") : -1;
   if (named < 0 || gguf_get_kv_type(gguf.get(), named) != GGUF_TYPE_STRING) return footprint;
   const Shape shape(gguf.get(), gguf_get_val_str(gguf.get(), named));
+  footprint.set_architecture(gguf_get_val_str(gguf.get(), named));
+  footprint.set_quantization(QuantizationOf(gguf.get()));
 
   // The last layers may be only for multi-token prediction, or reuse an earlier layer's cache.
   const double layers = std::clamp(shape.Get("block_count") - shape.Get("nextn_predict_layers") -

@@ -47,13 +47,12 @@ absl::Status Encoder::Read(const std::vector<const wire::Sequence*>& sequences) 
   for (int index = 0; index < std::ssize(sequences); ++index) {
     const wire::Sequence& sequence = *sequences[index];
     const int first = batch_.get().n_tokens;
-    batch_.Add(index, 0, sequence.ids(), true);
+    batch_.Add(index, 0, sequence.ids(), /*logits_from=*/0);
     for (int i = 0; batch_.get().embd != nullptr && i < sequence.ids_size(); ++i) {
       RETURN_IF_ERROR(head_->Embed(sequence.ids(i), sequence.second() > 0 && i >= sequence.second(),
                                    batch_.get().embd + ptrdiff_t{first + i} * width_));
     }
   }
-  batch_.WantAllOutputs();
   // A decoder-only embedding model has a KV cache, which would still hold the previous batch.
   if (llama_memory_t memory = llama_get_memory(parts_.context.get()))
     llama_memory_clear(memory, false);

@@ -86,10 +86,8 @@ class Parser {
   [[noreturn]] void FailAt(const char* place, const Parts&... parts) const {
     const std::string_view before(text_.begin(), place);
     const std::string_view line = before.substr(before.rfind('\n') + 1);
-    throw std::invalid_argument(absl::StrCat(
-        "line ", std::ranges::count(before, '\n') + 1, ", column ",
-        std::ranges::count_if(line, [](char byte) { return (byte & 0xC0) != 0x80; }) + 1, ": ",
-        parts...));
+    throw std::invalid_argument(absl::StrCat("line ", std::ranges::count(before, '\n') + 1,
+                                             ", column ", CountChars(line) + 1, ": ", parts...));
   }
   [[noreturn]] void Expected(std::string_view what) const {
     FailAt(Here(), "expected ", what, ", and found ",

@@ -195,20 +195,22 @@ absl::StatusOr<Sample> Sampler::Choose(std::span<const float> logits, const wire
     ASSIGN_OR_RETURN(sample.id, Draw(adjusted_, plan, ids.size() - prompt_size));
   }
 
-  if (plan.logprobs()) {
-    const float largest = Largest(logits);
-    const auto log_total = static_cast<float>(largest + std::log(SumOfWeights(logits, largest, 1)));
-    const auto logprob = [&](int32_t id) {
-      return std::max(kLeastLogprob, logits[id] - log_total);
-    };
-    sample.logprob = logprob(sample.id);
-    for (const int32_t id : plan.scored_ids()) sample.top.push_back({id, logprob(id)});
-    if (plan.top_logprobs() > 0) {
-      KeepBest(logits, plan.top_logprobs(), kBanned);
-      std::ranges::sort(candidates_, kBetter);
-      for (const ScoredToken& token : candidates_)
-        sample.top.push_back({token.id, logprob(token.id)});
-    }
+  return plan.logprobs() ? Score(logits, plan, sample.id) : sample;
+}
+
+absl::StatusOr<Sample> Sampler::Score(std::span<const float> logits, const wire::Plan& plan,
+                                      int32_t chosen) {
+  const float largest = Largest(logits);
+  if (!std::isfinite(largest)) return absl::InternalError("the model's logits are NaN or infinite");
+  const auto log_total = static_cast<float>(largest + std::log(SumOfWeights(logits, largest, 1)));
+  const auto logprob = [&](int32_t id) { return std::max(kLeastLogprob, logits[id] - log_total); };
+  Sample sample{chosen, logprob(chosen)};
+  for (const int32_t id : plan.scored_ids()) sample.top.push_back({id, logprob(id)});
+  if (plan.top_logprobs() > 0) {
+    KeepBest(logits, plan.top_logprobs(), kBanned);
+    std::ranges::sort(candidates_, kBetter);
+    for (const ScoredToken& token : candidates_)
+      sample.top.push_back({token.id, logprob(token.id)});
   }
   return sample;
 }

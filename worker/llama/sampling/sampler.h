@@ -46,6 +46,9 @@ class Sampler {
   absl::StatusOr<Sample> Choose(std::span<const float> logits, const wire::Plan& plan,
                                 std::span<const int32_t> ids, size_t prompt_size,
                                 Guide* guide = nullptr);
+  // The logprobs that the plan asks for, with `chosen` as the next token.
+  absl::StatusOr<Sample> Score(std::span<const float> logits, const wire::Plan& plan,
+                               int32_t chosen);
 
  private:
   absl::StatusOr<int32_t> Draw(std::span<const float> scores, const wire::Plan& plan,

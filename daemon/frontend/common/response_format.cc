@@ -1,4 +1,4 @@
-#include "daemon/frontend/openai/response_format.h"
+#include "daemon/frontend/common/response_format.h"
 
 #include "absl/strings/str_cat.h"
 

@@ -2,14 +2,13 @@
 
 #include <string>
 #include <vector>
-#include "daemon/chat/json/json.h"
-#include "daemon/service/request.h"
+#include "daemon/frontend/common/reply_relay.h"
+#include "daemon/frontend/openai/text_logprobs.h"
 
 namespace drover {
 
-// Formats the choices of one response as OpenAI JSON, either as server-sent events or as one body.
-// Not thread-safe.
-class ReplyWriter {
+// Formats the choices of one response as a chat completion or a completion.
+class ChoiceWriter final : public ReplyWriter {
  public:
   struct Shape {
     std::string id;
@@ -25,17 +24,13 @@ class ReplyWriter {
     std::vector<std::string> ignored;  // The request's fields that were not read.
   };
 
-  explicit ReplyWriter(Shape shape);
+  explicit ChoiceWriter(Shape shape);
 
-  size_t choices() const { return offsets_.size(); }
-
-  // For a stream: Events() formats one delta of a choice, and LastEvents() ends the stream.
-  std::string Events(size_t index, const Delta& delta, const v1::Finish* finish);
-  std::string LastEvents() const;
-
-  // Without streaming: call AddChoice() for every choice in order, and then Whole() for the body.
-  void AddChoice(size_t index, const Delta& reply, const v1::Finish& finish);
-  std::string Whole();
+  std::string Events(size_t index, const Delta& delta, const v1::Finish* finish) override;
+  std::string LastEvents() override;
+  std::string KeepAlive() override;
+  std::string FailureEvents(const HttpError& error) override;
+  std::string Body(std::span<const WholeReply> replies) override;
 
  private:
   std::string OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish);
@@ -49,9 +44,8 @@ class ReplyWriter {
   int64_t created_;
   std::vector<bool> started_;
   std::vector<std::string> held_;  // Events held back until every earlier choice has started.
-  std::vector<size_t> offsets_;    // The offset of each choice's next token, in characters.
+  std::vector<TextLogprobs> logprobs_;
   std::vector<std::pair<std::string, std::string>> around_text_;
-  OrderedJson choices_ = OrderedJson::array();
   std::vector<int32_t> prompt_ids_;  // A chat's prompt ids, kept until they are written.
   v1::Usage usage_;
 };

@@ -1,47 +1,13 @@
-#include "daemon/frontend/openai/reply_writer.h"
+#include "daemon/frontend/openai/choice_writer.h"
 
 #include <algorithm>
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "lib/text/utf8.h"
+#include "daemon/frontend/common/reply_json.h"
+#include "daemon/frontend/openai/openai_dialect.h"
 
 namespace drover {
 namespace {
-
-size_t Characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
-OrderedJson TokenJson(const wire::Token& token) {
-  return {{"token", ToValidUtf8(token.text())},
-          {"logprob", token.logprob()},
-          {"bytes", std::vector<uint8_t>(token.text().begin(), token.text().end())}};
-}
-
-OrderedJson ChatLogprobs(const std::vector<wire::Token>& tokens) {
-  OrderedJson content = OrderedJson::array();
-  for (const wire::Token& token : tokens) {
-    OrderedJson& top = content.emplace_back(TokenJson(token))["top_logprobs"] =
-        OrderedJson::array();
-    for (const wire::Token& other : token.top()) top.push_back(TokenJson(other));
-  }
-  return {{"content", std::move(content)}};
-}
-
-OrderedJson TextLogprobs(const std::vector<wire::Token>& tokens, size_t& offset) {
-  OrderedJson out;
-  for (const char* key : {"tokens", "token_logprobs", "top_logprobs", "text_offset"})
-    out[key] = OrderedJson::array();
-  for (const wire::Token& token : tokens) {
-    out["tokens"].push_back(ToValidUtf8(token.text()));
-    out["token_logprobs"].push_back(token.logprob());
-    out["text_offset"].push_back(std::exchange(offset, offset + Characters(token.text())));
-    OrderedJson& top = out["top_logprobs"].emplace_back(OrderedJson::object());
-    for (const wire::Token& other : token.top())
-      top.emplace(ToValidUtf8(other.text()), other.logprob());
-  }
-  return out;
-}
 
 const char* FinishWord(v1::FinishReason reason) {
   return reason == v1::FINISH_REASON_LENGTH       ? "length"
@@ -53,15 +19,15 @@ std::string Event(const OrderedJson& json) { return absl::StrCat("data: ", Dump(
 
 }  // namespace
 
-ReplyWriter::ReplyWriter(Shape shape)
+ChoiceWriter::ChoiceWriter(Shape shape)
     : shape_(std::move(shape)),
       created_(absl::ToUnixSeconds(absl::Now())),
       started_(shape_.echoes.size() * shape_.choices_per_prompt),
       held_(started_.size()),
-      offsets_(started_.size()),
+      logprobs_(started_.size()),
       around_text_(started_.size()) {}
 
-OrderedJson ReplyWriter::Envelope(OrderedJson choices) const {
+OrderedJson ChoiceWriter::Envelope(OrderedJson choices) const {
   OrderedJson out = {{"id", (shape_.chat ? "chatcmpl-" : "cmpl-") + shape_.id},
                      {"object", !shape_.chat    ? "text_completion"
                                 : shape_.stream ? "chat.completion.chunk"
@@ -76,13 +42,14 @@ OrderedJson ReplyWriter::Envelope(OrderedJson choices) const {
   return out;
 }
 
-OrderedJson ReplyWriter::MessageOf(const Delta& delta, bool first) const {
+OrderedJson ChoiceWriter::MessageOf(const Delta& delta, bool first) const {
   OrderedJson message = OrderedJson::object();
   if (first) message["role"] = "assistant";
   if (first || !delta.text.empty()) {
     message["content"] =
         delta.text.empty() && !delta.calls.empty() ? OrderedJson() : OrderedJson(delta.text);
   }
+  if (first) message["refusal"] = nullptr;
   if (!delta.reasoning.empty()) message["reasoning_content"] = delta.reasoning;
   for (const v1::ToolCall& call : delta.calls) {
     OrderedJson& out = message["tool_calls"].emplace_back();
@@ -98,7 +65,7 @@ OrderedJson ReplyWriter::MessageOf(const Delta& delta, bool first) const {
   return message;
 }
 
-OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Finish* finish) {
+OrderedJson ChoiceWriter::Choice(size_t index, const Delta& delta, const v1::Finish* finish) {
   const bool first = !started_[index];
   started_[index] = true;
   OrderedJson choice = {{"index", index}};
@@ -106,27 +73,22 @@ OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Fini
     choice[shape_.stream ? "delta" : "message"] = MessageOf(delta, first);
     if (!delta.prompt_ids.empty()) prompt_ids_ = delta.prompt_ids;
   } else {
-    const std::string echo = first ? shape_.echoes[index / shape_.choices_per_prompt] : "";
+    std::string echo = first ? shape_.echoes[index / shape_.choices_per_prompt] : "";
+    if (first) logprobs_[index].AddPrompt(delta.prompt_logprobs, echo);
     choice["text"] = echo + delta.text;
     if (!delta.prompt_ids.empty()) choice["prompt_token_ids"] = delta.prompt_ids;
   }
   if (shape_.token_ids) choice["token_ids"] = delta.ids;
-  choice["logprobs"] = !shape_.logprobs ? OrderedJson()
-                       : shape_.chat    ? ChatLogprobs(delta.tokens)
-                                        : TextLogprobs(delta.tokens, offsets_[index]);
+  choice["logprobs"] =
+      !shape_.logprobs ? OrderedJson()
+      : shape_.chat    ? OrderedJson{{"content", LogprobsJson(delta.tokens)}, {"refusal", nullptr}}
+                       : logprobs_[index].Take(delta.tokens);
   choice["finish_reason"] = nullptr;
   if (finish == nullptr) return choice;
 
   choice["finish_reason"] = FinishWord(finish->reason());
-  choice["stop_reason"] =
-      finish->matched_stop().empty() ? OrderedJson() : OrderedJson(finish->matched_stop());
-  choice["drover"] = {{"seed", finish->seed()},
-                      {"device", finish->device()},
-                      {"resumes", finish->resumes()},
-                      {"reasoning_cut", finish->reasoning_cut()}};
-  std::vector<std::string> ignored(finish->ignored().begin(), finish->ignored().end());
-  ignored.insert(ignored.end(), shape_.ignored.begin(), shape_.ignored.end());
-  if (!ignored.empty()) choice["drover"]["ignored"] = ignored;
+  choice["stop_reason"] = TextOrNull(finish->matched_stop());
+  choice["drover"] = DroverJson(*finish, shape_.ignored);
   const v1::Usage& used = finish->usage();
   usage_.set_estimated(usage_.estimated() || used.estimated());
   if (index % shape_.choices_per_prompt == 0) {
@@ -138,7 +100,7 @@ OrderedJson ReplyWriter::Choice(size_t index, const Delta& delta, const v1::Fini
   return choice;
 }
 
-OrderedJson ReplyWriter::UsageJson() const {
+OrderedJson ChoiceWriter::UsageJson() const {
   OrderedJson usage = {
       {"prompt_tokens", usage_.prompt_tokens()},
       {"completion_tokens", usage_.completion_tokens()},
@@ -150,7 +112,7 @@ OrderedJson ReplyWriter::UsageJson() const {
 }
 
 // OpenAI's client fails unless choices first appear in the order of their indices.
-std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Finish* finish) {
+std::string ChoiceWriter::Events(size_t index, const Delta& delta, const v1::Finish* finish) {
   held_[index] += OwnEvents(index, delta, finish);
   std::string events;
   for (size_t i = 0; i < held_.size() && started_[i]; ++i) events += std::exchange(held_[i], {});
@@ -159,7 +121,7 @@ std::string ReplyWriter::Events(size_t index, const Delta& delta, const v1::Fini
 
 // Fast path for a text-only delta, which nearly every event is: the JSON around the text is built
 // once per choice.
-std::string ReplyWriter::TextEvent(size_t index, const std::string& text) {
+std::string ChoiceWriter::TextEvent(size_t index, const std::string& text) {
   auto& [before, after] = around_text_[index];
   if (before.empty()) {
     const std::string event =
@@ -171,7 +133,7 @@ std::string ReplyWriter::TextEvent(size_t index, const std::string& text) {
   return absl::StrCat(before, Dump(OrderedJson(text)), after);
 }
 
-std::string ReplyWriter::OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish) {
+std::string ChoiceWriter::OwnEvents(size_t index, const Delta& delta, const v1::Finish* finish) {
   if (started_[index] && finish == nullptr && !shape_.logprobs && !shape_.token_ids &&
       !delta.text.empty() && delta.reasoning.empty() && delta.calls.empty())
     return TextEvent(index, delta.text);
@@ -189,23 +151,29 @@ std::string ReplyWriter::OwnEvents(size_t index, const Delta& delta, const v1::F
     rest.prompt_ids.clear();
     return events + OwnEvents(index, rest, finish);
   }
-  if (!delta.empty()) add(delta, nullptr);
+  if (!delta.empty() || !delta.prompt_logprobs.empty() || !delta.prompt_ids.empty())
+    add(delta, nullptr);
   if (finish != nullptr) add({}, finish);
   return events;
 }
 
-std::string ReplyWriter::LastEvents() const {
+std::string ChoiceWriter::LastEvents() {
   OrderedJson last = Envelope(OrderedJson::array());
   last["usage"] = UsageJson();
   return (shape_.stream_usage ? Event(last) : "") + "data: [DONE]\n\n";
 }
 
-void ReplyWriter::AddChoice(size_t index, const Delta& reply, const v1::Finish& finish) {
-  choices_.push_back(Choice(index, reply, &finish));
+std::string ChoiceWriter::KeepAlive() { return std::string(kKeepAliveComment); }
+
+std::string ChoiceWriter::FailureEvents(const HttpError& error) {
+  return Event({{"error", OpenAiError(error)}});
 }
 
-std::string ReplyWriter::Whole() {
-  OrderedJson whole = Envelope(std::move(choices_));
+std::string ChoiceWriter::Body(std::span<const WholeReply> replies) {
+  OrderedJson choices = OrderedJson::array();
+  for (const WholeReply& whole : replies)
+    choices.push_back(Choice(choices.size(), whole.reply, &whole.finish));
+  OrderedJson whole = Envelope(std::move(choices));
   whole["usage"] = UsageJson();
   return Dump(whole);
 }

@@ -9,6 +9,6 @@ namespace drover {
 void RefuseUnservedGeneration(const BodyField& body);
 void RefuseUnservedInMessage(const BodyField& message);
 void RefuseUnservedEmbedding(const BodyField& body);
-void RefuseUnservedReranking(const BodyField& body);
+void RefuseUnservedReranking(const BodyField& body, bool logits);
 
 }  // namespace drover

@@ -1,4 +1,4 @@
-#include "daemon/frontend/openai/unserved_fields.h"
+#include "daemon/frontend/common/unserved_fields.h"
 
 #include <algorithm>
 #include <map>
@@ -34,7 +34,7 @@ constexpr auto kGeneration = std::to_array<Unserved>({
     {"include_stop_str_in_output", "[false]", "the stop string is in `stop_reason`"},
     {"skip_special_tokens", "[true]", "use `return_token_ids`"},
     {"truncate_prompt_tokens", "[]", "shorten the prompt"},
-    {"prompt_logprobs", "[false]"},
+    {"prompt_logprobs", "[false]", "use `echo` with `logprobs` in a completion"},
     {"prompt_embeds"},
     {"chat_template", "[]", "set the model's `chat_template` in the config"},
     {"documents", "[]", "put them in `chat_template_kwargs`"},
@@ -91,15 +91,20 @@ constexpr auto kEncoding = std::to_array<Unserved>({
     {"embed_dtype", R"(["float32"])"},
     {"endianness", R"(["native", "little"])"},
     {"truncation_side", R"(["right"])"},
-    {"max_tokens_per_doc", "[0]", "use `truncate_prompt_tokens`"},
     {"instruction", "[]", "put it in the text"},
     {"messages", "[]", "use `input`"},
 });
 
-// Embeddings are normalized, and a reranker's scores are raw logits.
-constexpr auto kEmbedding = std::to_array<Unserved>({{"use_activation", "[true]"}});
+// Embeddings are normalized, and a reranker's scores are logits or not, depending on the endpoint.
+constexpr auto kActivated =
+    std::to_array<Unserved>({{"use_activation", "[true]"}, {"activation", "[true]"}});
+constexpr auto kNotActivated =
+    std::to_array<Unserved>({{"use_activation", "[false]", "use POST /rerank"},
+                             {"activation", "[false]", "use POST /rerank"}});
+
+// Cohere.
 constexpr auto kReranking =
-    std::to_array<Unserved>({{"use_activation", "[false]"}, {"activation", "[false]"}});
+    std::to_array<Unserved>({{"rank_fields", R"([["text"]])", "send each document as text"}});
 
 // Whether llama-server's `samplers`, a list of names or a string of their letters, has the samplers
 // that Drover applies, in their usual order. Any other is off, or its own setting is refused.
@@ -144,12 +149,13 @@ void RefuseUnservedGeneration(const BodyField& body) {
 void RefuseUnservedInMessage(const BodyField& message) { Refuse(message, kMessage); }
 void RefuseUnservedEmbedding(const BodyField& body) {
   Refuse(body, kEncoding);
-  Refuse(body, kEmbedding);
+  Refuse(body, kActivated);
 }
 
-void RefuseUnservedReranking(const BodyField& body) {
+void RefuseUnservedReranking(const BodyField& body, bool logits) {
   Refuse(body, kEncoding);
   Refuse(body, kReranking);
+  Refuse(body, logits ? kNotActivated : kActivated);
 }
 
 }  // namespace drover

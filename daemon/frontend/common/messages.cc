@@ -1,0 +1,74 @@
+#include "daemon/frontend/common/messages.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+// The text of a part that holds reasoning, as other providers' clients send it back.
+std::string ReasoningOf(const BodyField& part) {
+  const BodyField inner = part.Either("thinking", "text");
+  if (!inner.json().is_array()) return inner.Text();
+  std::string text;
+  for (const BodyField& piece : inner.Items()) text += piece["text"].Text();
+  return text;
+}
+
+}  // namespace
+
+void ReadParts(std::span<const BodyField> parts, v1::Message& message, GenerateRequest& request) {
+  bool first = message.content().empty();
+  const auto add = [&](const BodyField& text) {
+    absl::StrAppend(message.mutable_content(), std::exchange(first, false) ? "" : "\n",
+                    text.Text());
+  };
+  for (const BodyField& part : parts) {
+    if (part.json().is_string()) {
+      add(part);
+      continue;
+    }
+    part.Accept({"annotations", "logprobs", "signature", "cache_control"});
+    const std::string type = part["type"].Text();
+    if (type.empty() || type == "text" || type == "input_text" || type == "output_text") {
+      add(part.Required("text"));
+    } else if (type == "refusal") {
+      add(part.Required("refusal"));
+    } else if (type == "document" && part["source"]["type"].json() == "text") {
+      for (const BodyField& label : {part["title"], part["context"]}) {
+        if (label) add(label);
+      }
+      part["source"].Accept({"media_type"});
+      add(part["source"].Required("data"));
+    } else if (type == "thinking" || type == "reasoning" || type == "redacted_thinking") {
+      *message.mutable_reasoning() += ReasoningOf(part);
+    } else if (!request.media) {
+      request.media = {absl::StrContains(type, "image")   ? "an image"
+                       : absl::StrContains(type, "audio") ? "audio"
+                                                          : "a part of type " + Quoted(type),
+                       part.name()};
+    }
+  }
+}
+
+void ReadContent(const BodyField& content, v1::Message& message, GenerateRequest& request) {
+  if (content.json().is_string()) return ReadParts({&content, 1}, message, request);
+  if (content && !content.json().is_array()) return content.Expected("a string or a list of parts");
+  ReadParts(content.Items(), message, request);
+}
+
+std::string ReadWord(const BodyField& field, std::initializer_list<std::string_view> words) {
+  std::string word = field.Text();
+  if (std::ranges::count(words, word) == 0) field.Expected("one of " + absl::StrJoin(words, ", "));
+  return word;
+}
+
+v1::Message& TurnOf(std::string_view role, v1::ChatRequest& chat) {
+  if (role != "assistant" || chat.messages().empty() || chat.messages().rbegin()->role() != role)
+    chat.add_messages()->set_role(role);
+  return *chat.mutable_messages()->rbegin();
+}
+
+}  // namespace drover

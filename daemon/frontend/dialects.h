@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "daemon/frontend/anthropic/anthropic_dialect.h"
+#include "daemon/frontend/ollama/ollama_dialect.h"
+#include "daemon/frontend/openai/openai_dialect.h"
+#include "daemon/frontend/responses/responses_dialect.h"
+
+namespace drover {
+
+// All the dialects that the daemon serves. They must outlive every request.
+struct Dialects {
+  std::vector<const Dialect*> List() const;
+
+  OpenAiDialect openai;
+  ResponsesDialect responses;
+  AnthropicDialect anthropic;
+  OllamaDialect ollama;
+};
+
+}  // namespace drover

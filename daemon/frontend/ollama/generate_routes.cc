@@ -1,0 +1,133 @@
+// /api/chat and /api/generate.
+#include "absl/strings/ascii.h"
+#include "daemon/frontend/common/messages.h"
+#include "daemon/frontend/common/sampling.h"
+#include "daemon/frontend/common/tools.h"
+#include "daemon/frontend/ollama/keep_alive.h"
+#include "daemon/frontend/ollama/line_writer.h"
+#include "daemon/frontend/ollama/routes.h"
+#include "daemon/service/prepare.h"
+#include "lib/errors/macros.h"
+
+namespace drover {
+namespace {
+
+void ReadImages(const BodyField& images, GenerateRequest& request) {
+  if (!images.Items().empty() && !request.media) request.media = {"an image", images.name()};
+}
+
+void ReadThink(const BodyField& think, v1::ChatRequest& chat) {
+  if (think.json().is_boolean()) {
+    chat.set_template_arguments(Dump({{"enable_thinking", think.json()}}));
+  } else if (think) {
+    chat.set_reasoning_effort(ReadWord(think, {"low", "medium", "high", "max"}));
+  }
+}
+
+// Reads the fields that both endpoints have.
+GenerateRequest ReadSettings(RouteContext& call) {
+  const BodyField body = call.body();
+  GenerateRequest request{ReadOllamaHead(call)};
+  v1::ChatRequest& chat = request.chat;
+  const BodyField options = body["options"];
+  ReadGeneration(options, chat);
+  // -2 is the rest of the context.
+  if (options["num_predict"].json() != -2)
+    ReadTokenLimit(options["num_predict"], /*least=*/0, request);
+  if (const BodyField format = body["format"]; format.json() == "json") {
+    chat.mutable_response_format()->set_json_object(true);
+  } else if (format.json().is_object()) {
+    chat.mutable_response_format()->set_json_schema(format.TextOrJson());
+  } else if (format && format.json() != "") {
+    format.Expected(R"("json" or a JSON Schema)");
+  }
+  ReadThink(body["think"], chat);
+  if (body["logprobs"].Bool().value_or(false)) chat.mutable_sampling()->set_logprobs(true);
+  chat.mutable_sampling()->set_top_logprobs(body["top_logprobs"].Int().value_or(0));
+  // If true they stay unread, and are reported: a prompt is never shortened.
+  for (const char* key : {"truncate", "shift"}) {
+    if (Field(body.json(), key) == false) body.Accept({key});
+  }
+  return request;
+}
+
+absl::Status StartReply(RouteContext& call, GenerateRequest request, bool chat, bool has_input) {
+  const bool stream = call.body()["stream"].Bool().value_or(true);
+  RETURN_IF_ERROR(call.error());
+  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head));
+  auto writer = std::make_unique<LineWriter>(
+      request.head.model.empty() ? model : request.head.model, chat, call.Ignored());
+  if (!has_input && !request.media) {
+    return LoadOrUnload(call, std::move(request.head), [lines = *writer](std::string_view action) {
+      return Dump(lines.Object({}, action));
+    });
+  }
+  RETURN_IF_ERROR(CheckLogprobsFit({&request, 1}, /*copies=*/1, stream));
+  RelayReplies(call, {std::move(request)}, stream, std::move(writer));
+  return absl::OkStatus();
+}
+
+void ReadMessage(const BodyField& in, GenerateRequest& request) {
+  v1::Message& message = *request.chat.add_messages();
+  message.set_role(absl::AsciiStrToLower(in.Required("role").Text()));
+  ReadContent(in["content"], message, request);
+  *message.mutable_reasoning() += in["thinking"].Text();
+  ReadImages(in["images"], request);
+  ReadToolCalls(in["tool_calls"], message);
+  message.set_name(in.Either("tool_name", "name").Text());
+  message.set_tool_call_id(in["tool_call_id"].Text());
+}
+
+// `context` has the ids of an earlier prompt and its reply, which the new prompt then extends.
+void ReadPrompt(const BodyField& body, GenerateRequest& request) {
+  request.ids_if_any = true;
+  const std::vector<int32_t> context = body["context"].Ids();
+  if (context.size() == 1) body["context"].Expected("the `context` of an earlier response");
+  if (context.size() > 1) {
+    v1::PreviousTurn& previous = *request.chat.mutable_previous();
+    previous.mutable_prompt_ids()->Assign(context.begin(), context.end() - 1);
+    previous.add_completion_ids(context.back());
+  } else if (std::string system = body["system"].Text(); !system.empty()) {
+    TurnOf("system", request.chat).set_content(std::move(system));
+  }
+  TurnOf("user", request.chat).set_content(body["prompt"].Text());
+}
+
+}  // namespace
+
+absl::Status ServeOllamaChat(RouteContext& call) {
+  const BodyField body = call.body();
+  GenerateRequest request = ReadSettings(call);
+  v1::ChatRequest& chat = request.chat;
+  for (const BodyField& message : body["messages"].Items()) ReadMessage(message, request);
+  ReadFunctionTools(body["tools"], chat);
+  const bool has_input = !chat.messages().empty();
+  if (has_input) {
+    // A last message of the assistant is the start of the reply.
+    const v1::Message& last = *chat.messages().rbegin();
+    chat.set_continue_final_message(last.role() == "assistant" && last.tool_calls().empty() &&
+                                    !Constrains(chat.response_format()));
+  }
+  return StartReply(call, std::move(request), /*chat=*/true, has_input);
+}
+
+absl::Status ServeOllamaGenerate(RouteContext& call) {
+  const BodyField body = call.body();
+  GenerateRequest request = ReadSettings(call);
+  ReadImages(body["images"], request);
+  if (!body["suffix"].Text().empty())
+    body["suffix"].Fail(
+        "is not served; write the model's own fill-in markers into the prompt, and set `raw`");
+  if (!body["template"].Text().empty())
+    body["template"].Fail("is not served; write the whole prompt, and set `raw`");
+  if (body["raw"].Bool().value_or(false)) {
+    if (!body["system"].Text().empty() || !body["context"].Ids().empty())
+      body["raw"].Fail("cannot be combined with `system` or `context`");
+    request.raw = RawText{body["prompt"].Text()};
+  } else {
+    ReadPrompt(body, request);
+  }
+  return StartReply(call, std::move(request), /*chat=*/false, !body["prompt"].Text().empty());
+}
+
+}  // namespace drover

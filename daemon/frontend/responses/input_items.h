@@ -1,0 +1,40 @@
+#pragma once
+
+#include "daemon/frontend/http/route_context.h"
+#include "daemon/frontend/responses/response_store.h"
+
+namespace drover {
+
+// Reads the items of a conversation into a request's messages, and into the response that may be
+// stored. The constructor's arguments must outlive this object.
+class InputReader {
+ public:
+  InputReader(const RouteContext& call, ResponseStore& store, GenerateRequest& request,
+              StoredResponse& response)
+      : call_(call), store_(store), request_(request), response_(response) {}
+
+  void AddStored(const StoredItem& item);
+  // `input` is a string or a list of items.
+  void AddInput(const BodyField& input);
+
+ private:
+  void AddItem(const BodyField& item);
+  void AddReference(const BodyField& id);
+  void Translate(const BodyField& item);
+  void Keep(OrderedJson item);
+  void Keep(StoredItem item);
+  bool HasRoom(const BodyField& field) const;
+
+  const RouteContext& call_;
+  ResponseStore& store_;
+  GenerateRequest& request_;
+  StoredResponse& response_;
+  uint64_t bytes_ = 0;
+};
+
+// The start of the id of an item of that type, such as "msg".
+std::string_view ItemIdPrefix(std::string_view type);
+// A part of an assistant's message.
+OrderedJson OutputText(std::string_view text, OrderedJson logprobs = OrderedJson::array());
+
+}  // namespace drover
