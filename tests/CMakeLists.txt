@@ -52,7 +52,8 @@ drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drove
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
-            worker/llama/checkpoint_test.cc worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc PRIVATE drover_import drover_llama drover_tools)
+            worker/llama/checkpoint_test.cc worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc
+            worker/llama/scoring_test.cc PRIVATE drover_import drover_llama drover_tools)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc
@@ -63,8 +64,10 @@ drover_test(e2e
   PRIVATE drover_proto_standard drover_errors)
 
 drover_test(apis
-  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/api_parity_test.cc e2e/encoders_test.cc e2e/http_test.cc
-          e2e/fields_test.cc)
+  SOURCES e2e/bridge_test.cc e2e/decide_test.cc e2e/encoders_test.cc e2e/http_test.cc e2e/fields_test.cc
+          e2e/clients/clients_test.cc e2e/dialects/anthropic_test.cc e2e/dialects/echo_test.cc
+          e2e/dialects/ollama_test.cc e2e/dialects/outcome.cc e2e/dialects/parity_test.cc
+          e2e/dialects/responses_test.cc)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
@@ -119,7 +122,8 @@ target_link_libraries(fuzz_targets
   PUBLIC drover_dialects absl::check PRIVATE drover_import drover_llama_base drover_llama_grammar spdlog::spdlog test_replies
           test_support)
 drover_expose_folder(fuzz_targets RECURSE)
-drover_test(in_process SOURCES daemon/frontend/router_test.cc fuzz/corpus_test.cc PRIVATE fuzz_targets)
+drover_test(in_process SOURCES daemon/frontend/responses_test.cc daemon/frontend/router_test.cc fuzz/corpus_test.cc
+            PRIVATE fuzz_targets)
 
 if(DROVER_SANITIZE)
   # No sanitized test runs these.

@@ -174,7 +174,8 @@ TEST_F(Agent, HarmonysControlTokensNeverLeak) {
       "{{ '<|channel|>final' if m.role == 'assistant' }}<|message|>{{ m.content }}<|end|>"
       "{% endfor %}{{ '<|start|>assistant' if add_generation_prompt }}";
   Serve(model);
-  EXPECT_EQ(Message(Json::object()).dump(), R"({"role":"assistant","content":"ok"})");
+  EXPECT_EQ(Message(Json::object()).dump(),
+            R"({"role":"assistant","content":"ok","refusal":null})");
 }
 
 TEST_F(Agent, AHybridModelKeepsItsCacheThoughTheTemplateRewritesItsTurn) {

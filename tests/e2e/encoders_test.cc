@@ -157,6 +157,21 @@ TEST_F(Encoders, RerankingSortsAndCutsTheLongerText) {
   EXPECT_EQ(DetailsOf(client().Rerank(request).status()).param, "documents[0]");
 }
 
+TEST_F(Encoders, CoheresRoutesScoreFromZeroToOneAndCutLongDocuments) {
+  Launch(DeviceConfig() + BertConfig("reranker", BertKind::kReranker));
+  const auto score = [&](const std::string& path, const std::string& document,
+                         Json body = Json::object()) {
+    body.update({{"query", "q"}, {"documents", {document}}});
+    return Http().Post(path, body).json()["results"][0]["relevance_score"].get<double>();
+  };
+  const double logit = score("/v1/rerank", Words(3));
+  for (const char* path : {"/rerank", "/v2/rerank"}) {
+    EXPECT_NEAR(score(path, Words(3)), 1 / (1 + std::exp(-logit)), 1e-6);
+    EXPECT_EQ(score(path, Words(99), {{"max_tokens_per_doc", 3}}), score(path, Words(3)));
+    EXPECT_EQ(score(path, Words(99)), score(path, Words(28)));
+  }
+}
+
 TEST_F(Encoders, ARequestThatAModelCanNeverServePointsOnlyToWhatWorks) {
   TestModel base = Babbler();
   base.chat_template.clear();

@@ -74,6 +74,13 @@ class Served : public testing::Test {
     dir.Write("drover.toml", "store = 'store'\n" + config);
   }
 
+  // The prompts that the faulty worker has started since the last call, each with a newline.
+  std::string TakePrompts() {
+    std::string prompts = ReadFile(dir / "started");
+    std::filesystem::remove(dir / "started");
+    return prompts;
+  }
+
   HttpClient Http() { return HttpClient(daemon().http_address()); }
   Daemon& daemon() { return *daemon_; }
   const Client& client() { return daemon_->client(); }

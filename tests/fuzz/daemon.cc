@@ -34,6 +34,7 @@ constexpr auto kScenarios = std::to_array<Scenario>({
     {"labels", "/v1/systemone",
      R"({"state": "a", "questions": {"q": {"type": "choice", "criteria": {"BAD": null, "GOOD": null}}}})"},
     {"text", "/v1/chat/completions", R"({"messages": [{"role": "user", "content": "a"}]})"},
+    {"chat", "/v1/completions", R"({"prompt": "ab", "echo": true, "logprobs": 1})"},
 });
 
 void CheckIsJson(const HttpResponse& response) {

@@ -20,6 +20,25 @@ std::vector<Json> HttpReply::events() const {
   return events;
 }
 
+std::vector<Json> HttpReply::named_events() const {
+  std::vector<Json> events;
+  for (const std::string_view event : absl::StrSplit(body, "\n\n", absl::SkipEmpty())) {
+    if (event.starts_with(':')) continue;
+    const std::pair<std::string, std::string> parts = absl::StrSplit(event, "\ndata: ");
+    events.push_back(Json::parse(parts.second));
+    if (parts.first != "event: " + events.back()["type"].get<std::string>())
+      throw std::runtime_error("an event has the wrong name: " + std::string(event));
+  }
+  return events;
+}
+
+std::vector<Json> HttpReply::lines() const {
+  std::vector<Json> lines;
+  for (const std::string_view line : absl::StrSplit(body, '\n', absl::SkipEmpty()))
+    lines.push_back(Json::parse(line));
+  return lines;
+}
+
 HttpClient::HttpClient(const std::string& address)
     : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   const timeval limit{.tv_sec = 60};

@@ -14,6 +14,9 @@ struct HttpReply {
   Json json() const { return Json::parse(body); }
   // The data of each server-sent event but the last, which must be [DONE] or an error.
   std::vector<Json> events() const;
+  // The data of events that have names, each of which must be its data's `type`.
+  std::vector<Json> named_events() const;
+  std::vector<Json> lines() const;
 
   int status = 0;                              // 0 if the connection ended first.
   std::map<std::string, std::string> headers;  // By lower-case name.

@@ -115,9 +115,12 @@ class InProcessDaemon::MockWorker final : public HostProcess {
     const bool has_ids = command.model() != "text";
     wire::Report report;
     report.set_id(command.id());
+    int scored = command.generate().scored();
     for (int count = command.generate().reply_size() + 1; !report.last(); ++count) {
       const bool end = count >= kReplyTokens;
       report.clear_progress();
+      for (; plan.prompt_logprobs() && scored < command.generate().prompt_size(); ++scored)
+        report.mutable_progress()->add_scored()->set_text("a");
       wire::Token& token = *report.mutable_progress()->add_tokens();
       token.set_id(has_ids ? (end ? kStopId : 'a') : (end ? wire::kEndId : wire::kTextId));
       token.set_text(end ? "" : "a");

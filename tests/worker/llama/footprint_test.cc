@@ -10,6 +10,15 @@
 namespace drover::test {
 namespace {
 
+TEST(Footprint, CountsTheSameParametersWhateverTheirType) {
+  const TempDir dir;
+  const wire::Footprint plain = FootprintOf(TestModel().Write(dir / "f32.gguf"));
+  const wire::Footprint packed =
+      FootprintOf(TestModel{.type = GGML_TYPE_Q8_0}.Write(dir / "q8.gguf"));
+  EXPECT_EQ(packed.parameters(), plain.parameters());
+  EXPECT_NEAR(plain.parameters() * sizeof(float), plain.weight_bytes(), 20'000);
+}
+
 TEST(Footprint, OnlyLayersWithAttentionHaveAKvCache) {
   const TempDir dir;
   const gguf_context_ptr file(gguf_init_empty());

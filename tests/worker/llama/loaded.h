@@ -51,6 +51,8 @@ class Loaded {
         replies[report.id()].push_back(token.id());
         logprobs[report.id()].push_back(token.logprob());
       }
+      for (const wire::Token& token : report.progress().scored())
+        scores[report.id()].push_back(token.logprob());
       drafted += report.progress().drafted();
       accepted += std::max(report.progress().tokens_size() - 1, 0);
     }
@@ -64,6 +66,7 @@ class Loaded {
   std::map<uint64_t, std::vector<int32_t>> replies;
   std::map<uint64_t, int> cached;
   std::map<uint64_t, std::vector<float>> logprobs;
+  std::map<uint64_t, std::vector<float>> scores;  // The logprobs of the prompts.
   int drafted = 0;
   int accepted = 0;
 

@@ -1,4 +1,4 @@
-"""The official client against a daemon that api_parity_test.cc starts, at OPENAI_BASE_URL."""
+"""The official client against a daemon that clients_test.cc starts, at OPENAI_BASE_URL."""
 
 import math
 import typing
@@ -31,6 +31,7 @@ class OfficialClient(unittest.TestCase):
         self.assertEqual(reply.choices[0].message.content, "Sure")
         self.assertEqual(reply.choices[0].message.reasoning_content, "Hm.")
         self.assertEqual(reply.usage.completion_tokens_details.reasoning_tokens, 1)
+        self.assertIn("refusal", reply.choices[0].message.model_fields_set)
         self.assertEqual("chatcmpl-" + reply._request_id, reply.id)
 
     def test_streams_of_several_choices_join_to_the_whole(self):
@@ -86,7 +87,7 @@ class OfficialClient(unittest.TestCase):
 
     def test_models(self):
         names = [model.id for model in self.client.models.list()]
-        self.assertEqual(names, ["caller", "babbler", "down", "embedder"])
+        self.assertEqual(names, ["caller", "agent", "babbler", "down", "embedder"])
         self.assertIn("embed", self.client.models.retrieve("Embedder").capabilities)
 
     def test_typed_errors_also_for_streams(self):
