@@ -30,8 +30,7 @@ TEST_F(Anthropic, ThinkingIsOffUnlessAskedForAndKeepsToItsBudget) {
   TestModel model{.script = {{"", "<think>"},
                              {"<think>", "Hm"},
                              {"Hm", "Hm"},
-                             {"<|im_end|>", "</think>"},
-                             {"</think>", "Yes"},
+                             {"<0x3E>", "Yes"},
                              {"Yes", "<|im_end|>"}}};
   model.chat_template += "{{ '<think></think>' if never }}";
   Serve(model);
