@@ -47,7 +47,7 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
   if (!request_.raw && !format().status().ok())
     RETURN_IF_ERROR(capabilities().Check(Work::kChat, head()));
   const std::vector<int32_t> given = GivenIds();
-  const char* param = request_.raw ? "prompt" : "previous";
+  const std::string_view param = request_.raw ? "prompt" : head().names->previous_field;
   RETURN_IF_ERROR(CheckTokenIds(given, param, description()));
   if (!given.empty())
     RETURN_IF_ERROR(WithParam(CheckPromptFits(std::ssize(given), description()), param));

@@ -29,8 +29,9 @@ struct ApiNames {
   std::string_view embed;
   std::string_view rerank;
   std::string_view decide;
-  std::string_view inputs_field;  // The inputs field of an embedding request.
-  std::string_view ids_field;     // The ids field of a detokenize request.
+  std::string_view inputs_field;                 // The inputs field of an embedding request.
+  std::string_view ids_field;                    // The ids field of a detokenize request.
+  std::string_view previous_field = "previous";  // The field with the ids of the previous turn.
 };
 
 struct RequestHead {

@@ -57,6 +57,11 @@ void PlacedModel::Remove() {
   Evict();
 }
 
+void PlacedModel::Expire() {
+  keep_alive_.reset();
+  Evict();
+}
+
 void PlacedModel::SetDemand(bool in_demand, absl::Time now) {
   if (!in_demand && state_ == State::kAbsent) keep_alive_.reset();
   if (std::exchange(in_demand_, in_demand) == in_demand) return;

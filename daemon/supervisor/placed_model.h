@@ -67,9 +67,11 @@ class PlacedModel {
   // Evicts the model, and marks it for PlacedModels::DropRemoved().
   void Remove();
   void Evict() { Apply(model_lifecycle::Event::kEvict); }
+  // Evicts a model that has been idle for its idle_limit().
+  void Expire();
   // `in_demand` says whether the model has any open request.
   void SetDemand(bool in_demand, absl::Time now);
-  // Sets idle_limit(), until the model is neither loaded nor in demand.
+  // Sets idle_limit(), until the model expires, or is neither loaded nor in demand.
   void KeepAlive(absl::Duration time) { keep_alive_ = time; }
   void SetTooLarge(std::string why) { too_large_ = std::move(why); }
   void SetFailures(Failures failures) { failures_ = std::move(failures); }

@@ -50,7 +50,7 @@ void EvictIdle(std::span<PlacedModel> models, Deadlines& deadlines) {
   for (PlacedModel& model : models) {
     if (model.state() == PlacedModel::State::kReady && !model.wanted() &&
         deadlines.Due(model.times().idle_since + model.idle_limit()))
-      model.Evict();
+      model.Expire();
   }
 }
 

@@ -90,11 +90,20 @@ class PatternParser {
     return grammar_.Repeat(atom, least, most);
   }
 
+  bool TakeGroupName() {
+    if (rest_.starts_with("?<=") || rest_.starts_with("?<!") || (!Take("?<") && !Take("?P<")))
+      return false;
+    while (!Take(">")) TakeChar();
+    return true;
+  }
+
   std::string Atom(int depth) {
     if (Take("(")) {
-      if (!Take("?:") && rest_.starts_with('?')) Bad("a lookaround, a named group or a flag");
+      if (!Take("?:") && !TakeGroupName() && rest_.starts_with('?')) Bad("a lookaround or a flag");
       return Alternatives(depth + 1);
     }
+    // A wide grammar may allow too much, so it can leave an inner anchor to the validator.
+    if (spelling_.wide && (Take("^") || Take("$"))) return std::string(Grammar::kNothing);
     if (absl::StrContains("^$*+?{", rest_[0]))
       Bad("an anchor or a repeat in a place that is not supported");
     const Ranges ranges = Take("[")   ? Class()

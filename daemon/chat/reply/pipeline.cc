@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "lib/errors/failure.h"
 
 namespace drover {
@@ -34,11 +35,23 @@ void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
   out.text += roles_ ? roles_->Push(kept, last) : kept;
 }
 
+void ReplyPipeline::PlaceLogprobs(const ReplyPart& part, Delta& out) {
+  if (part.kind == ReplyPart::kText) {
+    // The parser drops the white space after a marker.
+    const auto was_dropped = [&](const wire::Token& token) {
+      return absl::StripAsciiWhitespace(token.text()).empty() &&
+             !part.text.starts_with(token.text());
+    };
+    std::move(std::ranges::find_if_not(unplaced_, was_dropped), unplaced_.end(),
+              std::back_inserter(out.tokens));
+  }
+  unplaced_.clear();
+}
+
 void ReplyPipeline::AddParts(const ReplyParts& parts, Delta& out) {
   for (const ReplyPart& part : parts) {
     if (Stopped()) return;
-    if (part.kind == ReplyPart::kText) std::ranges::move(unplaced_, std::back_inserter(out.tokens));
-    unplaced_.clear();
+    PlaceLogprobs(part, out);
     if (part.kind == ReplyPart::kReasoning) {
       out.reasoning += part.text;
     } else if (part.kind == ReplyPart::kText) {

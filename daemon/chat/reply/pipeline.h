@@ -73,6 +73,7 @@ class ReplyPipeline {
 
  private:
   void AddText(std::string_view text, bool last, Delta& out);
+  void PlaceLogprobs(const ReplyPart& part, Delta& out);
   void AddParts(const ReplyParts& parts, Delta& out);
   absl::Status CheckEnded() const;
   bool Stopped() const;

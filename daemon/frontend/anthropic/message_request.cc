@@ -122,8 +122,10 @@ GenerateRequest ReadMessageRequest(const BodyField& body, RequestHead head) {
   for (const BodyField& message : messages.Items()) ReadTurn(message, request);
   if (messages.json().empty()) messages.Fail("may not be empty");
   ReadGeneration(body, chat);
-  for (const BodyField& stop : body["stop_sequences"].Items())
-    chat.mutable_sampling()->add_stop(stop.Text());
+  for (const BodyField& stop : body["stop_sequences"].Items()) {
+    if (std::string text = stop.Text(); !text.empty())
+      chat.mutable_sampling()->add_stop(std::move(text));
+  }
   // `output_format` is the name in the beta API.
   const BodyField config = body["output_config"];
   if (const BodyField format = config["format"] ? config["format"] : body["output_format"]) {

@@ -2,7 +2,6 @@
 
 #include <set>
 #include "daemon/service/inference.h"
-#include "lib/errors/failure.h"
 #include "lib/process/mutex.h"
 
 namespace drover {
@@ -121,25 +120,6 @@ void RelayReplies(const RouteContext& call, std::vector<GenerateRequest> request
   const auto relay = std::make_shared<Relay>(call, requests.size(), stream, std::move(writer));
   for (size_t index = 0; index < requests.size(); ++index)
     relay->Start(call.service(), index, std::move(requests[index]));
-}
-
-absl::Status CheckLogprobsFit(std::span<const GenerateRequest> requests, int copies, bool stream) {
-  constexpr int64_t kMaxEntries = 400'000;
-  int64_t entries = 0;
-  for (const GenerateRequest& request : requests) {
-    const v1::Sampling& sampling = request.chat.sampling();
-    if (!sampling.logprobs() && sampling.top_logprobs() <= 0) continue;
-    int64_t tokens = stream                      ? 0
-                     : sampling.has_max_tokens() ? std::min(sampling.max_tokens(), 4096)
-                                                 : 4096;
-    if (request.prompt_logprobs && request.raw)
-      tokens += std::ssize(request.raw->ids) + wire::EstimateTokens(request.raw->text.size());
-    entries += copies * tokens * (std::clamp(sampling.top_logprobs(), 0, 20) + 1);
-  }
-  if (entries <= kMaxEntries) return absl::OkStatus();
-  return BadParam("logprobs", "of all choices could come to more than ", kMaxEntries,
-                  " entries; ask for fewer choices, tokens or alternatives",
-                  stream ? "" : ", or stream them");
 }
 
 }  // namespace drover

@@ -38,8 +38,4 @@ class ReplyWriter {
 void RelayReplies(const RouteContext& call, std::vector<GenerateRequest> requests, bool stream,
                   std::unique_ptr<ReplyWriter> writer);
 
-// Fails if too many logprobs would be held in memory at once, for `copies` replies to each request.
-// A stream holds only those of the prompts.
-absl::Status CheckLogprobsFit(std::span<const GenerateRequest> requests, int copies, bool stream);
-
 }  // namespace drover

@@ -6,13 +6,18 @@
 namespace drover {
 namespace {
 
+bool NamesHostedTool(const BodyField& choice) {
+  const BodyField type = choice["type"];
+  return type && type.json() != "function" && type.json() != "custom" && !choice["function"];
+}
+
 void ReadAllowedTools(const BodyField& allowed, v1::ToolChoice& out) {
   const BodyField mode = allowed["mode"];
   if (mode && mode.json() != "auto" && mode.json() != "required") mode.Expected("auto or required");
   if (mode.json() == "required") out.set_mode(v1::TOOL_MODE_REQUIRED);
   const BodyField tools = allowed.Required("tools");
   for (const BodyField& tool : tools.Items()) {
-    tool.Accept({"type"});
+    if (NamesHostedTool(tool)) RefuseHostedTool(tool["type"]);
     out.add_allowed((tool["function"] ? tool["function"] : tool).Required("name").Text());
   }
   if (!out.allowed().empty()) return;
@@ -33,7 +38,8 @@ v1::Tool ReadFunction(const BodyField& function, std::string_view schema_key) {
 
 void ReadFunctionTools(const BodyField& tools, v1::ChatRequest& chat) {
   for (const BodyField& item : tools.Items()) {
-    if (item["type"] && item["type"].json() != "function") item["type"].Expected(R"("function")");
+    if (const std::string type = item["type"].Text(); !type.empty() && type != "function")
+      item["type"].Expected(R"("function")");
     *chat.add_tools() = ReadFunction(item.Required("function"), "parameters");
   }
 }
@@ -55,12 +61,10 @@ v1::ToolChoice ReadToolChoice(const BodyField& body) {
   if (const auto parallel = body["parallel_tool_calls"].Bool()) out.set_parallel(*parallel);
   const BodyField choice = body["tool_choice"];
   if (choice.json().is_object()) {
-    const BodyField type = choice["type"];
-    if (type.json() == "allowed_tools") {
+    if (choice["type"].json() == "allowed_tools") {
       ReadAllowedTools(choice["allowed_tools"] ? choice["allowed_tools"] : choice, out);
-    } else if (type && type.json() != "function" && type.json() != "custom" &&
-               !choice["function"]) {
-      RefuseHostedTool(type);
+    } else if (NamesHostedTool(choice)) {
+      RefuseHostedTool(choice["type"]);
     } else {
       // The Responses API has the name at the top.
       out.set_name((choice["name"] ? choice : choice.Required("function")).Required("name").Text());

@@ -1,5 +1,6 @@
 // /api/chat and /api/generate.
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "daemon/frontend/common/messages.h"
 #include "daemon/frontend/common/sampling.h"
 #include "daemon/frontend/common/tools.h"
@@ -31,9 +32,8 @@ GenerateRequest ReadSettings(RouteContext& call) {
   v1::ChatRequest& chat = request.chat;
   const BodyField options = body["options"];
   ReadGeneration(options, chat);
-  // -2 is the rest of the context.
-  if (options["num_predict"].json() != -2)
-    ReadTokenLimit(options["num_predict"], /*least=*/0, request);
+  if (const BodyField limit = options["num_predict"]; limit.Int() >= 0)
+    ReadTokenLimit(limit, /*least=*/0, request);
   if (const BodyField format = body["format"]; format.json() == "json") {
     chat.mutable_response_format()->set_json_object(true);
   } else if (format.json().is_object()) {
@@ -62,7 +62,6 @@ absl::Status StartReply(RouteContext& call, GenerateRequest request, bool chat, 
       return Dump(lines.Object({}, action));
     });
   }
-  RETURN_IF_ERROR(CheckLogprobsFit({&request, 1}, /*copies=*/1, stream));
   RelayReplies(call, {std::move(request)}, stream, std::move(writer));
   return absl::OkStatus();
 }
@@ -76,6 +75,19 @@ void ReadMessage(const BodyField& in, GenerateRequest& request) {
   ReadToolCalls(in["tool_calls"], message);
   message.set_name(in.Either("tool_name", "name").Text());
   message.set_tool_call_id(in["tool_call_id"].Text());
+}
+
+// Ollama's Python client writes a parameter's union type as "integer, string".
+void ListUnionTypes(v1::Tool& tool) {
+  absl::StatusOr<OrderedJson> schema = ParseObject(tool.parameters(), "the parameters");
+  if (!schema.ok() || !Field(*schema, "properties").is_object()) return;
+  for (OrderedJson& property : (*schema)["properties"]) {
+    if (!Field(property, "type").is_string()) continue;
+    const std::vector<std::string> types =
+        absl::StrSplit(property["type"].get<std::string>(), ", ");
+    if (types.size() > 1) property["type"] = types;
+  }
+  tool.set_parameters(Dump(*schema));
 }
 
 // `context` has the ids of an earlier prompt and its reply, which the new prompt then extends.
@@ -101,6 +113,7 @@ absl::Status ServeOllamaChat(RouteContext& call) {
   v1::ChatRequest& chat = request.chat;
   for (const BodyField& message : body["messages"].Items()) ReadMessage(message, request);
   ReadFunctionTools(body["tools"], chat);
+  for (v1::Tool& tool : *chat.mutable_tools()) ListUnionTypes(tool);
   const bool has_input = !chat.messages().empty();
   if (has_input) {
     // A last message of the assistant is the start of the reply.

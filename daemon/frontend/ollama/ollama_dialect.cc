@@ -40,6 +40,7 @@ constexpr ApiNames kNames = [] {
   names.chat = "at POST /api/chat";
   names.complete = "at POST /api/generate with `raw`";
   names.embed = "at POST /api/embed";
+  names.previous_field = "context";
   return names;
 }();
 

@@ -25,6 +25,27 @@ absl::Status CheckCopies(const RouteContext& call, const v1::ChatRequest& shared
                   " copies of the request, which may take at most ", most, " bytes");
 }
 
+// Bounds the logprobs that are in memory at once. A stream holds only those of the prompts.
+absl::Status CheckLogprobsFit(const std::vector<GenerateRequest>& requests, int n, bool stream) {
+  constexpr int64_t kMaxEntries = 400'000;
+  const v1::Sampling& sampling = requests[0].chat.sampling();
+  if (!sampling.logprobs() && sampling.top_logprobs() <= 0) return absl::OkStatus();
+  const int64_t entries_per_token = int64_t{n} * (std::clamp(sampling.top_logprobs(), 0, 20) + 1);
+  int64_t tokens = 0;
+  for (const GenerateRequest& request : requests) {
+    if (request.prompt_logprobs && request.raw)
+      tokens += std::ssize(request.raw->ids) + wire::EstimateTokens(request.raw->text.size());
+  }
+  if (tokens * entries_per_token > kMaxEntries)
+    return BadParam("logprobs", "of the prompts come to more than ", kMaxEntries,
+                    " entries; send fewer prompts in a request, or lower it");
+  tokens += std::ssize(requests) *
+            (sampling.has_max_tokens() ? std::min(sampling.max_tokens(), 4096) : 4096);
+  if (stream || tokens * entries_per_token <= kMaxEntries) return absl::OkStatus();
+  return BadParam("logprobs", "of all choices could come to more than ", kMaxEntries,
+                  " entries; stream them, or lower n or max_tokens");
+}
+
 // `requests` has one entry for each prompt.
 absl::Status StartChoices(RouteContext& call, const std::vector<GenerateRequest>& requests,
                           ChoiceWriter::Shape shape) {

@@ -52,7 +52,7 @@ OrderedJson OutputText(std::string_view text, OrderedJson logprobs) {
 void InputReader::AddStored(const StoredItem& item) {
   // It was checked when it was stored.
   BodyRecord record;
-  const OrderedJson json = OrderedJson::parse(item.json);
+  const OrderedJson json = ParseJson(item.json, "a stored item").value_or(OrderedJson::object());
   Translate({json, item.id, record});
   Keep(item);
 }
@@ -85,8 +85,11 @@ void InputReader::AddItem(const BodyField& item) {
   if (type == "item_reference") return AddReference(item.Required("id"));
   Translate(item);
   if (!call_.error().ok()) return;
-  OrderedJson json = item.json();
-  json["type"] = type;
+  OrderedJson json = {{"type", type}};
+  for (const char* key : {"id", "status", "role", "phase", "content", "summary", "call_id",
+                          "namespace", "name", "arguments", "input", "output"}) {
+    if (const OrderedJson& member = Field(item.json(), key); !member.is_null()) json[key] = member;
+  }
   Keep(std::move(json));
 }
 

@@ -86,10 +86,13 @@ ResponseRequest ReadResponseRequest(RouteContext& call, ResponseStore& store,
   ReadLogprobs(body, request);
   read.tools = ReadResponseTools(body["tools"], chat);
   *chat.mutable_tool_choice() = ReadToolChoice(body);
+  UseFunctionNames(read.tools, *chat.mutable_tool_choice());
   chat.set_reasoning_effort(body["reasoning"]["effort"].Text());
   chat.set_template_arguments(ReadTemplateArguments(body).dump());
   // With "auto" it stays unread, and is reported: a conversation is never shortened.
   if (Field(body.json(), "truncation") == "disabled") body.Accept({"truncation"});
+  if (const BodyField metadata = body["metadata"]; metadata && !metadata.json().is_object())
+    metadata.Expected("an object");
   read.settings = SettingsOf(body);
   return read;
 }

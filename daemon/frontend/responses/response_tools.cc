@@ -72,6 +72,16 @@ ResponseTools ReadResponseTools(const BodyField& tools, v1::ChatRequest& chat) {
   return out;
 }
 
+void UseFunctionNames(const ResponseTools& tools, v1::ToolChoice& choice) {
+  std::map<std::string, std::vector<std::string>> functions;
+  for (const auto& [function, tool] : tools.by_function) functions[tool.name].push_back(function);
+  const auto rename = [&](std::string& name) {
+    if (const std::vector<std::string>& found = functions[name]; found.size() == 1) name = found[0];
+  };
+  rename(*choice.mutable_name());
+  std::ranges::for_each(*choice.mutable_allowed(), rename);
+}
+
 std::string FunctionName(std::string_view space, std::string_view name) {
   return absl::StrCat(space, space.empty() ? "" : ".", name);
 }

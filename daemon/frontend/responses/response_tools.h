@@ -25,6 +25,9 @@ struct ResponseTools {
 
 ResponseTools ReadResponseTools(const BodyField& tools, v1::ChatRequest& chat);
 
+// Lets `choice` name a tool without its namespace, if no other tool has that name.
+void UseFunctionNames(const ResponseTools& tools, v1::ToolChoice& choice);
+
 std::string FunctionName(std::string_view space, std::string_view name);
 std::string CustomArguments(std::string_view input);
 

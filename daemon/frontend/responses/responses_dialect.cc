@@ -51,8 +51,6 @@ absl::Status ServeCreate(RouteContext& call) {
   RETURN_IF_ERROR(call.error());
   std::vector<GenerateRequest> requests;
   requests.push_back(std::move(read.request));
-  // The last events of a stream repeat all the logprobs.
-  RETURN_IF_ERROR(CheckLogprobsFit(requests, /*copies=*/1, /*stream=*/false));
   ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(requests[0].head));
   RelayReplies(
       call, std::move(requests), stream,
@@ -121,9 +119,21 @@ absl::Status ServeInputItems(RouteContext& call) {
   return absl::OkStatus();
 }
 
+absl::Status RefuseCompact(RouteContext& /*call*/) {
+  return Failure(Reason::kUnsupported,
+                 "compaction is not served; have the model write a summary, and send that");
+}
+
+absl::Status RefuseCancel(RouteContext& /*call*/) {
+  return Failure(Reason::kUnsupported,
+                 "no response runs in the background; to cancel one, close its connection");
+}
+
 constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/responses", ServeCreate},
     {"POST", "/v1/responses/input_tokens", ServeInputTokens},
+    {"POST", "/v1/responses/compact", RefuseCompact},
+    {"POST", "/v1/responses/*/cancel", RefuseCancel},
     {"GET", "/v1/responses/*/input_items", ServeInputItems},
     {"GET", "/v1/responses/*", ServeRetrieve},
     {"DELETE", "/v1/responses/*", ServeDelete},

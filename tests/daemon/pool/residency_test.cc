@@ -46,6 +46,16 @@ TEST(Residency, TheLeastRecentlyUsedIdleModelMakesRoom) {
   EXPECT_EQ(Moves(world), "+a+b-b+c-a-c");
 }
 
+TEST(Residency, AKeepAliveOfZeroUnloadsOnceEvenIfTheNextRequestComesAtOnce) {
+  World world(Crowded(2));
+  for (int i = 0; i < 4; ++i) {
+    const auto request = SendTo(world, "a");
+    if (i == 0) world.pool().KeepAlive("a", absl::ZeroDuration());
+    ASSERT_TRUE(world.RunUntil([&] { return request->ends > 0; }));
+  }
+  EXPECT_EQ(Moves(world), "+a-a+a");
+}
+
 // A model that needs `bytes`.
 PlacedModel Placed(uint64_t bytes, const ModelSettings& settings = {}, bool on_cpu = false) {
   ModelFile file{settings.source};

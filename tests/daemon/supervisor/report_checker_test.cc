@@ -52,6 +52,15 @@ TEST(ReportChecker, AReplyHasOnlyTheTokensThatWereAskedFor) {
                  {"progress { tokens { id: 0 } }"}, "input: INPUT_TURN");
 }
 
+TEST(ReportChecker, APromptIsScoredExactlyOnceBeforeItsReply) {
+  ExpectVerdicts(
+      "generate { prompt: [1, 2, 3] scored: 1 plan { max_tokens: 3 prompt_logprobs: true } }",
+      {"progress { scored {} }", "progress { scored {} scored {} tokens {} }"},
+      {"progress { scored {} scored {} scored {} }", "progress { scored {} tokens {} }",
+       "progress { scored { id: 10 } }"});
+  ExpectVerdicts("generate { prompt: 1 plan { max_tokens: 3 } }", {}, {"progress { scored {} }"});
+}
+
 TEST(ReportChecker, EachSequenceGetsOneVectorOfTheModelsWidth) {
   ExpectVerdicts(
       "encode { sequences {} sequences {} done: 1 }",

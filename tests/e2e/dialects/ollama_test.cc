@@ -41,11 +41,8 @@ TEST_F(Ollama, KeepAliveLoadsAndUnloadsOnlyOnDemandModels) {
 
   EXPECT_EQ(Generate({{"model", "lazy"}, {"prompt", "hi"}, {"keep_alive", 0}})["response"], "ok");
   WaitUntil("it is unloaded again", [&] { return !Remaining("lazy"); });
-  // The setting applies again once the model has left memory.
-  WaitUntil("it stays loaded for its idle_unload", [&] {
-    Generate({{"model", "lazy"}, {"prompt", "hi"}});
-    return Remaining("lazy") > absl::Minutes(30);
-  });
+  Generate({{"model", "lazy"}, {"prompt", "hi"}});
+  EXPECT_GT(Remaining("lazy"), absl::Minutes(30));
   EXPECT_THAT(Generate({{"model", "lazy"}, {"keep_alive", "soon"}})["error"],
               HasSubstr("keep_alive"));
 
@@ -87,17 +84,25 @@ TEST_F(Ollama, AContextIsContinuedWithItsOwnIds) {
             "<|im_start|>user\ntwo<|im_end|>\n<|im_start|>assistant\n\n");
 }
 
+TEST_F(Ollama, AUnionTypeInOllamasFormIsEnforced) {
+  Serve(Says({"ok"}), FaultyProgram());
+  const Json body = Json::parse(R"({"messages": [{"role": "user", "content": "hi"}], "tools": [
+      {"type": "", "function": {"name": "f", "parameters": {"properties": {"x": {"type": "integer, string"}}}}}]})");
+  EXPECT_FALSE(Http().Post("/api/chat", body).lines().back()["drover"].contains("ignored"));
+  EXPECT_THAT(TakePrompts(), HasSubstr(R"(["integer", "string"])"));
+}
+
 TEST_F(Ollama, AnOptionThatCannotBeAppliedIsRefusedOrReported) {
   Serve(Says({"ok"}));
   Json reply = Generate(Json::parse(R"({"prompt": "hi", "truncate": true, "format": "",
-      "options": {"num_ctx": 9999, "num_gpu": 1, "mirostat": 0, "num_predict": -2, "seed": 7}})"));
+      "options": {"num_ctx": 9999, "num_gpu": 1, "mirostat": 0, "num_predict": -3, "seed": 7}})"));
   EXPECT_EQ(reply["drover"]["ignored"], Json({"options.num_ctx", "options.num_gpu", "truncate"}));
   EXPECT_EQ(reply["drover"]["seed"], 7);
   EXPECT_GE(reply["total_duration"], reply["prompt_eval_duration"]);
   const Json cases = Json::parse(R"([
     [{"options": {"mirostat": 2}}, "options.mirostat is not served"],
     [{"options": {"typical_p": 0.5}}, "options.typical_p is not served"],
-    [{"options": 3}, "options must be an object"],
+    [{"context": [1, 9999]}, "context has the token id"], [{"options": 3}, "options must be an object"],
     [{"suffix": "x"}, "suffix"], [{"template": "x"}, "template"], [{"images": ["x"]}, "an image"],
     [{"raw": true, "system": "x"}, "raw"], [{"format": "xml"}, "format"], [{"think": "very"}, "think"]
   ])");

@@ -99,9 +99,9 @@ TEST_F(Responses, ACustomToolGetsPlainTextAndKeepsItsNamespace) {
   body["input"] = {
       call,
       {{"type", "custom_tool_call_output"}, {"call_id", call["call_id"]}, {"output", "a.txt"}}};
-  body["tools"][0]["tools"][0]["format"].update({{"syntax", "regex"}, {"definition", "pwd|date"}});
-  body.update({{"tool_choice", "required"},
-               {"parallel_tool_calls", false},
+  body["tools"][0]["tools"][0]["format"].update(
+      {{"syntax", "regex"}, {"definition", "^(?P<c>pwd)$|^date$"}});
+  body.update({{"tool_choice", {{"type", "custom"}, {"name", "run"}}},
                {"reasoning", {{"effort", "none"}}}});
   EXPECT_THAT(Create(body)["output"][0]["input"], testing::AnyOf("pwd", "date"));
   EXPECT_THAT(TakePrompts(),
@@ -109,10 +109,10 @@ TEST_F(Responses, ACustomToolGetsPlainTextAndKeepsItsNamespace) {
 }
 
 TEST_F(Responses, ALimitMarksTheItemThatItCutAndLogprobsAreOnlyTheAnswers) {
-  ServeCaller({"<think>", "Hm.", "</think>", "Sure",
+  ServeCaller({"<think>", "Hm.", "</think>", "\n\n", "Sure",
                R"(<tool_call>{"name": "f", "arguments": {"a": )", "1}}</tool_call>"});
   Json body = Json::parse(
-      R"({"input": "hi", "max_output_tokens": 5, "top_logprobs": 1, "tools": [{"type": "function", "name": "f"}]})");
+      R"({"input": "hi", "max_output_tokens": 6, "top_logprobs": 1, "tools": [{"type": "function", "name": "f"}]})");
   Json response = Create(body);
   EXPECT_EQ(response["incomplete_details"]["reason"], "max_output_tokens");
   Json& output = response["output"];
@@ -129,6 +129,8 @@ TEST_F(Responses, WhatIsNotServedIsRefusedByName) {
   const Json cases = Json::parse(R"([
     [{"tools": [{"type": "web_search"}]}, "tools[0].type", "web_search"],
     [{"tool_choice": {"type": "file_search"}}, "tool_choice.type", "file_search"],
+    [{"tool_choice": {"type": "allowed_tools", "tools": [{"type": "mcp"}]}}, "tool_choice.tools[0].type", "mcp"],
+    [{"metadata": "x"}, "metadata", "an object"],
     [{"input": [{"type": "web_search_call"}]}, "input[0].type", "web_search_call"],
     [{"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input[0].content[0]", "an image"],
     [{"input": [{"role": "tool", "content": "x"}]}, "input[0].role", "one of"],

@@ -19,6 +19,21 @@ TEST(Footprint, CountsTheSameParametersWhateverTheirType) {
   EXPECT_NEAR(plain.parameters() * sizeof(float), plain.weight_bytes(), 20'000);
 }
 
+TEST(Footprint, NamesTheQuantization) {
+  const TempDir dir;
+  for (const auto& [type, name] : {std::pair(LLAMA_FTYPE_MOSTLY_Q8_0, "Q8_0"),
+                                   {LLAMA_FTYPE_MOSTLY_Q4_K_M, "Q4_K_M"},
+                                   {LLAMA_FTYPE_MOSTLY_BF16, "BF16"},
+                                   {LLAMA_FTYPE_MOSTLY_Q1_0, "Q1_0"},
+                                   {LLAMA_FTYPE_GUESSED, ""}}) {
+    const gguf_context_ptr file(gguf_init_empty());
+    gguf_set_val_str(file.get(), "general.architecture", "llama");
+    gguf_set_val_u32(file.get(), "general.file_type", type);
+    ASSERT_TRUE(gguf_write_to_file(file.get(), (dir / "m.gguf").c_str(), /*only_meta=*/true));
+    EXPECT_EQ(FootprintOf(dir / "m.gguf").quantization(), name);
+  }
+}
+
 TEST(Footprint, OnlyLayersWithAttentionHaveAKvCache) {
   const TempDir dir;
   const gguf_context_ptr file(gguf_init_empty());
