@@ -21,7 +21,7 @@ absl::Status ServeMessages(RouteContext& call) {
   RETURN_IF_ERROR(call.error());
   ASSIGN_OR_RETURN(std::string model, call.ResolveModel(request.head));
   auto writer = std::make_unique<MessageWriter>(request, std::move(model), call.Ignored());
-  RelayReplies(call, {std::move(request)}, stream, std::move(writer));
+  RelayReply(call, std::move(request), stream, std::move(writer));
   return absl::OkStatus();
 }
 

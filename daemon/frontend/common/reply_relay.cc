@@ -122,4 +122,10 @@ void RelayReplies(const RouteContext& call, std::vector<GenerateRequest> request
     relay->Start(call.service(), index, std::move(requests[index]));
 }
 
+void RelayReply(const RouteContext& call, GenerateRequest request, bool stream,
+                std::unique_ptr<ReplyWriter> writer) {
+  std::make_shared<Relay>(call, 1, stream, std::move(writer))
+      ->Start(call.service(), 0, std::move(request));
+}
+
 }  // namespace drover

@@ -37,5 +37,8 @@ class ReplyWriter {
 // the HTTP status. The first failure cancels all the replies.
 void RelayReplies(const RouteContext& call, std::vector<GenerateRequest> requests, bool stream,
                   std::unique_ptr<ReplyWriter> writer);
+// The same for a response with one reply.
+void RelayReply(const RouteContext& call, GenerateRequest request, bool stream,
+                std::unique_ptr<ReplyWriter> writer);
 
 }  // namespace drover

@@ -38,7 +38,7 @@ GenerateRequest ReadSettings(RouteContext& call) {
     chat.mutable_response_format()->set_json_object(true);
   } else if (format.json().is_object()) {
     chat.mutable_response_format()->set_json_schema(format.TextOrJson());
-  } else if (format && format.json() != "") {
+  } else if (!format.TextOrJson().empty()) {
     format.Expected(R"("json" or a JSON Schema)");
   }
   ReadThink(body["think"], chat);
@@ -62,7 +62,7 @@ absl::Status StartReply(RouteContext& call, GenerateRequest request, bool chat, 
       return Dump(lines.Object({}, action));
     });
   }
-  RelayReplies(call, {std::move(request)}, stream, std::move(writer));
+  RelayReply(call, std::move(request), stream, std::move(writer));
   return absl::OkStatus();
 }
 

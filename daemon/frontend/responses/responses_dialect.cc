@@ -49,11 +49,10 @@ absl::Status ServeCreate(RouteContext& call) {
     };
   }
   RETURN_IF_ERROR(call.error());
-  std::vector<GenerateRequest> requests;
-  requests.push_back(std::move(read.request));
-  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(requests[0].head));
-  RelayReplies(
-      call, std::move(requests), stream,
+  GenerateRequest request = std::move(read.request);
+  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head));
+  RelayReply(
+      call, std::move(request), stream,
       std::make_unique<ResponseWriter>(std::move(read), model, call.Ignored(), std::move(store)));
   return absl::OkStatus();
 }
