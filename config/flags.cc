@@ -57,7 +57,7 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
                  absl::StrCat("HOST:PORT or unix:PATH to listen on (", kDefaultAddress, ")"))
       ->type_name("ADDR");
   app.add_option("--http", flags.http,
-                 absl::StrCat("The same for OpenAI clients, or off (", kDefaultHttpAddress, ")"))
+                 absl::StrCat("The same for the HTTP APIs, or off (", kDefaultHttpAddress, ")"))
       ->type_name("ADDR");
   app.add_option("--slots", flags.slots, "Requests that each model runs at once on a device (4)")
       ->check(CLI::Range(1, kMaxSlots));

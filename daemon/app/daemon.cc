@@ -178,9 +178,10 @@ class Daemon {
           models.size() > 1 ? absl::StrCat("--model ", Quoted(ready->settings->name), " ") : "",
           command));
       if (!http_address_.empty() && !http_address_.starts_with("unix:"))
-        PrintLine(absl::StrFormat("OpenAI clients take the base URL %s://%s/v1\n",
-                                  settings_.Get()->tls.certificate.empty() ? "http" : "https",
-                                  http_address_));
+        PrintLine(absl::StrFormat(
+            "OpenAI clients take the base URL %s://%s/v1\nAnthropic and Ollama clients take it "
+            "without /v1\n",
+            settings_.Get()->tls.certificate.empty() ? "http" : "https", http_address_));
     } else if (std::ranges::all_of(models,
                                    [](const ModelStatus& m) {
                                      return Is(m.problem, Reason::kModelUnavailable) ||

@@ -168,6 +168,9 @@ absl::StatusOr<Prepared> PrepareRequest(const GenerateRequest& request,
   }
   RETURN_IF_ERROR(WithParam(AddGrammar(chat.response_format(), conversation.tools, prepared),
                             Constrains(chat.response_format()) ? "response_format" : "tools"));
+  if (Field(conversation.arguments, "enable_thinking") == true &&
+      format.reply_format().reasoning_close().empty())
+    prepared.ignored.emplace_back("thinking");
   return prepared;
 }
 

@@ -103,7 +103,8 @@ class PatternParser {
       return Alternatives(depth + 1);
     }
     // A wide grammar may allow too much, so it can leave an inner anchor to the validator.
-    if (spelling_.wide && (Take("^") || Take("$"))) return std::string(Grammar::kNothing);
+    if (spelling_.wide && (Take("^") || Take("$") || Take("\\A") || Take("\\z")))
+      return std::string(Grammar::kNothing);
     if (absl::StrContains("^$*+?{", rest_[0]))
       Bad("an anchor or a repeat in a place that is not supported");
     const Ranges ranges = Take("[")   ? Class()

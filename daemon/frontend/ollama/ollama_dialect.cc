@@ -23,12 +23,21 @@ absl::Status ServeRoot(RouteContext& call) {
   return absl::OkStatus();
 }
 
+absl::Status RefuseManaging(RouteContext& /*call*/) {
+  return Failure(Reason::kUnsupported,
+                 "models are not managed through this API; name them in the daemon's config or "
+                 "with --model, and see /api/tags for those that it serves");
+}
+
 constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/api/chat", ServeOllamaChat},
     {"POST", "/api/generate", ServeOllamaGenerate},
     {"POST", "/api/embed", ServeOllamaEmbed},
     {"POST", "/api/embeddings", ServeOllamaEmbeddings},
     {"POST", "/api/show", ServeOllamaShow},
+    {"POST", "/api/pull", RefuseManaging},
+    {"POST", "/api/create", RefuseManaging},
+    {"DELETE", "/api/delete", RefuseManaging},
     {"GET", "/api/tags", ServeOllamaTags, kInference | kMonitor},
     {"GET", "/api/ps", ServeOllamaPs, kInference | kMonitor},
     {"GET", "/api/version", ServeVersion, kInference | kMonitor},

@@ -8,7 +8,10 @@ namespace drover {
 void TextLogprobs::Add(const wire::Token& token) {
   lists_["tokens"].push_back(ToValidUtf8(token.text()));
   lists_["token_logprobs"].push_back(token.logprob());
-  lists_["text_offset"].push_back(offset_);
+  // A token that starts inside a character has that character's offset.
+  const bool inside =
+      offset_ > 0 && !token.text().empty() && CountChars(token.text().substr(0, 1)) == 0;
+  lists_["text_offset"].push_back(offset_ - (inside ? 1 : 0));
   OrderedJson& top = lists_["top_logprobs"].emplace_back(OrderedJson::object());
   for (const wire::Token& other : token.top())
     top.emplace(ToValidUtf8(other.text()), other.logprob());

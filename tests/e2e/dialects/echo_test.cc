@@ -20,7 +20,7 @@ TEST_F(Echo, ThePromptsTokensComeFirstWithOffsetsIntoTheText) {
   EXPECT_EQ(choice["text"], "aé<|im_end|>b!");
   Json& logprobs = choice["logprobs"];
   EXPECT_EQ(logprobs["tokens"], Json({"<s>", "a", "\uFFFD", "\uFFFD", "<|im_end|>", "b", "!"}));
-  EXPECT_EQ(logprobs["text_offset"], Json({0, 0, 1, 2, 2, 12, 13}));
+  EXPECT_EQ(logprobs["text_offset"], Json({0, 0, 1, 1, 2, 12, 13}));
   EXPECT_EQ(logprobs["token_logprobs"][0], nullptr);
   EXPECT_EQ(logprobs["top_logprobs"][0], nullptr);
   EXPECT_LT(logprobs["token_logprobs"][1], -5);

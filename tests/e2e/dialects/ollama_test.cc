@@ -64,7 +64,8 @@ TEST_F(Ollama, ShowKnowsAModelThatWasNeverLoaded) {
   EXPECT_EQ(listed["size"], std::filesystem::file_size(dir / "m.gguf"));
   EXPECT_EQ(listed["details"]["family"], "llama");
   EXPECT_EQ(Http().Post("/api/show", {{"model", ":latest"}}).status, 404);
-  EXPECT_TRUE(Http().Post("/api/pull", {{"model", "m"}}).json()["error"].is_string());
+  EXPECT_THAT(Http().Post("/api/pull", {{"model", "m"}}).json()["error"], HasSubstr("--model"));
+  EXPECT_EQ(Http().Get("/api/other").json()["code"], "route_not_found");
   EXPECT_EQ(Http().Get("/").status, 200);
 }
 
@@ -94,9 +95,11 @@ TEST_F(Ollama, AUnionTypeInOllamasFormIsEnforced) {
 
 TEST_F(Ollama, AnOptionThatCannotBeAppliedIsRefusedOrReported) {
   Serve(Says({"ok"}));
-  Json reply = Generate(Json::parse(R"({"prompt": "hi", "truncate": true, "format": "",
+  Json reply =
+      Generate(Json::parse(R"({"prompt": "hi", "truncate": true, "format": "", "think": true,
       "options": {"num_ctx": 9999, "num_gpu": 1, "mirostat": 0, "num_predict": -3, "seed": 7}})"));
-  EXPECT_EQ(reply["drover"]["ignored"], Json({"options.num_ctx", "options.num_gpu", "truncate"}));
+  EXPECT_EQ(reply["drover"]["ignored"],
+            Json({"thinking", "options.num_ctx", "options.num_gpu", "truncate"}));
   EXPECT_EQ(reply["drover"]["seed"], 7);
   EXPECT_GE(reply["total_duration"], reply["prompt_eval_duration"]);
   const Json cases = Json::parse(R"([

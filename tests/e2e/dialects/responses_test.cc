@@ -100,7 +100,7 @@ TEST_F(Responses, ACustomToolGetsPlainTextAndKeepsItsNamespace) {
       call,
       {{"type", "custom_tool_call_output"}, {"call_id", call["call_id"]}, {"output", "a.txt"}}};
   body["tools"][0]["tools"][0]["format"].update(
-      {{"syntax", "regex"}, {"definition", "^(?P<c>pwd)$|^date$"}});
+      {{"syntax", "regex"}, {"definition", "^(?P<c>pwd)$|\\Adate\\z"}});
   body.update({{"tool_choice", {{"type", "custom"}, {"name", "run"}}},
                {"reasoning", {{"effort", "none"}}}});
   EXPECT_THAT(Create(body)["output"][0]["input"], testing::AnyOf("pwd", "date"));
