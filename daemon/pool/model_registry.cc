@@ -155,4 +155,8 @@ void ModelRegistry::CompleteChange(const std::string& name) {
   ++model.changes;
 }
 
+absl::Status JustRemoved(const std::string& model) {
+  return Failure(Reason::kModelNotFound, "model ", Quoted(model), " has just been removed");
+}
+
 }  // namespace drover

@@ -80,4 +80,7 @@ class ModelRegistry {
   std::set<std::string> on_demand_ ABSL_GUARDED_BY(mutex_);
 };
 
+// The error for a model that a reload has removed since its name was resolved.
+absl::Status JustRemoved(const std::string& model);
+
 }  // namespace drover

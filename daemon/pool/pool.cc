@@ -13,10 +13,6 @@ namespace {
 // Requests that need no slot are short, so this many are admitted however small the queue is.
 constexpr int kMinWithoutSlot = 64;
 
-absl::Status JustRemoved(const std::string& model) {
-  return Failure(Reason::kModelNotFound, "model ", Quoted(model), " has just been removed");
-}
-
 }  // namespace
 
 Pool::Pool(const Settings& settings, Host& host, Observers observers)

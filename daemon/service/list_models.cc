@@ -1,5 +1,4 @@
 #include "daemon/service/inference.h"
-#include "lib/text/display.h"
 #include "lib/text/utf8.h"
 
 namespace drover {
@@ -49,7 +48,7 @@ void DescribeModel(const ServiceContext& service, std::string name, Done<Describ
     for (const DescribedModel& one : *list) {
       if (one.model.name() == name) return done(one);
     }
-    done(Failure(Reason::kModelNotFound, "model ", Quoted(name), " has just been removed"));
+    done(JustRemoved(name));
   });
 }
 

@@ -35,23 +35,23 @@ void ReplyPipeline::AddText(std::string_view text, bool last, Delta& out) {
   out.text += roles_ ? roles_->Push(kept, last) : kept;
 }
 
-void ReplyPipeline::PlaceLogprobs(const ReplyPart& part, Delta& out) {
+void ReplyPipeline::KeepAnswerLogprobs(const ReplyPart& part, Delta& out) {
   if (part.kind == ReplyPart::kText) {
     // The parser drops the white space after a marker.
     const auto was_dropped = [&](const wire::Token& token) {
       return absl::StripAsciiWhitespace(token.text()).empty() &&
              !part.text.starts_with(token.text());
     };
-    std::move(std::ranges::find_if_not(unplaced_, was_dropped), unplaced_.end(),
+    std::move(std::ranges::find_if_not(held_logprobs_, was_dropped), held_logprobs_.end(),
               std::back_inserter(out.tokens));
   }
-  unplaced_.clear();
+  held_logprobs_.clear();
 }
 
 void ReplyPipeline::AddParts(const ReplyParts& parts, Delta& out) {
   for (const ReplyPart& part : parts) {
     if (Stopped()) return;
-    PlaceLogprobs(part, out);
+    KeepAnswerLogprobs(part, out);
     if (part.kind == ReplyPart::kReasoning) {
       out.reasoning += part.text;
     } else if (part.kind == ReplyPart::kText) {
@@ -82,7 +82,7 @@ void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
   if (!mark) ++tokens_;
   const bool end = token.id() == wire::kEndId || std::ranges::count(end_ids_, token.id()) > 0;
   if (logprobs_ && !rules_.answer_logprobs_only) out.tokens.push_back(token);
-  if (logprobs_ && rules_.answer_logprobs_only && !end) unplaced_.push_back(token);
+  if (logprobs_ && rules_.answer_logprobs_only && !end) held_logprobs_.push_back(token);
   if (rules_.return_ids) out.ids.push_back(token.id());
   const bool last = end || mark || tokens_ == max_tokens_;
   const bool reasoned = parser_.in_reasoning();
@@ -91,7 +91,7 @@ void ReplyPipeline::Push(const wire::Token& token, Delta& out) {
     if (control) AddParts(parser_.Push(utf8_.Flush(), Ending::kNotYet), out);
     AddParts(parser_.Push(utf8_.Push(token.text()), Ending::kNotYet, control), out);
     if (reasoned && parser_.in_reasoning()) ++reasoning_tokens_;
-    if (reasoned || parser_.in_reasoning()) unplaced_.clear();
+    if (reasoned || parser_.in_reasoning()) held_logprobs_.clear();
   }
   if (last) AddParts(parser_.Push(utf8_.Flush(), end ? Ending::kEnded : Ending::kCut), out);
   if (!last && !Stopped()) return;

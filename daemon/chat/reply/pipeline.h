@@ -73,7 +73,7 @@ class ReplyPipeline {
 
  private:
   void AddText(std::string_view text, bool last, Delta& out);
-  void PlaceLogprobs(const ReplyPart& part, Delta& out);
+  void KeepAnswerLogprobs(const ReplyPart& part, Delta& out);
   void AddParts(const ReplyParts& parts, Delta& out);
   absl::Status CheckEnded() const;
   bool Stopped() const;
@@ -91,8 +91,8 @@ class ReplyPipeline {
   StopMatcher stops_;
   int tokens_ = 0;
   int reasoning_tokens_ = 0;
-  std::string answer_;                 // Kept only to be checked against a schema.
-  std::vector<wire::Token> unplaced_;  // Tokens that may turn out to be the answer's.
+  std::string answer_;                      // Kept only to be checked against a schema.
+  std::vector<wire::Token> held_logprobs_;  // Tokens that may turn out to be the answer's.
   absl::Status status_;
   v1::FinishReason reason_ = v1::FINISH_REASON_UNSPECIFIED;
 };

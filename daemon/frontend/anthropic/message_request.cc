@@ -30,7 +30,7 @@ void ReadSystem(const BodyField& system, GenerateRequest& request) {
 }
 
 void ReadToolResult(const BodyField& block, GenerateRequest& request) {
-  v1::Message& result = TurnOf("tool", request.chat);
+  v1::Message& result = MessageFor("tool", request.chat);
   result.set_tool_call_id(block.Required("tool_use_id").Text());
   ReadContent(block["content"], result, request);
   // Chat templates have no flag for a failed call.
@@ -39,7 +39,7 @@ void ReadToolResult(const BodyField& block, GenerateRequest& request) {
 
 // Tool results become messages of their own, before the rest of the user's turn.
 void ReadTurn(const BodyField& in, GenerateRequest& request) {
-  const std::string role = ReadWord(in.Required("role"), {"user", "assistant", "system"});
+  const std::string role = in.Required("role").OneOf({"user", "assistant", "system"});
   std::vector<BodyField> parts;
   bool has_results = false;
   for (const BodyField& block : BlocksOf(in.Required("content"))) {
@@ -55,13 +55,13 @@ void ReadTurn(const BodyField& in, GenerateRequest& request) {
       ReadToolResult(block, request);
       has_results = true;
     } else {
-      v1::ToolCall& call = *TurnOf(role, request.chat).add_tool_calls();
+      v1::ToolCall& call = *MessageFor(role, request.chat).add_tool_calls();
       call.set_id(block.Required("id").Text());
       call.set_name(block.Required("name").Text());
       call.set_arguments(block["input"].TextOrJson());
     }
   }
-  if (!parts.empty() || !has_results) ReadParts(parts, TurnOf(role, request.chat), request);
+  if (!parts.empty() || !has_results) ReadParts(parts, MessageFor(role, request.chat), request);
 }
 
 void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
@@ -75,7 +75,7 @@ void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
   const BodyField choice = body["tool_choice"];
   if (!choice) return;
   v1::ToolChoice& out = *chat.mutable_tool_choice();
-  const std::string type = ReadWord(choice.Required("type"), {"auto", "any", "tool", "none"});
+  const std::string type = choice.Required("type").OneOf({"auto", "any", "tool", "none"});
   out.set_mode(type == "auto"   ? v1::TOOL_MODE_AUTO
                : type == "none" ? v1::TOOL_MODE_NONE
                                 : v1::TOOL_MODE_REQUIRED);
@@ -86,9 +86,10 @@ void ReadToolUse(const BodyField& body, v1::ChatRequest& chat) {
 // Thinking is off unless it is asked for, so clients expect the first block to be the answer.
 void ReadThinking(const BodyField& body, v1::ChatRequest& chat) {
   const BodyField thinking = body["thinking"];
-  const std::string type = thinking ? ReadWord(thinking.Required("type"),
-                                               {"enabled", "disabled", "adaptive", "between_tools"})
-                                    : "disabled";
+  const std::string type =
+      thinking
+          ? thinking.Required("type").OneOf({"enabled", "disabled", "adaptive", "between_tools"})
+          : "disabled";
   OrderedJson variables = ReadTemplateArguments(body);
   variables.emplace("enable_thinking", type != "disabled");
   chat.set_template_arguments(variables.dump());
@@ -122,14 +123,11 @@ GenerateRequest ReadMessageRequest(const BodyField& body, RequestHead head) {
   for (const BodyField& message : messages.Items()) ReadTurn(message, request);
   if (messages.json().empty()) messages.Fail("may not be empty");
   ReadGeneration(body, chat);
-  for (const BodyField& stop : body["stop_sequences"].Items()) {
-    if (std::string text = stop.Text(); !text.empty())
-      chat.mutable_sampling()->add_stop(std::move(text));
-  }
+  ReadStops(body["stop_sequences"].Items(), *chat.mutable_sampling());
   // `output_format` is the name in the beta API.
   const BodyField config = body["output_config"];
   if (const BodyField format = config["format"] ? config["format"] : body["output_format"]) {
-    ReadWord(format.Required("type"), {"json_schema"});
+    format.Required("type").OneOf({"json_schema"});
     chat.mutable_response_format()->set_json_schema(format.Required("schema").TextOrJson());
   }
   ReadToolUse(body, chat);

@@ -74,12 +74,6 @@ std::string MessageWriter::FailureEvents(const HttpError& error) {
   return NamedEvent("error", AnthropicError(error));
 }
 
-void MessageWriter::Send(std::string_view type, const OrderedJson& members) {
-  OrderedJson event = {{"type", type}};
-  event.update(members);
-  Emit(type, Dump(event));
-}
-
 void MessageWriter::OnBegin() { Send("message_start", {{"message", message_}}); }
 
 void MessageWriter::OnOpen(const Block& block) {

@@ -21,7 +21,6 @@ class MessageWriter final : public BlockWriter {
   void OnClose(const Block& block, bool cut) override;
   std::string OnFinish(const v1::Finish& finish) override;
 
-  void Send(std::string_view type, const OrderedJson& members);
   const char* StopReason(const v1::Finish& finish) const;
 
   v1::Sampling sampling_;

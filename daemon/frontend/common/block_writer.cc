@@ -20,8 +20,15 @@ void BlockWriter::Begin() {
   if (!std::exchange(begun_, true)) OnBegin();
 }
 
-void BlockWriter::Emit(std::string_view name, std::string_view json) {
-  if (streaming_) events_ += NamedEvent(name, json);
+void BlockWriter::Send(std::string_view type, const OrderedJson& members) {
+  if (!streaming_) return;
+  OrderedJson event = {{"type", type}};
+  event.update(members);
+  SendText(type, Dump(event));
+}
+
+void BlockWriter::SendText(std::string_view type, std::string_view json) {
+  if (streaming_) events_ += NamedEvent(type, json);
 }
 
 void BlockWriter::Add(const Delta& delta) {

@@ -35,7 +35,10 @@ class BlockWriter : public ReplyWriter {
 
   // Calls OnBegin(), unless that has been done.
   void Begin();
-  void Emit(std::string_view name, std::string_view json);
+  // Adds an event whose data has `type` and then `members`. Does nothing for a whole reply.
+  void Send(std::string_view type, const OrderedJson& members);
+  // The same, for data that is already JSON text and has its `type`.
+  void SendText(std::string_view type, std::string_view json);
   std::string TakeEvents() { return std::exchange(events_, {}); }
 
  private:

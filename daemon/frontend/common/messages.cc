@@ -2,7 +2,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -59,13 +58,7 @@ void ReadContent(const BodyField& content, v1::Message& message, GenerateRequest
   ReadParts(content.Items(), message, request);
 }
 
-std::string ReadWord(const BodyField& field, std::initializer_list<std::string_view> words) {
-  std::string word = field.Text();
-  if (std::ranges::count(words, word) == 0) field.Expected("one of " + absl::StrJoin(words, ", "));
-  return word;
-}
-
-v1::Message& TurnOf(std::string_view role, v1::ChatRequest& chat) {
+v1::Message& MessageFor(std::string_view role, v1::ChatRequest& chat) {
   if (role != "assistant" || chat.messages().empty() || chat.messages().rbegin()->role() != role)
     chat.add_messages()->set_role(role);
   return *chat.mutable_messages()->rbegin();

@@ -14,11 +14,8 @@ void ReadParts(std::span<const BodyField> parts, v1::Message& message, GenerateR
 // The same for a string or a list of parts.
 void ReadContent(const BodyField& content, v1::Message& message, GenerateRequest& request);
 
-// Returns the field's text, and fails the field unless that is one of `words`.
-std::string ReadWord(const BodyField& field, std::initializer_list<std::string_view> words);
-
 // Adds a message. But if `role` and the last message's role are "assistant", returns that message,
 // since some APIs send the parts of one turn separately.
-v1::Message& TurnOf(std::string_view role, v1::ChatRequest& chat);
+v1::Message& MessageFor(std::string_view role, v1::ChatRequest& chat);
 
 }  // namespace drover

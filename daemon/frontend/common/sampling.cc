@@ -40,9 +40,7 @@ void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
   ReadSeed(body["seed"], sampling);
 
   const BodyField stop = body["stop"];
-  for (const BodyField& one : stop.json().is_string() ? std::vector{stop} : stop.Items()) {
-    if (std::string text = one.Text(); !text.empty()) sampling.add_stop(std::move(text));
-  }
+  ReadStops(stop.json().is_string() ? std::vector{stop} : stop.Items(), sampling);
   const BodyField biases = body["logit_bias"];
   if (biases && !biases.json().is_object())
     return biases.Expected("an object from token ids to numbers");
@@ -55,6 +53,12 @@ void ReadSampling(const BodyField& body, v1::Sampling& sampling) {
 }
 
 }  // namespace
+
+void ReadStops(const std::vector<BodyField>& stops, v1::Sampling& sampling) {
+  for (const BodyField& stop : stops) {
+    if (std::string text = stop.Text(); !text.empty()) sampling.add_stop(std::move(text));
+  }
+}
 
 void ReadGeneration(const BodyField& body, v1::ChatRequest& chat) {
   ReadSampling(body, *chat.mutable_sampling());

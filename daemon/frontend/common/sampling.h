@@ -10,6 +10,9 @@ namespace drover {
 // Reads sampling and the response format, and refuses the settings that Drover cannot apply.
 void ReadGeneration(const BodyField& body, v1::ChatRequest& chat);
 
+// Adds the stop strings that are not empty.
+void ReadStops(const std::vector<BodyField>& stops, v1::Sampling& sampling);
+
 // Reads the most tokens of the reply, where -1 means no limit. If `least` is 0, a limit of 0 only
 // has the prompt read.
 void ReadTokenLimit(const BodyField& limit, int least, GenerateRequest& request);

@@ -1,6 +1,8 @@
 #include "daemon/frontend/http/body_field.h"
 
+#include <algorithm>
 #include <cmath>
+#include "absl/strings/str_join.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
@@ -74,6 +76,12 @@ BodyField BodyField::Required(std::string_view key) const {
 
 std::string BodyField::Text() const {
   return Is(json_->is_string(), "a string") ? json_->get<std::string>() : "";
+}
+
+std::string BodyField::OneOf(std::initializer_list<std::string_view> words) const {
+  std::string word = Text();
+  if (std::ranges::count(words, word) == 0) Expected("one of " + absl::StrJoin(words, ", "));
+  return word;
 }
 
 std::string BodyField::TextOrJson() const {

@@ -45,6 +45,8 @@ class BodyField {
   void Accept(std::initializer_list<std::string_view> keys) const;
 
   std::string Text() const;
+  // Like Text(), but records an error unless the text is one of `words`.
+  std::string OneOf(std::initializer_list<std::string_view> words) const;
   // Returns a string unchanged, and any other value serialized as JSON.
   std::string TextOrJson() const;
   std::optional<bool> Bool() const;

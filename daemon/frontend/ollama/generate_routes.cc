@@ -21,7 +21,7 @@ void ReadThink(const BodyField& think, v1::ChatRequest& chat) {
   if (think.json().is_boolean()) {
     chat.set_template_arguments(Dump({{"enable_thinking", think.json()}}));
   } else if (think) {
-    chat.set_reasoning_effort(ReadWord(think, {"low", "medium", "high", "max"}));
+    chat.set_reasoning_effort(think.OneOf({"low", "medium", "high", "max"}));
   }
 }
 
@@ -100,9 +100,9 @@ void ReadPrompt(const BodyField& body, GenerateRequest& request) {
     previous.mutable_prompt_ids()->Assign(context.begin(), context.end() - 1);
     previous.add_completion_ids(context.back());
   } else if (std::string system = body["system"].Text(); !system.empty()) {
-    TurnOf("system", request.chat).set_content(std::move(system));
+    MessageFor("system", request.chat).set_content(std::move(system));
   }
-  TurnOf("user", request.chat).set_content(body["prompt"].Text());
+  MessageFor("user", request.chat).set_content(body["prompt"].Text());
 }
 
 }  // namespace

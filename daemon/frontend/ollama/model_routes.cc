@@ -79,6 +79,14 @@ std::string ShowJson(const DescribedModel& one) {
                {"modified_at", ModifiedAt(one)}});
 }
 
+CancelHandle LoadAndDescribe(const ServiceContext& service, const RequestHead& head,
+                             const Done<DescribedModel>& done) {
+  return LoadModel(service, head, [service, done](const absl::StatusOr<std::string>& name) {
+    if (!name.ok()) return done(name.status());
+    DescribeModel(service, *name, done);
+  });
+}
+
 }  // namespace
 
 absl::Status ServeOllamaTags(RouteContext& call) {
@@ -123,11 +131,7 @@ absl::Status ServeOllamaShow(RouteContext& call) {
                  answer = call.AnswerWith<DescribedModel>(&ShowJson)](
                     const absl::StatusOr<DescribedModel>& known) {
                   if (!known.ok() || known->status.description) return answer(known);
-                  responder.OnDisconnect(LoadModel(
-                      service, head, [service, answer](const absl::StatusOr<std::string>& loaded) {
-                        if (!loaded.ok()) return answer(loaded.status());
-                        DescribeModel(service, *loaded, answer);
-                      }));
+                  responder.OnDisconnect(LoadAndDescribe(service, head, answer));
                 });
   return absl::OkStatus();
 }

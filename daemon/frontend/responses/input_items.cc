@@ -59,7 +59,7 @@ void InputReader::AddStored(const StoredItem& item) {
 
 void InputReader::AddInput(const BodyField& input) {
   if (input.json().is_string()) {
-    TurnOf("user", request_.chat).set_content(input.Text());
+    MessageFor("user", request_.chat).set_content(input.Text());
     Keep(OrderedJson{{"type", "message"}, {"role", "user"}, {"content", input.json()}});
   } else if (input && !input.json().is_array()) {
     input.Expected("a string or a list of items");
@@ -106,18 +106,18 @@ void InputReader::Translate(const BodyField& item) {
   item.Accept({"id", "status", "phase"});
   if (type == "message") {
     const std::string role =
-        ReadWord(item.Required("role"), {"user", "assistant", "system", "developer"});
-    ReadContent(item.Required("content"), TurnOf(role, chat), request_);
+        item.Required("role").OneOf({"user", "assistant", "system", "developer"});
+    ReadContent(item.Required("content"), MessageFor(role, chat), request_);
   } else if (type == "reasoning") {
-    ReadReasoning(item, TurnOf("assistant", chat));
+    ReadReasoning(item, MessageFor("assistant", chat));
   } else if (type == "function_call" || type == "custom_tool_call") {
-    v1::ToolCall& call = *TurnOf("assistant", chat).add_tool_calls();
+    v1::ToolCall& call = *MessageFor("assistant", chat).add_tool_calls();
     call.set_id(item.Required("call_id").Text());
     call.set_name(FunctionName(item["namespace"].Text(), item.Required("name").Text()));
     call.set_arguments(type == "function_call" ? item["arguments"].TextOrJson()
                                                : CustomArguments(item["input"].Text()));
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    v1::Message& result = TurnOf("tool", chat);
+    v1::Message& result = MessageFor("tool", chat);
     result.set_tool_call_id(item["call_id"].Text());
     result.set_name(FunctionName(item["namespace"].Text(), item["name"].Text()));
     ReadContent(item["output"], result, request_);

@@ -10,8 +10,7 @@ namespace {
 
 void ReadTextFormat(const BodyField& format, v1::ChatRequest& chat) {
   if (!format) return;
-  const std::string type =
-      ReadWord(format.Required("type"), {"text", "json_object", "json_schema"});
+  const std::string type = format.Required("type").OneOf({"text", "json_object", "json_schema"});
   if (type == "json_object") chat.mutable_response_format()->set_json_object(true);
   if (type != "json_schema") return;
   // The schema is always enforced, so `strict` changes nothing.
@@ -72,7 +71,7 @@ ResponseRequest ReadResponseRequest(RouteContext& call, ResponseStore& store,
   v1::ChatRequest& chat = request.chat;
   RefuseHostedState(body);
   if (std::string text = body["instructions"].Text(); !text.empty())
-    TurnOf("system", chat).set_content(std::move(text));
+    MessageFor("system", chat).set_content(std::move(text));
   InputReader input(call, store, request, read.response);
   if (previous != nullptr) {
     for (const StoredItem& item : previous->items) input.AddStored(item);

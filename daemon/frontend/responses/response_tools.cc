@@ -3,7 +3,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/chat/tools/tool.h"
-#include "daemon/frontend/common/messages.h"
 #include "daemon/frontend/common/tools.h"
 
 namespace drover {
@@ -15,9 +14,9 @@ v1::Tool ReadCustomTool(const BodyField& in, ResponseTools& tools) {
   tool.set_description(in["description"].Text());
   OrderedJson input = {{"type", "string"}};
   if (const BodyField format = in["format"];
-      format && ReadWord(format.Required("type"), {"text", "grammar"}) == "grammar") {
+      format && format.Required("type").OneOf({"text", "grammar"}) == "grammar") {
     const std::string definition = format.Required("definition").Text();
-    if (ReadWord(format.Required("syntax"), {"regex", "lark"}) == "regex") {
+    if (format.Required("syntax").OneOf({"regex", "lark"}) == "regex") {
       input["pattern"] = absl::StrCat("^(?:", definition, ")$");
     } else {
       input["description"] = "Must match this Lark grammar:\n" + definition;
@@ -31,15 +30,15 @@ v1::Tool ReadCustomTool(const BodyField& in, ResponseTools& tools) {
   return tool;
 }
 
-void AddTool(const BodyField& in, const std::string& space, v1::ChatRequest& chat,
+void AddTool(const BodyField& in, const std::string& name_space, v1::ChatRequest& chat,
              ResponseTools& tools) {
   const BodyField type = in.Required("type");
   const bool custom = type.json() == "custom";
   if (!custom && type.json() != "function") return RefuseHostedTool(type);
   v1::Tool& tool = *chat.add_tools() =
       custom ? ReadCustomTool(in, tools) : ReadFunction(in, "parameters");
-  const std::string function = FunctionName(space, tool.name());
-  tools.by_function[function] = {tool.name(), space, custom};
+  const std::string function = FunctionName(name_space, tool.name());
+  tools.by_function[function] = {tool.name(), name_space, custom};
   tool.set_name(function);
 }
 
@@ -62,12 +61,13 @@ ResponseTools ReadResponseTools(const BodyField& tools, v1::ChatRequest& chat) {
       AddTool(tool, "", chat, out);
       continue;
     }
-    const std::string space = tool.Required("name").Text();
-    if (space.size() > kMaxToolName) {
+    const std::string name_space = tool.Required("name").Text();
+    if (name_space.size() > kMaxToolName) {
       tool["name"].Expected(absl::StrCat("at most ", kMaxToolName, " bytes"));
       break;
     }
-    for (const BodyField& inner : tool.Required("tools").Items()) AddTool(inner, space, chat, out);
+    for (const BodyField& inner : tool.Required("tools").Items())
+      AddTool(inner, name_space, chat, out);
   }
   return out;
 }
@@ -82,8 +82,8 @@ void UseFunctionNames(const ResponseTools& tools, v1::ToolChoice& choice) {
   std::ranges::for_each(*choice.mutable_allowed(), rename);
 }
 
-std::string FunctionName(std::string_view space, std::string_view name) {
-  return absl::StrCat(space, space.empty() ? "" : ".", name);
+std::string FunctionName(std::string_view name_space, std::string_view name) {
+  return absl::StrCat(name_space, name_space.empty() ? "" : ".", name);
 }
 
 std::string CustomArguments(std::string_view input) { return Dump({{"input", input}}); }

@@ -14,7 +14,7 @@ namespace drover {
 // A tool as the client knows it.
 struct ClientTool {
   std::string name;
-  std::string space;  // Its namespace, if it has one.
+  std::string name_space;  // Empty if it has none.
   bool custom = false;
 };
 
@@ -28,7 +28,7 @@ ResponseTools ReadResponseTools(const BodyField& tools, v1::ChatRequest& chat);
 // Lets `choice` name a tool without its namespace, if no other tool has that name.
 void UseFunctionNames(const ResponseTools& tools, v1::ToolChoice& choice);
 
-std::string FunctionName(std::string_view space, std::string_view name);
+std::string FunctionName(std::string_view name_space, std::string_view name);
 std::string CustomArguments(std::string_view input);
 
 // Decodes a custom tool's input from its function's arguments, as they are written.

@@ -50,23 +50,24 @@ std::string ResponseWriter::Response(const OrderedJson& outcome) const {
   return absl::StrCat("{", fixed_, ",", Members(state), R"(,"output":[)", output, "]}");
 }
 
-void ResponseWriter::Send(std::string_view type, const OrderedJson& members) {
-  OrderedJson event = {{"type", type}, {"sequence_number", sequence_number_++}};
-  event.update(members);
-  Emit(type, Dump(event));
-}
-
-void ResponseWriter::SendOfItem(std::string_view type, const Block& block,
-                                const OrderedJson& members) {
-  OrderedJson event = {{"item_id", item_id_}, {"output_index", block.index}};
-  if (block.kind != Block::kCall) event["content_index"] = 0;
+void ResponseWriter::SendNumbered(std::string_view type, const OrderedJson& members) {
+  OrderedJson event = {{"sequence_number", sequence_number_++}};
   event.update(members);
   Send(type, event);
 }
 
+void ResponseWriter::SendItemEvent(std::string_view type, const Block& block,
+                                   const OrderedJson& members) {
+  OrderedJson event = {{"item_id", item_id_}, {"output_index", block.index}};
+  if (block.kind != Block::kCall) event["content_index"] = 0;
+  event.update(members);
+  SendNumbered(type, event);
+}
+
 void ResponseWriter::SendResponse(std::string_view type, std::string_view response) {
-  Emit(type, absl::StrCat("{", Members({{"type", type}, {"sequence_number", sequence_number_++}}),
-                          R"(,"response":)", response, "}"));
+  SendText(type,
+           absl::StrCat("{", Members({{"type", type}, {"sequence_number", sequence_number_++}}),
+                        R"(,"response":)", response, "}"));
 }
 
 std::string ResponseWriter::KeepAlive() {
@@ -78,10 +79,10 @@ std::string ResponseWriter::KeepAlive() {
 // only the second.
 std::string ResponseWriter::FailureEvents(const HttpError& error) {
   const OrderedJson details = OpenAiError(error);
-  Send("error", {{"code", details["code"]},
-                 {"message", error.message},
-                 {"param", details["param"]},
-                 {"error", details}});
+  SendNumbered("error", {{"code", details["code"]},
+                         {"message", error.message},
+                         {"param", details["param"]},
+                         {"error", details}});
   SendResponse("response.failed",
                Response({{"status", "failed"},
                          {"store", false},
@@ -115,7 +116,7 @@ OrderedJson ResponseWriter::Item(const Block& block, std::string_view status,
   if (block.kind == Block::kCall) {
     const ClientTool& tool = tools_.at(block.name);
     item.update({{"call_id", block.call_id}, {"name", tool.name}});
-    if (!tool.space.empty()) item["namespace"] = tool.space;
+    if (!tool.name_space.empty()) item["namespace"] = tool.name_space;
     item[tool.custom ? "input" : "arguments"] = tool.custom ? custom_input_.text() : block.text;
     return item;
   }
@@ -128,45 +129,46 @@ OrderedJson ResponseWriter::Item(const Block& block, std::string_view status,
 void ResponseWriter::OnOpen(const Block& block) {
   item_id_ = response_->NextItemId(ItemIdPrefix(TypeOf(block)));
   custom_input_ = {};
-  Send("response.output_item.added",
-       {{"output_index", block.index}, {"item", Item(block, "in_progress", nullptr)}});
+  SendNumbered("response.output_item.added",
+               {{"output_index", block.index}, {"item", Item(block, "in_progress", nullptr)}});
   if (block.kind != Block::kCall)
-    SendOfItem("response.content_part.added", block, {{"part", Part(block)}});
+    SendItemEvent("response.content_part.added", block, {{"part", Part(block)}});
 }
 
 void ResponseWriter::OnPiece(const Block& block, const std::string& piece) {
   if (block.kind == Block::kReasoning) {
-    SendOfItem("response.reasoning_text.delta", block, {{"delta", piece}});
+    SendItemEvent("response.reasoning_text.delta", block, {{"delta", piece}});
   } else if (block.kind == Block::kText) {
     const std::span<const wire::Token> unsent =
         std::span(tokens_).subspan(std::exchange(tokens_sent_, tokens_.size()));
-    SendOfItem("response.output_text.delta", block,
-               {{"delta", piece}, {"logprobs", LogprobsJson(unsent)}});
+    SendItemEvent("response.output_text.delta", block,
+                  {{"delta", piece}, {"logprobs", LogprobsJson(unsent)}});
   } else if (!tools_.at(block.name).custom) {
-    SendOfItem("response.function_call_arguments.delta", block, {{"delta", piece}});
+    SendItemEvent("response.function_call_arguments.delta", block, {{"delta", piece}});
   } else if (const std::string input = custom_input_.Push(block.text); !input.empty()) {
-    SendOfItem("response.custom_tool_call_input.delta", block, {{"delta", input}});
+    SendItemEvent("response.custom_tool_call_input.delta", block, {{"delta", input}});
   }
 }
 
 void ResponseWriter::OnClose(const Block& block, bool cut) {
   const OrderedJson part = block.kind == Block::kCall ? OrderedJson() : Part(block);
   if (block.kind == Block::kReasoning) {
-    SendOfItem("response.reasoning_text.done", block, {{"text", block.text}});
+    SendItemEvent("response.reasoning_text.done", block, {{"text", block.text}});
   } else if (block.kind == Block::kText) {
-    SendOfItem("response.output_text.done", block,
-               {{"text", block.text}, {"logprobs", part["logprobs"]}});
+    SendItemEvent("response.output_text.done", block,
+                  {{"text", block.text}, {"logprobs", part["logprobs"]}});
     tokens_.clear();
     tokens_sent_ = 0;
   } else if (const ClientTool& tool = tools_.at(block.name); tool.custom) {
-    SendOfItem("response.custom_tool_call_input.done", block, {{"input", custom_input_.text()}});
+    SendItemEvent("response.custom_tool_call_input.done", block, {{"input", custom_input_.text()}});
   } else {
-    SendOfItem("response.function_call_arguments.done", block,
-               {{"name", tool.name}, {"arguments", block.text}});
+    SendItemEvent("response.function_call_arguments.done", block,
+                  {{"name", tool.name}, {"arguments", block.text}});
   }
-  if (block.kind != Block::kCall) SendOfItem("response.content_part.done", block, {{"part", part}});
+  if (block.kind != Block::kCall)
+    SendItemEvent("response.content_part.done", block, {{"part", part}});
   const OrderedJson item = Item(block, cut ? "incomplete" : "completed", part);
-  Send("response.output_item.done", {{"output_index", block.index}, {"item", item}});
+  SendNumbered("response.output_item.done", {{"output_index", block.index}, {"item", item}});
   response_->items.push_back({item_id_, Dump(item)});
 }
 

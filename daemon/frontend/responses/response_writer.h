@@ -35,8 +35,8 @@ class ResponseWriter final : public BlockWriter {
   // The response as text. `outcome` has its status, and replaces the other fields that it has.
   std::string Response(const OrderedJson& outcome) const;
 
-  void Send(std::string_view type, const OrderedJson& members);
-  void SendOfItem(std::string_view type, const Block& block, const OrderedJson& members);
+  void SendNumbered(std::string_view type, const OrderedJson& members);
+  void SendItemEvent(std::string_view type, const Block& block, const OrderedJson& members);
   void SendResponse(std::string_view type, std::string_view response);
 
   std::map<std::string, ClientTool> tools_;
