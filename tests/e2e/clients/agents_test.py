@@ -32,7 +32,10 @@ class Agents(unittest.IsolatedAsyncioTestCase):
         self.assertEqual(streamed.final_output, "Sunny twice")
         self.assertEqual((await agents.Runner.run(agent, "hi")).final_output, "Sunny twice")
 
-        typed = await agents.Runner.run(agent.clone(tools=[], output_type=Forecast), "hi")
+        seeded = agents.ModelSettings(extra_body={"seed": 1})
+        typed = await agents.Runner.run(
+            agent.clone(tools=[], output_type=Forecast, model_settings=seeded), "hi"
+        )
         self.assertIsInstance(typed.final_output, Forecast)
 
         with self.assertRaises(openai.NotFoundError):

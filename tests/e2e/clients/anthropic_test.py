@@ -8,6 +8,9 @@ import pydantic
 
 HI = [{"role": "user", "content": "hi"}]
 GET = {"name": "get", "input_schema": {"type": "object"}}
+# The mock models follow their script only if they may think. Under a schema, they sample at random.
+THINK = {"type": "adaptive"}
+SEED = {"seed": 1}
 
 
 class Forecast(pydantic.BaseModel):
@@ -55,13 +58,19 @@ class Messages(unittest.TestCase):
             return f"Sun in {city}"
 
         runner = self.client.beta.messages.tool_runner(
-            model="agent", max_tokens=99, tools=[get], messages=HI, stream=True, max_iterations=3
+            model="agent",
+            max_tokens=99,
+            tools=[get],
+            messages=HI,
+            stream=True,
+            max_iterations=3,
+            thinking=THINK,
         )
         self.assertEqual(runner.until_done().content[0].text, "Sunny twice")
 
     def test_parse(self):
         reply = self.client.messages.parse(
-            model="caller", max_tokens=999, messages=HI, output_format=Forecast
+            model="caller", max_tokens=999, messages=HI, output_format=Forecast, extra_body=SEED
         )
         self.assertIsInstance(reply.parsed_output, Forecast)
 
@@ -71,7 +80,7 @@ class Messages(unittest.TestCase):
             "model": "caller",
             "messages": HI,
             "tools": [GET],
-            "thinking": {"type": "adaptive"},
+            "thinking": THINK,
         }
         start, *_ = messages.create(**asked, max_tokens=99, stream=True)
         usage = start.message.usage
@@ -105,7 +114,7 @@ class Messages(unittest.TestCase):
     def test_a_failure_in_mid_stream_is_raised(self):
         tool = GET | {"input_schema": {"not": {"required": ["city"]}}}
         stream = self.client.messages.create(
-            model="caller", max_tokens=99, messages=HI, tools=[tool], stream=True
+            model="caller", max_tokens=99, messages=HI, tools=[tool], thinking=THINK, stream=True
         )
         with self.assertRaisesRegex(anthropic.APIStatusError, "does not fit its schema"):
             list(stream)

@@ -37,7 +37,9 @@ class Ollama(unittest.TestCase):
         )
 
     def test_format_and_think(self):
-        reply = ollama.generate("caller", "hi", format=Forecast.model_json_schema(), think=False)
+        reply = ollama.generate(
+            "caller", "hi", format=Forecast.model_json_schema(), think=False, options={"seed": 1}
+        )
         self.assertIsNone(reply.thinking)
         self.assertIn(Forecast.model_validate_json(reply.response).sky, ["clear", "grey"])
 
@@ -76,7 +78,7 @@ class Ollama(unittest.TestCase):
 
     def test_a_failure_in_mid_stream_is_raised(self):
         schema = {"const": "ab", "not": {"type": "string"}}
-        parts = ollama.chat("caller", HI, format=schema, stream=True)
+        parts = ollama.chat("caller", HI, format=schema, options={"seed": 1}, stream=True)
         self.assertEqual(next(parts).message.thinking, "Hm.")
         self.assertRaisesRegex(ollama.ResponseError, "does not fit its schema", list, parts)
 

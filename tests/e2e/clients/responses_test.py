@@ -52,7 +52,9 @@ class Responses(unittest.TestCase):
             self.assertEqual("".join(deltas), "Sunny twice")
 
     def test_parse(self):
-        reply = self.responses.parse(model="caller", input="hi", text_format=Forecast)
+        reply = self.responses.parse(
+            model="caller", input="hi", text_format=Forecast, extra_body={"seed": 1}
+        )
         self.assertIsInstance(reply.output_parsed, Forecast)
 
     def test_every_event_and_stored_object_fits_the_clients_types(self):

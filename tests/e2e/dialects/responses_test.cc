@@ -95,7 +95,7 @@ TEST_F(Responses, ACustomToolGetsPlainTextAndKeepsItsNamespace) {
   EXPECT_EQ(response["drover"]["ignored"], Json({"tools[0].tools[0].format"}));
   EXPECT_THAT(TakePrompts(), HasSubstr("start: LS"));
 
-  body["stream"] = false;
+  body.update({{"stream", false}, {"seed", 1}});
   body["input"] = {
       call,
       {{"type", "custom_tool_call_output"}, {"call_id", call["call_id"]}, {"output", "a.txt"}}};
