@@ -15,6 +15,7 @@ dependencies:
   - libabseil=20260526
   - libboost-devel=1.91
   - libcurl=8.23
+  - libedit=3.1
   - libgrpc=1.83
   - libhwy=1.4
   - libprotobuf=7.35

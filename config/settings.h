@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ inline constexpr int kMaxStopBytes = 1024;
 inline constexpr int kMinContext = 16;
 inline constexpr int kMaxContext = 1 << 22;
 
+// For each key that does not have its default: the flag, or the file and line, that set it.
+using Origins = std::map<std::string, std::string>;
+
 struct DeviceSettings {
   std::string name;
   std::string engine = "llama";
@@ -33,6 +37,7 @@ struct DeviceSettings {
   uint64_t memory_limit = 0;
   uint64_t memory_budget = 0;  // 0 means 90% of the device's memory.
   std::vector<std::string> reset_command;
+  Origins origins;
 
   // Derived from the models that are placed on the device.
   absl::Duration stop_grace;  // The time that its worker gets to shut down vendors' programs.
@@ -49,7 +54,9 @@ struct ModelSettings {
   std::string source;
   std::vector<std::string> devices;
   int slots = 4;
-  int context = 0;
+  int context = 0;                // 0 for the default.
+  bool context_is_limit = false;  // A model that was trained on a shorter context gets that.
+  std::string kv_cache = "f16";
   bool draft = true;
   std::optional<uint64_t> parked_memory;
   std::string chat_template;                   // Template source that overrides the model's own.
@@ -65,6 +72,14 @@ struct ModelSettings {
   std::vector<std::string> fallback;  // CompleteSettings() adds these to `devices`.
   std::string engine = "llama";
   wire::Profile profile;  // For the "runner" and "server" engines.
+  std::vector<std::string> aliases;
+  // Defaults for requests.
+  v1::Sampling sampling;
+  std::string system_prompt;
+  std::string template_arguments;  // A JSON object, or empty.
+  bool truncate = false;
+  bool configured = true;  // Otherwise it is served only because it is in the store.
+  Origins origins;
 };
 
 struct Limits {
@@ -120,6 +135,7 @@ struct Settings {
   std::filesystem::path keys_file;
   Tls tls;
   bool check_only = false;
+  bool print_only = false;
   std::filesystem::path store;
   std::filesystem::path worker_program;  // Empty for the drover-worker beside droverd.
   std::string log_level = "info";
@@ -129,6 +145,11 @@ struct Settings {
   std::vector<DeviceSettings> devices;
   bool best_device = false;  // No device was configured, so the best one found replaces "cpu0".
   std::vector<ModelSettings> models;
+  bool serve_store = true;
+  // For each model in the store that `models` does not name. It has no name or source, and no
+  // devices if the store is not served.
+  ModelSettings stored_models{.context_is_limit = true, .on_demand = true, .configured = false};
+  Origins origins;
 };
 
 const std::vector<std::string>& LogLevels();
