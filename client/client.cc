@@ -192,9 +192,24 @@ absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const v1::ListModelsRe
   return Rpc(*this, options).Unary(&Inference::ListModels, request);
 }
 
+absl::StatusOr<v1::ShowModelResponse> Client::ShowModel(const v1::ShowModelRequest& request,
+                                                        const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Inference::ShowModel, request);
+}
+
 absl::StatusOr<v1::ListWorkersResponse> Client::ListWorkers(const v1::ListWorkersRequest& request,
                                                             const CallOptions& options) const {
   return Rpc(*this, options).Unary(&Admin::ListWorkers, request);
+}
+
+absl::StatusOr<v1::ListStoredModelsResponse> Client::ListStoredModels(
+    const v1::ListStoredModelsRequest& request, const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Admin::ListStoredModels, request);
+}
+
+absl::StatusOr<v1::ListLoadedModelsResponse> Client::ListLoadedModels(
+    const v1::ListLoadedModelsRequest& request, const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Admin::ListLoadedModels, request);
 }
 
 absl::Status Client::WatchEvents(const v1::WatchEventsRequest& request,

@@ -12,6 +12,7 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(EDIT_LIBRARY edit REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 if(DROVER_LLAMA)

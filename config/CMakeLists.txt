@@ -1,6 +1,8 @@
 drover_library(drover_config
-  SOURCES address.cc flags.cc profile.cc reference.cc settings.cc table_reader.cc toml_file.cc units.cc
-  PUBLIC drover_frames drover_errors drover_proto_api PRIVATE drover_text CLI11::CLI11 tomlplusplus::tomlplusplus)
+  SOURCES address.cc flags.cc model_section.cc print.cc profile.cc reference.cc sampling.cc settings.cc
+          table_reader.cc toml_file.cc units.cc
+  PUBLIC drover_frames drover_errors drover_proto_api
+  PRIVATE drover_text CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 
 # The shipped profiles are compiled into the programs. The installed copies are only examples.
 file(GLOB profiles CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/profiles profiles/*/*.toml)

@@ -5,6 +5,7 @@
 
 #include "config/engines.h"
 #include "config/profile.h"
+#include "config/reference.h"
 #include "config/toml_file.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -12,6 +13,8 @@
 
 namespace drover {
 namespace {
+
+constexpr const char* kFromFlag = "flag";
 
 // The command line as given. An absent flag leaves the config file's value unchanged.
 struct Flags {
@@ -24,11 +27,14 @@ struct Flags {
   std::optional<std::string> mode;
   bool trace = false;
   bool check = false;
+  bool print = false;
+  bool json = false;
   std::optional<std::string> keys_file;
   std::optional<std::string> store;
   std::optional<std::string> log_level;
   std::optional<int> slots;
   std::optional<int> context;
+  std::optional<std::string> kv_cache;
   std::optional<std::string> template_file;
   std::vector<std::string> stops;
   bool trim_role_markers = false;
@@ -61,8 +67,11 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       ->type_name("ADDR");
   app.add_option("--slots", flags.slots, "Requests that each model runs at once on a device (4)")
       ->check(CLI::Range(1, kMaxSlots));
-  app.add_option("--context", flags.context, "Tokens in each slot (the model's own, up to 4096)")
+  app.add_option("--context", flags.context,
+                 "Tokens in each slot, up to each model's own limit (4096 to 16384, by memory)")
       ->check(CLI::Range(kMinContext, kMaxContext));
+  app.add_option("--kv-cache", flags.kv_cache, "The type of the KV cache (f16)")
+      ->transform(CLI::IsMember(KvCacheTypes(), CLI::ignore_case));
   app.add_option("--chat-template", flags.template_file,
                  "A Jinja template, in place of the model's own")
       ->type_name("FILE");
@@ -81,6 +90,9 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       ->type_name("FILE");
   app.add_flag("--check", flags.check,
                "Only check the settings, keys, certificates and model files");
+  CLI::Option* print_flag = app.add_flag("--print-config", flags.print,
+                                         "Only print every setting, and where it came from");
+  app.add_flag("--json", flags.json, "For --print-config: print JSON")->needs(print_flag);
   app.add_flag("--allow-unauthenticated", flags.allow_unauthenticated,
                "Allow an address that other machines can reach, with no keys");
 }
@@ -90,27 +102,66 @@ absl::StatusOr<ModelSettings> VendorModel(const Flags& flags) {
   ModelSettings model{.engine = flags.runner ? "runner" : "server"};
   ASSIGN_OR_RETURN(model.profile,
                    LoadProfile(model.engine, flags.runner.value_or(flags.server.value_or(""))));
-  if (!flags.command.empty())
+  const auto sets = [&](const char* key, bool given) {
+    if (given) model.origins[absl::StrCat(model.engine, ".", key)] = kFromFlag;
+    return given;
+  };
+  sets("profile", true);
+  if (sets("command", !flags.command.empty()))
     model.profile.mutable_command()->Assign(flags.command.begin(), flags.command.end());
-  if (flags.mode) model.profile.set_oneshot(flags.mode == "oneshot");
-  if (flags.server && flags.slots) model.profile.set_concurrency(*flags.slots);
+  if (sets("mode", flags.mode.has_value())) model.profile.set_oneshot(flags.mode == "oneshot");
+  if (sets("concurrency", flags.server && flags.slots))
+    model.profile.set_concurrency(flags.slots.value_or(1));
   return model;
 }
 
+template <typename Setting, typename Flag>
+void Override(Setting& setting, const std::optional<Flag>& flag, const char* key,
+              Origins& origins) {
+  if (!flag) return;
+  setting = *flag;
+  origins[key] = kFromFlag;
+}
+
+std::optional<bool> IfSet(bool flag) { return flag ? std::optional(true) : std::nullopt; }
+
+void ApplyResourceFlags(const Flags& flags, ModelSettings& model) {
+  Override(model.slots, flags.slots, "slots", model.origins);
+  Override(model.context, flags.context, "context", model.origins);
+  model.context_is_limit |= flags.context.has_value();
+  if (!TraitsOf(model.engine).runs_profiles)
+    Override(model.kv_cache, flags.kv_cache, "kv_cache", model.origins);
+}
+
 absl::Status ApplyModelFlags(const Flags& flags, Settings& settings) {
-  for (const std::string& source : flags.models) settings.models.push_back({.source = source});
+  for (const std::string& source : flags.models) {
+    settings.models.push_back(
+        {.source = WithHubPrefix(source, "."), .origins = {{"source", kFromFlag}}});
+  }
   if (flags.runner || flags.server) {
     ASSIGN_OR_RETURN(settings.models.emplace_back(), VendorModel(flags));
   } else if (!flags.command.empty()) {
     return Failure(Reason::kInvalidArgument,
                    "a command goes with --runner or --server, as in: --runner axera -- ./run.sh");
   }
+  if (settings.models.empty() &&
+      (flags.template_file || !flags.stops.empty() || flags.trim_role_markers)) {
+    return Failure(Reason::kInvalidArgument,
+                   "--chat-template, --stop and --trim-role-markers apply only to the models that "
+                   "--model or the config file names, and there are none");
+  }
+  ApplyResourceFlags(flags, settings.stored_models);
   for (ModelSettings& model : settings.models) {
-    model.slots = flags.slots.value_or(model.slots);
-    model.context = flags.context.value_or(model.context);
+    ApplyResourceFlags(flags, model);
     model.stop.insert(model.stop.end(), flags.stops.begin(), flags.stops.end());
-    model.trim_role_markers |= flags.trim_role_markers;
-    if (flags.trace && TraitsOf(model.engine).runs_profiles) model.profile.set_trace(true);
+    if (!flags.stops.empty()) model.origins["stop"] = kFromFlag;
+    Override(model.trim_role_markers, IfSet(flags.trim_role_markers), "trim_role_markers",
+             model.origins);
+    if (flags.trace && TraitsOf(model.engine).runs_profiles) {
+      model.profile.set_trace(true);
+      model.origins[model.engine + ".trace"] = kFromFlag;
+    }
+    Override(model.chat_template_file, flags.template_file, "chat_template", model.origins);
     if (flags.template_file) {
       ASSIGN_OR_RETURN(model.chat_template, ReadConfigText(*flags.template_file));
     }
@@ -119,13 +170,16 @@ absl::Status ApplyModelFlags(const Flags& flags, Settings& settings) {
 }
 
 void ApplyDaemonFlags(const Flags& flags, Settings& settings) {
-  settings.grpc = flags.grpc.value_or(settings.grpc);
-  settings.http = flags.http.value_or(settings.http);
-  settings.keys_file = flags.keys_file.value_or(settings.keys_file.string());
+  Origins& origins = settings.origins;
+  Override(settings.grpc, flags.grpc, "grpc", origins);
+  Override(settings.http, flags.http, "http", origins);
+  Override(settings.keys_file, flags.keys_file, "keys_file", origins);
+  Override(settings.store, flags.store, "store", origins);
+  Override(settings.log_level, flags.log_level, "log_level", origins);
+  Override(settings.allow_unauthenticated, IfSet(flags.allow_unauthenticated),
+           "allow_unauthenticated", origins);
   settings.check_only = flags.check;
-  settings.store = flags.store.value_or(settings.store.string());
-  settings.log_level = flags.log_level.value_or(settings.log_level);
-  settings.allow_unauthenticated |= flags.allow_unauthenticated;
+  if (flags.print) settings.print = flags.json ? Settings::Print::kJson : Settings::Print::kToml;
 }
 
 absl::StatusOr<Settings> SettingsOf(const Flags& flags) {

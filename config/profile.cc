@@ -104,7 +104,9 @@ class ProfileReader {
     List("oneshot_arguments", *out_.mutable_oneshot_arguments());
     out_.set_pty(Bool("pty", out_.pty()));
     out_.set_templated(Bool("templated", out_.templated()));
-    if (const int code = Int("full_exit_code", -1, 0, 127); code >= 0)
+    if (const int code =
+            Int("full_exit_code", out_.has_full_exit_code() ? out_.full_exit_code() : -1, 0, 127);
+        code >= 0)
       out_.set_full_exit_code(code);
     out_.set_start_interval(Duration("start_interval", out_.start_interval(), 0));
     out_.set_settle(Duration("settle", out_.settle(), 0));
@@ -288,8 +290,9 @@ absl::StatusOr<wire::Profile> LoadProfile(const std::string& engine, const std::
 }
 
 void ReadProfileSection(TableReader& in, const std::string& engine, wire::Profile& profile) {
-  std::string name;
+  std::string name = in.listing() && profile.name() != engine ? profile.name() : "";
   in.Text("profile", name);
+  if (in.listing()) return ProfileReader(in, profile).Read(engine);
   absl::StatusOr<wire::Profile> base = DefaultProfile(engine);
   if (!name.empty())
     base = LoadProfile(engine,

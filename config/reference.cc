@@ -6,8 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
+#include "lib/text/percent.h"
 
 namespace drover {
 namespace {
@@ -19,28 +21,115 @@ bool IsPlainName(std::string_view name) {
   return !name.empty() && name.size() <= 128 && name[0] != '.' && std::ranges::all_of(name, plain);
 }
 
+bool ConsumeAnyCase(std::string_view& text, std::string_view prefix) {
+  const bool found = absl::StartsWithIgnoreCase(text, prefix);
+  if (found) text.remove_prefix(prefix.size());
+  return found;
+}
+
+bool ConsumeHubAddress(std::string_view& source) {
+  std::string_view rest = source;
+  for (const char* optional : {"https://", "http://", "www."}) ConsumeAnyCase(rest, optional);
+  if (!ConsumeAnyCase(rest, "huggingface.co/") && !ConsumeAnyCase(rest, "hf.co/")) return false;
+  source = rest;
+  return true;
+}
+
+// Removes the part that starts with `mark`, up to `other` or the end, and returns it with the mark.
+std::string TakePart(std::string& text, char mark, char other) {
+  const size_t start = text.find(mark);
+  if (start == std::string::npos) return "";
+  std::string part = text.substr(start, text.find(other, start) - start);
+  text.erase(start, part.size());
+  return part;
+}
+
+// "Qwen3-4B-UD-Q4_K_XL.gguf" in the repository "Qwen3-4B-GGUF" gives "UD-Q4_K_XL".
+std::string QuantOfFile(std::string_view file, std::string_view repo) {
+  const std::string model(absl::StripSuffix(absl::AsciiStrToUpper(repo), "-GGUF"));
+  const std::string stem = GgufStem(file);
+  std::string_view quant = stem;
+  for (const char* separator : {"-", "."}) absl::ConsumePrefix(&quant, model + separator);
+  return std::string(quant);
+}
+
+// The hub's pages are OWNER/REPO/tree/REVISION, and OWNER/REPO/{blob,resolve}/REVISION/FILE.
+bool ReadPage(const std::vector<std::string>& parts, ModelReference& reference) {
+  if (parts.size() < 4 || (parts[2] != "tree" && parts[2] != "blob" && parts[2] != "resolve"))
+    return false;
+  reference.revision = PercentDecoded(parts[3]);
+  if (const std::string file = PercentDecoded(parts.back());
+      absl::EndsWithIgnoreCase(file, ".gguf"))
+    reference.quant = QuantOfFile(file, parts[1]);
+  return true;
+}
+
+bool IsRevision(std::string_view revision) {
+  const std::vector<std::string_view> parts = absl::StrSplit(revision, '/');
+  return revision.size() <= 100 && std::ranges::all_of(parts, IsPlainName);
+}
+
+std::string WithTags(std::string name, const ModelReference& reference) {
+  if (!reference.revision.empty()) absl::StrAppend(&name, "@", reference.revision);
+  if (!reference.quant.empty()) absl::StrAppend(&name, ":", reference.quant);
+  return name;
+}
+
 }  // namespace
+
+std::string GgufStem(std::string_view file) {
+  std::string stem(absl::StripSuffix(absl::AsciiStrToUpper(file), ".GGUF"));
+  if (stem.size() > 15 && stem.substr(stem.size() - 9, 4) == "-OF-") stem.resize(stem.size() - 15);
+  return stem;
+}
 
 std::string ModelReference::DefaultName() const {
   std::string name = repo.empty() ? path.filename().string() : repo.substr(repo.find('/') + 1);
   if (absl::EndsWithIgnoreCase(name, ".gguf")) name.resize(name.size() - 5);
-  return quant.empty() ? name : name + ":" + quant;
+  return WithTags(std::move(name), *this);
 }
 
-bool IsHubReference(std::string_view source) { return absl::StartsWithIgnoreCase(source, "hf:"); }
+std::string ModelReference::ToString() const { return WithTags("hf:" + repo, *this); }
+
+bool IsHubReference(std::string_view source) {
+  return absl::StartsWithIgnoreCase(source, "hf:") || ConsumeHubAddress(source);
+}
+
+absl::StatusOr<ModelReference> ParseHubReference(std::string_view source) {
+  std::string_view rest = source;
+  const bool is_url = ConsumeHubAddress(rest);
+  if (is_url) rest = absl::StripSuffix(rest.substr(0, rest.find_first_of("?#")), "/");
+  if (!is_url) ConsumeAnyCase(rest, "hf:");
+  std::string path(rest);
+  const std::string revision = TakePart(path, '@', ':');
+  const std::string quant = TakePart(path, ':', '@');
+  ModelReference reference{.quant = GgufStem(absl::StripPrefix(quant, ":")),
+                           .revision = std::string(absl::StripPrefix(revision, "@"))};
+  const std::vector<std::string> parts = absl::StrSplit(path, '/');
+  if ((parts.size() != 2 && !(is_url && ReadPage(parts, reference))) || !IsPlainName(parts[0]) ||
+      !IsPlainName(parts[1]) ||
+      (!(quant + reference.quant).empty() && !IsPlainName(reference.quant)) ||
+      (!(revision + reference.revision).empty() && !IsRevision(reference.revision))) {
+    return Failure(Reason::kInvalidArgument, "the reference ", Quoted(source),
+                   " must be hf:OWNER/REPO[@REVISION][:QUANT], or a model's URL on Hugging Face");
+  }
+  reference.repo = absl::StrCat(parts[0], "/", parts[1]);
+  if (reference.revision == "main") reference.revision.clear();
+  if (reference.quant == "LATEST") reference.quant.clear();  // Ollama's clients add this.
+  return reference;
+}
+
+std::string WithHubPrefix(std::string_view source, const std::filesystem::path& folder) {
+  std::error_code error;
+  const bool means_hub =
+      !IsHubReference(source) && !absl::EndsWithIgnoreCase(source, ".gguf") &&
+      ParseHubReference(source).ok() &&
+      !std::filesystem::exists(folder / source.substr(0, source.find('/')), error);
+  return absl::StrCat(means_hub ? "hf:" : "", source);
+}
 
 absl::StatusOr<ModelReference> ParseReference(std::string_view source) {
-  if (IsHubReference(source)) {
-    const std::vector<std::string_view> halves = absl::StrSplit(source.substr(3), ':');
-    const std::vector<std::string_view> names = absl::StrSplit(halves[0], '/');
-    if (names.size() != 2 || !std::ranges::all_of(names, IsPlainName) || halves.size() > 2 ||
-        (halves.size() == 2 && !IsPlainName(halves[1]))) {
-      return Failure(Reason::kInvalidArgument, "the reference ", Quoted(source),
-                     " must be hf:OWNER/REPO or hf:OWNER/REPO:QUANT");
-    }
-    return ModelReference{.repo = std::string(halves[0]),
-                          .quant = halves.size() == 2 ? absl::AsciiStrToUpper(halves[1]) : ""};
-  }
+  if (IsHubReference(source)) return ParseHubReference(source);
   if (source.empty() || absl::StrContains(source, "://")) {
     return Failure(Reason::kInvalidArgument, "the model ", Quoted(source),
                    " must be a GGUF file, a folder of safetensors, or hf:OWNER/REPO[:QUANT]");

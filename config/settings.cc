@@ -119,7 +119,9 @@ absl::Status PlaceModel(ModelSettings& model, std::vector<DeviceSettings>& devic
 
 void AddDefaultDevices(Settings& settings) {
   for (const EngineTraits& engine : kEngines) {
-    if (std::ranges::count(settings.models, engine.name, &ModelSettings::engine) > 0)
+    if (settings.models.empty()
+            ? engine.name == settings.stored_models.engine
+            : std::ranges::count(settings.models, engine.name, &ModelSettings::engine) > 0)
       settings.devices.push_back(
           {.name = std::string(engine.default_device), .engine = std::string(engine.name)});
   }
@@ -128,7 +130,54 @@ void AddDefaultDevices(Settings& settings) {
   };
   settings.best_device = !settings.devices.empty() &&
                          TraitsOf(settings.devices[0].engine).uses_llama_cpp &&
-                         std::ranges::none_of(settings.models, names_devices);
+                         std::ranges::none_of(settings.models, names_devices) &&
+                         !names_devices(settings.stored_models);
+}
+
+// The store is served only if a device can run its models, so a box with nothing but vendors'
+// programs gets no further worker.
+absl::Status PlaceStoredModels(Settings& settings) {
+  ModelSettings& stored = settings.stored_models;
+  if (!settings.serve_store) stored.devices.clear();
+  if (!settings.serve_store ||
+      (stored.devices.empty() &&
+       std::ranges::count(settings.devices, stored.engine, &DeviceSettings::engine) == 0))
+    return absl::OkStatus();
+  stored.name = "[stored_models]";  // For error messages.
+  return PlaceModel(stored, settings.devices);
+}
+
+absl::Status CompleteModels(Settings& settings) {
+  RETURN_IF_ERROR(PlaceStoredModels(settings));
+  std::set<std::string> used(settings.stored_models.devices.begin(),
+                             settings.stored_models.devices.end());
+  if (settings.models.empty() && used.empty()) {
+    return Failure(Reason::kInvalidArgument,
+                   "there is no model to serve, and the store is not served; pass --model "
+                   "PATH_OR_REF, or add a [[model]] to the config file");
+  }
+  std::set<std::string> taken;
+  for (ModelSettings& model : settings.models) {
+    if (!TraitsOf(model.engine).runs_profiles) {
+      ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
+      if (model.name.empty()) model.name = reference.DefaultName();
+    } else {
+      RETURN_IF_ERROR(CompleteProfile(model));
+    }
+    RETURN_IF_ERROR(ClaimName("model", model.name, taken));
+    for (const std::string& alias : model.aliases)
+      RETURN_IF_ERROR(ClaimName("model", alias, taken));
+    RETURN_IF_ERROR(PlaceModel(model, settings.devices));
+    RETURN_IF_ERROR(CheckStrings(model));
+    used.insert(model.devices.begin(), model.devices.end());
+  }
+  for (const DeviceSettings& device : settings.devices) {
+    if (!used.contains(device.name)) {
+      return Failure(Reason::kInvalidArgument, "no model is placed on device ", Quoted(device.name),
+                     "; add it to a model's `devices`, or remove it");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -147,6 +196,11 @@ absl::StatusOr<std::filesystem::path> DefaultStore() {
 const std::vector<std::string>& LogLevels() {
   static const std::vector<std::string> levels = {"debug", "info", "warning", "error"};
   return levels;
+}
+
+const std::vector<std::string>& KvCacheTypes() {
+  static const std::vector<std::string> types = {"f16", "q8_0"};
+  return types;
 }
 
 bool IsCpu(const DeviceSettings& device) {
@@ -181,8 +235,8 @@ bool SameWorkerSettings(const DeviceSettings& a, const DeviceSettings& b) {
 
 bool SameLoadSettings(const ModelSettings& a, const ModelSettings& b) {
   const auto fields = [](const ModelSettings& m) {
-    return std::tuple(m.source, m.slots, m.context, m.draft, m.parked_memory, m.pooling, m.engine,
-                      m.profile.SerializeAsString(),
+    return std::tuple(m.source, m.slots, m.context, m.kv_cache, m.draft, m.parked_memory, m.pooling,
+                      m.engine, m.profile.SerializeAsString(),
                       TraitsOf(m.engine).runs_profiles && m.decide_only);
   };
   return fields(a) == fields(b);
@@ -220,6 +274,7 @@ absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& ru
 void UseBestDevice(Settings& settings, const std::string& name, const std::string& backend) {
   for (ModelSettings& model : settings.models)
     std::ranges::replace(model.devices, settings.devices[0].name, name);
+  std::ranges::replace(settings.stored_models.devices, settings.devices[0].name, name);
   settings.devices[0].name = name;
   settings.devices[0].backend = backend;
 }
@@ -229,8 +284,10 @@ absl::Status CompleteSettings(Settings& settings) {
   if (const char* folder = std::getenv("CREDENTIALS_DIRECTORY");
       folder != nullptr && settings.keys_file.empty()) {
     const std::filesystem::path credential = std::filesystem::path(folder) / "drover.keys";
-    if (std::error_code error; std::filesystem::exists(credential, error))
+    if (std::error_code error; std::filesystem::exists(credential, error)) {
       settings.keys_file = credential;
+      settings.origins["keys_file"] = "systemd credential";
+    }
   }
   if (const Tls& tls = settings.tls; tls != Tls() && (tls.certificate.empty() || tls.key.empty())) {
     return Failure(Reason::kInvalidArgument, "[tls] needs both a `certificate` and its `key`");
@@ -249,39 +306,11 @@ absl::Status CompleteSettings(Settings& settings) {
 
   if (settings.devices.empty()) AddDefaultDevices(settings);
   std::set<std::string> taken;
-  std::vector<std::string> devices;
   for (DeviceSettings& device : settings.devices) {
     RETURN_IF_ERROR(ClaimName("device", device.name, taken));
     if (device.backend.empty()) device.backend = TraitsOf(device.engine).default_backend;
-    devices.push_back(device.name);
   }
-
-  if (settings.models.empty()) {
-    return Failure(Reason::kInvalidArgument,
-                   "there is no model to serve; pass --model PATH_OR_REF, or add a [[model]] to "
-                   "the config file");
-  }
-  taken.clear();
-  std::set<std::string> used;
-  for (ModelSettings& model : settings.models) {
-    if (!TraitsOf(model.engine).runs_profiles) {
-      ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
-      if (model.name.empty()) model.name = reference.DefaultName();
-    } else {
-      RETURN_IF_ERROR(CompleteProfile(model));
-    }
-    RETURN_IF_ERROR(ClaimName("model", model.name, taken));
-    RETURN_IF_ERROR(PlaceModel(model, settings.devices));
-    RETURN_IF_ERROR(CheckStrings(model));
-    used.insert(model.devices.begin(), model.devices.end());
-  }
-  for (const std::string& device : devices) {
-    if (!used.contains(device)) {
-      return Failure(Reason::kInvalidArgument, "no model is placed on device ", Quoted(device),
-                     "; add it to a model's `devices`, or remove it");
-    }
-  }
-  return absl::OkStatus();
+  return CompleteModels(settings);
 }
 
 }  // namespace drover

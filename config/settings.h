@@ -60,6 +60,7 @@ struct ModelSettings {
   bool draft = true;
   std::optional<uint64_t> parked_memory;
   std::string chat_template;                   // Template source that overrides the model's own.
+  std::filesystem::path chat_template_file;    // Where that was read from.
   std::vector<std::string> reasoning_markers;  // Opener and closer, overriding the detected ones.
   v1::ReplyFormat reply_format;                // Its set fields override the detected ones.
   std::vector<std::string> stop;
@@ -135,7 +136,7 @@ struct Settings {
   std::filesystem::path keys_file;
   Tls tls;
   bool check_only = false;
-  bool print_only = false;
+  enum class Print { kNo, kToml, kJson } print = Print::kNo;
   std::filesystem::path store;
   std::filesystem::path worker_program;  // Empty for the drover-worker beside droverd.
   std::string log_level = "info";
@@ -153,6 +154,7 @@ struct Settings {
 };
 
 const std::vector<std::string>& LogLevels();
+const std::vector<std::string>& KvCacheTypes();
 
 // Under $XDG_DATA_HOME or $HOME.
 absl::StatusOr<std::filesystem::path> DefaultStore();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "absl/strings/ascii.h"
@@ -11,6 +12,7 @@
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 #include "lib/text/nearest.h"
+#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {
@@ -22,7 +24,32 @@ std::optional<std::string> PlainString(const toml::node& node) {
   return text;
 }
 
+std::string ShownText(std::string_view text) { return text.empty() ? "" : TomlString(text); }
+
+std::string ShownList(const std::vector<std::string>& list) {
+  const auto quote = [](std::string* out, const std::string& item) { *out += TomlString(item); };
+  return list.empty() ? "" : absl::StrCat("[", absl::StrJoin(list, ", ", quote), "]");
+}
+
+// Recursive, as deep as toml++ allowed the value to be.
+std::string TomlOfJson(const nlohmann::json& json) {
+  if (json.is_string()) return TomlString(json.get<std::string>());
+  if (!json.is_structured()) return json.dump();
+  std::vector<std::string> items;
+  for (const auto& [key, value] : json.items())
+    items.push_back((json.is_object() ? TomlString(key) + " = " : "") + TomlOfJson(value));
+  return absl::StrCat(json.is_object() ? "{ " : "[", absl::StrJoin(items, ", "),
+                      json.is_object() ? " }" : "]");
+}
+
 }  // namespace
+
+std::string TomlString(std::string_view text) {
+  std::ostringstream quoted;
+  quoted << toml::toml_formatter(toml::value<std::string>(ToValidUtf8(text)),
+                                 toml::format_flags::allow_unicode_strings);
+  return quoted.str();
+}
 
 absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file) {
   try {
@@ -36,9 +63,37 @@ absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesyst
 TableReader::TableReader(const toml::table& table, std::filesystem::path file)
     : table_(table), file_(std::move(file)) {}
 
-const toml::node* TableReader::Find(std::string_view key) {
+std::vector<v1::Setting> TableReader::ListValues(const Origins& origins, const Section& read) {
+  const toml::table empty;
+  std::vector<v1::Setting> settings;
+  TableReader lister(empty, "");
+  lister.listed_ = &settings;
+  read(lister);
+  for (v1::Setting& setting : settings) {
+    const auto origin = origins.find(setting.key());
+    setting.set_origin(origin == origins.end() ? "default" : ToValidUtf8(origin->second));
+  }
+  return settings;
+}
+
+void TableReader::RecordOrigins(Origins& origins) {
+  origins_ = &origins;
+  prefix_.clear();
+}
+
+const toml::node* TableReader::Find(std::string_view key, std::string current) {
   known_.emplace_back(key);
-  return table_.get(key);
+  if (listing()) {
+    v1::Setting& setting = listed_->emplace_back();
+    setting.set_key(absl::StrCat(prefix_, key));
+    setting.set_value(std::move(current));
+  }
+  const toml::node* node = table_.get(key);
+  if (node != nullptr && origins_ != nullptr) {
+    (*origins_)[absl::StrCat(prefix_, key)] =
+        absl::StrCat(file_.filename().string(), ":", node->source().begin.line);
+  }
+  return node;
 }
 
 absl::Status TableReader::ErrorAt(const toml::source_region& where,
@@ -59,14 +114,20 @@ void TableReader::Expected(std::string_view key, std::string_view what) {
 }
 
 void TableReader::Bool(std::string_view key, bool& out) {
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, out ? "true" : "false");
   if (node == nullptr) return;
   if (!node->is_boolean()) Expected(key, "true or false, without quotes");
   out = node->value_or(out);
 }
 
 void TableReader::Int(std::string_view key, int& out, int low, int high) {
-  const toml::node* node = Find(key);
+  std::optional<int> value = out >= low ? std::optional(out) : std::nullopt;
+  Int(key, value, low, high);
+  out = value.value_or(out);
+}
+
+void TableReader::Int(std::string_view key, std::optional<int>& out, int low, int high) {
+  const toml::node* node = Find(key, out ? absl::StrCat(*out) : "");
   if (node == nullptr) return;
   const auto value = node->value_exact<int64_t>();
   if (value && *value >= low && *value <= high) {
@@ -76,8 +137,17 @@ void TableReader::Int(std::string_view key, int& out, int low, int high) {
   }
 }
 
+void TableReader::Number(std::string_view key, std::optional<double>& out, double low,
+                         double high) {
+  const toml::node* node = Find(key, out ? absl::StrCat(*out) : "");
+  if (node == nullptr) return;
+  out = node->is_number() ? node->value<double>() : std::nullopt;
+  if (!(out >= low && out <= high))
+    Expected(key, absl::StrCat("a number from ", low, " to ", high));
+}
+
 void TableReader::Text(std::string_view key, std::string& out) {
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, ShownText(out));
   if (node == nullptr) return;
   const std::string text = PlainString(*node).value_or("");
   out = absl::StripAsciiWhitespace(text);
@@ -93,14 +163,14 @@ void TableReader::Choice(std::string_view key, std::string& out,
 }
 
 void TableReader::Exact(std::string_view key, std::string& out) {
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, ShownText(out));
   if (node == nullptr) return;
   if (!PlainString(*node)) Expected(key, "text in quotes");
   out = node->value_or(out);
 }
 
 void TableReader::List(std::string_view key, std::vector<std::string>& out, bool may_be_empty) {
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, ShownList(out));
   if (node == nullptr) return;
   const toml::array* array = node->as_array();
   if (array == nullptr || (array->empty() && !may_be_empty) ||
@@ -121,14 +191,14 @@ std::filesystem::path TableReader::Resolve(std::string_view path) const {
 }
 
 void TableReader::Path(std::string_view key, std::filesystem::path& out) {
-  std::string text;
+  std::string text = out;
   Text(key, text);
-  if (!text.empty()) out = Resolve(text);
+  if (Has(key) && !text.empty()) out = Resolve(text);
 }
 
 void TableReader::Duration(std::string_view key, absl::Duration& out, absl::Duration low) {
   const absl::Duration high = absl::Hours(24 * 365);
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, TomlString(absl::FormatDuration(out)));
   if (node == nullptr) return;
   const auto span = ParseDuration(node->value_or(std::string()));
   if (span && *span >= low && *span <= high) {
@@ -140,7 +210,14 @@ void TableReader::Duration(std::string_view key, absl::Duration& out, absl::Dura
 }
 
 void TableReader::Size(std::string_view key, uint64_t& out, uint64_t low, uint64_t high) {
-  const toml::node* node = Find(key);
+  std::optional<uint64_t> value = out >= low ? std::optional(out) : std::nullopt;
+  Size(key, value, low, high);
+  out = value.value_or(out);
+}
+
+void TableReader::Size(std::string_view key, std::optional<uint64_t>& out, uint64_t low,
+                       uint64_t high) {
+  const toml::node* node = Find(key, out ? TomlString(ExactSize(*out)) : "");
   if (node == nullptr) return;
   const auto size = ParseSize(node->value_or(std::string()));
   if (size && *size >= low && *size <= high) {
@@ -151,8 +228,20 @@ void TableReader::Size(std::string_view key, uint64_t& out, uint64_t low, uint64
   }
 }
 
+void TableReader::Json(std::string_view key, std::string& out) {
+  const toml::node* node = Find(key, out.empty() ? "" : TomlOfJson(nlohmann::json::parse(out)));
+  if (node == nullptr) return;
+  std::ostringstream text;
+  text << toml::json_formatter(*node, toml::format_flags::quote_dates_and_times);
+  if (node->is_table() && nlohmann::json::accept(text.str())) {
+    out = text.str();
+  } else {
+    Expected(key, "a table that JSON can hold, such as { enable_thinking = false }");
+  }
+}
+
 void TableReader::CpuSet(std::string_view key, std::vector<int>& out) {
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, ShownText(absl::StrJoin(out, ",")));
   if (node == nullptr) return;
   if (const auto cpus = ParseCpuSet(node->value_or(std::string()))) {
     out = *cpus;
@@ -161,32 +250,38 @@ void TableReader::CpuSet(std::string_view key, std::vector<int>& out) {
   }
 }
 
-void TableReader::ReadSection(const toml::table& table, const Section& read) {
+void TableReader::ReadSection(std::string_view key, const toml::table& table, const Section& read) {
   TableReader section(table, file_);
+  section.prefix_ = absl::StrCat(prefix_, key, ".");
+  section.path_ = absl::StrCat(path_, key, ".");
+  section.origins_ = origins_;
+  section.listed_ = listed_;
   read(section);
   error_.Update(section.Finish());
 }
 
 void TableReader::Table(std::string_view key, const Section& read) {
   const toml::table empty;
+  if (listing()) return ReadSection(key, empty, read);
   TableReader keys(empty, file_);
   read(keys);
   for (const std::string& inner : keys.known_) nested_.emplace_back(inner, key);
 
-  const toml::node* node = Find(key);
+  const toml::node* node = Find(key, "");
   if (node == nullptr) return;
   if (node->is_table()) {
-    ReadSection(*node->as_table(), read);
+    ReadSection(key, *node->as_table(), read);
   } else {
     Expected(key, absl::StrCat("a section that starts with [", key, "]"));
   }
 }
 
 void TableReader::Tables(std::string_view key, const Section& read_each) {
-  const toml::node* node = Find(key);
+  if (listing()) return;
+  const toml::node* node = Find(key, "");
   if (node == nullptr) return;
   if (node->is_array_of_tables()) {
-    for (const toml::node& item : *node->as_array()) ReadSection(*item.as_table(), read_each);
+    for (const toml::node& item : *node->as_array()) ReadSection(key, *item.as_table(), read_each);
   } else {
     Expected(key, absl::StrCat("sections that each start with [[", key, "]]"));
   }
@@ -209,10 +304,7 @@ absl::Status TableReader::Finish() const {
     std::string hint = absl::StrCat("the nearest valid key here is \"", Nearest(key.str(), known_),
                                     "\" (all: ", absl::StrJoin(known_, ", "), ")");
     for (const auto& [inner, section] : nested_) {
-      if (inner == key.str())
-        hint =
-            absl::StrCat("it belongs under [",
-                         section == "runner" || section == "server" ? "model." : "", section, "]");
+      if (inner == key.str()) hint = absl::StrCat("it belongs under [", path_, section, "]");
     }
     return ErrorAt(key.source(), absl::StrCat("unknown key ", Quoted(key.str()), "; ", hint));
   }

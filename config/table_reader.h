@@ -4,17 +4,23 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "config/settings.h"
+#include "drover/v1/inference.pb.h"
 
 namespace drover {
 
 // `file` is used only in error messages.
 absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file);
+
+// A TOML string that is safe to print: one line, with control characters escaped.
+std::string TomlString(std::string_view text);
 
 // Reads the keys of one TOML table into settings. An absent key leaves its setting unchanged.
 // Finish() returns the first error, with file and line.
@@ -24,8 +30,17 @@ class TableReader {
 
   TableReader(const toml::table& table, std::filesystem::path file);
 
+  // Has `read` go through its keys with nothing to read, and returns the values that they have. A
+  // setting that is not set has an empty value.
+  static std::vector<v1::Setting> ListValues(const Origins& origins, const Section& read);
+  bool listing() const { return listed_ != nullptr; }
+  // Records where the keys that are read from now on were found, also in subsections.
+  void RecordOrigins(Origins& origins);
+
   void Bool(std::string_view key, bool& out);
   void Int(std::string_view key, int& out, int low, int high);
+  void Int(std::string_view key, std::optional<int>& out, int low, int high);
+  void Number(std::string_view key, std::optional<double>& out, double low, double high);
   void Text(std::string_view key, std::string& out);
   void Choice(std::string_view key, std::string& out, const std::vector<std::string>& choices);
   // Like Text(), but keeps white space and allows an empty string.
@@ -35,6 +50,9 @@ class TableReader {
   void Path(std::string_view key, std::filesystem::path& out);
   void Duration(std::string_view key, absl::Duration& out, absl::Duration low);
   void Size(std::string_view key, uint64_t& out, uint64_t low, uint64_t high);
+  void Size(std::string_view key, std::optional<uint64_t>& out, uint64_t low, uint64_t high);
+  // A table with any keys, as the text of a JSON object.
+  void Json(std::string_view key, std::string& out);
   void CpuSet(std::string_view key, std::vector<int>& out);
   // `read` is first called with an empty table, to learn which keys the section accepts.
   void Table(std::string_view key, const Section& read);
@@ -52,8 +70,9 @@ class TableReader {
   absl::Status Finish() const;
 
  private:
-  const toml::node* Find(std::string_view key);
-  void ReadSection(const toml::table& table, const Section& read);
+  // `current` is the setting's value in TOML, or empty if it is not set.
+  const toml::node* Find(std::string_view key, std::string current);
+  void ReadSection(std::string_view key, const toml::table& table, const Section& read);
   void Expected(std::string_view key, std::string_view what);
   absl::Status ErrorAt(const toml::source_region& where, std::string_view message) const;
 
@@ -63,6 +82,10 @@ class TableReader {
   // (key, section) pairs, for hints about misplaced keys.
   std::vector<std::pair<std::string, std::string>> nested_;
   absl::Status error_;
+  std::string path_;    // The dotted path of this table in the file.
+  std::string prefix_;  // The part of it that the keys in the next two start with.
+  Origins* origins_ = nullptr;
+  std::vector<v1::Setting>* listed_ = nullptr;
 };
 
 }  // namespace drover

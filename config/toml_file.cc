@@ -6,8 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "config/engines.h"
-#include "config/profile.h"
-#include "config/reference.h"
+#include "config/model_section.h"
 #include "config/table_reader.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -23,7 +22,7 @@ void ReadAddress(TableReader& in, std::string_view key, std::string& out, bool m
   if (may_be_off && IsOff(out)) return;
   const absl::StatusOr<Address> address = ParseAddress(out);
   in.Check(key, address.status());
-  if (address.ok() && !address->socket_path.empty()) {
+  if (in.Has(key) && address.ok() && !address->socket_path.empty()) {
     out = "unix:" + in.Resolve(address->socket_path).string();
   }
 }
@@ -88,6 +87,7 @@ void ReadSupervision(TableReader& in, Supervision& rules) {
 }
 
 void ReadDevice(TableReader& in, DeviceSettings& device) {
+  in.RecordOrigins(device.origins);
   in.Require("name");
   in.Text("name", device.name);
   std::vector<std::string> engines;
@@ -108,73 +108,16 @@ void ReadDevice(TableReader& in, DeviceSettings& device) {
   }
 }
 
-// The keys are the names of the message's fields.
-void ReadReplyFormat(TableReader& in, v1::ReplyFormat& format) {
-  const google::protobuf::Descriptor& fields = *v1::ReplyFormat::descriptor();
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const google::protobuf::FieldDescriptor* field = fields.field(i);
-    if (!field->has_presence()) continue;
-    std::string text;
-    in.Exact(field->name(), text);
-    if (text.size() > kMaxStopBytes) {
-      in.Check(field->name(), Failure(Reason::kInvalidArgument, "`", field->name(),
-                                      "` may have at most ", kMaxStopBytes, " bytes"));
-    }
-    if (in.Has(field->name())) v1::ReplyFormat::GetReflection()->SetString(&format, field, text);
-  }
-}
-
-void ReadModel(TableReader& in, ModelSettings& model) {
-  in.Text("name", model.name);
-  for (const char* engine : {"runner", "server"}) {
-    if (!in.Has(engine)) continue;
-    if (in.Has("source") || TraitsOf(model.engine).runs_profiles) {
-      in.Check(engine,
-               Failure(Reason::kInvalidArgument,
-                       "a model has only one of `source`, [model.runner] and [model.server]"));
-    }
-    model.engine = engine;
-  }
-  in.Table("runner", [&](TableReader& part) { ReadProfileSection(part, "runner", model.profile); });
-  in.Table("server", [&](TableReader& part) { ReadProfileSection(part, "server", model.profile); });
-  in.Text("source", model.source);
-  if (!TraitsOf(model.engine).runs_profiles) {
-    in.Require("source");
-    in.Check("source", ParseReference(model.source).status());
-    if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);
-  } else {
-    for (const char* key : {"draft", "parked_memory"})
-      in.Check(key, Failure(Reason::kInvalidArgument, "`", key, "` is not for a vendor's program"));
-    for (const char* key : {"slots", "pooling"}) {
-      in.Check(key, Failure(Reason::kInvalidArgument, "`", key,
-                            "` is not for a vendor's program: a runner takes one request at a "
-                            "time, and a server has `concurrency`"));
-    }
-  }
-  in.List("fallback", model.fallback);
-  in.List("devices", model.devices);
-  in.Int("slots", model.slots, 1, kMaxSlots);
-  in.Int("context", model.context, kMinContext, kMaxContext);
-  in.Bool("draft", model.draft);
-  uint64_t parked = 0;
-  in.Size("parked_memory", parked, 0, 100'000'000'000'000);
-  if (in.Has("parked_memory")) model.parked_memory = parked;
-  std::filesystem::path chat_template;
-  in.Path("chat_template", chat_template);
-  if (!chat_template.empty()) {
-    const absl::StatusOr<std::string> text = ReadConfigText(chat_template);
-    in.Check("chat_template", text.status());
-    model.chat_template = text.value_or("");
-  }
-  in.List("reasoning_markers", model.reasoning_markers);
-  in.Table("reply_format", [&](TableReader& part) { ReadReplyFormat(part, model.reply_format); });
-  in.List("stop", model.stop);
-  in.Bool("trim_role_markers", model.trim_role_markers);
-  in.Choice("pooling", model.pooling, {"mean", "cls", "last"});
-  in.Bool("decide_only", model.decide_only);
-  in.Bool("on_demand", model.on_demand);
-  in.Duration("idle_unload", model.idle_unload, absl::Milliseconds(10));
-  in.Size("memory", model.memory, 1000, 100'000'000'000'000);
+void ReadDaemon(TableReader& in, Settings& settings) {
+  in.RecordOrigins(settings.origins);
+  ReadListeners(in, settings);
+  in.Path("store", settings.store);
+  in.Bool("serve_store", settings.serve_store);
+  in.Path("worker_program", settings.worker_program);
+  in.Choice("log_level", settings.log_level, LogLevels());
+  in.Bool("log_prompts", settings.log_prompts);
+  in.Table("limits", [&](TableReader& part) { ReadLimits(part, settings.limits); });
+  in.Table("supervision", [&](TableReader& part) { ReadSupervision(part, settings.supervision); });
 }
 
 }  // namespace
@@ -204,18 +147,41 @@ absl::StatusOr<Settings> ReadConfigFile(const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const toml::table table, ParseToml(text, file));
   Settings settings;
   TableReader in(table, file);
-  ReadListeners(in, settings);
-  in.Path("store", settings.store);
-  in.Path("worker_program", settings.worker_program);
-  in.Choice("log_level", settings.log_level, LogLevels());
-  in.Bool("log_prompts", settings.log_prompts);
-  in.Table("limits", [&](TableReader& part) { ReadLimits(part, settings.limits); });
-  in.Table("supervision", [&](TableReader& part) { ReadSupervision(part, settings.supervision); });
+  ReadDaemon(in, settings);
+  in.Table("stored_models",
+           [&](TableReader& part) { ReadStoredModels(part, settings.stored_models); });
   in.Tables("device",
             [&](TableReader& part) { ReadDevice(part, settings.devices.emplace_back()); });
   in.Tables("model", [&](TableReader& part) { ReadModel(part, settings.models.emplace_back()); });
   RETURN_IF_ERROR(in.Finish());
   return settings;
+}
+
+std::vector<v1::Setting> ListSettings(ModelSettings model) {
+  std::erase_if(model.devices,
+                [&](const std::string& name) { return std::ranges::count(model.fallback, name); });
+  std::vector<v1::Setting> settings =
+      TableReader::ListValues(model.origins, [&](TableReader& in) { ReadModel(in, model); });
+  for (v1::Setting& setting : settings) {
+    if (setting.origin() == "default" && setting.key().starts_with(model.engine + "."))
+      setting.set_origin("profile");
+  }
+  return settings;
+}
+
+std::vector<SettingsSection> ListSettings(Settings settings) {
+  if (settings.http.empty()) settings.http = "off";
+  std::vector<SettingsSection> sections;
+  const auto add = [&](const char* header, auto read, auto& part) {
+    sections.push_back(
+        {header, TableReader::ListValues(part.origins, [&](TableReader& in) { read(in, part); })});
+  };
+  add("", ReadDaemon, settings);
+  add("[stored_models]", ReadStoredModels, settings.stored_models);
+  for (DeviceSettings& device : settings.devices) add("[[device]]", ReadDevice, device);
+  for (const ModelSettings& model : settings.models)
+    sections.push_back({"[[model]]", ListSettings(model)});
+  return sections;
 }
 
 }  // namespace drover

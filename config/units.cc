@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 
@@ -44,6 +45,14 @@ std::optional<uint64_t> ParseSize(std::string_view text) {
       units.find(absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(split))));
   if (unit == units.end() || number * unit->second > 0x1p60) return std::nullopt;
   return static_cast<uint64_t>(number * unit->second);
+}
+
+std::string ExactSize(uint64_t bytes) {
+  for (const char* name : {"GiB", "GB", "MiB", "MB", "KiB", "kB"}) {
+    const uint64_t unit = ParseSize(absl::StrCat(1, name)).value_or(1);
+    if (bytes > 0 && bytes % unit == 0) return absl::StrCat(bytes / unit, name);
+  }
+  return absl::StrCat(bytes, "B");
 }
 
 std::optional<std::vector<int>> ParseCpuSet(std::string_view text) {

@@ -5,9 +5,30 @@
 #include "worker/llama/base/gguf_file.h"
 #include "worker/llama/base/library.h"
 #include "worker/llama/base/model_files.h"
+#include "worker/llama/base/preview.h"
 #include "worker/llama/engine.h"
 
 namespace drover {
+namespace {
+
+absl::StatusOr<wire::OneOffReport> Inspect(const wire::OneOffCommand& command) {
+  const std::string& path = command.inspect();
+  for (const std::filesystem::path& part : PartsOfModel(path)) RETURN_IF_ERROR(CheckGgufFile(part));
+  if (command.check_loadable()) RETURN_IF_ERROR(CheckLoadable(path));
+  wire::OneOffReport report;
+  *report.mutable_footprint() = FootprintOf(path);
+  const absl::StatusOr<wire::ModelDescription> preview = PreviewModel(path);
+  if (preview.ok()) *report.mutable_description() = *preview;
+  if (command.digest_folder().empty()) {
+    RETURN_IF_ERROR(preview.status());
+    return report;
+  }
+  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path, command.digest_folder()));
+  report.mutable_footprint()->set_digest(files.Fingerprint());
+  return report;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> OpenLlama(const wire::Setup& setup) {
   return OpenLlamaEngine(setup);
@@ -22,16 +43,8 @@ absl::StatusOr<wire::OneOffReport> RunOneOffCommand(const wire::OneOffCommand& c
       ASSIGN_OR_RETURN(*report.mutable_backends(), DescribeBackends());
       return report;
     }
-    case wire::OneOffCommand::kInspect: {
-      const std::string& path = command.inspect();
-      for (const std::filesystem::path& part : PartsOfModel(path))
-        RETURN_IF_ERROR(CheckGgufFile(part));
-      if (command.check_loadable()) RETURN_IF_ERROR(CheckLoadable(path));
-      *report.mutable_footprint() = FootprintOf(path);
-      ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path, command.digest_folder()));
-      report.mutable_footprint()->set_digest(files.Fingerprint());
-      return report;
-    }
+    case wire::OneOffCommand::kInspect:
+      return Inspect(command);
     case wire::OneOffCommand::kPlanImport: {
       ASSIGN_OR_RETURN(*report.mutable_import_type(),
                        PlanImport(command.plan_import().folder(), command.plan_import().type()));

@@ -18,17 +18,16 @@ void AddSamplingFlags(CLI::App& command, v1::Sampling& sampling) {
             flag, [&sampling, set](T value) { (sampling.*set)(value); }, help)
         ->group("Sampling");
   };
-  add("--temperature", &v1::Sampling::set_temperature, "0 always takes the likeliest token (0.8)");
-  add("--top-k", &v1::Sampling::set_top_k, "Keep this many tokens; 0 keeps all (40)");
-  add("--top-p", &v1::Sampling::set_top_p, "Keep tokens up to this total probability (0.95)");
-  add("--min-p", &v1::Sampling::set_min_p, "Drop tokens under this share of the best (0.05)");
-  add("--repeat-penalty", &v1::Sampling::set_repeat_penalty, "Above 1 discourages repeats (1)");
-  add("--repeat-window", &v1::Sampling::set_repeat_window,
-      "Tokens that the repeat penalty sees (64)");
-  add("--presence-penalty", &v1::Sampling::set_presence_penalty, "-2 to 2 (0)");
-  add("--frequency-penalty", &v1::Sampling::set_frequency_penalty, "-2 to 2 (0)");
+  add("--temperature", &v1::Sampling::set_temperature, "0 always takes the likeliest token");
+  add("--top-k", &v1::Sampling::set_top_k, "Keep this many tokens; 0 keeps all");
+  add("--top-p", &v1::Sampling::set_top_p, "Keep tokens up to this total probability");
+  add("--min-p", &v1::Sampling::set_min_p, "Drop tokens under this share of the best");
+  add("--repeat-penalty", &v1::Sampling::set_repeat_penalty, "Above 1 discourages repeats");
+  add("--repeat-window", &v1::Sampling::set_repeat_window, "Tokens that the repeat penalty sees");
+  add("--presence-penalty", &v1::Sampling::set_presence_penalty, "-2 to 2");
+  add("--frequency-penalty", &v1::Sampling::set_frequency_penalty, "-2 to 2");
   add("--seed", &v1::Sampling::set_seed, "The same seed repeats a reply (random)");
-  add("--max-tokens", &v1::Sampling::set_max_tokens, "The longest reply (the rest of the context)");
+  add("--max-tokens", &v1::Sampling::set_max_tokens, "The longest reply");
 
   const auto add_list = [&](const char* flag, const char* type,
                             const std::function<void(const std::string&)>& each, const char* help) {
@@ -120,7 +119,9 @@ std::vector<std::string> PromptWords(const CLI::App& command) {
 void AddChatFlags(CLI::App& command, ChatOptions& options) {
   command.allow_extras()->parse_complete_callback([&] { options.words = PromptWords(command); });
   command.usage("drover " + command.get_name() + " [OPTIONS] [PROMPT...]");
-  command.footer("What is piped in follows the prompt. With neither, chat holds a conversation.");
+  command.footer(
+      "What is piped in follows the prompt. With neither, it holds a conversation.\n"
+      "`drover show` has the defaults of the sampling settings.");
   AddRequestFlags(command, options.request);
   command.add_option("--system", options.system, "A system message");
   command.add_option("--request-id", options.call.request_id,

@@ -6,8 +6,15 @@
 #include "client/cli/files.h"
 #include "client/cli/local.h"
 #include "client/cli/runtime.h"
+#include "lib/text/display.h"
+#include "lib/text/nearest.h"
 
 namespace drover::cli {
+namespace {
+
+constexpr std::string_view kReferenceForm = "[hf:]OWNER/REPO[@REVISION][:QUANT]";
+
+}  // namespace
 
 CommandLine::CommandLine() {
   app_.set_version_flag("--version", "drover " DROVER_VERSION);
@@ -18,8 +25,14 @@ CommandLine::CommandLine() {
   AddMonitoringCommands();
   AddWorkerCommands();
   AddLocalCommands();
-  for (const char* name : {"render", "decide", "status", "models", "events", "crashes", "bench"})
+  for (const char* name : {"render", "decide", "status", "top", "models", "list", "ps", "show",
+                           "pull", "rm", "events", "crashes", "bench"})
     app_.get_subcommand(name)->add_flag("--json", json_, "Print JSON");
+  for (const char* name : {"run", "chat"}) {
+    CLI::App* command = app_.get_subcommand(name);
+    command->add_flag("--json", chat_.json, "Print each part of the reply as a line of JSON");
+    command->add_flag("--no-history", chat_.forget_history, "Do not save the lines that you type");
+  }
 }
 
 CLI::App* CommandLine::AddConnectionFlags(CLI::App* command) {
@@ -51,6 +64,13 @@ CLI::App* CommandLine::Add(const char* name, const char* help, const Action& act
 }
 
 void CommandLine::AddInferenceCommands() {
+  CLI::App* run = Add("run", "Pull a model if necessary, and ask it",
+                      [&](const Client& c) { return RunModel(c, subject_, chat_); });
+  AddChatFlags(*run, chat_);
+  run->remove_option(run->get_option("--model"));
+  run->add_option("model", subject_, "A name from `drover list`, or " + std::string(kReferenceForm))
+      ->required();
+  run->usage("drover run [OPTIONS] MODEL [PROMPT...]");
   AddChatFlags(*Add("chat", "Ask a model", [&](const Client& c) { return Chat(c, chat_); }), chat_);
   CLI::App* render = Add("render", "Show the exact prompt and tokens that chat would use",
                          [&](const Client& c) { return Render(c, chat_, json_); });
@@ -67,14 +87,24 @@ void CommandLine::AddInferenceCommands() {
 }
 
 void CommandLine::AddModelCommands() {
-  Add("models", "List the models", [&](const Client& c) { return Models(c, json_); });
-  Add("pull", "Have the daemon download a model into its store",
-      [&](const Client& c) { return Pull(c, subject_); })
-      ->add_option("reference", subject_, "hf:OWNER/REPO[:QUANT]")
+  Add("list", "List the models in the store", [&](const Client& c) {
+    return List(c, json_);
+  })->alias("ls");
+  Add("ps", "List the loaded models", [&](const Client& c) { return Loaded(c, json_); });
+  Add("models", "List the models that requests can name",
+      [&](const Client& c) { return Models(c, json_); });
+  Add("show", "Show a model's facts and settings", [&](const Client& c) {
+    return Show(c, subject_, json_);
+  })->add_option("model", subject_, "Its name");
+  Add("pull", "Download a model into the store, or update it",
+      [&](const Client& c) { return Pull(c, subject_, json_); })
+      ->add_option("model", subject_,
+                   std::string(kReferenceForm) + ", its URL, or a stored model's name")
       ->required();
-  Add("rm", "Delete a model from the daemon's store",
-      [&](const Client& c) { return Remove(c, subject_); })
-      ->add_option("reference", subject_, "hf:OWNER/REPO[:QUANT]")
+  Add("rm", "Delete a model from the store",
+      [&](const Client& c) { return Remove(c, subject_, json_); })
+      ->add_option("model", subject_,
+                   "A name from `drover list`, or hf:OWNER/REPO for all its quantizations")
       ->required();
   Add("load", "Load a model, and keep it loaded", [&](const Client& c) {
     return Load(c, subject_);
@@ -88,8 +118,8 @@ void CommandLine::AddModelCommands() {
 void CommandLine::AddMonitoringCommands() {
   Add("status", "Show the workers; exits with 0 only if all are healthy",
       [&](const Client& c) { return Status(c, json_); });
-  Add("top", "Show the workers, live",
-      [&](const Client& c) { return Top(c, absl::Seconds(interval_)); })
+  Add("top", "Show the workers and their token rates, live",
+      [&](const Client& c) { return Top(c, absl::Seconds(interval_), json_); })
       ->add_option("--interval", interval_, "Seconds between updates (1)")
       ->check(CLI::Range(0.1, 3600.0));
   CLI::App* events = Add("events", "Show events as they happen",
@@ -133,12 +163,28 @@ void CommandLine::AddLocalCommands() {
       *app_.add_subcommand("runtime", "Install or remove another build of llama.cpp"), run_);
 }
 
+bool CommandLine::SuggestCommand() const {
+  const std::vector<std::string> unknown = app_.remaining();
+  if (unknown.empty() || unknown[0].starts_with('-')) return false;
+  std::vector<std::string> names;
+  for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+  std::cerr << "drover: there is no command " << Quoted(unknown[0]);
+  if (unknown[0] == "serve") {
+    std::cerr << "; the daemon is a program of its own, droverd\n";
+  } else {
+    std::cerr << "; did you mean `drover " << Nearest(unknown[0], names)
+              << "`? See drover --help\n";
+  }
+  return true;
+}
+
 ExitCode CommandLine::Run(int argc, char** argv) {
   // Everything after "--" is part of the prompt, even if it looks like a flag.
   char** const literal = std::find(argv, argv + argc, std::string_view("--"));
   try {
     app_.parse(static_cast<int>(literal - argv), argv);
   } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0 && SuggestCommand()) return kUsage;
     if (argc == 1) std::cerr << app_.help();
     return app_.exit(error) == 0 ? kOk : kUsage;
   }

@@ -29,6 +29,8 @@ class CommandLine {
   void AddMonitoringCommands();
   void AddWorkerCommands();
   void AddLocalCommands();
+  // After a failed parse. Returns false if the command was not the problem.
+  bool SuggestCommand() const;
 
   CLI::App app_{"Talks to a Drover daemon.", "drover"};
   Action run_;

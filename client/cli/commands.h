@@ -17,22 +17,32 @@ struct ChatOptions {
 
   CallOptions call;
   bool stats = false;
+  bool json = false;  // Prints each message of the stream, in place of the reply.
+  bool forget_history = false;
   std::optional<v1::ChatRequest> against;  // For `render`: another request to compare with.
 };
 
 enum class WorkerAction { kDrain, kRestart, kRestartNow, kEnable };
 
 ExitCode Chat(const Client& client, const ChatOptions& options);
+// Like Chat(), but first pulls `model` if it is a reference that the daemon does not serve.
+ExitCode RunModel(const Client& client, const std::string& model, ChatOptions options);
 ExitCode Render(const Client& client, const ChatOptions& options, bool json);
 ExitCode Models(const Client& client, bool json);
-ExitCode Pull(const Client& client, const std::string& reference);
-ExitCode Remove(const Client& client, const std::string& reference);
+ExitCode Show(const Client& client, const std::string& model, bool json);
+ExitCode Loaded(const Client& client, bool json);
+ExitCode List(const Client& client, bool json);
+ExitCode Pull(const Client& client, const std::string& reference, bool json);
+// Shows the progress on stderr, and returns the last message.
+absl::StatusOr<v1::PullModelResponse> PullWithProgress(const Client& client,
+                                                       const std::string& reference);
+ExitCode Remove(const Client& client, const std::string& model, bool json);
 // Returns once the model is loaded.
 ExitCode Load(const Client& client, const std::string& model);
 ExitCode Unload(const Client& client, const std::string& model);
 ExitCode Reload(const Client& client);
 ExitCode Status(const Client& client, bool json);
-ExitCode Top(const Client& client, absl::Duration interval);
+ExitCode Top(const Client& client, absl::Duration interval, bool json);
 ExitCode Events(const Client& client, uint32_t recent, bool json);
 ExitCode Crashes(const Client& client, const std::string& device, bool json);
 // With `wait`, returns once the worker has stopped, or a new one is ready.

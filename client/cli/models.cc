@@ -4,61 +4,89 @@
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "lib/download/meter.h"
 #include "lib/text/display.h"
 #include "lib/text/utf8.h"
 
 namespace drover::cli {
+namespace {
 
-ExitCode Models(const Client& client, bool json) {
-  const auto list = client.ListModels({}, QuickCall());
-  if (!list.ok()) return Report(list.status());
-  if (json) {
-    std::cout << ToJson(*list);
-    return kOk;
-  }
-  std::vector<std::vector<std::string>> rows = {
-      {"NAME", "STATE", "CONTEXT", "CAPABILITIES", "DEVICES", "SOURCE"}};
+std::string StateOf(const v1::Model& model) {
+  return EnumWord(v1::ModelState_Name(model.state()), "MODEL_STATE_");
+}
+
+std::string CapabilitiesOf(const v1::Model& model) {
+  return absl::StrJoin(model.capabilities(), " ", [](std::string* out, int capability) {
+    *out += EnumWord(v1::Capability_Name(capability), "CAPABILITY_");
+  });
+}
+
+std::string ModelTable(const v1::ListModelsResponse& list) {
+  TableRows rows = {{"NAME", "STATE", "CONTEXT", "CAPABILITIES"}};
   std::string errors;
-  for (const v1::Model& model : list->models()) {
-    const std::string capabilities =
-        absl::StrJoin(model.capabilities(), ",", [](std::string* out, int capability) {
-          *out += EnumWord(v1::Capability_Name(capability), "CAPABILITY_");
-        });
-    rows.push_back({model.name(), EnumWord(v1::ModelState_Name(model.state()), "MODEL_STATE_"),
+  for (const v1::Model& model : list.models()) {
+    rows.push_back({model.name(), StateOf(model),
                     model.context_size() > 0 ? absl::StrCat(model.context_size()) : "-",
-                    capabilities.empty() ? "-" : capabilities, absl::StrJoin(model.devices(), ","),
-                    Printable(model.source())});
+                    model.capabilities().empty() ? "-" : CapabilitiesOf(model)});
     if (!model.error().empty()) absl::StrAppend(&errors, model.error(), "\n");
   }
-  std::cout << Table(rows) << errors;
-  return kOk;
+  return Table(rows) + errors;
 }
 
-ExitCode Pull(const Client& client, const std::string& reference) {
-  v1::PullModelRequest request;
-  request.set_reference(ToValidUtf8(reference));
-  std::string path;
-  const absl::Status status = [&] {
-    ProgressMeter meter;
-    return client.PullModel(request, [&](const v1::PullModelResponse& progress) {
-      path = progress.path();
-      if (path.empty()) meter.Show(progress.step(), progress.done_bytes(), progress.total_bytes());
-      return true;
-    });
-  }();
-  if (!status.ok()) return Report(status);
-  std::cout << path << '\n';
-  return kOk;
+std::string LoadedTable(const v1::ListLoadedModelsResponse& list) {
+  TableRows rows = {{"NAME", "DEVICE", "MEMORY", "CONTEXT", "SLOTS", "UNLOADS"}};
+  for (const v1::LoadedModel& model : list.models()) {
+    const absl::Duration left = absl::Ceil(SpanOf(model.unloads_in()), absl::Seconds(1));
+    rows.push_back({model.name(), model.device(), FormatBytes(model.memory_bytes()),
+                    absl::StrCat(model.context_size()),
+                    absl::StrCat(model.running_requests(), "/", model.slots()),
+                    model.pinned()           ? "never"
+                    : model.has_unloads_in() ? "in " + HumanDuration(left)
+                                             : "-"});
+  }
+  return Table(rows);
 }
 
-ExitCode Remove(const Client& client, const std::string& reference) {
-  v1::RemoveModelRequest request;
-  request.set_reference(ToValidUtf8(reference));
-  const auto response = client.RemoveModel(request);
-  if (!response.ok()) return Report(response.status());
-  std::cout << "freed " << FormatBytes(response->freed_bytes()) << '\n';
-  return kOk;
+std::string ModelFacts(const v1::ShowModelResponse& shown) {
+  const v1::Model& model = shown.model();
+  TableRows facts;
+  const auto add = [&](const char* name, bool known, const std::string& value) {
+    if (known && !value.empty()) facts.push_back({name, Printable(value)});
+  };
+  add("name", true, model.name());
+  add("state", true, StateOf(model));
+  add("error", true, model.error());
+  add("source", true, model.source());
+  add("architecture", true, model.architecture());
+  add("parameters", shown.parameters() > 0, FormatParameters(shown.parameters()));
+  add("quantization", true, shown.quantization());
+  add("size", shown.size_bytes() > 0, FormatBytes(shown.size_bytes()));
+  add("trained context", shown.trained_context() > 0, absl::StrCat(shown.trained_context()));
+  add("dimensions", model.dimensions() > 0, absl::StrCat(model.dimensions()));
+  add("labels", true, absl::StrJoin(model.labels(), ", "));
+  add("capabilities", true, CapabilitiesOf(model));
+  add("tool calls", true, model.reply_format().source());
+  TableRows settings = {{"SETTING", "FROM", "VALUE"}};
+  for (const v1::Setting& setting : shown.settings()) {
+    if (setting.key() != "name" && setting.key() != "source")
+      settings.push_back({setting.key(), Printable(setting.origin()), setting.value()});
+  }
+  return absl::StrCat(Table(facts), "\n", Table(settings));
+}
+
+}  // namespace
+
+ExitCode Models(const Client& client, bool json) {
+  return Print(client.ListModels({}, QuickCall()), json, ModelTable);
+}
+
+ExitCode Loaded(const Client& client, bool json) {
+  return Print(client.ListLoadedModels({}, QuickCall()), json, LoadedTable);
+}
+
+ExitCode Show(const Client& client, const std::string& model, bool json) {
+  v1::ShowModelRequest request;
+  request.set_model(ToValidUtf8(model));
+  return Print(client.ShowModel(request, QuickCall()), json, ModelFacts);
 }
 
 ExitCode Load(const Client& client, const std::string& model) {

@@ -1,6 +1,8 @@
 #include "client/cli/output.h"
 
 #include <google/protobuf/json/json.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
@@ -9,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "lib/text/display.h"
-#include "lib/text/utf8.h"
 
 namespace drover::cli {
 
@@ -26,19 +27,17 @@ ExitCode Report(const absl::Status& status) {
   return absl::IsUnavailable(status) && details.reason.empty() ? kUnreachable : kFailed;
 }
 
-std::string Table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], CountChars(row[i]));
-  }
-  std::string table;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
-      absl::StrAppend(&table, row[i], std::string(widths[i] - CountChars(row[i]) + 2, ' '));
-    absl::StripTrailingAsciiWhitespace(&table);
-    table += '\n';
-  }
-  return table;
+std::string Table(const TableRows& rows) {
+  constexpr size_t kUsualWidth = 80;
+  winsize terminal{};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
+  return FormatTable(rows, std::max<size_t>(terminal.ws_col, kUsualWidth));
+}
+
+std::string ForTerminal(std::string text, int fd) {
+  if (isatty(fd) == 0) return text;
+  std::erase_if(text, [](char c) { return absl::ascii_iscntrl(c) && c != '\n' && c != '\t'; });
+  return text;
 }
 
 std::string ToJson(const google::protobuf::Message& message, bool one_line) {

@@ -69,6 +69,7 @@ absl::Status InstallIn(const std::filesystem::path& store, const RuntimeFlags& f
                        flags.sha256};
   std::ifstream file;
   if (flags.archive.empty()) {
+    RETURN_IF_ERROR(CheckReleaseLoads());
     const auto sees_gpu = [&] {
       return BestGpu(ListBackends(order.worker_program, "").value_or(std::vector<Backend>()))
           .has_value();

@@ -1,4 +1,4 @@
-#include <unistd.h>
+#include "client/cli/workers.h"
 
 #include <algorithm>
 #include <iostream>
@@ -13,42 +13,18 @@
 namespace drover::cli {
 namespace {
 
-std::string StateWord(v1::WorkerState state) {
-  return EnumWord(v1::WorkerState_Name(state), "WORKER_STATE_");
-}
-
 std::string WorkerTable(const v1::ListWorkersResponse& list) {
-  std::vector<std::vector<std::string>> rows = {
-      {"DEVICE", "STATE", "PID", "UPTIME", "RESTARTS", "RUNNING", "QUEUED", "MEMORY", "MODELS"}};
-  std::string notes;
+  TableRows rows = {
+      {"DEVICE", "STATE", "PID", "UPTIME", "RESTARTS", "RUNNING", "QUEUED", "MEMORY"}};
   for (const v1::Worker& worker : list.workers()) {
     const auto if_alive = [&](const std::string& cell) { return worker.pid() != 0 ? cell : "-"; };
-    const std::string models =
-        absl::StrJoin(worker.models(), ", ", [](std::string* out, const v1::WorkerModel& model) {
-          absl::StrAppend(out, model.name(),
-                          model.ready()           ? ""
-                          : model.error().empty() ? " (not loaded)"
-                                                  : " (failed)");
-        });
     rows.push_back(
         {worker.device(), StateWord(worker.state()), if_alive(absl::StrCat(worker.pid())),
          if_alive(HumanDuration(SpanOf(worker.uptime()))), absl::StrCat(worker.restarts()),
          absl::StrCat(worker.running_requests()), absl::StrCat(worker.queued_requests()),
-         if_alive(FormatBytes(worker.memory_bytes())), models});
-    if (!worker.kernels().empty())
-      absl::StrAppend(&notes, worker.device(), ": kernels: ", worker.kernels(), "\n");
-    if (!worker.last_exit().empty())
-      absl::StrAppend(&notes, worker.device(), ": last exit: ", worker.last_exit(), "\n");
-    if (worker.has_next_start()) {
-      absl::StrAppend(&notes, worker.device(), ": next start in ",
-                      HumanDuration(SpanOf(worker.next_start())), "\n");
-    }
-    for (const v1::WorkerModel& model : worker.models()) {
-      if (!model.error().empty())
-        absl::StrAppend(&notes, worker.device(), ": ", model.name(), ": ", model.error(), "\n");
-    }
+         if_alive(FormatBytes(worker.memory_bytes()))});
   }
-  return Table(rows) + notes;
+  return Table(rows) + WorkerNotes(list);
 }
 
 template <typename Request, typename Method>
@@ -68,30 +44,34 @@ bool InTransition(v1::WorkerState state) {
 
 }  // namespace
 
+std::string StateWord(v1::WorkerState state) {
+  return EnumWord(v1::WorkerState_Name(state), "WORKER_STATE_");
+}
+
+std::string WorkerNotes(const v1::ListWorkersResponse& list) {
+  std::string notes;
+  for (const v1::Worker& worker : list.workers()) {
+    const auto add = [&](const auto&... parts) {
+      absl::StrAppend(&notes, worker.device(), ": ", parts..., "\n");
+    };
+    for (const v1::WorkerModel& model : worker.models()) {
+      add(model.name(), ": ",
+          !model.error().empty() ? model.error()
+          : model.ready()        ? "loaded"
+                                 : "not loaded");
+    }
+    if (!worker.kernels().empty()) add("kernels: ", worker.kernels());
+    if (!worker.last_exit().empty()) add("last exit: ", worker.last_exit());
+    if (worker.has_next_start()) add("next start in ", HumanDuration(SpanOf(worker.next_start())));
+  }
+  return notes;
+}
+
 ExitCode Status(const Client& client, bool json) {
   const auto list = client.ListWorkers({}, QuickCall());
   if (!list.ok()) return Report(list.status());
   std::cout << (json ? ToJson(*list) : WorkerTable(*list));
   return list->healthy() ? kOk : kFailed;
-}
-
-ExitCode Top(const Client& client, absl::Duration interval) {
-  const std::string_view clear = isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[J" : "\n";
-  for (bool first = true; std::cout; first = false) {
-    const auto list = client.ListWorkers({}, QuickCall());
-    if (first && !list.ok()) return Report(list.status());
-    std::cout << clear << absl::FormatTime("%H:%M:%S  ", absl::Now(), absl::LocalTimeZone());
-    if (list.ok()) {
-      std::cout << "droverd " << list->version()
-                << (list->healthy() ? "  healthy" : "  NOT HEALTHY") << "\n\n"
-                << WorkerTable(*list);
-    } else {
-      std::cout << Printable(list.status().message()) << '\n';
-    }
-    std::cout << std::flush;
-    absl::SleepFor(interval);
-  }
-  return kFailed;
 }
 
 ExitCode Events(const Client& client, uint32_t recent, bool json) {

@@ -7,8 +7,8 @@
 #include <csignal>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "config/engines.h"
+#include "daemon/app/greeting.h"
 #include "daemon/app/log.h"
 #include "daemon/app/preflight.h"
 #include "daemon/app/reloader.h"
@@ -19,6 +19,7 @@
 #include "daemon/frontend/http/router.h"
 #include "daemon/frontend/http/server.h"
 #include "daemon/frontend/listener/descriptors.h"
+#include "daemon/frontend/ollama/store_dialect.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/supervisor/asio/event_loop.h"
 #include "lib/download/meter.h"
@@ -30,15 +31,6 @@
 
 namespace drover {
 namespace {
-
-// The command that runs the `drover` client against this daemon, from the current directory.
-std::string ClientCommand(const std::string& address) {
-  std::error_code error;
-  const std::filesystem::path program = BesideThisProgram("drover");
-  const std::string near = std::filesystem::proximate(program, error);
-  const std::string path = near.starts_with("..") || error ? program.string() : "./" + near;
-  return address == kDefaultAddress ? path : absl::StrCat(path, " --server ", address);
-}
 
 std::filesystem::path WorkerProgram(const Settings& settings) {
   return settings.worker_program.empty() ? BesideThisProgram("drover-worker")
@@ -62,11 +54,13 @@ class Daemon {
   }
 
   ExitCode Run(std::function<absl::StatusOr<Setup>()> read_again) {
+    pool_.SetStored(catalog_.FirstList());
     if (const absl::Status status = Listen(); !status.ok()) {
       spdlog::error("{}", status.message());
       return kExitUnavailable;
     }
     loop_.Start([this] { return std::min(pool_.Advance(), systemd_.Tick(loop_.Now())); });
+    catalog_.Start();
     provisioner_.Start([this](std::string_view step, uint64_t done,
                               uint64_t total) { meter_.Show(step, done, total); },
                        [this](const absl::Status& why) {
@@ -112,7 +106,7 @@ class Daemon {
     std::vector<ModelStatus> running;
     GpuInfo gpus;
     loop_.RunAndWait([&] {
-      running = pool_.Models();
+      running = pool_.ConfiguredModels();
       for (const auto& device : pool_.devices()) {
         if (device->info().memory > 0 && device->crashes_since_ready() == 0)
           gpus[absl::AsciiStrToLower(device->settings().backend)] = device->info();
@@ -163,31 +157,22 @@ class Daemon {
   void OnChange() {
     const std::vector<ModelStatus> models = pool_.Models();
     server_.SetHealth(models, pool_.stopping());
-    if (systemd_.present()) return systemd_.OnChange(models, pool_.Workers());
+    catalog_.Wake();
+    const std::vector<ModelStatus> configured = pool_.ConfiguredModels();
+    if (systemd_.present()) return systemd_.OnChange(configured, pool_.Workers());
     if (served_ || pool_.shutting_down()) return;
-    const auto ready = std::ranges::find_if(models, [](const ModelStatus& m) {
+    const auto ready = std::ranges::find_if(configured, [](const ModelStatus& m) {
       return m.state == v1::MODEL_STATE_READY || m.state == v1::MODEL_STATE_UNLOADED;
     });
-    if (ready != models.end()) {
+    const auto is_hopeless = [](const ModelStatus& m) {
+      return Is(m.problem, Reason::kModelUnavailable) || Is(m.problem, Reason::kModelTooLarge);
+    };
+    if (ready != configured.end() || configured.empty()) {
       served_ = true;
-      const std::string command = ClientCommand(address_);
-      PrintLine(absl::StrFormat(
-          "\nDrover is serving %s. In another terminal, try:\n\n  %s chat %s\"What is the capital "
-          "of France?\"\n  %s status\n",
-          ready->settings->name, command,
-          models.size() > 1 ? absl::StrCat("--model ", Quoted(ready->settings->name), " ") : "",
-          command));
-      if (!http_address_.empty() && !http_address_.starts_with("unix:"))
-        PrintLine(absl::StrFormat(
-            "OpenAI clients take the base URL %s://%s/v1\nAnthropic and Ollama clients take it "
-            "without /v1\n",
-            settings_.Get()->tls.certificate.empty() ? "http" : "https", http_address_));
-    } else if (std::ranges::all_of(models,
-                                   [](const ModelStatus& m) {
-                                     return Is(m.problem, Reason::kModelUnavailable) ||
-                                            Is(m.problem, Reason::kModelTooLarge);
-                                   }) &&
-               std::ranges::any_of(models, &ModelStatus::has_file)) {
+      PrintLine(Greeting(models, configured.empty() ? nullptr : &*ready,
+                         {address_, http_address_, !settings_.Get()->tls.certificate.empty()}));
+    } else if (std::ranges::all_of(configured, is_hopeless) &&
+               std::ranges::any_of(configured, &ModelStatus::has_file)) {
       GiveUp();
     }
   }
@@ -229,6 +214,7 @@ class Daemon {
       }
       loop_.RunAndWait([&] { stopped = pool_.HasShutDown(); });
     }
+    catalog_.Stop();
     events_.Close();
     http_.Stop();
     server_.Stop();
@@ -253,9 +239,11 @@ class Daemon {
   ServiceContext service_{loop_, tasks_, pool_, settings_, formats_, metrics_};
   Store store_;
   Provisioner provisioner_{service_, store_};
-  StoreAdmin store_admin_{store_, pool_.models()};
+  StoreCatalog catalog_{service_, store_};
+  StoreAdmin store_admin_{service_, store_, catalog_};
+  OllamaStoreDialect ollama_store_{store_admin_};
   GrpcServer server_;
-  Router router_{service_, auth_, dialects_.List()};
+  Router router_{service_, auth_, dialects_.List(&ollama_store_)};
   const Limits listener_limits_;
   HttpServer http_;
   std::string http_address_;
@@ -268,9 +256,16 @@ class Daemon {
 
 }  // namespace
 
-absl::Status CheckSetup(Setup setup) {
+Settings EffectiveSettings(Setup setup) {
   const std::filesystem::path worker = WorkerProgram(setup.settings);
-  const Settings settings = Reloader(std::move(setup), worker).Initial().settings;
+  Settings settings = Reloader(std::move(setup), worker).Initial().settings;
+  settings.worker_program = worker;
+  return settings;
+}
+
+absl::Status CheckSetup(Setup setup) {
+  const Settings settings = EffectiveSettings(std::move(setup));
+  const std::filesystem::path& worker = settings.worker_program;
   const auto is_gpu = [](const DeviceSettings& device) {
     return TraitsOf(device.engine).uses_llama_cpp && !IsCpu(device);
   };

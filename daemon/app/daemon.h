@@ -16,4 +16,7 @@ ExitCode RunDaemon(Setup setup, std::function<absl::StatusOr<Setup>()> read_agai
 // For `--check`: makes the checks that a reload makes before it changes anything.
 absl::Status CheckSetup(Setup setup);
 
+// The settings as the daemon would run with them, on the device that it would choose.
+Settings EffectiveSettings(Setup setup);
+
 }  // namespace drover

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "config/flags.h"
+#include "config/print.h"
 #include "daemon/app/daemon.h"
 #include "daemon/app/log.h"
 #include "daemon/frontend/listener/tls.h"
@@ -33,6 +34,14 @@ int Main(int argc, char** argv) {
   if (!setup.ok()) {
     std::cerr << "droverd: " << setup.status().message() << '\n';
     return kExitBadSettings;
+  }
+  if (const Settings::Print print = setup->settings.print; print != Settings::Print::kNo) {
+    SetLogLevel("off");
+    const std::vector<SettingsSection> sections =
+        ListSettings(EffectiveSettings(*std::move(setup)));
+    std::cout << (print == Settings::Print::kJson ? SettingsAsJson(sections)
+                                                  : SettingsAsToml(sections));
+    return kExitOk;
   }
   if (!help.empty() || setup->settings.check_only) {
     std::cout << (help.empty() ? "The settings are valid.\n" : help);

@@ -2,8 +2,10 @@
 
 namespace drover {
 
-std::vector<const Dialect*> Dialects::List() const {
-  return {&openai, &responses, &anthropic, &ollama};
+std::vector<const Dialect*> Dialects::List(const Dialect* extra) const {
+  std::vector<const Dialect*> list = {&openai, &responses, &anthropic, &ollama};
+  if (extra != nullptr) list.push_back(extra);
+  return list;
 }
 
 }  // namespace drover

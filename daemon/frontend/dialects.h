@@ -11,7 +11,8 @@ namespace drover {
 
 // All the dialects that the daemon serves. They must outlive every request.
 struct Dialects {
-  std::vector<const Dialect*> List() const;
+  // With `extra`, if that is not null.
+  std::vector<const Dialect*> List(const Dialect* extra) const;
 
   OpenAiDialect openai;
   ResponsesDialect responses;

@@ -2,16 +2,40 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
+#include "config/reference.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
 
 namespace drover {
+namespace {
+
+std::string FolderOf(const ModelRegistry::Version& version) {
+  return version.file ? version.file->folder : "";
+}
+
+}  // namespace
+
+DescriptionPtr ModelRegistry::Model::KnownDescription() const {
+  if (description || !current.file || !current.file->preview) return description;
+  if (current.settings->pooling.empty()) return current.file->preview;
+  const auto pooled = std::make_shared<wire::ModelDescription>(*current.file->preview);
+  pooled->set_output(wire::OUTPUT_EMBEDDING);
+  pooled->clear_labels();
+  return pooled;
+}
+
+std::shared_ptr<const ModelDirectory> ModelRegistry::Directory() const {
+  const MutexLock lock(mutex_);
+  return directory_;
+}
 
 std::vector<ModelSettingsPtr> ModelRegistry::Configured() const {
-  const MutexLock lock(mutex_);
-  return configured_;
+  const std::shared_ptr<const ModelDirectory> directory = Directory();
+  std::vector<ModelSettingsPtr> configured;
+  for (const ModelDirectory::Entry& entry : directory->served) {
+    if (entry.settings->configured) configured.push_back(entry.settings);
+  }
+  return configured;
 }
 
 std::vector<std::string> ModelRegistry::Awaited() const {
@@ -22,27 +46,6 @@ std::vector<std::string> ModelRegistry::Awaited() const {
 void ModelRegistry::SetAwaited(std::vector<std::string> sources) {
   const MutexLock lock(mutex_);
   awaited_ = std::move(sources);
-}
-
-absl::StatusOr<std::string> ModelRegistry::Resolve(std::string_view wanted) const {
-  const std::vector<ModelSettingsPtr> models = Configured();
-  if (wanted.empty() && models.size() == 1) return models[0]->name;
-  constexpr std::string_view kLatest = ":latest";
-  const size_t tag = absl::EndsWithIgnoreCase(wanted, kLatest) ? kLatest.size() : 0;
-  for (const std::string_view name : {wanted, wanted.substr(0, wanted.size() - tag)}) {
-    for (const auto field : {&ModelSettings::name, &ModelSettings::source}) {
-      for (const ModelSettingsPtr& model : models) {
-        if (!name.empty() && absl::EqualsIgnoreCase((*model).*field, name)) return model->name;
-      }
-    }
-  }
-  const std::string names = absl::StrJoin(
-      models, ", ", [](std::string* out, const ModelSettingsPtr& model) { *out += model->name; });
-  return WithParam(wanted.empty() ? Failure(Reason::kInvalidArgument,
-                                            "the request must name a model: one of ", names)
-                                  : Failure(Reason::kModelNotFound, "there is no model named ",
-                                            Quoted(wanted), "; the models are ", names),
-                   "model");
 }
 
 bool ModelRegistry::IsOnDemand(const std::string& name) const {
@@ -75,23 +78,23 @@ std::vector<ModelAssignment> ModelRegistry::AssignmentsFor(const std::string& de
                            !IsOnDemand(model.current.settings->name), model.changes});
   };
   // In the config's order, which is also the order in which they get memory.
-  for (const ModelSettingsPtr& settings : Configured()) add(Get(settings->name));
+  const std::shared_ptr<const ModelDirectory> directory = Directory();
+  for (const ModelDirectory::Entry& entry : directory->served) add(Get(entry.settings->name));
   for (const auto& [name, model] : models_) {
     if (model.retired) add(model);
   }
   return assignments;
 }
 
-void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
-  for (auto& [name, model] : models_) model.retired = true;
-  std::vector<ModelSettingsPtr> configured;
-  for (const ModelSettings& wanted : models) {
+void ModelRegistry::Reconfigure(const Settings& all) {
+  configured_.clear();
+  for (const ModelSettings& wanted : all.models) {
     const ModelSettingsPtr& settings =
-        configured.emplace_back(std::make_shared<ModelSettings>(wanted));
+        configured_.emplace_back(std::make_shared<ModelSettings>(wanted));
     Model& model = models_[wanted.name];
-    model.retired = false;
+    model.stamp.clear();
     model.next_problem = absl::OkStatus();
-    const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
+    const ModelSettingsPtr latest = model.latest().settings;
     // Unless `on_demand` has changed, keep what `drover load` or `drover unload` has set.
     if (!latest || latest->on_demand != wanted.on_demand) SetPinned(wanted.name, !wanted.on_demand);
     // A version without a file has served nothing, so nothing has to finish before it is replaced.
@@ -106,13 +109,84 @@ void ModelRegistry::Reconfigure(const std::vector<ModelSettings>& models) {
       model.next = Version{settings, same_file ? model.current.file : std::nullopt};
     }
   }
+  stored_settings_ = all.stored_models;
+  ServeStore();
+}
+
+void ModelRegistry::SetStored(std::vector<StoredFile> stored) {
+  stored_ = std::move(stored);
+  ServeStore();
+}
+
+void ModelRegistry::ServeStore() {
+  for (auto& [name, model] : models_) model.retired = true;
+  std::vector<ConfiguredFile> configured;
+  for (const ModelSettingsPtr& settings : configured_) {
+    Model& model = models_.at(settings->name);
+    model.retired = false;
+    configured.push_back({settings, FolderOf(model.latest())});
+  }
+  const std::vector<StoredNames> names = NameStored(stored_, configured);
+  stored_names_.clear();
+  for (size_t i = 0; i < names.size(); ++i) {
+    stored_names_[stored_[i].folder] = names[i];
+    if (names[i].configured.empty() && !names[i].names.empty() && !stored_settings_.devices.empty())
+      ServeStored(stored_[i], names[i]);
+  }
+  PublishDirectory();
+}
+
+void ModelRegistry::ServeStored(const StoredFile& stored, const StoredNames& names) {
+  const auto settings = std::make_shared<ModelSettings>(stored_settings_);
+  settings->name = names.names[0];
+  settings->aliases.assign(names.names.begin() + 1, names.names.end());
+  settings->source = stored.source;
+  Model& model = models_[settings->name];
+  model.retired = false;
+  const ModelSettingsPtr latest = model.latest().settings;
+  if (!latest || latest->configured) SetPinned(settings->name, false);
+  if (latest && model.stamp == stored.stamp && SameLoadSettings(*latest, *settings)) {
+    (model.next ? *model.next : model.current).settings = settings;
+    return;
+  }
+  model.stamp = stored.file ? stored.stamp : "";
+  Version version{settings};
+  if (stored.file && stored.file->ok()) version.file = **stored.file;
+  if (model.current.file) {
+    model.next = std::move(version);
+  } else {
+    model.current = std::move(version);
+    model.file_problem = stored.file ? stored.file->status() : absl::OkStatus();
+  }
+}
+
+void ModelRegistry::PublishDirectory() {
+  const auto directory = std::make_shared<ModelDirectory>(ModelDirectory{.stored = stored_names_});
+  const auto add = [&](const Model& model) {
+    const ModelSettingsPtr& settings = model.latest().settings;
+    ModelDirectory::Entry& entry =
+        directory->served.emplace_back(settings, model.KnownDescription(), !model.file_problem.ok(),
+                                       FolderOf(model.latest()), settings->aliases);
+    entry.aliases.push_back(settings->source);
+    if (IsHubReference(settings->source))
+      entry.aliases.push_back(
+          ParseHubReference(settings->source).value_or(ModelReference()).ToString());
+    for (const auto& [folder, stored] : stored_names_) {
+      if (stored.configured == settings->name && !stored_settings_.devices.empty())
+        entry.aliases.insert(entry.aliases.end(), stored.names.begin(), stored.names.end());
+    }
+  };
+  for (const ModelSettingsPtr& settings : configured_) add(Get(settings->name));
+  for (const auto& [name, model] : models_) {
+    if (!model.retired && !model.latest().settings->configured) add(model);
+  }
   const MutexLock lock(mutex_);
-  configured_ = std::move(configured);
+  directory_ = directory;
 }
 
 void ModelRegistry::RenewFile(const std::string& source, const std::optional<ModelFile>& file) {
   for (auto& [name, model] : models_) {
-    const ModelSettingsPtr latest = model.next ? model.next->settings : model.current.settings;
+    const ModelSettingsPtr latest = model.latest().settings;
     if (!model.retired && model.current.file && latest->source == source)
       model.next = Version{latest};
   }
@@ -132,6 +206,7 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
       model.next.reset();
     }
   }
+  ServeStore();
 }
 
 void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {
@@ -143,6 +218,7 @@ void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr
   // Keep the same object while the model is the same: FormatCache compares the pointers.
   DescriptionPtr& known = model.description;
   if (!known || !SameModel(*known, *description)) known = description;
+  PublishDirectory();
 }
 
 void ModelRegistry::CompleteChange(const std::string& name) {
@@ -153,6 +229,7 @@ void ModelRegistry::CompleteChange(const std::string& name) {
   model.file_problem = absl::OkStatus();
   model.description.reset();
   ++model.changes;
+  PublishDirectory();
 }
 
 absl::Status JustRemoved(const std::string& model) {

@@ -64,6 +64,7 @@ absl::StatusOr<Ticket> Pool::Open(const std::string& model, bool needs_slot, std
                 " requests, and its queue is full (queue_size is ", queue, ")"),
         absl::Seconds(1));
   }
+  models_.OnUsed(model, host_.WallTime());
   return requests_.Add({std::move(request_id), model, needs_slot, std::move(caller),
                         entry->ReadyToChange() ? job_lifecycle::State::kDeferred
                                                : job_lifecycle::State::kAwaitingModel,
@@ -84,7 +85,8 @@ void Pool::Reconfigure(const Settings& settings) {
 }
 
 void Pool::Reload(const Settings& settings, const SourceFiles& files, Settled done) {
-  if (!reloading_) reloading_ = std::make_unique<Reloading>(Rollout(models_, devices_, Models()));
+  if (!reloading_)
+    reloading_ = std::make_unique<Reloading>(Rollout(models_, devices_, ConfiguredModels()));
   reloading_->settings = settings;
   reloading_->done = std::move(done);
   reloading_->gathered.reset();
@@ -120,7 +122,7 @@ bool Pool::AdvanceRollout() {
   // If one model cannot go back, the others still do.
   if (!reloading_->done && !reloading_->gathered && !outcome->ok()) return true;
   const Settled done = std::exchange(reloading_->done, nullptr);
-  if (done && !outcome->ok() && rollout.had_working_model()) {
+  if (done && !outcome->ok() && rollout.can_go_back()) {
     std::string remark;
     for (const std::string& name : rollout.GiveUpReplacedFiles()) {
       absl::StrAppend(&remark, "; model ", Quoted(name),
@@ -141,7 +143,7 @@ void Pool::Apply(const Settings& settings, const SourceFiles& files) {
   limits_ = settings.limits;
   rules_ = settings.supervision;
   devices_.Reconfigure(settings.devices, limits_.model_turn);
-  models_.Reconfigure(settings.models);
+  models_.Reconfigure(settings);
   for (const auto& [source, file] : files) models_.RenewFile(source, file);
   OnModelsChanged();
 }
@@ -156,6 +158,20 @@ void Pool::SetModelFile(const std::string& source, const absl::StatusOr<ModelFil
   }
   models_.SetFile(source, file);
   OnModelsChanged();
+}
+
+void Pool::RenewModelFile(const std::string& source, const ModelFile& file) {
+  models_.RenewFile(source, file);
+  OnModelsChanged();
+}
+
+void Pool::SetStored(std::vector<StoredFile> stored) {
+  models_.SetStored(std::move(stored));
+  OnModelsChanged();
+  for (const auto& [name, model] : models_.all()) {
+    if (model.retired && !model.current.file && !model.current.settings->configured)
+      requests_.FailAll(name, JustRemoved(name));
+  }
 }
 
 void Pool::OnFetchingOnly(const std::vector<std::string>& sources) {
@@ -247,11 +263,18 @@ bool Pool::HasShutDown() const {
 
 std::vector<ModelStatus> Pool::Models() const {
   std::vector<ModelStatus> list;
-  for (const ModelSettingsPtr& settings : models_.Configured())
-    list.push_back(StatusOfModel(settings->name, models_, devices_, requests_, host_.Now()));
+  const std::shared_ptr<const ModelDirectory> directory = models_.Directory();
+  for (const ModelDirectory::Entry& entry : directory->served)
+    list.push_back(StatusOfModel(entry.settings->name, models_, devices_, requests_, host_.Now()));
   for (ModelStatus& model : list) {
     if (reloading_) reloading_->rollout.Annotate(model);
   }
+  return list;
+}
+
+std::vector<ModelStatus> Pool::ConfiguredModels() const {
+  std::vector<ModelStatus> list = Models();
+  std::erase_if(list, [](const ModelStatus& model) { return !model.configured; });
   return list;
 }
 

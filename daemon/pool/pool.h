@@ -58,6 +58,11 @@ class Pool final : private Supervisor::Listener {
   void Reload(const Settings& settings, const SourceFiles& files, Settled done);
   // Records the store's result for a model source: its file, or the error.
   void SetModelFile(const std::string& source, const absl::StatusOr<ModelFile>& file);
+  // Takes up a file that has replaced that of a configured source, once running requests have
+  // ended.
+  void RenewModelFile(const std::string& source, const ModelFile& file);
+  // Replaces the list of the store's models, which are served as the settings say.
+  void SetStored(std::vector<StoredFile> stored);
   // No other source will get a file. Fails the requests that wait for a removed model's download.
   void OnFetchingOnly(const std::vector<std::string>& sources);
   // With `pinned`, keeps the model loaded. Otherwise unloads it, and from then on loads it on
@@ -79,7 +84,10 @@ class Pool final : private Supervisor::Listener {
   const ModelRegistry& models() const { return models_; }
   const std::vector<std::unique_ptr<Supervisor>>& devices() const { return devices_.all(); }
   absl::StatusOr<Supervisor*> FindDevice(std::string_view name) { return devices_.Find(name); }
+  // The configured models in the config's order, and then the stored ones.
   std::vector<ModelStatus> Models() const;
+  std::vector<ModelStatus> ConfiguredModels() const;
+  v1::ListLoadedModelsResponse Loaded() const { return StatusOfLoaded(devices_, host_.Now()); }
   v1::ListWorkersResponse Workers() const;
 
  private:

@@ -74,7 +74,7 @@ std::optional<absl::Status> Rollout::Check() {
 
 void Rollout::Annotate(ModelStatus& model) const {
   const std::string& name = model.settings->name;
-  if (watched_.contains(name) && had_working_model())
+  if (watched_.contains(name) && can_go_back())
     (working_.contains(name) ? model.switching : model.arriving) = true;
 }
 

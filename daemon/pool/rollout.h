@@ -31,7 +31,8 @@ class Rollout {
   // the models that have such a file.
   std::vector<std::string> GiveUpReplacedFiles();
 
-  bool had_working_model() const { return !working_.empty(); }
+  // Whether the earlier settings worked: for some model, or by having none.
+  bool can_go_back() const { return !working_.empty() || failing_.empty(); }
   const SourceFiles& old_files() const { return old_files_; }
 
  private:

@@ -7,20 +7,24 @@
 namespace drover {
 namespace {
 
+absl::Duration TimeToUnload(const PlacedModel& placed, absl::Time now) {
+  if (placed.pinned()) return absl::InfiniteDuration();
+  return placed.in_demand() ? placed.idle_limit()
+                            : placed.idle_limit() - (now - placed.times().idle_since);
+}
+
 void AddResidency(const PlacedModel& placed, absl::Time now, ModelStatus& status) {
   status.memory_bytes += placed.Bytes();
   if (!placed.on_cpu()) status.accelerator_bytes += placed.Bytes();
-  const absl::Duration idle =
-      placed.in_demand() ? absl::ZeroDuration() : now - placed.times().idle_since;
-  status.unloads_in = placed.pinned() ? absl::InfiniteDuration()
-                                      : std::max(status.unloads_in, placed.idle_limit() - idle);
+  status.unloads_in = std::max(status.unloads_in, TimeToUnload(placed, now));
 }
 
 }  // namespace
 
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models) {
-  const auto found = std::ranges::find_if(
-      models, [](const ModelStatus& model) { return !model.InService() && !model.arriving; });
+  const auto found = std::ranges::find_if(models, [](const ModelStatus& model) {
+    return model.configured && !model.InService() && !model.arriving;
+  });
   return found == models.end() ? nullptr : &*found;
 }
 
@@ -32,9 +36,15 @@ ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
   ModelStatus status{.settings = model.current.settings,
                      .problem = devices.Availability(model),
                      .has_file = model.file_problem.ok(),
-                     .description = model.description,
+                     .configured = model.latest().settings->configured,
+                     .description = model.KnownDescription(),
+                     .last_used = model.last_used,
                      .pinned = !models.IsOnDemand(name)};
-  if (model.current.file) status.footprint = model.current.file->footprint;
+  if (model.current.file) {
+    status.footprint = model.current.file->footprint;
+    status.folder = model.current.file->folder;
+  }
+  status.context = model.description ? model.description->context() : 0;
   for (const Replica& replica : replicas) {
     if (replica.device->Serves(name)) AddResidency(replica.device->model(name), now, status);
   }
@@ -71,6 +81,27 @@ ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
   return status;
 }
 
+v1::ListLoadedModelsResponse StatusOfLoaded(const DeviceSet& devices, absl::Time now) {
+  v1::ListLoadedModelsResponse list;
+  for (const auto& device : devices.all()) {
+    for (const PlacedModel& placed : device->models().all()) {
+      if (!placed.description()) continue;
+      v1::LoadedModel& model = *list.add_models();
+      model.set_name(placed.name());
+      model.set_device(device->name());
+      model.set_memory_bytes(placed.Bytes());
+      model.set_slots(placed.settings().slots);
+      model.set_context_size(placed.description()->context());
+      model.set_running_requests(device->calls().Running(&placed.name()));
+      model.set_pinned(placed.pinned());
+      if (const absl::Duration left = TimeToUnload(placed, now);
+          left != absl::InfiniteDuration() && !placed.in_demand())
+        SetProtoDuration(std::max(left, absl::ZeroDuration()), *model.mutable_unloads_in());
+    }
+  }
+  return list;
+}
+
 v1::ListWorkersResponse StatusOfWorkers(const ModelRegistry& models, const DeviceSet& devices,
                                         const RequestRegistry& requests) {
   v1::ListWorkersResponse list;
@@ -81,8 +112,9 @@ v1::ListWorkersResponse StatusOfWorkers(const ModelRegistry& models, const Devic
     healthy = healthy && worker.state() == v1::WORKER_STATE_READY;
     for (v1::WorkerModel& model : *worker.mutable_models()) {
       worker.set_queued_requests(worker.queued_requests() + requests.queue().Count(model.name()));
-      const absl::Status& problem = models.Get(model.name()).file_problem;
-      if (!problem.ok()) model.set_error(Printable(problem.message()));
+      const ModelRegistry::Model& known = models.Get(model.name());
+      if (!known.file_problem.ok()) model.set_error(Printable(known.file_problem.message()));
+      if (!known.latest().settings->configured) continue;
       healthy = healthy && (model.ready() || (model.on_demand() && model.error().empty()));
     }
   }

@@ -19,7 +19,11 @@ struct ModelStatus {
   absl::Status problem;  // Why the model is unavailable, or OK.
   // True unless the store has reported a failure, so also true during a fetch.
   bool has_file = false;
-  DescriptionPtr description;  // Null until it has been loaded once.
+  bool configured = true;
+  DescriptionPtr description;  // As ModelRegistry::Model::KnownDescription().
+  int context = 0;             // The size that it has, or would be loaded with. 0 if not known.
+  std::string folder;          // As in ModelFile.
+  std::optional<absl::Time> last_used;
   bool pinned = true;
   bool failing = false;    // All of its devices have failed, and are being tried again.
   bool exact = false;      // Results are bit-identical in any batch, and on all of its devices.
@@ -35,15 +39,18 @@ struct ModelStatus {
   absl::Duration unloads_in;  // If it gets no further request. Infinite if it is pinned.
 };
 
-// The model that makes the daemon as a whole fail its health checks, or null. One that is arriving
-// does not.
+// The model that makes the daemon as a whole fail its health checks, or null. One that is arriving,
+// or is not configured, does not.
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models);
 
 ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
                           const DeviceSet& devices, const RequestRegistry& requests,
                           absl::Time now);
 
-// Sets `healthy` if every worker is ready, and every model is loaded or can be loaded on demand.
+v1::ListLoadedModelsResponse StatusOfLoaded(const DeviceSet& devices, absl::Time now);
+
+// Sets `healthy` if every worker is ready, and every configured model is loaded or can be loaded on
+// demand. Lists a stored model only while it is loaded, wanted or failing to load.
 v1::ListWorkersResponse StatusOfWorkers(const ModelRegistry& models, const DeviceSet& devices,
                                         const RequestRegistry& requests);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/service/resolve_model.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -51,6 +52,10 @@ void ListWorkers(const ServiceContext& service, Done<v1::ListWorkersResponse> do
   service.loop.Post([&pool = service.pool, done = std::move(done)] { done(pool.Workers()); });
 }
 
+void ListLoadedModels(const ServiceContext& service, Done<v1::ListLoadedModelsResponse> done) {
+  service.loop.Post([&pool = service.pool, done = std::move(done)] { done(pool.Loaded()); });
+}
+
 void CheckHealth(const ServiceContext& service, std::function<void(absl::Status)> done) {
   service.loop.Post([&pool = service.pool, done = std::move(done)] {
     if (pool.stopping()) return done(Failure(Reason::kShuttingDown, "the daemon is shutting down"));
@@ -70,11 +75,11 @@ void Scrape(const ServiceContext& service, Done<std::string> done) {
 
 void PinModel(const ServiceContext& service, const std::string& model, bool pinned,
               Done<std::string> done) {
-  service.loop.Post([&pool = service.pool, name = service.pool.models().Resolve(model), pinned,
-                     done = std::move(done)] {
-    const absl::Status status = name.ok() ? pool.Pin(*name, pinned) : name.status();
-    done(status.ok() ? name : status);
-  });
+  service.loop.Post(
+      [&pool = service.pool, name = ResolveModel(service, model), pinned, done = std::move(done)] {
+        const absl::Status status = name.ok() ? pool.Pin(*name, pinned) : name.status();
+        done(status.ok() ? name : status);
+      });
 }
 
 void ListCrashes(const ServiceContext& service, std::string device,

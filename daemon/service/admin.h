@@ -11,8 +11,10 @@ namespace drover {
 enum class WorkerAction { kDrain, kRestart, kRestartNow, kEnable };
 
 void ListWorkers(const ServiceContext& service, Done<v1::ListWorkersResponse> done);
+void ListLoadedModels(const ServiceContext& service, Done<v1::ListLoadedModelsResponse> done);
 
-// Reports OK if every model is in service and the daemon is not stopping, or else the reason.
+// Reports OK if every configured model is in service and the daemon is not stopping, or else the
+// reason.
 void CheckHealth(const ServiceContext& service, std::function<void(absl::Status)> done);
 void Scrape(const ServiceContext& service, Done<std::string> done);
 // `done` gets the model's name.

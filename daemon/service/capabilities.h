@@ -11,6 +11,10 @@ namespace drover {
 
 enum class Work { kTokenize, kComplete, kChat, kEmbed, kRerank, kDecide, kLoad };
 
+inline Work WorkOf(const GenerateRequest& request) {
+  return request.raw ? Work::kComplete : Work::kChat;
+}
+
 // Decides which kinds of work a model supports, and builds the error for a request that it does not
 // support. The constructor's arguments must outlive this object.
 class Capabilities {

@@ -28,18 +28,18 @@ class EncodeFlow : public WholeFlow<Response> {
   virtual void OnVector(std::span<const float> values, Response& response) const = 0;
   virtual void Complete(Response& /*response*/) const {}
 
+  bool Truncates() const { return request_.has_truncate() || this->model_settings().truncate; }
+
   absl::Status AddText(std::span<const int32_t> first,
                        std::optional<std::span<const int32_t>> second, const std::string& param,
                        wire::Encode& call) const {
-    absl::StatusOr<wire::Sequence> sequence =
-        MakeSequence(this->description(), first, second,
-                     request_.has_truncate() ? &request_.truncate() : nullptr);
+    absl::StatusOr<wire::Sequence> sequence = MakeSequence(
+        this->description(), first, second, Truncates() ? &request_.truncate() : nullptr);
     if (sequence.ok()) {
       *call.add_sequences() = *std::move(sequence);
       return absl::OkStatus();
     }
-    const bool could_cut =
-        Is(sequence.status(), Reason::kPromptTooLong) && !request_.has_truncate();
+    const bool could_cut = Is(sequence.status(), Reason::kPromptTooLong) && !Truncates();
     return WithParam(Failure(ReasonOf(sequence.status()).reason, param,
                              second ? " with the query: " : ": ", sequence.status().message(),
                              could_cut ? "; split it, or set `truncate` to cut it" : ""),
@@ -51,7 +51,7 @@ class EncodeFlow : public WholeFlow<Response> {
     wire::Tokenize& call = *command.mutable_tokenize();
     constexpr size_t kQuickBytes = 64 << 10;  // Up to this, an error with the exact count is quick.
     const auto is_huge = [](const wire::Piece& piece) { return piece.text().size() > kQuickBytes; };
-    if (!request_.has_truncate() && std::ranges::any_of(call.pieces(), is_huge))
+    if (!Truncates() && std::ranges::any_of(call.pieces(), is_huge))
       call.set_max_tokens(this->description().context());
     call.set_limits_each(true);
     return command;
@@ -127,7 +127,7 @@ class EmbedFlow final : public EncodeFlow<v1::EmbedRequest, v1::EmbedResponse> {
         return BadParam(ParamOfInput(i), "must have either text or ids, not both");
       RETURN_IF_ERROR(CheckAreOurs(input.ids(), ParamOfInput(i)));
       RETURN_IF_ERROR(CheckTokenIds(input.ids(), ParamOfInput(i), description()));
-      if (input.ids_size() > description().context() && !request_.has_truncate()) {
+      if (input.ids_size() > description().context() && !Truncates()) {
         return WithParam(Failure(Reason::kPromptTooLong, ParamOfInput(i), " has ", input.ids_size(),
                                  " ids, and the limit is ", description().context()),
                          ParamOfInput(i));

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/time/clock.h"
+#include "daemon/service/resolve_model.h"
 #include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -42,7 +43,7 @@ Flow::Flow(const ServiceContext& service, RequestHead head, Work work)
     : service_(service), head_(std::move(head)), work_(work), cache_scope_(CacheScopeOf(head_)) {}
 
 CancelHandle Flow::Start(const absl::Status& checked) {
-  const absl::StatusOr<std::string> model = service_.pool.models().Resolve(head_.model);
+  const absl::StatusOr<std::string> model = ResolveModel(service_, head_.model, work_);
   head_.model = model.value_or("");
   if (!model.ok() || !checked.ok()) {
     End(model.ok() ? checked : model.status());
@@ -61,9 +62,10 @@ CancelHandle Flow::Start(const absl::Status& checked) {
 void Flow::Admit() {
   // If the model can never do this work, say so even while the queue is full or the worker is down.
   if (const ModelRegistry::Model* known = service_.pool.models().Find(head_.model);
-      known != nullptr && !known->next && known->description &&
-      !Capabilities(*known->current.settings, *known->description, nullptr).Can(work_)) {
-    return OnDescribed(known->current.settings, known->description);
+      known != nullptr && !known->next) {
+    if (const DescriptionPtr description = known->KnownDescription();
+        description && !Capabilities(*known->current.settings, *description, nullptr).Can(work_))
+      return OnDescribed(known->current.settings, description);
   }
   const bool needs_slot = work_ != Work::kTokenize && work_ != Work::kLoad;
   const absl::StatusOr<Ticket> ticket =

@@ -195,7 +195,7 @@ class GenerateFlow final : public PromptFlow {
 
 CancelHandle Generate(const ServiceContext& service, GenerateRequest request, ReplySink sink) {
   const absl::Status checked = CheckRequest(request);
-  const Work work = request.raw ? Work::kComplete : Work::kChat;
+  const Work work = WorkOf(request);
   return std::make_shared<GenerateFlow>(service, std::move(request), work, std::move(sink))
       ->Start(checked);
 }

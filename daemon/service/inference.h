@@ -45,8 +45,10 @@ struct DescribedModel {
 
 // `done` runs on a task thread.
 void DescribeModels(const ServiceContext& service, Done<std::vector<DescribedModel>> done);
-// `name` must have come from ModelRegistry::Resolve().
+// `name` must have come from ResolveModel().
 void DescribeModel(const ServiceContext& service, std::string name, Done<DescribedModel> done);
 void ListModels(const ServiceContext& service, Done<v1::ListModelsResponse> done);
+void ShowModel(const ServiceContext& service, const std::string& model,
+               const Done<v1::ShowModelResponse>& done);
 
 }  // namespace drover

@@ -11,9 +11,11 @@ v1::Model ModelOf(const ModelStatus& status, FormatCache& formats) {
   model.set_state(status.state);
   model.set_error(status.problem.message());
   model.mutable_devices()->Assign(status.settings->devices.begin(), status.settings->devices.end());
+  model.set_configured(status.configured);
+  model.mutable_aliases()->Assign(status.settings->aliases.begin(), status.settings->aliases.end());
   if (!status.description) return model;
   const wire::ModelDescription& description = *status.description;
-  model.set_context_size(description.context());
+  model.set_context_size(status.context);
   model.set_vocabulary_size(description.vocabulary_size());
   model.set_exact(status.exact);
   model.set_architecture(description.architecture());

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "config/sampling.h"
 #include "config/settings.h"
 #include "daemon/service/prepare.h"
 #include "lib/errors/failure.h"
@@ -54,15 +55,12 @@ absl::Status CheckChat(const v1::ChatRequest& chat) {
 }
 
 absl::Status CheckSampling(const v1::Sampling& s) {
-  RETURN_IF_ERROR(InRange("temperature", s.temperature(), 0.0, 100.0));
-  RETURN_IF_ERROR(InRange("top_k", s.top_k(), 0, kAnyCount));
-  RETURN_IF_ERROR(InRange("top_p", s.top_p(), 0.0, 1.0));
-  RETURN_IF_ERROR(InRange("min_p", s.min_p(), 0.0, 1.0));
-  if (s.has_repeat_penalty())
-    RETURN_IF_ERROR(InRange("repeat_penalty", s.repeat_penalty(), 0.01, 10.0));
-  RETURN_IF_ERROR(InRange("repeat_window", s.repeat_window(), 0, kAnyCount));
-  RETURN_IF_ERROR(InRange("presence_penalty", s.presence_penalty(), -2.0, 2.0));
-  RETURN_IF_ERROR(InRange("frequency_penalty", s.frequency_penalty(), -2.0, 2.0));
+  for (const SamplingKnob& knob : SamplingKnobs()) {
+    const double value = knob.Get(s).value_or(knob.standard);
+    RETURN_IF_ERROR(knob.whole() ? InRange(knob.name, static_cast<int>(value),
+                                           static_cast<int>(knob.low), kAnyCount)
+                                 : InRange(knob.name, value, knob.low, knob.high));
+  }
   if (s.has_max_tokens()) RETURN_IF_ERROR(InRange("max_tokens", s.max_tokens(), 1, kAnyCount));
   RETURN_IF_ERROR(
       InRange("min_tokens", s.min_tokens(), 0, s.has_max_tokens() ? s.max_tokens() : kAnyCount));
@@ -109,16 +107,17 @@ absl::Status CheckPromptFits(int64_t tokens, const wire::ModelDescription& model
                  " with the reply; shorten the prompt, or raise the model's `context`");
 }
 
-absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& s, int prompt_tokens,
+absl::StatusOr<wire::Plan> MakePlan(v1::Sampling s, int prompt_tokens,
                                     const wire::ModelDescription& model, const ChatFormat& format) {
   const int room = model.context() - prompt_tokens;
+  for (const SamplingKnob& knob : SamplingKnobs()) knob.Set(s, knob.Get(s).value_or(knob.standard));
   wire::Plan plan;
-  plan.set_temperature(static_cast<float>(s.has_temperature() ? s.temperature() : 0.8));
-  plan.set_top_k(s.has_top_k() ? s.top_k() : 40);
-  plan.set_top_p(static_cast<float>(s.has_top_p() ? s.top_p() : 0.95));
-  plan.set_min_p(static_cast<float>(s.has_min_p() ? s.min_p() : 0.05));
-  plan.set_repeat_penalty(static_cast<float>(s.has_repeat_penalty() ? s.repeat_penalty() : 1));
-  plan.set_repeat_window(s.has_repeat_window() ? s.repeat_window() : 64);
+  plan.set_temperature(static_cast<float>(s.temperature()));
+  plan.set_top_k(s.top_k());
+  plan.set_top_p(static_cast<float>(s.top_p()));
+  plan.set_min_p(static_cast<float>(s.min_p()));
+  plan.set_repeat_penalty(static_cast<float>(s.repeat_penalty()));
+  plan.set_repeat_window(s.repeat_window());
   plan.set_presence_penalty(static_cast<float>(s.presence_penalty()));
   plan.set_frequency_penalty(static_cast<float>(s.frequency_penalty()));
   plan.set_seed(s.seed());

@@ -34,7 +34,7 @@ absl::Status CheckTokenIds(std::span<const int32_t> ids, std::string_view param,
 absl::Status CheckPromptFits(int64_t tokens, const wire::ModelDescription& model);
 
 // `sampling` must have passed CheckRequest() and have a seed. The prompt must fit the context.
-absl::StatusOr<wire::Plan> MakePlan(const v1::Sampling& sampling, int prompt_tokens,
+absl::StatusOr<wire::Plan> MakePlan(v1::Sampling sampling, int prompt_tokens,
                                     const wire::ModelDescription& model, const ChatFormat& format);
 
 }  // namespace drover

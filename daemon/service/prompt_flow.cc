@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "absl/time/clock.h"
+#include "daemon/service/model_defaults.h"
 #include "daemon/service/plan.h"
 #include "lib/errors/macros.h"
 #include "lib/text/utf8.h"
@@ -40,6 +41,7 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
         capabilities().Refuse(Reason::kUnsupported, "read " + request_.media->kind, head()),
         request_.media->param);
   }
+  RETURN_IF_ERROR(AddModelDefaults(model_settings(), description(), request_));
   if (description().input() != wire::INPUT_UNSPECIFIED) {
     stage_ = Stage::kDone;
     return PrepareWithoutIds();

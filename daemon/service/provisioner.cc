@@ -22,8 +22,15 @@ absl::StatusOr<ModelFile> FetchFile(const Store& store, const std::string& sourc
 
 }  // namespace
 
+std::string RealFolderOf(const std::filesystem::path& file) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(file, error);
+  return (error ? file : real).parent_path();
+}
+
 ModelFile FileOf(const StoredModel& model) {
-  return {model.path, model.footprint, model.digest_folder, model.lease};
+  return {model.path,  model.footprint,          model.digest_folder,
+          model.lease, RealFolderOf(model.path), model.preview};
 }
 
 void Provisioner::Start(Progress progress, std::function<void(const absl::Status&)> on_all_failed) {
@@ -70,7 +77,7 @@ void Provisioner::Provide(const Progress& progress,
     const auto is_missing = [&](const ModelSettingsPtr& model) {
       return std::ranges::count(missing, model->source) > 0;
     };
-    if (round == 1 && !Interrupted() &&
+    if (round == 1 && !Interrupted() && !failure.ok() &&
         std::ranges::all_of(service_.pool.models().Configured(), is_missing))
       on_all_failed(failure);
     const absl::Duration wait =

@@ -2,9 +2,8 @@
 
 #include <atomic>
 
-#include "daemon/pool/model_registry.h"
 #include "daemon/service/request.h"
-#include "daemon/store/store.h"
+#include "daemon/service/store_catalog.h"
 #include "daemon/supervisor/asio/task_pool.h"
 
 namespace drover {
@@ -14,19 +13,27 @@ namespace drover {
 absl::StatusOr<StoredModel> FetchSource(const Store& store, const std::string& source,
                                         const FetchControl& control);
 
+struct Pulled {
+  std::string path;   // The model's file, or for a local model its source.
+  std::string model;  // Its name in requests, if it is served.
+};
+
 // Runs operators' pulls and deletions on threads of their own, so that they delay neither requests
 // nor each other. Safe on any thread. `done` is called exactly once.
 class StoreAdmin {
  public:
-  // `store` and `models` must outlive this object.
-  StoreAdmin(const Store& store, const ModelRegistry& models) : store_(store), models_(models) {}
+  // The references must outlive this object.
+  StoreAdmin(const ServiceContext& service, const Store& store, StoreCatalog& catalog)
+      : service_(service), store_(store), catalog_(catalog) {}
   ~StoreAdmin() { Stop(); }
 
-  // `done` gets the model's file.
-  CancelHandle Pull(const std::string& source, decltype(FetchControl::progress) progress,
-                    const Done<std::string>& done);
+  // Downloads or updates a model. `wanted` is a reference to the hub, or a model's name. `progress`
+  // is called at most 200 times for each step.
+  CancelHandle Pull(const std::string& wanted, decltype(FetchControl::progress) progress,
+                    const Done<Pulled>& done);
   // `done` gets the bytes that were freed.
-  void Remove(const std::string& source, const Done<uint64_t>& done);
+  void Remove(const std::string& wanted, const Done<uint64_t>& done);
+  void List(const Done<v1::ListStoredModelsResponse>& done);
 
   // Cancels the pulls, and waits for all running work to end.
   void Stop();
@@ -40,15 +47,23 @@ class StoreAdmin {
   };
 
   absl::Status Post(Lane& lane, std::function<void()> task);
-  absl::StatusOr<uint64_t> RemoveNow(const std::string& source) const;
+  absl::StatusOr<Pulled> PullNow(const std::string& wanted, const FetchControl& control) const;
+  // Waits up to `drain_timeout` until no request uses the model in `folder`.
+  void AwaitIdle(const std::string& folder, const FetchControl& control) const;
+  absl::StatusOr<uint64_t> RemoveNow(const std::string& wanted) const;
+  v1::ListStoredModelsResponse ListNow() const;
+  std::shared_ptr<const ModelDirectory> Directory() const {
+    return service_.pool.models().Directory();
+  }
 
+  ServiceContext service_;
   const Store& store_;
-  const ModelRegistry& models_;
+  StoreCatalog& catalog_;
   // Held while setting stopping_ and while posting, so that no task is posted after the join.
   Mutex mutex_;
   std::atomic<bool> stopping_ = false;
   Lane pulls_{"pulls", TaskPool(2)};
-  Lane deletions_{"deletions", TaskPool(1)};
+  Lane others_{"listings and deletions", TaskPool(1)};
 };
 
 }  // namespace drover

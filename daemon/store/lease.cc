@@ -61,7 +61,7 @@ absl::StatusOr<std::vector<Fd>> ExcludeLeases(std::span<const std::filesystem::p
       return Failure(
           Reason::kModelInUse, "its quantization ", folder.filename().string(),
           " is still being served: by this daemon, until a reload has finished replacing it, or by "
-          "another daemon with the same store");
+          "another daemon with the same store, which has it loaded or configured");
     }
     locks.push_back(std::move(lock));
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "config/reference.h"
 #include "lib/errors/failure.h"
 
 namespace drover {
@@ -21,12 +22,16 @@ constexpr auto kSettingsFiles = std::to_array<std::string_view>(
      "additional_chat_templates/tool_use.jinja", "model.safetensors.index.json", "vocab.txt",
      "modules.json", "1_Pooling/config.json"});
 
-// The path in upper case, without ".gguf" and without a shard suffix such as "-00001-of-00003".
-std::string ModelKey(std::string_view path) {
-  std::string key = absl::AsciiStrToUpper(path.substr(0, path.size() - 5));
-  if (key.size() > 15 && key.substr(key.size() - 9, 4) == "-OF-") key.resize(key.size() - 15);
-  return key;
-}
+// The names of draft models for speculative decoding, which lie beside the model that they are for.
+constexpr auto kDraftPrefixes =
+    std::to_array<std::string_view>({"MTP-", "EAGLE3-", "DFLASH-", "DSPARK-"});
+
+// A GGUF model, in one file or in several.
+struct GgufModel {
+  std::string key;   // GgufStem() of its path.
+  std::string stem;  // The same without folders.
+  std::vector<HubFile> parts;
+};
 
 // The last quantization that the name mentions.
 std::string QuantOf(const std::string& key) {
@@ -46,19 +51,46 @@ std::string QuantOf(const std::string& key) {
   return quant;
 }
 
-// For each quantization, the shards of the model with the shortest name.
-std::map<std::string, std::vector<HubFile>> GgufModels(std::vector<HubFile> files) {
+bool IsCompanion(const GgufModel& model) {
+  return absl::StrContains(model.key, "MMPROJ") || model.key.ends_with("IMATRIX") ||
+         std::ranges::any_of(kDraftPrefixes, [&](std::string_view prefix) {
+           return model.stem.starts_with(prefix);
+         });
+}
+
+// The shortest names come first.
+std::vector<GgufModel> GgufModels(std::vector<HubFile> files) {
   std::ranges::sort(files, {},
                     [](const HubFile& file) { return std::pair(file.path.size(), file.path); });
-  std::map<std::string, std::vector<HubFile>> models;
+  std::vector<GgufModel> models;
   for (const HubFile& file : files) {
     if (!absl::EndsWithIgnoreCase(file.path, ".gguf")) continue;
-    const std::string key = ModelKey(file.path);
-    if (absl::StrContains(key, "MMPROJ") || key.ends_with("IMATRIX")) continue;
-    std::vector<HubFile>& parts = models[QuantOf(key)];
-    if (parts.empty() || ModelKey(parts[0].path) == key) parts.push_back(file);
+    const std::string key = GgufStem(file.path);
+    if (models.empty() || models.back().key != key)
+      models.push_back({key, key.substr(key.rfind('/') + 1)});
+    models.back().parts.push_back(file);
   }
+  std::erase_if(models, IsCompanion);
   return models;
+}
+
+// `name` is a file's whole name, a quantization, or the end of a name, such as "UD-Q4_K_XL".
+const GgufModel* FindNamed(const std::vector<GgufModel>& models, const std::string& name) {
+  const std::string quant = absl::StrReplaceAll(name, {{"FP16", "F16"}, {"FP32", "F32"}});
+  const auto rank = [&](const GgufModel& model) {
+    if (model.stem == name) return 0;
+    if (QuantOf(model.key) == quant) return 1;
+    return model.stem.ends_with("-" + name) || model.stem.ends_with("." + name) ? 2 : 3;
+  };
+  const auto best = std::ranges::min_element(models, {}, rank);
+  return best != models.end() && rank(*best) < 3 ? &*best : nullptr;
+}
+
+// For each quantization, the model with the shortest name.
+std::map<std::string, const GgufModel*> ByQuant(const std::vector<GgufModel>& models) {
+  std::map<std::string, const GgufModel*> by_quant;
+  for (const GgufModel& model : models) by_quant.emplace(QuantOf(model.key), &model);
+  return by_quant;
 }
 
 Selection SelectSafetensors(const std::vector<HubFile>& files, const std::string& quant) {
@@ -76,18 +108,16 @@ Selection SelectSafetensors(const std::vector<HubFile>& files, const std::string
 }  // namespace
 
 absl::StatusOr<Selection> SelectFiles(const std::vector<HubFile>& files, const std::string& quant) {
-  const auto models = GgufModels(files);
+  const std::vector<GgufModel> all = GgufModels(files);
+  const auto models = ByQuant(all);
   if (quant.empty() && !models.empty()) {
     const auto best = std::ranges::min_element(models, {}, [](const auto& model) {
-      return std::pair(std::ranges::find(kPreferredQuants, model.first), model.second[0].size);
+      return std::pair(std::ranges::find(kPreferredQuants, model.first),
+                       model.second->parts[0].size);
     });
-    return Selection{best->first, best->second};
+    return Selection{best->first, best->second->parts};
   }
-  if (const auto named =
-          models.find(absl::StrReplaceAll(quant, {{"FP16", "F16"}, {"FP32", "F32"}}));
-      named != models.end()) {
-    return Selection{quant, named->second};
-  }
+  if (const GgufModel* named = FindNamed(all, quant)) return Selection{quant, named->parts};
   if (Selection import = SelectSafetensors(files, quant);
       !import.weights.empty() && !import.settings.empty()) {
     return import;

@@ -18,9 +18,10 @@ struct StoredModel {
   std::filesystem::path path;
   wire::Footprint footprint;
   std::filesystem::path digest_folder;  // Where a worker may cache the file's digest.
-  // While any copy of this exists, Remove() refuses to delete the model, in any process. Null for a
-  // file that Remove() could not delete anyway.
+  // While any copy of this exists, RemoveModels() refuses to delete the model, in any process. Null
+  // for a file that it could not delete anyway.
   std::shared_ptr<const void> lease;
+  std::shared_ptr<const wire::ModelDescription> preview;  // From its header. May be null.
 };
 
 // Turns model references into GGUF files, downloading and importing as needed. docs/models.md has
@@ -38,32 +39,32 @@ class Store {
   // nothing if the model may need one of those. Blocks.
   absl::StatusOr<std::optional<StoredModel>> Preview(const ModelReference& reference,
                                                      const FetchControl& control) const;
-  // Deletes one quantization of a hub model, or all of them if none is named, and returns the bytes
-  // freed. Refuses a model that is in `configured`, or that is still leased after a wait of up to 3
-  // s for it to be unloaded.
-  absl::StatusOr<uint64_t> Remove(const ModelReference& reference,
-                                  const std::vector<ModelReference>& configured) const;
+  // Reads only the header of a file, so the result has neither a digest nor a lease. Blocks.
+  absl::StatusOr<StoredModel> ReadHeader(const std::filesystem::path& file,
+                                         const FetchControl& control) const;
+
+  // If the store has this hub model, and its files have changed on the hub, replaces it and returns
+  // true. `before_replacing` gets its folder once the new files are ready. If the hub cannot tell,
+  // the model stays as it is. Blocks.
+  absl::StatusOr<bool> Update(
+      const ModelReference& reference, const FetchControl& control,
+      const std::function<void(const std::filesystem::path&)>& before_replacing) const;
 
   // Whether Resolve() would have to download or import the model.
   bool NeedsFetch(const ModelReference& reference) const;
+  const std::filesystem::path& root() const { return root_; }
 
  private:
-  std::filesystem::path HomeOf(const ModelReference& reference) const;
-  std::optional<std::filesystem::path> Find(const ModelReference& reference) const;
   absl::StatusOr<StoredModel> Inspect(const std::filesystem::path& file, bool check_loadable,
                                       const FetchControl& control) const;
-  // Both return the quantization that they chose.
-  absl::StatusOr<std::string> ImportFolder(const ModelReference& reference,
-                                           const FetchControl& control) const;
-  absl::StatusOr<std::string> FetchFromHub(const ModelReference& reference,
-                                           const FetchControl& control) const;
-  absl::Status Import(const std::filesystem::path& source, const std::string& name,
-                      const std::string& quant, const std::filesystem::path& home,
-                      const FetchControl& control) const;
+  absl::StatusOr<StoredModel> RunInspection(wire::OneOffCommand command,
+                                            const std::filesystem::path& file,
+                                            const FetchControl& control) const;
   absl::Status FetchIfMissing(const ModelReference& reference, const FetchControl& control) const;
-  absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
-                                         const std::string& quant,
-                                         const FetchControl& control) const;
+  // Returns the model's folder. The caller holds the lock of `home`.
+  absl::StatusOr<std::filesystem::path> Stage(const ModelReference& reference,
+                                              const std::filesystem::path& home,
+                                              const FetchControl& control) const;
 
   std::filesystem::path root_;
   std::filesystem::path worker_program_;

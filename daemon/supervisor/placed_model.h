@@ -51,8 +51,12 @@ class PlacedModel {
   bool in_demand() const { return in_demand_; }
   // Whether the model should be loaded. A model that failed to load gets no requests, and so no
   // demand. It therefore stays wanted until a retry succeeds, as does one that needs a trial.
+  // A stored model that fails is retried only for a request, so that it cannot go on crashing the
+  // worker of the configured ones.
   bool wanted() const {
-    return !removed_ && (pinned() || in_demand_ || needs_trial_ || !failures_.error.empty());
+    const bool retries = settings().configured ? needs_trial_ || !failures_.error.empty()
+                                               : needs_trial_ && failures_.crashes < 2;
+    return !removed_ && (pinned() || in_demand_ || retries);
   }
   // Whether the model must answer a built-in request (see trial.h) before it is ready again.
   bool needs_trial() const { return needs_trial_; }

@@ -60,6 +60,12 @@ PlacedModel* PlacedModels::NextToLoad(bool busy, Deadlines& deadlines) {
   };
   PlacedModel* next = nullptr;
   for (PlacedModel& model : models_) {
+    if (!model.wanted() && !model.failures().error.empty() &&
+        deadlines.Due(model.failures().retry_at)) {
+      PlacedModel::Failures failures = model.failures();
+      failures.error.clear();  // The next request may try it again.
+      model.SetFailures(std::move(failures));
+    }
     if (model.state() != PlacedModel::State::kAbsent || !model.assignment().file ||
         !model.wanted() || !model.too_large().empty())
       continue;
@@ -84,16 +90,18 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
       std::ranges::find_if(models_, model_lifecycle::InTransition, &PlacedModel::state);
   if (model == models_.end() || model->state() == PlacedModel::State::kUnloading) return nullptr;
   // If no other model works or might still work, the device is as likely to be the cause as this
-  // model. The crash then counts towards the device's backoff and quarantine.
-  const bool others_may_work = std::ranges::any_of(models_, [&](const PlacedModel& other) {
-    return &other != &*model && other.failures().count == 0 && !other.assignment().fetch_failed &&
-           other.too_large().empty();
-  });
+  // model. The crash then counts towards the device's backoff and quarantine. A stored model is
+  // always blamed, and never vouches for the device.
+  const auto may_work = [&](const PlacedModel& other) {
+    return &other != &*model && other.settings().configured && other.failures().count == 0 &&
+           !other.assignment().fetch_failed && other.too_large().empty();
+  };
+  const bool blamed = !model->settings().configured || std::ranges::any_of(models_, may_work);
   PlacedModel::Failures failures = model->failures();
   ++failures.count;
   // One crash may be a coincidence. After two, the model is retried only rarely, because each
   // attempt is likely to restart the worker under the other models.
-  if (others_may_work && ++failures.crashes > 1) {
+  if (blamed && ++failures.crashes > 1) {
     failures.error =
         model->needs_trial() && model->state() == PlacedModel::State::kProbing
             ? "even a built-in request to it crashes or hangs the worker; see `drover crashes`"
@@ -101,7 +109,7 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
     failures.retry_at = now + rules_.quarantine_retry * (1 + random / 4);
   }
   model->SetFailures(std::move(failures));
-  return others_may_work ? &*model : nullptr;
+  return blamed ? &*model : nullptr;
 }
 
 v1::WorkerState PlacedModels::RunningState() const {
@@ -109,11 +117,13 @@ v1::WorkerState PlacedModels::RunningState() const {
     return model.state() == PlacedModel::State::kReady ||
            model.state() == PlacedModel::State::kDraining;
   };
-  if (std::ranges::any_of(models_, is_loaded) ||
-      std::ranges::none_of(models_, &PlacedModel::pinned))
+  const auto is_required = [](const PlacedModel& model) {
+    return model.pinned() && model.settings().configured;
+  };
+  if (std::ranges::any_of(models_, is_loaded) || std::ranges::none_of(models_, is_required))
     return v1::WORKER_STATE_READY;
-  const auto may_load = [](const PlacedModel& model) {
-    return model.pinned() && model.failures().error.empty() && model.too_large().empty();
+  const auto may_load = [&](const PlacedModel& model) {
+    return is_required(model) && model.failures().error.empty() && model.too_large().empty();
   };
   return std::ranges::any_of(models_, may_load) ? v1::WORKER_STATE_STARTING
                                                 : v1::WORKER_STATE_NO_MODEL;
@@ -121,7 +131,10 @@ v1::WorkerState PlacedModels::RunningState() const {
 
 void PlacedModels::Describe(v1::Worker& worker) const {
   for (const PlacedModel& placed : models_) {
-    if (placed.removed()) continue;
+    const bool dormant = !placed.settings().configured && !placed.wanted() &&
+                         placed.state() == PlacedModel::State::kAbsent &&
+                         placed.failures().error.empty();
+    if (placed.removed() || dormant) continue;
     v1::WorkerModel& model = *worker.add_models();
     model.set_name(placed.name());
     model.set_on_demand(!placed.pinned());

@@ -76,7 +76,7 @@ if [[ $# -gt 0 ]]; then
 fi
 
 version=$("${run[@]}" "$tree/bin/droverd" --version | cut -d ' ' -f 2)
-mapfile -t commands < <("${run[@]}" "$tree/bin/drover" --help | sed -n '/^SUBCOMMANDS/,$s/^  \([a-z]\+\) .*/\1/p')
+mapfile -t commands < <("${run[@]}" "$tree/bin/drover" --help | sed -n '/^SUBCOMMANDS/,$s/^  \([a-z]\+\)[ ,].*/\1/p')
 manual drover 1 "talk to a Drover daemon" '.SH EXIT STATUS\n0 done, 1 failed or not healthy, 2 bad flags, 3 no daemon, 130 interrupted.' "${commands[@]}"
 manual droverd 8 "serve language models" '.SH FILES\n/etc/drover/drover.toml explains every key.\n.SH SIGNALS\nSIGHUP reloads. SIGTERM drains and stops.\n.SH EXIT STATUS\n0 stopped, 66 no model can be loaded, 69 an address or the store is unavailable, 78 bad settings.'
 

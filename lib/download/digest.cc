@@ -74,11 +74,16 @@ std::string FileStamp::ToString() const {
                       absl::ToUnixNanos(changed));
 }
 
+std::filesystem::path DigestEntry(const std::filesystem::path& path,
+                                  const std::filesystem::path& cache) {
+  return cache / Sha256(path.string()).substr(0, kDigestSize);
+}
+
 absl::StatusOr<std::string> CachedDigest(const std::filesystem::path& path, int fd,
                                          const std::filesystem::path& cache) {
   const FileStamp stamp = FileStamp::OfOpenFile(fd);
-  // One entry for each path: the digest and then the stamp, so that a torn entry does not match.
-  const std::filesystem::path entry = cache / Sha256(path.string()).substr(0, kDigestSize);
+  // It holds the digest and then the stamp, so that a torn entry does not match.
+  const std::filesystem::path entry = DigestEntry(path, cache);
   const std::string tail = absl::StrCat(" ", stamp.ToString(), "\n");
   if (const std::string known = cache.empty() ? "" : ReadSmallFile(entry);
       known.size() == kDigestSize + tail.size() && known.ends_with(tail))

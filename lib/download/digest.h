@@ -32,6 +32,10 @@ struct FileStamp {
 absl::StatusOr<std::string> CachedDigest(const std::filesystem::path& path, int fd,
                                          const std::filesystem::path& cache);
 
+// The file in `cache` that remembers the digest of `path`.
+std::filesystem::path DigestEntry(const std::filesystem::path& path,
+                                  const std::filesystem::path& cache);
+
 // The digest cache of the store at `root`.
 inline std::filesystem::path DigestFolder(const std::filesystem::path& root) {
   return root / "digests";

@@ -4,6 +4,8 @@
 #include <openssl/evp.h>
 
 #include <sys/file.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <array>
 #include <cstring>
 #include <fstream>
@@ -15,6 +17,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
+#include "lib/download/digest.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/process/proc.h"
@@ -56,16 +59,21 @@ absl::Status MakeFolder(const std::filesystem::path& folder) {
 }
 
 absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchControl& control) {
-  RETURN_IF_ERROR(MakeFolder(folder));
-  Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  for (absl::Duration waited; flock(lock.get(), LOCK_EX | LOCK_NB) != 0;
-       waited += absl::Milliseconds(100)) {
-    if (errno != EWOULDBLOCK || waited > absl::Hours(6)) return DiskError("lock", folder, errno);
-    if (control.cancelled()) return Failure(Reason::kCancelled, "cancelled");
+  constexpr absl::Duration kRetry = absl::Milliseconds(100);
+  // Opened anew each time, since the holder of the lock may delete the folder.
+  for (absl::Duration waited; waited < absl::Hours(6); waited += kRetry) {
+    RETURN_IF_ERROR(MakeFolder(folder));
+    Fd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+    if (lock.valid() && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) {
+      if (FileStamp::OfOpenFile(lock.get()).inode == FileStamp::Of(folder).inode) return lock;
+    } else if (errno != EWOULDBLOCK && errno != ENOENT) {
+      return DiskError("lock", folder, errno);
+    }
+    RETURN_IF_ERROR(control.Check());
     control.progress("Waiting for another download", 0, 0);
-    absl::SleepFor(absl::Milliseconds(100));
+    absl::SleepFor(kRetry);
   }
-  return lock;
+  return DiskError("lock", folder, EWOULDBLOCK);
 }
 
 absl::Status CheckFormat(const std::filesystem::path& root, bool mark) {
@@ -93,13 +101,31 @@ std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& fold
 }
 
 absl::Status Publish(const std::filesystem::path& staged, const std::filesystem::path& folder) {
+  constexpr int kExchange = 2;  // RENAME_EXCHANGE, which older C libraries do not name.
   std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(staged, error))
-    RETURN_IF_ERROR(Flush(entry.path()));
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(staged, error)) {
+    if (!entry.is_symlink(error)) RETURN_IF_ERROR(Flush(entry.path()));
+  }
   RETURN_IF_ERROR(Flush(staged));
-  if (rename(staged.c_str(), folder.c_str()) != 0)
-    return DiskError("make the folder", folder, errno);
-  return Flush(folder.parent_path());
+  const std::filesystem::path aside = staged.string() + ".old";
+  if (syscall(SYS_renameat2, AT_FDCWD, staged.c_str(), AT_FDCWD, folder.c_str(), kExchange) != 0) {
+    Discard(aside);
+    std::ignore = rename(folder.c_str(), aside.c_str());
+    if (rename(staged.c_str(), folder.c_str()) != 0) {
+      const int failure = errno;
+      std::ignore = rename(aside.c_str(), folder.c_str());
+      return DiskError("make the folder", folder, failure);
+    }
+  }
+  RETURN_IF_ERROR(Flush(folder.parent_path()));
+  Discard(staged);
+  Discard(aside);
+  return absl::OkStatus();
+}
+
+void Discard(const std::filesystem::path& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
 }
 
 absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file,

@@ -27,8 +27,12 @@ absl::Status CheckFormat(const std::filesystem::path& root, bool mark);
 // The folder's first .gguf file by name. For a split model, that is the part to open.
 std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder);
 
-// Syncs the files in `staged` to disk, and atomically renames it to `folder`.
+// Syncs the files in `staged` to disk, and atomically renames it to `folder`, whose old contents
+// are deleted. On a file system without RENAME_EXCHANGE, there is a brief moment with neither.
 absl::Status Publish(const std::filesystem::path& staged, const std::filesystem::path& folder);
+
+// Deletes a file or a folder with its contents, as far as it can.
+void Discard(const std::filesystem::path& path);
 
 // Both return the digest in hex.
 absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file,

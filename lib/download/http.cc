@@ -49,6 +49,12 @@ size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* user) {
   return transfer.status.ok() ? size : 0;
 }
 
+std::string HeaderOf(CURL* curl, const char* name) {
+  curl_header* header = nullptr;
+  return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                 : "";
+}
+
 // This machine's CA bundle. A bundled libcurl would otherwise use the certificates of the
 // distribution that built it.
 const char* SystemCertificates() {
@@ -120,6 +126,9 @@ absl::StatusOr<HttpResult> Perform(const HttpFetch& fetch) {
     curl_multi_poll(multi, nullptr, 0, kTickMilliseconds, nullptr);
   }
   RETURN_IF_ERROR(transfer.status);
+  long request_bytes = 0;  // NOLINT(google-runtime-int): libcurl's type.
+  curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &request_bytes);
+  if (fetch.sent != nullptr && request_bytes > 0) *fetch.sent = true;
   const CURLMsg* done = curl_multi_info_read(multi, &running);
   if (const CURLcode code = done != nullptr ? done->data.result : CURLE_FAILED_INIT;
       code != CURLE_OK) {
@@ -129,10 +138,11 @@ absl::StatusOr<HttpResult> Perform(const HttpFetch& fetch) {
         error[0] != 0 ? error.data() : curl_easy_strerror(code));
   }
   transfer.result.status = transfer.ResponseCode();
-  if (curl_header* link = nullptr;
-      curl_easy_header(curl, "Link", 0, CURLH_HEADER, -1, &link) == CURLHE_OK) {
-    transfer.result.link = link->value;
-  }
+  transfer.result.link = HeaderOf(curl, "Link");
+  transfer.result.rate_limit = HeaderOf(curl, "RateLimit");
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  transfer.result.retry_after = absl::Seconds(seconds);
   return transfer.result;
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 namespace drover {
 
@@ -19,6 +20,7 @@ struct HttpFetch {
   // Called after each chunk, and at least every 20 ms. An error ends the transfer.
   std::function<absl::Status()> on_tick;
   uint64_t* body_size = nullptr;  // Receives the Content-Length, if any, before `on_body` runs.
+  bool* sent = nullptr;           // Set if the request reached a server, even if the call fails.
   std::string json_body;          // Makes the request a POST.
   // For a program that we started on this machine: no proxy, no redirects, and no time limits
   // other than those of `on_tick`.
@@ -27,8 +29,10 @@ struct HttpFetch {
 
 struct HttpResult {
   int status = 0;
-  std::string link;        // The Link header.
-  std::string error_body;  // The first 4 KiB of a response that is not 2xx.
+  std::string link;            // The Link header.
+  std::string rate_limit;      // The RateLimit header.
+  absl::Duration retry_after;  // From the Retry-After header, or zero.
+  std::string error_body;      // The first 4 KiB of a response that is not 2xx.
 };
 
 // Performs the request on a new connection, and blocks until it ends. Unless it is `local`, times

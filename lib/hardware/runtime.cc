@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "lib/errors/failure.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -68,6 +70,15 @@ void UseLibraries(const std::filesystem::path& folder, ChildSpec& worker) {
   const char* ours = std::getenv("LD_LIBRARY_PATH");
   const std::string rest = ours != nullptr && *ours != 0 ? absl::StrCat(":", ours) : "";
   worker.environment.push_back(absl::StrCat("LD_LIBRARY_PATH=", folder.string(), rest));
+}
+
+absl::Status CheckReleaseGlibc(std::string_view machine, const std::string& glibc) {
+  constexpr const char* kArm64Glibc = "2.38";
+  if (machine != "arm64" || strverscmp(glibc.c_str(), kArm64Glibc) >= 0) return absl::OkStatus();
+  return Failure(Reason::kUnsupported, "llama.cpp's official arm64 releases need glibc ",
+                 kArm64Glibc, ", and this machine has ", glibc,
+                 "; keep the build that Drover came with, or build ", RuntimeName(),
+                 " here and install its archive");
 }
 
 }  // namespace drover

@@ -33,4 +33,8 @@ std::string WhyRuntimeIsUnusable(const std::filesystem::path& store);
 // An empty `folder` leaves it with the linked libraries.
 void UseLibraries(const std::filesystem::path& folder, ChildSpec& worker);
 
+// Fails if llama.cpp's official release for `machine` ("x64" or "arm64") needs a later C library
+// than `glibc`, such as "2.36".
+absl::Status CheckReleaseGlibc(std::string_view machine, const std::string& glibc);
+
 }  // namespace drover

@@ -44,6 +44,12 @@ std::string FormatBytes(uint64_t bytes) {
   return absl::StrCat(bytes, " B");
 }
 
+std::string FormatParameters(uint64_t count) {
+  const double millions = static_cast<double>(count) / 1e6;
+  return millions < 1000 ? absl::StrFormat("%.2fM", millions)
+                         : absl::StrFormat("%.1fB", millions / 1000);
+}
+
 std::string HumanDuration(absl::Duration span) {
   const absl::Duration unit = span < absl::Seconds(1)    ? absl::Milliseconds(1)
                               : span < absl::Seconds(10) ? absl::Milliseconds(100)

@@ -20,6 +20,7 @@ std::string Quoted(std::string_view text);
 std::string Unescaped(std::string_view typed);
 
 std::string FormatBytes(uint64_t bytes);         // "269.1 MB"
+std::string FormatParameters(uint64_t count);    // "134.52M", "3.1B"
 std::string HumanDuration(absl::Duration span);  // "250ms", "4.2s", "3h2m5s"
 
 }  // namespace drover

@@ -7,6 +7,7 @@
 #include "lib/errors/macros.h"
 
 #include "worker/llama/base/library.h"
+#include "worker/llama/base/preview.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {
@@ -36,11 +37,7 @@ LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
 wire::ModelDescription LlamaModel::Describe() const {
   wire::ModelDescription description = LoadedModel::Describe();
   description.set_parks_conversations(parks_);
-  if (const char* source = llama_model_chat_template(parts_.model.get(), nullptr)) {
-    description.set_chat_template(source);
-  }
-  if (const char* source = llama_model_chat_template(parts_.model.get(), "tool_use"))
-    description.set_tool_template(source);
+  DescribeGeneration(parts_.model.get(), description);
   return description;
 }
 

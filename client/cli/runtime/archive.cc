@@ -1,5 +1,7 @@
 #include "client/cli/runtime/archive.h"
 
+#include <gnu/libc-version.h>
+
 #include <array>
 #include <fstream>
 
@@ -74,6 +76,8 @@ std::string ReleaseUrl(bool vulkan) {
   return absl::StrCat(releases, "/b", wire::kLlamaBuild, "/", RuntimeName(), "-bin-ubuntu-",
                       vulkan ? "vulkan-" : "", kMachine, ".tar.gz");
 }
+
+absl::Status CheckReleaseLoads() { return CheckReleaseGlibc(kMachine, gnu_get_libc_version()); }
 
 absl::Status DownloadArchive(const std::string& url, const fs::path& file,
                              const FetchControl& control) {

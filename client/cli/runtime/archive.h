@@ -13,6 +13,9 @@ namespace drover {
 // mirror.
 std::string ReleaseUrl(bool vulkan);
 
+// Fails if the official release is known not to load on this machine.
+absl::Status CheckReleaseLoads();
+
 absl::Status DownloadArchive(const std::string& url, const std::filesystem::path& file,
                              const FetchControl& control);
 absl::Status CopyArchive(std::istream& from, const std::filesystem::path& file);

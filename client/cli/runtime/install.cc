@@ -1,9 +1,5 @@
 #include "client/cli/runtime/install.h"
 
-#include <fcntl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <fstream>
 
 #include "absl/cleanup/cleanup.h"
@@ -21,11 +17,6 @@ namespace {
 
 std::filesystem::path StagingBeside(const std::filesystem::path& home) {
   return home.parent_path() / ".partial";
-}
-
-void Discard(const std::filesystem::path& path) {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
 }
 
 absl::StatusOr<std::vector<Backend>> TryRuntime(const std::filesystem::path& worker_program,
@@ -54,19 +45,6 @@ absl::StatusOr<std::vector<Backend>> TryRuntime(const std::filesystem::path& wor
                    "for CPUs only (--cpu)");
   }
   return backends;
-}
-
-// Atomically replaces `home` with `folder`. On a file system without RENAME_EXCHANGE, there is a
-// brief moment with no runtime.
-absl::Status Replace(const std::filesystem::path& folder, const std::filesystem::path& home) {
-  constexpr int kExchange = 2;  // RENAME_EXCHANGE, which older C libraries do not name.
-  const Fd disk(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  if (syncfs(disk.get()) != 0) return DiskError("write", folder, errno);
-  if (syscall(SYS_renameat2, AT_FDCWD, folder.c_str(), AT_FDCWD, home.c_str(), kExchange) == 0)
-    return absl::OkStatus();
-  std::ignore = rename(home.c_str(), (StagingBeside(home) / "old").c_str());
-  return rename(folder.c_str(), home.c_str()) == 0 ? absl::OkStatus()
-                                                   : DiskError("make the folder", home, errno);
 }
 
 }  // namespace
@@ -104,7 +82,7 @@ absl::StatusOr<std::vector<Backend>> InstallRuntime(const InstallOptions& order,
   Discard(folder / kRuntimeStamp);
   if (!(std::ofstream(folder / kRuntimeStamp) << sum << '\n' << std::flush))
     return DiskError("write", folder / kRuntimeStamp, errno);
-  RETURN_IF_ERROR(Replace(folder, home));
+  RETURN_IF_ERROR(Publish(folder, home));
   return backends;
 }
 

@@ -100,10 +100,16 @@ class Client {
                                                     const CallOptions& options = {}) const;
   absl::StatusOr<v1::ListModelsResponse> ListModels(const v1::ListModelsRequest& request = {},
                                                     const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ShowModelResponse> ShowModel(const v1::ShowModelRequest& request = {},
+                                                  const CallOptions& options = {}) const;
 
   // drover.v1.AdminService.
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers(const v1::ListWorkersRequest& request = {},
                                                       const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ListStoredModelsResponse> ListStoredModels(
+      const v1::ListStoredModelsRequest& request = {}, const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ListLoadedModelsResponse> ListLoadedModels(
+      const v1::ListLoadedModelsRequest& request = {}, const CallOptions& options = {}) const;
   absl::Status WatchEvents(const v1::WatchEventsRequest& request,
                            const OnMessage<v1::WatchEventsResponse>& on_message,
                            const CallOptions& options = {}) const;

@@ -19,7 +19,7 @@ absl::Status ServeMessages(RouteContext& call) {
   // A whole message has no form for arguments that were cut off.
   request.calls_in_pieces = stream;
   RETURN_IF_ERROR(call.error());
-  ASSIGN_OR_RETURN(std::string model, call.ResolveModel(request.head));
+  ASSIGN_OR_RETURN(std::string model, call.ResolveModel(request.head, WorkOf(request)));
   auto writer = std::make_unique<MessageWriter>(request, std::move(model), call.Ignored());
   RelayReply(call, std::move(request), stream, std::move(writer));
   return absl::OkStatus();

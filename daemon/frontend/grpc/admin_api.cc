@@ -35,6 +35,21 @@ class AdminApi final : public v1::AdminService::CallbackService {
                       [&](const auto& done) { drover::ListWorkers(service_, done); });
   }
 
+  grpc::ServerUnaryReactor* ListStoredModels(Context* context,
+                                             const v1::ListStoredModelsRequest* /*request*/,
+                                             v1::ListStoredModelsResponse* response) override {
+    if (auto* refusal = Refusal(auth_, context, kMonitor)) return refusal;
+    return AnswerWith(context, response, [&](const auto& done) { store_.List(done); });
+  }
+
+  grpc::ServerUnaryReactor* ListLoadedModels(Context* context,
+                                             const v1::ListLoadedModelsRequest* /*request*/,
+                                             v1::ListLoadedModelsResponse* response) override {
+    if (auto* refusal = Refusal(auth_, context, kMonitor)) return refusal;
+    return AnswerWith(context, response,
+                      [&](const auto& done) { drover::ListLoadedModels(service_, done); });
+  }
+
   grpc::ServerUnaryReactor* ListCrashes(Context* context, const v1::ListCrashesRequest* request,
                                         v1::ListCrashesResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kMonitor)) return refusal;
@@ -82,20 +97,20 @@ class AdminApi final : public v1::AdminService::CallbackService {
     if (auto* refusal = Refusal<v1::PullModelResponse>(auth_, context, kAdmin)) return refusal;
     const auto call =
         StreamReactor<v1::PullModelResponse>::Open(context, kAdminStreamBuffer, MergeProgress);
-    const auto on_progress = [call, last = v1::PullModelResponse()](
-                                 std::string_view step, uint64_t done, uint64_t total) mutable {
-      // At most 200 messages for a step.
-      if (step == last.step() && done < total && done - last.done_bytes() < total / 200) return;
-      last.set_step(ToValidUtf8(step));
-      last.set_done_bytes(done);
-      last.set_total_bytes(total);
-      call->Send(last);
-    };
-    const auto on_done = [call](const absl::StatusOr<std::string>& file) {
+    const auto on_progress = [call](std::string_view step, uint64_t done, uint64_t total) {
       v1::PullModelResponse response;
-      response.set_path(ToValidUtf8(file.value_or("")));
-      if (file.ok()) call->Send(std::move(response));
-      call->End(file.status());
+      response.set_step(ToValidUtf8(step));
+      response.set_done_bytes(done);
+      response.set_total_bytes(total);
+      call->Send(std::move(response));
+    };
+    const auto on_done = [call](const absl::StatusOr<Pulled>& pulled) {
+      if (!pulled.ok()) return call->End(pulled.status());
+      v1::PullModelResponse response;
+      response.set_path(ToValidUtf8(pulled->path));
+      response.set_model(pulled->model);
+      call->Send(std::move(response));
+      call->End(absl::OkStatus());
     };
     call->SetCancelHandle(store_.Pull(request->reference(), on_progress, on_done));
     return call.get();

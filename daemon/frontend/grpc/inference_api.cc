@@ -206,6 +206,14 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                       [&](const auto& done) { drover::ListModels(service_, done); });
   }
 
+  grpc::ServerUnaryReactor* ShowModel(Context* context, const v1::ShowModelRequest* request,
+                                      v1::ShowModelResponse* response) override {
+    if (auto* refusal = Refusal(auth_, context, kInference | kMonitor)) return refusal;
+    return AnswerWith(context, response, [&](const auto& done) {
+      drover::ShowModel(service_, request->model(), done);
+    });
+  }
+
  private:
   template <typename Request>
   RequestHead HeadOf(const Context* context, const Request& request, const std::string& id) const {

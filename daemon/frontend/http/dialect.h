@@ -16,8 +16,8 @@ struct Route {
   std::string_view method;
   std::string_view path;  // One `*` may stand for any text.
   // Reads the request and starts its work. If it returns an error it must have started nothing, and
-  // the router sends that error. Runs on a task thread for POST, and otherwise on the server's
-  // thread.
+  // the router sends that error. Runs on a task thread if there is a body, and otherwise on the
+  // server's thread.
   absl::Status (*serve)(RouteContext&);
   int roles = kInference;  // The API key needs one of these roles. 0 needs no key.
 };

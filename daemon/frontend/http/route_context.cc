@@ -26,8 +26,8 @@ RequestHead RouteContext::Head() {
   return head;
 }
 
-absl::StatusOr<std::string> RouteContext::ResolveModel(const RequestHead& head) const {
-  absl::StatusOr<std::string> model = service_.pool.models().Resolve(head.model);
+absl::StatusOr<std::string> RouteContext::ResolveModel(const RequestHead& head, Work work) const {
+  absl::StatusOr<std::string> model = drover::ResolveModel(service_, head.model, work);
   if (!model.ok()) service_.metrics.OnRequest("", model.status(), absl::ZeroDuration());
   return model;
 }

@@ -4,7 +4,7 @@
 
 #include "daemon/frontend/http/body_field.h"
 #include "daemon/frontend/http/responder.h"
-#include "daemon/service/context.h"
+#include "daemon/service/resolve_model.h"
 
 namespace drover {
 
@@ -35,7 +35,7 @@ class RouteContext {
   // Reads `model`, `priority`, `cache_salt` and `cache_prompt`.
   RequestHead Head();
   // The name of the model that `head` asks for. A failure is counted in the metrics.
-  absl::StatusOr<std::string> ResolveModel(const RequestHead& head) const;
+  absl::StatusOr<std::string> ResolveModel(const RequestHead& head, Work work) const;
   // The first error found while reading body(). A route must check it before starting any work.
   const absl::Status& error() const { return record_.error(); }
   // The fields that the route has not read, to be reported as ignored. Call it last.

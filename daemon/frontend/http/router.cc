@@ -109,7 +109,8 @@ std::optional<HttpResponse> Router::OnHeaders(HttpRequest& request) {
 }
 
 void Router::Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) {
-  const bool has_body = request.method == "POST";
+  const bool has_body =
+      request.method == "POST" || (request.method == "DELETE" && !request.body.empty());
   auto serve = [this, has_body, request = std::move(request), exchange = std::move(exchange)] {
     if (exchange->disconnected()) return;
     const Entry& entry = *Find(request.method, request.path);

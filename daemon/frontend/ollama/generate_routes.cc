@@ -54,7 +54,7 @@ GenerateRequest ReadSettings(RouteContext& call) {
 absl::Status StartReply(RouteContext& call, GenerateRequest request, bool chat, bool has_input) {
   const bool stream = call.body()["stream"].Bool().value_or(true);
   RETURN_IF_ERROR(call.error());
-  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head));
+  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head, WorkOf(request)));
   auto writer = std::make_unique<LineWriter>(
       request.head.model.empty() ? model : request.head.model, chat, call.Ignored());
   if (!has_input && !request.media) {

@@ -7,8 +7,8 @@ namespace drover {
 
 RequestHead ReadOllamaHead(RouteContext& call) {
   RequestHead head = call.Head();
-  const ModelRegistry& models = call.service().pool.models();
-  if (!models.IsOnDemand(models.Resolve(head.model).value_or(""))) return head;
+  const std::string model = ResolveModel(call.service(), head.model).value_or("");
+  if (!call.service().pool.models().IsOnDemand(model)) return head;
   const BodyField field = call.body()["keep_alive"];
   if (!field) return head;
   absl::Duration time;
@@ -28,7 +28,7 @@ absl::Status LoadOrUnload(RouteContext& call, RequestHead head,
   const Done<std::string> done = call.AnswerWith<std::string>(
       [write, unload](const std::string& /*model*/) { return write(unload ? "unload" : "load"); });
   if (!unload) return call.Started(LoadModel(call.service(), std::move(head), done));
-  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(head));
+  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(head, Work::kLoad));
   ReleaseModel(call.service(), model);
   done(model);
   return absl::OkStatus();

@@ -1,11 +1,11 @@
 // /api/tags, /api/ps and /api/show.
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "daemon/frontend/ollama/line_writer.h"
 #include "daemon/frontend/ollama/routes.h"
 #include "lib/download/files.h"
 #include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {
@@ -17,20 +17,13 @@ std::string ArchitectureOf(const DescribedModel& one) {
                                           : one.model.architecture();
 }
 
-std::string ParameterSize(uint64_t parameters) {
-  const double millions = static_cast<double>(parameters) / 1e6;
-  if (parameters == 0) return "";
-  return millions < 1000 ? absl::StrFormat("%.2fM", millions)
-                         : absl::StrFormat("%.1fB", millions / 1000);
-}
-
 OrderedJson DetailsJson(const DescribedModel& one) {
   const wire::Footprint& file = one.status.footprint;
   return {{"parent_model", ""},
           {"format", file.weight_bytes() > 0 ? "gguf" : ""},
           {"family", ArchitectureOf(one)},
           {"families", OrderedJson::array({ArchitectureOf(one)})},
-          {"parameter_size", ParameterSize(file.parameters())},
+          {"parameter_size", file.parameters() == 0 ? "" : FormatParameters(file.parameters())},
           {"quantization_level", file.quantization()}};
 }
 
@@ -120,12 +113,12 @@ absl::Status ServeOllamaPs(RouteContext& call) {
   return absl::OkStatus();
 }
 
-// What a model can do is known only once it has been loaded, so the first call may load it.
+// What a vendor's model can do is known only once it has been loaded, so this may load it.
 absl::Status ServeOllamaShow(RouteContext& call) {
   RequestHead head = call.Head();
   if (head.model.empty()) head.model = call.body()["name"].Text();
   RETURN_IF_ERROR(call.error());
-  ASSIGN_OR_RETURN(std::string name, call.ResolveModel(head));
+  ASSIGN_OR_RETURN(std::string name, call.ResolveModel(head, Work::kLoad));
   DescribeModel(call.service(), std::move(name),
                 [service = call.service(), head, responder = call.responder(),
                  answer = call.AnswerWith<DescribedModel>(&ShowJson)](

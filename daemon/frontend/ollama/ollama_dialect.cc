@@ -23,10 +23,10 @@ absl::Status ServeRoot(RouteContext& call) {
   return absl::OkStatus();
 }
 
-absl::Status RefuseManaging(RouteContext& /*call*/) {
+absl::Status RefuseCreating(RouteContext& /*call*/) {
   return Failure(Reason::kUnsupported,
-                 "models are not managed through this API; name them in the daemon's config or "
-                 "with --model, and see /api/tags for those that it serves");
+                 "models are not created through this API; a [[model]] in the daemon's config can "
+                 "have a system prompt, sampling settings and a template of its own");
 }
 
 constexpr auto kRoutes = std::to_array<Route>({
@@ -35,9 +35,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/api/embed", ServeOllamaEmbed},
     {"POST", "/api/embeddings", ServeOllamaEmbeddings},
     {"POST", "/api/show", ServeOllamaShow},
-    {"POST", "/api/pull", RefuseManaging},
-    {"POST", "/api/create", RefuseManaging},
-    {"DELETE", "/api/delete", RefuseManaging},
+    {"POST", "/api/create", RefuseCreating},
     {"GET", "/api/tags", ServeOllamaTags, kInference | kMonitor},
     {"GET", "/api/ps", ServeOllamaPs, kInference | kMonitor},
     {"GET", "/api/version", ServeVersion, kInference | kMonitor},

@@ -4,8 +4,8 @@
 
 namespace drover {
 
-// Ollama's API, without its endpoints that manage models.
-class OllamaDialect final : public Dialect {
+// Ollama's API, without the endpoints of OllamaStoreDialect.
+class OllamaDialect : public Dialect {
  public:
   std::span<const Route> routes() const override;
   const ApiNames& names() const override;

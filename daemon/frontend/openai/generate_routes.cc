@@ -63,7 +63,7 @@ absl::Status StartChoices(RouteContext& call, const std::vector<GenerateRequest>
   const v1::ChatRequest& first = requests[0].chat;
   RETURN_IF_ERROR(CheckCopies(call, first, count, n));
   RETURN_IF_ERROR(CheckLogprobsFit(requests, n, shape.stream));
-  ASSIGN_OR_RETURN(shape.model, call.ResolveModel(requests[0].head));
+  ASSIGN_OR_RETURN(shape.model, call.ResolveModel(requests[0].head, WorkOf(requests[0])));
   shape.id = call.request().id;
   shape.logprobs = first.sampling().logprobs() || first.sampling().top_logprobs() > 0;
   shape.token_ids = first.return_token_ids();

@@ -4,6 +4,7 @@
 #include "absl/strings/strip.h"
 #include "daemon/frontend/openai/routes.h"
 #include "daemon/service/admin.h"
+#include "daemon/service/resolve_model.h"
 #include "lib/errors/macros.h"
 
 namespace drover {
@@ -44,7 +45,7 @@ absl::Status ServeModels(RouteContext& call) {
 }
 
 absl::Status ServeModel(RouteContext& call) {
-  ASSIGN_OR_RETURN(std::string name, call.service().pool.models().Resolve(call.path_argument()));
+  ASSIGN_OR_RETURN(std::string name, ResolveModel(call.service(), call.path_argument()));
   DescribeModel(call.service(), std::move(name),
                 call.AnswerWith<DescribedModel>(
                     [](const DescribedModel& one) { return Dump(ModelJson(one.model)); }));

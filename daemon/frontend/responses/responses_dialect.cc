@@ -50,7 +50,7 @@ absl::Status ServeCreate(RouteContext& call) {
   }
   RETURN_IF_ERROR(call.error());
   GenerateRequest request = std::move(read.request);
-  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head));
+  ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head, WorkOf(request)));
   RelayReply(
       call, std::move(request), stream,
       std::make_unique<ResponseWriter>(std::move(read), model, call.Ignored(), std::move(store)));

@@ -52,6 +52,7 @@ void AddState(prometheus::Registry& registry, const std::vector<ModelStatus>& mo
         model.cache_use);
     set("model_loaded", "1 if a worker is ready with the model.", labels,
         model.state == v1::MODEL_STATE_READY ? 1 : 0);
+    if (!model.configured) continue;
     set("model_in_service", "1 if the model is ready, or would be loaded on demand.", labels,
         model.InService() ? 1 : 0);
   }

@@ -64,11 +64,6 @@ wire::TokenIds TokenizeBytes(const wire::Tokenize& call) {
   return out;
 }
 
-std::vector<const Dialect*> With(std::vector<const Dialect*> dialects, const Dialect* extra) {
-  if (extra != nullptr) dialects.push_back(extra);
-  return dialects;
-}
-
 }  // namespace
 
 class InProcessDaemon::MockWorker final : public HostProcess {
@@ -148,7 +143,7 @@ class InProcessDaemon::MockWorker final : public HostProcess {
 InProcessDaemon::InProcessDaemon(const std::vector<std::string>& models, const Dialect* dialect)
     : settings_(SettingsWith(models)),
       pool_(settings_, *this, {[](const v1::Event&) {}, [] {}}),
-      router_(service_, auth_, With(dialects_.List(), dialect)) {
+      router_(service_, auth_, dialects_.List(dialect)) {
   spdlog::set_level(spdlog::level::off);
   for (const std::string& name : models) pool_.SetModelFile(name, ModelFile{name});
 }
