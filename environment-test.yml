@@ -14,3 +14,5 @@ dependencies:
       - ollama==0.6.5
       - openai==3.77.0
       - openai-agents==0.30.0
+      # Drives the system's Chromium, for the status page.
+      - playwright==1.66.1

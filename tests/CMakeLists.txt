@@ -40,7 +40,7 @@ drover_test(prompt
   PRIVATE drover_prompt drover_text test_replies)
 drover_test(supervisor
   SOURCES daemon/supervisor/host_test.cc daemon/supervisor/policies_test.cc
-          daemon/supervisor/report_checker_test.cc
+          daemon/supervisor/report_checker_test.cc daemon/supervisor/counters_test.cc
   PRIVATE drover_asio)
 drover_test(pool
   SOURCES daemon/pool/placement_test.cc daemon/pool/poison_test.cc daemon/pool/pool_test.cc
@@ -68,6 +68,7 @@ drover_test(apis
           e2e/clients/clients_test.cc e2e/dialects/anthropic_test.cc e2e/dialects/echo_test.cc
           e2e/dialects/ollama_test.cc e2e/dialects/outcome.cc e2e/dialects/parity_test.cc
           e2e/dialects/responses_test.cc)
+drover_test(page SOURCES e2e/page/monitoring_test.cc e2e/page/page_test.cc LABEL apis)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
@@ -77,7 +78,7 @@ if(NOT DROVER_SANITIZE)
   drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
   add_dependencies(real_model_test programs faulty-worker)
 endif()
-foreach(test store_test e2e_test apis_test vendor_test ops_test)
+foreach(test store_test e2e_test apis_test page_test vendor_test ops_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
@@ -123,7 +124,7 @@ target_link_libraries(fuzz_targets
           test_support)
 drover_expose_folder(fuzz_targets RECURSE)
 drover_test(in_process SOURCES daemon/frontend/responses_test.cc daemon/frontend/router_test.cc fuzz/corpus_test.cc
-            PRIVATE fuzz_targets)
+            daemon/frontend/browser_guard_test.cc PRIVATE fuzz_targets)
 
 if(DROVER_SANITIZE)
   # No sanitized test runs these.

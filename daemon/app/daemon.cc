@@ -250,7 +250,7 @@ class Daemon {
   Pool pool_;
   TaskPool tasks_{2};
   FormatCache formats_;
-  ServiceContext service_{loop_, tasks_, pool_, settings_, formats_, metrics_};
+  ServiceContext service_{loop_, tasks_, pool_, settings_, formats_, metrics_, events_};
   Store store_;
   Provisioner provisioner_{service_, store_};
   StoreAdmin store_admin_{store_, pool_.models()};

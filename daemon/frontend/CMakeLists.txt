@@ -6,5 +6,7 @@ add_subdirectory(openai)
 add_subdirectory(responses)
 add_subdirectory(anthropic)
 add_subdirectory(ollama)
+add_subdirectory(page)
 
-drover_library(drover_dialects SOURCES dialects.cc PUBLIC drover_anthropic drover_ollama drover_openai drover_responses)
+drover_library(drover_dialects SOURCES dialects.cc
+  PUBLIC drover_anthropic drover_ollama drover_openai drover_page drover_responses)

@@ -3,7 +3,7 @@
 namespace drover {
 
 std::vector<const Dialect*> Dialects::List() const {
-  return {&openai, &responses, &anthropic, &ollama};
+  return {&openai, &responses, &anthropic, &ollama, &page};
 }
 
 }  // namespace drover

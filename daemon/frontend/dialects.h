@@ -5,6 +5,7 @@
 #include "daemon/frontend/anthropic/anthropic_dialect.h"
 #include "daemon/frontend/ollama/ollama_dialect.h"
 #include "daemon/frontend/openai/openai_dialect.h"
+#include "daemon/frontend/page/page_dialect.h"
 #include "daemon/frontend/responses/responses_dialect.h"
 
 namespace drover {
@@ -17,6 +18,7 @@ struct Dialects {
   ResponsesDialect responses;
   AnthropicDialect anthropic;
   OllamaDialect ollama;
+  PageDialect page;
 };
 
 }  // namespace drover

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/pool/pool.h"
+#include "daemon/service/event_log.h"
 #include "daemon/service/format_cache.h"
 #include "daemon/service/metrics/metrics.h"
 #include "daemon/service/shared_settings.h"
@@ -16,6 +17,7 @@ struct ServiceContext {
   const SharedSettings& settings;
   FormatCache& formats;
   Metrics& metrics;
+  const EventLog& events;
 };
 
 }  // namespace drover

@@ -46,6 +46,11 @@ void EventLog::Add(const v1::Event& event) {
   });
 }
 
+std::vector<v1::Event> EventLog::Recent(size_t count) const {
+  const MutexLock lock(mutex_);
+  return {kept_.end() - static_cast<ptrdiff_t>(std::min(count, kept_.size())), kept_.end()};
+}
+
 CancelHandle EventLog::Watch(size_t recent, Watcher watcher) {
   const MutexLock lock(mutex_);
   if (closed_ || watchers_.size() == kMaxWatchers) {

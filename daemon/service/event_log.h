@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "daemon/service/request.h"
@@ -21,12 +22,14 @@ class EventLog {
   };
 
   void Add(const v1::Event& event);
+  // Up to `count` of the latest events, oldest first.
+  std::vector<v1::Event> Recent(size_t count) const;
   CancelHandle Watch(size_t recent, Watcher watcher);
   // Ends all watches, and refuses later ones.
   void Close();
 
  private:
-  Mutex mutex_;
+  mutable Mutex mutex_;
   std::deque<v1::Event> kept_ ABSL_GUARDED_BY(mutex_);
   std::map<uint64_t, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
   uint64_t last_watcher_ ABSL_GUARDED_BY(mutex_) = 0;

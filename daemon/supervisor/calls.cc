@@ -68,7 +68,15 @@ absl::StatusOr<const CallLedger::Call*> CallLedger::Check(const wire::Report& re
   if (const std::string problem = call.checker.Check(report); !problem.empty())
     return absl::DataLossError("sent a wrong report: " + problem);
   ++call.next_sequence;
+  if (call.ticket != 0 && report.has_progress()) call.meter.Count(report.progress(), tokens_);
   return &call;
+}
+
+void CallLedger::Describe(v1::Worker& worker) const {
+  worker.set_running_requests(Running());
+  worker.set_late_frames(late_frames_);
+  worker.set_generated_tokens(tokens_.generated);
+  worker.set_prefilled_tokens(tokens_.prefilled);
 }
 
 int CallLedger::Count(wire::Command::BodyCase kind) const {

@@ -8,6 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/supervisor/report_checker.h"
+#include "daemon/supervisor/token_meter.h"
+#include "drover/v1/admin.pb.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -24,6 +26,7 @@ class CallLedger {
     std::string model;
     wire::Command::BodyCase kind;
     ReportChecker checker;
+    TokenMeter meter;
     uint32_t next_sequence = 0;
   };
 
@@ -47,8 +50,8 @@ class CallLedger {
   std::vector<Ticket> Tickets() const;
   std::vector<Ticket> TicketsInSlots(const std::string& model) const;
   bool HasTickets() const;
-  // Reports that arrived after their call was closed, as they do after a cancel.
-  uint64_t late_frames() const { return late_frames_; }
+  // Fills in the running requests, the late frames, and the tokens of all requests so far.
+  void Describe(v1::Worker& worker) const;
 
  private:
   std::map<uint64_t, Call> open_;
@@ -57,7 +60,9 @@ class CallLedger {
   std::map<std::pair<std::string, wire::Command::BodyCase>, int> counts_;
   uint64_t first_id_ = 1;  // The current process's call ids are [first_id_, next_id_).
   uint64_t next_id_ = 1;
+  // Reports that arrived after their call was closed, as they do after a cancel.
   uint64_t late_frames_ = 0;
+  TokenCounts tokens_;
 };
 
 }  // namespace drover

@@ -86,7 +86,7 @@ void Supervisor::Start(bool reset) {
   }
   auto process = reset ? host_.StartReset(device_, *this) : host_.StartWorker(device_, *this);
   if (!process.ok()) {
-    Fault("could not be started: " + Printable(process.status().message()));
+    Fault(CrashKind::kStart, "could not be started: " + Printable(process.status().message()));
     return EndRun(std::nullopt);
   }
   run_->process = *std::move(process);
@@ -107,7 +107,7 @@ void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   }
   if (const std::optional<std::string> hang =
           run.session->FindHang(models_.InTransition(), deadlines)) {
-    Fault(*hang);
+    Fault(CrashKind::kHang, *hang);
   } else if (state_ == lifecycle::State::kDraining &&
              (!calls_.HasTickets() || deadlines.Due(entered_ + rules_.drain_timeout))) {
     Apply(lifecycle::Event::kStop);
@@ -131,7 +131,7 @@ void Supervisor::OnReport(const wire::Report& report) {
   Run& run = *run_;
   const absl::StatusOr<WorkerSession::Received> received =
       run.session->Receive(report, host_.Now());
-  if (!received.ok()) return Fault(std::string(received.status().message()));
+  if (!received.ok()) return Fault(CrashKind::kProtocol, received.status().message());
   switch (received->kind) {
     case WorkerSession::Received::kNothing:
       break;
@@ -144,7 +144,7 @@ void Supervisor::OnReport(const wire::Report& report) {
       if (report.has_progress()) models_.Get(received->model).OnRun(host_.Now());
       if (received->ticket != 0) return listener_.OnCallReport(received->ticket, report);
       const absl::StatusOr<bool> ready = loader_.OnReport(*run.session, *received, report);
-      if (!ready.ok()) return Fault(std::string(ready.status().message()));
+      if (!ready.ok()) return Fault(CrashKind::kTrial, ready.status().message());
       if (*ready) {
         std::erase_if(unproven_,
                       [&](const auto& crash) { return crash.second == received->model; });
@@ -156,8 +156,7 @@ void Supervisor::OnReport(const wire::Report& report) {
 }
 
 void Supervisor::OnBroken(const std::string& why) {
-  run_->ended_itself = why.empty();
-  Fault(why);
+  Fault(why.empty() ? CrashKind::kExit : CrashKind::kProtocol, why);
 }
 
 void Supervisor::OnRecovered() {
@@ -177,8 +176,8 @@ void Supervisor::SendBarrier(const wire::Command& next) {
   run_->session->Send(0, command);
 }
 
-void Supervisor::Fault(const std::string& why) {
-  run_->fault = why;
+void Supervisor::Fault(CrashKind kind, std::string_view why) {
+  run_->fault = {kind, std::string(why)};
   Apply(lifecycle::Event::kStop);
 }
 
@@ -193,8 +192,9 @@ void Supervisor::Kill() {
   }
   const std::vector<Ticket> tickets = calls_.Reset();
   if (!run_->fault && run_->over_memory)
-    run_->fault = "went over its memory_limit of " + FormatBytes(device_.memory_limit);
-  if (const std::optional<std::string>& fault = run_->fault) {
+    run_->fault = {CrashKind::kMemoryLimit,
+                   "went over its memory_limit of " + FormatBytes(device_.memory_limit)};
+  if (const std::optional<CrashCause>& fault = run_->fault) {
     RecordCrash(*fault, tickets, /*only_calls=*/open == tickets.size());
     // A device must prove itself before a request is convicted, and before a quarantine ends.
     const bool accuses = run_->blamed_request;
@@ -210,7 +210,7 @@ void Supervisor::Kill() {
 }
 
 // Blames a request, or else a model that was loading, or else the device.
-void Supervisor::RecordCrash(const std::string& cause, std::span<const Ticket> tickets,
+void Supervisor::RecordCrash(const CrashCause& cause, std::span<const Ticket> tickets,
                              bool only_calls) {
   ++crashes_since_ready_;
   v1::Crash& crash =
@@ -247,7 +247,8 @@ void Supervisor::ReviewCrash(const std::optional<ExitStatus>& status) {
   // A worker that is slow to shut down its vendor's programs gets the daemon's own SIGKILL.
   const bool overstayed =
       run_->stop_grace > absl::ZeroDuration() && host_.Now() >= entered_ + run_->stop_grace;
-  if (run_->ended_itself && !overstayed && status && status->KilledFromOutside()) {
+  if (run_->fault && run_->fault->EndedItself() && !overstayed && status &&
+      status->KilledFromOutside()) {
     if (run_->blamed_request) CountAgainstDevice(/*had_requests=*/true);
     excused.push_back(history_.last_id());
   } else if (run_->failed_trial) {
@@ -268,12 +269,12 @@ void Supervisor::ReassignBlame(uint64_t crash, const std::string& culprit) {
 void Supervisor::EndRun(const std::optional<ExitStatus>& status) {
   const std::vector<std::string> tail =
       run_->process ? run_->process->StderrTail() : std::vector<std::string>();
-  const std::optional<std::string> fault = run_->fault;
+  const std::optional<CrashCause> fault = run_->fault;
   if (run_->is_reset) {
     Emit(v1::EVENT_KIND_DEVICE_RESET,
          "the reset command " + (!fault   ? "was stopped before it ended"
                                  : status ? "ended with " + status->ToString()
-                                          : *fault));
+                                          : fault->text));
   } else if (fault) {
     ReviewCrash(status);
     const v1::Crash& crash = history_.Complete(status, tail);
@@ -378,15 +379,9 @@ v1::WorkerState Supervisor::State() const {
 v1::Worker Supervisor::Status() const {
   v1::Worker worker;
   worker.set_device(name());
-  worker.set_description(info_.description);
-  worker.mutable_instruction_sets()->Assign(info_.instruction_sets.begin(),
-                                            info_.instruction_sets.end());
-  worker.set_kernels(info_.kernels);
   worker.set_state(State());
   worker.set_restarts(std::max(0, starts_ - 1));
   worker.set_last_exit(last_exit_);
-  worker.set_running_requests(calls_.Running());
-  worker.set_late_frames(calls_.late_frames());
   worker.set_memory_budget(MemoryBudget());
   if (run_ && run_->session) {
     worker.set_pid(run_->process->pid());
@@ -395,6 +390,9 @@ v1::Worker Supervisor::Status() const {
   }
   if (state_ == lifecycle::State::kWaiting)
     SetProtoDuration(start_at_ - host_.Now(), *worker.mutable_next_start());
+  info_.Describe(worker);
+  calls_.Describe(worker);
+  history_.Describe(worker);
   models_.Describe(worker);
   return worker;
 }

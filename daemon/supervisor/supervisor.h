@@ -119,9 +119,7 @@ class Supervisor final : private ProcessListener {
     absl::Time next_memory_check;
     bool over_memory = false;
     // Why the process is being stopped, unless that is deliberate.
-    std::optional<std::string> fault;
-    // It failed by closing its channel or exiting, so its exit status tells the cause.
-    bool ended_itself = false;
+    std::optional<CrashCause> fault;
     bool blamed_request = false;
     bool failed_trial = false;
     bool blamed_model = false;
@@ -137,9 +135,9 @@ class Supervisor final : private ProcessListener {
   void AdvanceWorker(Run& run, Deadlines& deadlines);
   void CheckMemory(Run& run, absl::Time now);
   void OnRecovered();
-  void Fault(const std::string& why);
+  void Fault(CrashKind kind, std::string_view why);
   void Kill();
-  void RecordCrash(const std::string& cause, std::span<const Ticket> tickets, bool only_calls);
+  void RecordCrash(const CrashCause& cause, std::span<const Ticket> tickets, bool only_calls);
   void CountAgainstDevice(bool had_requests);
   void Schedule(const RestartPolicy::Verdict& verdict);
   void ReviewCrash(const std::optional<ExitStatus>& status);

@@ -12,6 +12,12 @@ std::string DeviceInfo::Arithmetic() const {
   return absl::StrCat(kernels, " ", absl::StrJoin(instruction_sets, " "));
 }
 
+void DeviceInfo::Describe(v1::Worker& worker) const {
+  worker.set_description(description);
+  worker.mutable_instruction_sets()->Assign(instruction_sets.begin(), instruction_sets.end());
+  worker.set_kernels(kernels);
+}
+
 WorkerSession::WorkerSession(HostProcess& process, CallLedger& calls, const DeviceSettings& device,
                              const Supervision& rules, absl::Time now)
     : process_(process), calls_(calls), watchdog_(rules, now) {
@@ -27,8 +33,8 @@ WorkerSession::WorkerSession(HostProcess& process, CallLedger& calls, const Devi
 }
 
 void WorkerSession::Send(Ticket ticket, wire::Command& command, DescriptionPtr model) {
-  command.set_id(calls_.Open(
-      {ticket, command.model(), command.body_case(), ReportChecker(command, std::move(model))}));
+  command.set_id(calls_.Open({ticket, command.model(), command.body_case(),
+                              ReportChecker(command, std::move(model)), TokenMeter(command)}));
   process_.Send(command);
 }
 

@@ -16,6 +16,7 @@ struct DeviceInfo {
   // Identifies the kernels and instruction sets in use. Two workers with the same value give
   // bit-identical results for an exact model.
   std::string Arithmetic() const;
+  void Describe(v1::Worker& worker) const;
 
   std::string description;
   std::vector<std::string> instruction_sets;

@@ -6,9 +6,9 @@
 
 namespace drover {
 
-// Blocks requests from web pages whose origin is not in `cors_origins`, and DNS rebinding attacks.
-// For an allowed origin, adds the CORS headers and answers preflight requests. Returns a response
-// if the request ends here.
+// Blocks DNS rebinding attacks, and requests from web pages other than the daemon's own and those
+// in `cors_origins`. For a listed origin, adds the CORS headers and answers preflight requests.
+// Returns a response if the request ends here.
 std::optional<HttpResponse> GuardAgainstBrowsers(const Settings& settings, bool has_keys,
                                                  const Dialect& dialect, HttpRequest& request);
 

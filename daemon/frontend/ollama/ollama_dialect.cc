@@ -16,13 +16,6 @@ absl::Status ServeVersion(RouteContext& call) {
   return absl::OkStatus();
 }
 
-// Clients ask for this to see whether the server is up.
-absl::Status ServeRoot(RouteContext& call) {
-  call.responder().Reply(
-      {.body = "Drover is running\n", .content_type = "text/plain; charset=utf-8"});
-  return absl::OkStatus();
-}
-
 absl::Status RefuseManaging(RouteContext& /*call*/) {
   return Failure(Reason::kUnsupported,
                  "models are not managed through this API; name them in the daemon's config or "
@@ -41,7 +34,6 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/api/tags", ServeOllamaTags, kInference | kMonitor},
     {"GET", "/api/ps", ServeOllamaPs, kInference | kMonitor},
     {"GET", "/api/version", ServeVersion, kInference | kMonitor},
-    {"GET", "/", ServeRoot, 0},
 });
 
 constexpr ApiNames kNames = [] {

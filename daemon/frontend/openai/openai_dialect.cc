@@ -24,6 +24,8 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/health", ServeHealth, 0},
     {"GET", "/livez", ServeLiveness, 0},
     {"GET", "/admin/workers", ServeWorkers, kMonitor},
+    {"GET", "/admin/events", ServeEvents, kMonitor},
+    {"GET", "/admin/crashes", ServeCrashes, kMonitor},
     {"GET", "/metrics", ServeMetrics, kMonitor},
 });
 

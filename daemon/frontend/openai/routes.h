@@ -20,6 +20,8 @@ absl::Status ServeModel(RouteContext& call);
 absl::Status ServeHealth(RouteContext& call);
 absl::Status ServeLiveness(RouteContext& call);
 absl::Status ServeWorkers(RouteContext& call);
+absl::Status ServeEvents(RouteContext& call);
+absl::Status ServeCrashes(RouteContext& call);
 absl::Status ServeMetrics(RouteContext& call);
 
 }  // namespace drover

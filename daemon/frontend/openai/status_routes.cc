@@ -1,10 +1,14 @@
-// The read-only routes: models, health, metrics and workers.
+// The read-only routes: models, health, metrics, workers, events and crashes.
 #include <google/protobuf/json/json.h>
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "daemon/frontend/openai/routes.h"
 #include "daemon/service/admin.h"
+#include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {
@@ -27,6 +31,15 @@ OrderedJson ModelJson(const v1::Model& model) {
   if (!model.labels().empty()) out["labels"] = model.labels();
   if (model.has_reply_format()) out["tool_format"] = model.reply_format().source();
   return out;
+}
+
+std::string MessageJson(const google::protobuf::Message& message) {
+  google::protobuf::json::PrintOptions options;
+  options.always_print_fields_with_no_presence = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  google::protobuf::json::MessageToJsonString(message, &json, options).IgnoreError();
+  return json;
 }
 
 constexpr const char* kAllWell = R"({"status":"ok"})";
@@ -74,15 +87,29 @@ absl::Status ServeMetrics(RouteContext& call) {
 }
 
 absl::Status ServeWorkers(RouteContext& call) {
-  ListWorkers(call.service(),
-              call.AnswerWith<v1::ListWorkersResponse>([](const v1::ListWorkersResponse& list) {
-                google::protobuf::json::PrintOptions options;
-                options.always_print_fields_with_no_presence = true;
-                options.preserve_proto_field_names = true;
-                std::string json;
-                google::protobuf::json::MessageToJsonString(list, &json, options).IgnoreError();
-                return json;
-              }));
+  ListWorkers(call.service(), call.AnswerWith<v1::ListWorkersResponse>(&MessageJson));
+  return absl::OkStatus();
+}
+
+absl::Status ServeEvents(RouteContext& call) {
+  size_t count = SIZE_MAX;
+  if (const std::string recent = call.request().Query("recent");
+      !recent.empty() && !absl::SimpleAtoi(recent, &count)) {
+    return WithParam(Failure(Reason::kInvalidArgument, "`recent` must be a number of events, not ",
+                             Quoted(recent)),
+                     "recent");
+  }
+  std::vector<std::string> events;
+  for (const v1::Event& event : call.service().events.Recent(count))
+    events.push_back(MessageJson(event));
+  call.responder().Reply(
+      {.body = absl::StrCat(R"({"events":[)", absl::StrJoin(events, ","), "]}")});
+  return absl::OkStatus();
+}
+
+absl::Status ServeCrashes(RouteContext& call) {
+  ListCrashes(call.service(), call.request().Query("device"),
+              call.AnswerWith<v1::ListCrashesResponse>(&MessageJson));
   return absl::OkStatus();
 }
 

@@ -68,6 +68,11 @@ void AddState(prometheus::Registry& registry, const std::vector<ModelStatus>& mo
     AddCounters(registry, "worker_restarts_total", "Starts of a worker after the first.")
         .Add(labels)
         .Increment(worker.restarts());
+    for (const auto& [cause, count] : worker.crashes()) {
+      AddCounters(registry, "worker_crashes_total", "Crashes of a worker, by cause.")
+          .Add({{"device", worker.device()}, {"cause", cause}})
+          .Increment(static_cast<double>(count));
+    }
   }
 }
 

@@ -49,8 +49,9 @@ class InProcessDaemon final : private Host, private TimedExecutor {
   SharedSettings shared_{settings_};
   FormatCache formats_;
   Metrics metrics_{[] { return 0; }};
+  EventLog events_;
   Pool pool_;
-  ServiceContext service_{*this, *this, pool_, shared_, formats_, metrics_};
+  ServiceContext service_{*this, *this, pool_, shared_, formats_, metrics_, events_};
   ApiKeyAuth auth_;
   Dialects dialects_;
   Router router_;
