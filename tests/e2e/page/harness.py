@@ -38,7 +38,8 @@ class PageTest(unittest.TestCase):
     def setUp(self):
         playwright = self.enterContext(sync_playwright())
         browser = playwright.chromium.launch(
-            executable_path=os.environ["CHROMIUM"], args=["--no-proxy-server"]
+            executable_path=os.environ["CHROMIUM"],
+            args=["--no-proxy-server", f"--host-resolver-rules=MAP box.test {HOST}"],
         )
         self.page = self.enterContext(browser).new_page()
         # Uncaught errors, scripts that were injected, and breaches of the content security policy.
@@ -100,8 +101,8 @@ class PageTest(unittest.TestCase):
         self.addCleanup(proxy.shutdown)
         return f"http://{HOST}:{proxy.server_port}"
 
-    def open(self):
-        self.page.goto(f"http://{self.address}/")
+    def open(self, host=HOST):
+        self.page.goto(f"http://{self.address.replace(HOST, host)}/")
 
     def shows(self, selector, text):
         expect(self.page.locator(selector)).to_be_visible()

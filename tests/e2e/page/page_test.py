@@ -70,7 +70,8 @@ class Keys(PageTest):
         roles = ["monitor", "inference", "admin"]
         (FOLDER / "keys").write_text("".join(f"{r} {r}-0123456789abcdef\n" for r in roles))
         self.start_daemon(model("scripted", "m"), "keys_file = 'keys'")
-        self.open()
+        # Under a name, as on a local network, the browser sends no Sec-Fetch-Site.
+        self.open("box.test")
         self.shows("#health", "Needs a key")
         self.use("wrong")
         self.shows("#problem", "does not accept this API key")

@@ -22,7 +22,7 @@ const GRAPHS = [
     format: latency,
     least: 0.1,
     dots: true,
-    detail: () => "mean of the latest replies",
+    detail: () => "of the latest replies",
   },
   {
     id: "queue",
@@ -95,7 +95,7 @@ function draw(graph, samples, note) {
   trace("crash", samples.filter((sample) => sample.crashed), (sample) => `M${x(sample)},0V${HEIGHT}`);
   setText(part("scale"), graph.format(top));
   setText(part("value"), values.length > 0 ? graph.format(values.at(-1)) : "–");
-  setText(part("detail"), note || (values.length > 0 ? graph.detail(samples.at(-1)) : "nothing measured yet"));
+  setText(part("detail"), note || (values.length > 0 ? graph.detail(samples.at(-1)) : "no recent data"));
 }
 
 // `note` says why there are no samples, if there is a reason.

@@ -29,9 +29,10 @@ function showKeyForm() {
 function healthOf({ models, monitor }) {
   const has = (state) => models.some((model) => model.state === state);
   if (models.length === 0) return ["No model", ""];
+  if (monitor?.healthy) return ["Healthy", "good"];
   if (has("unavailable")) return ["Degraded", "bad"];
   if (has("loading")) return ["Loading", "busy"];
-  return monitor?.healthy === false ? ["Degraded", "busy"] : ["Healthy", "good"];
+  return monitor ? ["Degraded", "busy"] : ["Healthy", "good"];
 }
 
 function showSnapshot(snapshot) {
