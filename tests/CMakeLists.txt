@@ -50,7 +50,8 @@ drover_test(pool
 drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drover_reloader)
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
-            worker/llama/exactness_test.cc worker/import/import_test.cc
+            worker/llama/exactness_test.cc worker/import/import_test.cc worker/import/decoders_test.cc
+            worker/import/roberta_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
             worker/llama/checkpoint_test.cc worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc
             worker/llama/scoring_test.cc PRIVATE drover_import drover_llama drover_tools)

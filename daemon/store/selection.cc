@@ -19,7 +19,7 @@ constexpr auto kPreferredQuants =
 constexpr auto kSettingsFiles = std::to_array<std::string_view>(
     {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
      "additional_chat_templates/tool_use.jinja", "model.safetensors.index.json", "vocab.txt",
-     "modules.json", "1_Pooling/config.json"});
+     "modules.json", "1_Pooling/config.json", "generation_config.json"});
 
 // The path in upper case, without ".gguf" and without a shard suffix such as "-00001-of-00003".
 std::string ModelKey(std::string_view path) {

@@ -31,7 +31,8 @@ struct ModelFile {
   std::string digest_folder;
   // While any copy of this exists, no daemon can delete the file from the store.
   std::shared_ptr<const void> lease;
-  DescriptionPtr preview;  // What the file's header tells, until a worker has loaded it. May be null.
+  DescriptionPtr
+      preview;  // What the file's header tells, until a worker has loaded it. May be null.
 };
 
 // What the model registry tells a device about a model that it should serve.

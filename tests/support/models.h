@@ -49,11 +49,18 @@ TestModel Babbler();
 
 // The files of a Hugging Face repository with a tiny random Llama model, by name. Its tokenizer is
 // byte-level BPE, or with `sentence_piece`, of Llama 2's kind.
-std::map<std::string, std::string> TinyRepository(bool sentence_piece = false);
+std::map<std::string, std::string> TinyRepository(
+    bool sentence_piece = false,
+    const std::map<std::string, std::vector<size_t>>& more_tensors = {});
 
 // The same for a BERT with a context of 32 tokens and 32 dimensions, whose vocabulary is letters
 // and "word". The classifier is a DistilBERT with the labels BAD, FAIR and GOOD.
 enum class BertKind { kEmbedder, kReranker, kClassifier, kHeadless };
 std::map<std::string, std::string> TinyBert(BertKind kind);
+
+// The same for an XLM-R reranker with 34 positions. Its Unigram tokenizer has the tokens <s>,
+// <pad>,
+// </s>, <unk>, ▁, a, b, ▁a, ab, ▁ab, <, s and >, and normalizes A to a.
+std::map<std::string, std::string> TinyXlmRoberta();
 
 }  // namespace drover::test

@@ -2,6 +2,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 #include <random>
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "tests/support/models.h"
@@ -9,7 +10,9 @@
 namespace drover::test {
 namespace {
 
-std::string SafetensorsOf(const std::map<std::string, std::vector<size_t>>& shapes) {
+using Shapes = std::map<std::string, std::vector<size_t>>;
+
+std::string SafetensorsOf(const Shapes& shapes) {
   std::mt19937 random(7);
   nlohmann::json header;
   std::vector<float> values;
@@ -53,46 +56,21 @@ nlohmann::json TinyTokenizer(bool sentence_piece) {
   return tokenizer;
 }
 
-}  // namespace
-
-std::map<std::string, std::string> TinyRepository(bool sentence_piece) {
-  const std::string layer = "model.layers.0.";
-  return {
-      {"config.json",
-       R"({"architectures": ["LlamaForCausalLM"], "vocab_size": 288, "hidden_size": 64,
-             "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2,
-             "max_position_embeddings": 512, "tie_word_embeddings": true, "rope_scaling": null})"},
-      {"tokenizer.json", TinyTokenizer(sentence_piece).dump()},
-      {"tokenizer_config.json",
-       R"({"bos_token": "<s>", "eos_token": {"content": "</s>"}, "chat_template": "{{ messages[0].content }}"})"},
-      {"model.safetensors", SafetensorsOf({{"model.embed_tokens.weight", {288, 64}},
-                                           {"model.norm.weight", {64}},
-                                           {layer + "input_layernorm.weight", {64}},
-                                           {layer + "post_attention_layernorm.weight", {64}},
-                                           {layer + "self_attn.q_proj.weight", {64, 64}},
-                                           {layer + "self_attn.k_proj.weight", {32, 64}},
-                                           {layer + "self_attn.v_proj.weight", {32, 64}},
-                                           {layer + "self_attn.o_proj.weight", {64, 64}},
-                                           {layer + "mlp.gate_proj.weight", {96, 64}},
-                                           {layer + "mlp.up_proj.weight", {96, 64}},
-                                           {layer + "mlp.down_proj.weight", {64, 96}}})}};
+void AddLinear(Shapes& shapes, const std::string& name, const std::vector<size_t>& shape) {
+  shapes[name + ".weight"] = shape;
+  shapes[name + ".bias"] = {shape[0]};
 }
 
-std::map<std::string, std::string> TinyBert(BertKind kind) {
-  const bool distilled = kind == BertKind::kClassifier;
-  const size_t labels = distilled ? 3 : kind == BertKind::kReranker ? 1 : 0;
-  std::map<std::string, std::vector<size_t>> shapes = {
-      {"embeddings.word_embeddings.weight", {64, 32}},
-      {"embeddings.position_embeddings.weight", {32, 32}}};
+Shapes EncoderShapes(bool distilled) {
+  Shapes shapes = {{"embeddings.word_embeddings.weight", {64, 32}},
+                   {"embeddings.position_embeddings.weight", {32, 32}}};
   if (!distilled) shapes["embeddings.token_type_embeddings.weight"] = {2, 32};
-  const auto add = [&](const std::string& name, const std::vector<size_t>& shape) {
-    shapes[name + ".weight"] = shape;
-    shapes[name + ".bias"] = {shape[0]};
-  };
-  add("embeddings.LayerNorm", {32});
+  AddLinear(shapes, "embeddings.LayerNorm", {32});
   const auto layer = [&](const std::string& bert, const std::string& other,
                          const std::vector<size_t>& shape) {
-    add(distilled ? "distilbert.transformer.layer.0." + other : "encoder.layer.0." + bert, shape);
+    AddLinear(shapes,
+              distilled ? "distilbert.transformer.layer.0." + other : "encoder.layer.0." + bert,
+              shape);
   };
   for (const std::string name : {"query", "key", "value"})
     layer("attention.self." + name, absl::StrCat("attention.", name.substr(0, 1), "_lin"),
@@ -102,8 +80,51 @@ std::map<std::string, std::string> TinyBert(BertKind kind) {
   layer("intermediate.dense", "ffn.lin1", {32, 32});
   layer("output.dense", "ffn.lin2", {32, 32});
   layer("output.LayerNorm", "output_layer_norm", {32});
-  add(distilled ? "pre_classifier" : "pooler.dense", {32, 32});
-  if (labels > 0) add("classifier", {labels, 32});
+  return shapes;
+}
+
+// A precompiled_charsmap, in base64, that replaces A with a.
+std::string CharsMapForA() {
+  std::array<uint32_t, 257> units = {1024};  // The size in bytes of the trie, which follows.
+  units[1 + 'A'] = 'A' | 0x100 | 1 << 10;    // A key ends here, and its value is at offset 1.
+  units[1 + ('A' ^ 1)] = 1U << 31;           // The replacement starts at byte 0.
+  return absl::Base64Escape(std::string(reinterpret_cast<const char*>(units.data()), sizeof units) +
+                            'a' + '\0');
+}
+
+}  // namespace
+
+std::map<std::string, std::string> TinyRepository(bool sentence_piece, const Shapes& more_tensors) {
+  const std::string layer = "model.layers.0.";
+  Shapes shapes = {{"model.embed_tokens.weight", {288, 64}},
+                   {"model.norm.weight", {64}},
+                   {layer + "input_layernorm.weight", {64}},
+                   {layer + "post_attention_layernorm.weight", {64}},
+                   {layer + "self_attn.q_proj.weight", {64, 64}},
+                   {layer + "self_attn.k_proj.weight", {32, 64}},
+                   {layer + "self_attn.v_proj.weight", {32, 64}},
+                   {layer + "self_attn.o_proj.weight", {64, 64}},
+                   {layer + "mlp.gate_proj.weight", {96, 64}},
+                   {layer + "mlp.up_proj.weight", {96, 64}},
+                   {layer + "mlp.down_proj.weight", {64, 96}}};
+  shapes.insert(more_tensors.begin(), more_tensors.end());
+  return {
+      {"config.json",
+       R"({"architectures": ["LlamaForCausalLM"], "vocab_size": 288, "hidden_size": 64,
+             "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2,
+             "max_position_embeddings": 512, "tie_word_embeddings": true, "rope_scaling": null})"},
+      {"tokenizer.json", TinyTokenizer(sentence_piece).dump()},
+      {"tokenizer_config.json",
+       R"({"bos_token": "<s>", "eos_token": {"content": "</s>"}, "chat_template": "{{ messages[0].content }}"})"},
+      {"model.safetensors", SafetensorsOf(shapes)}};
+}
+
+std::map<std::string, std::string> TinyBert(BertKind kind) {
+  const bool distilled = kind == BertKind::kClassifier;
+  const size_t labels = distilled ? 3 : kind == BertKind::kReranker ? 1 : 0;
+  Shapes shapes = EncoderShapes(distilled);
+  AddLinear(shapes, distilled ? "pre_classifier" : "pooler.dense", {32, 32});
+  if (labels > 0) AddLinear(shapes, "classifier", {labels, 32});
 
   nlohmann::json config = {{"vocab_size", 64}, {"max_position_embeddings", 32}};
   config["architectures"] = {distilled    ? "DistilBertForSequenceClassification"
@@ -128,6 +149,29 @@ std::map<std::string, std::string> TinyBert(BertKind kind) {
         R"({"pooling_mode_cls_token": false, "pooling_mode_mean_tokens": true})";
   }
   return files;
+}
+
+std::map<std::string, std::string> TinyXlmRoberta() {
+  Shapes shapes;
+  for (const auto& [name, shape] : EncoderShapes(false)) shapes["roberta." + name] = shape;
+  shapes["roberta.embeddings.position_embeddings.weight"] = {34, 32};
+  AddLinear(shapes, "classifier.dense", {32, 32});
+  AddLinear(shapes, "classifier.out_proj", {1, 32});
+  nlohmann::json tokenizer = nlohmann::json::parse(R"({
+    "added_tokens": [{"id": 0, "content": "<s>", "special": true},
+                     {"id": 2, "content": "</s>", "special": true}],
+    "pre_tokenizer": {"pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace"}]},
+    "post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]},
+    "model": {"unk_id": 3, "vocab": [
+      ["<s>", 0], ["<pad>", 0], ["</s>", 0], ["<unk>", 0], ["▁", -1], ["a", -3], ["b", -3],
+      ["▁a", -2], ["ab", -2], ["▁ab", -9], ["<", -3], ["s", -3], [">", -3]]}})");
+  tokenizer["normalizer"] = {{"type", "Precompiled"}, {"precompiled_charsmap", CharsMapForA()}};
+  return {{"config.json",
+           R"({"architectures": ["XLMRobertaForSequenceClassification"], "vocab_size": 64,
+               "max_position_embeddings": 34, "pad_token_id": 1, "num_labels": 1, "hidden_size": 32,
+               "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1})"},
+          {"tokenizer.json", tokenizer.dump()},
+          {"model.safetensors", SafetensorsOf(shapes)}};
 }
 
 }  // namespace drover::test

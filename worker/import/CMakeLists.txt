@@ -1,4 +1,5 @@
 drover_library(drover_import
-  SOURCES architectures.cc bert_architecture.cc bert_tokenizer.cc gguf_writer.cc import.cc json_file.cc
-          llama_architecture.cc mapping.cc safetensors.cc tokenizer.cc
+  SOURCES advice.cc architectures.cc bert_architecture.cc bert_tokenizer.cc bpe_tokenizer.cc gguf_writer.cc import.cc
+          json_file.cc llama_architecture.cc mapping.cc pooling.cc safetensors.cc sampling_defaults.cc tokenizer.cc
+          tokenizer_json.cc unigram_tokenizer.cc
   PUBLIC drover_errors llama nlohmann_json::nlohmann_json PRIVATE drover_llama_base drover_process drover_text)

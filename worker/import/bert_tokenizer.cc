@@ -18,20 +18,23 @@ struct WordList {
   Json strip_accents;  // Null means the same as `lower_case`.
 };
 
-absl::StatusOr<WordList> ReadWordList(const std::filesystem::path& folder) {
+absl::StatusOr<WordList> ReadWordList(const std::filesystem::path& folder, const Json& tokenizer,
+                                      const Json& settings) {
   WordList list;
-  std::error_code error;
-  if (std::filesystem::exists(folder / "tokenizer.json", error)) {
-    ASSIGN_OR_RETURN(const Json tokenizer, ReadJsonFile(folder / "tokenizer.json"));
+  if (!tokenizer.is_null()) {
     const Json& model = tokenizer.at("model");
     const Json& normalizer = Member(tokenizer, "normalizer");
     if (Member(model, "continuing_subword_prefix") != "##" ||
         Member(normalizer, "type") != "BertNormalizer") {
-      return CannotImport("a BERT whose tokenizer is not plain WordPiece");
+      return CannotImport("an encoder whose tokenizer is not plain WordPiece, BPE or Unigram");
     }
     for (const auto& [word, id] : model.at("vocab").items()) list.words[id.get<int64_t>()] = word;
     list.lower_case = MemberOr(normalizer, "lowercase", true);
     list.strip_accents = Member(normalizer, "strip_accents");
+  } else if (std::error_code error; !std::filesystem::exists(folder / "vocab.txt", error)) {
+    return Failure(Reason::kModelInvalid,
+                   "the model has neither tokenizer.json nor vocab.txt; write tokenizer.json with "
+                   "AutoTokenizer's save_pretrained(), and name that folder");
   } else {
     ASSIGN_OR_RETURN(const std::string text, ReadTextFile(folder / "vocab.txt"));
     for (const std::string_view line : absl::StrSplit(absl::StripSuffix(text, "\n"), '\n')) {
@@ -39,21 +42,18 @@ absl::StatusOr<WordList> ReadWordList(const std::filesystem::path& folder) {
     }
   }
   // tokenizer_config.json takes precedence, as it does in `transformers`.
-  if (std::filesystem::exists(folder / "tokenizer_config.json", error)) {
-    ASSIGN_OR_RETURN(const Json settings, ReadJsonFile(folder / "tokenizer_config.json"));
-    list.lower_case = MemberOr(settings, "do_lower_case", list.lower_case);
-    if (settings.contains("strip_accents")) list.strip_accents = settings["strip_accents"];
-    if (!MemberOr(settings, "tokenize_chinese_chars", true))
-      return CannotImport("a tokenizer that keeps ideographs together");
-  }
+  list.lower_case = MemberOr(settings, "do_lower_case", list.lower_case);
+  if (settings.contains("strip_accents")) list.strip_accents = settings["strip_accents"];
+  if (!MemberOr(settings, "tokenize_chinese_chars", true))
+    return CannotImport("a tokenizer that keeps ideographs together");
   return list;
 }
 
 }  // namespace
 
-absl::Status DescribeBertTokenizer(const std::filesystem::path& folder, int vocabulary_size,
-                                   gguf_context* metadata) {
-  ASSIGN_OR_RETURN(WordList list, ReadWordList(folder));
+absl::Status DescribeWordPiece(const std::filesystem::path& folder, const Json& tokenizer,
+                               const Json& settings, int vocabulary_size, gguf_context* metadata) {
+  ASSIGN_OR_RETURN(WordList list, ReadWordList(folder, tokenizer, settings));
   if (!list.words.empty() && list.words.rbegin()->first >= vocabulary_size) {
     return Failure(Reason::kModelInvalid, "the tokenizer has the id ", list.words.rbegin()->first,
                    ", but config.json's vocab_size is ", vocabulary_size);

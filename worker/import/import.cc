@@ -13,6 +13,7 @@
 #include "lib/errors/macros.h"
 #include "lib/process/cpus.h"
 #include "lib/text/display.h"
+#include "worker/import/advice.h"
 #include "worker/import/architectures.h"
 #include "worker/llama/base/library.h"
 
@@ -50,14 +51,24 @@ struct ImportPlan {
   ImportType type;
   gguf_context_ptr metadata;
   ArchitecturePlan architecture;
+  std::string_view advice;
 };
+
+// Completes an error from CannotImport().
+template <typename T>
+absl::StatusOr<T> WithAdvice(std::string_view advice, absl::StatusOr<T> result) {
+  if (!absl::IsUnimplemented(result.status())) return result;
+  return Failure(Reason::kModelInvalid, result.status().message(), ". ", advice);
+}
 
 absl::StatusOr<ImportPlan> MakePlan(const std::filesystem::path& folder, const std::string& name) {
   ImportPlan plan{.metadata = gguf_context_ptr(gguf_init_empty())};
   ASSIGN_OR_RETURN(const Json config, ReadJsonFile(folder / "config.json"));
-  ASSIGN_OR_RETURN(plan.architecture, WithJsonErrors("config.json", [&] {
-                     return PlanArchitecture(folder, config, plan.metadata.get());
-                   }));
+  plan.advice = AdviceFor(config);
+  ASSIGN_OR_RETURN(plan.architecture, WithAdvice(plan.advice, WithJsonErrors("config.json", [&] {
+                                                   return PlanArchitecture(folder, config,
+                                                                           plan.metadata.get());
+                                                 })));
   const auto* type = std::ranges::find(
       kImportTypes, name.empty() ? plan.architecture.default_type : name, &ImportType::name);
   if (type == kImportTypes.end()) {
@@ -107,8 +118,9 @@ absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
 absl::Status Import(const std::filesystem::path& folder, const std::string& type,
                     const std::filesystem::path& out, const ImportProgress& progress) {
   ASSIGN_OR_RETURN(const ImportPlan plan, MakePlan(folder, type));
-  ASSIGN_OR_RETURN(const TensorIndex stored, ReadSafetensors(folder));
-  ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors, plan.architecture.map_tensors(stored));
+  ASSIGN_OR_RETURN(const TensorIndex stored, WithAdvice(plan.advice, ReadSafetensors(folder)));
+  ASSIGN_OR_RETURN(const std::vector<OutputTensor> tensors,
+                   WithAdvice(plan.advice, plan.architecture.map_tensors(stored)));
   const std::filesystem::path first = plan.type.mixed ? out.string() + ".f16" : out.string();
   const int threads = ComputeThreads(AllowedCpus());
   absl::Status status =

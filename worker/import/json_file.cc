@@ -36,6 +36,11 @@ absl::StatusOr<Json> ReadJsonFile(const std::filesystem::path& path) {
   return ParseJsonObject(text, path.filename().string());
 }
 
+absl::StatusOr<Json> ReadOptionalJsonFile(const std::filesystem::path& path) {
+  if (std::error_code error; std::filesystem::exists(path, error)) return ReadJsonFile(path);
+  return absl::StatusOr<Json>(std::in_place);
+}
+
 const Json& Member(const Json& object, std::string_view key) {
   static const Json null;
   const auto found = object.find(key);

@@ -15,6 +15,8 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 // Fails unless `text` is a JSON object. `name` is used in error messages.
 absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view name);
 absl::StatusOr<Json> ReadJsonFile(const std::filesystem::path& path);
+// Returns JSON null if there is no such file.
+absl::StatusOr<Json> ReadOptionalJsonFile(const std::filesystem::path& path);
 
 // Returns the member `key`, or JSON null if `object` lacks it or is not an object.
 const Json& Member(const Json& object, std::string_view key);

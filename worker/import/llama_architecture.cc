@@ -65,24 +65,31 @@ std::vector<float> InterleaveHalves(const std::vector<float>& values, int64_t ro
 std::vector<TensorRule> LlamaRules(const LlamaShape& s) {
   const int64_t queries = int64_t{s.heads} * s.head_size;
   const int64_t keys = int64_t{s.kv_heads} * s.head_size;
-  const auto interleave = [head_size = s.head_size](const std::vector<float>& values,
-                                                    int64_t rows) {
-    return InterleaveHalves(values, rows, head_size);
-  };
+  decltype(TensorRule::rearrange) interleave;
+  if (s.rope_pairs_adjacent) {
+    interleave = [head_size = s.head_size](const std::vector<float>& values, int64_t rows) {
+      return InterleaveHalves(values, rows, head_size);
+    };
+  }
   std::vector<TensorRule> rules = {
       {"model.embed_tokens.weight", "token_embd.weight", {s.vocabulary, s.width}},
-      {"model.norm.weight", "output_norm.weight", {s.width}},
-      {"lm_head.weight", "output.weight", {s.vocabulary, s.width}, nullptr, !s.tied_output}};
-  const std::vector<TensorRule> layer = {
-      {"input_layernorm", "attn_norm", {s.width}},
-      {"self_attn.q_proj", "attn_q", {queries, s.width}, interleave},
-      {"self_attn.k_proj", "attn_k", {keys, s.width}, interleave},
-      {"self_attn.v_proj", "attn_v", {keys, s.width}},
-      {"self_attn.o_proj", "attn_output", {s.width, queries}},
-      {"post_attention_layernorm", "ffn_norm", {s.width}},
-      {"mlp.gate_proj", "ffn_gate", {s.feed_forward, s.width}},
-      {"mlp.up_proj", "ffn_up", {s.feed_forward, s.width}},
-      {"mlp.down_proj", "ffn_down", {s.width, s.feed_forward}}};
+      {"model.norm.weight", "output_norm.weight", {s.width}}};
+  if (s.pooling == LLAMA_POOLING_TYPE_NONE)
+    rules.push_back(
+        {"lm_head.weight", "output.weight", {s.vocabulary, s.width}, nullptr, !s.tied_output});
+  std::vector<TensorRule> layer = {{"input_layernorm", "attn_norm", {s.width}},
+                                   {"self_attn.q_proj", "attn_q", {queries, s.width}, interleave},
+                                   {"self_attn.k_proj", "attn_k", {keys, s.width}, interleave},
+                                   {"self_attn.v_proj", "attn_v", {keys, s.width}},
+                                   {"self_attn.o_proj", "attn_output", {s.width, queries}},
+                                   {"post_attention_layernorm", "ffn_norm", {s.width}},
+                                   {"mlp.gate_proj", "ffn_gate", {s.feed_forward, s.width}},
+                                   {"mlp.up_proj", "ffn_up", {s.feed_forward, s.width}},
+                                   {"mlp.down_proj", "ffn_down", {s.width, s.feed_forward}}};
+  if (s.head_norms) {
+    layer.push_back({"self_attn.q_norm", "attn_q_norm", {s.head_size}});
+    layer.push_back({"self_attn.k_norm", "attn_k_norm", {s.head_size}});
+  }
   for (int i = 0; i < s.layers; ++i) {
     for (const TensorRule& rule : layer) {
       const std::string from = absl::StrCat("model.layers.", i, ".", rule.from);
@@ -136,6 +143,8 @@ void DescribeLlama(const std::string& architecture, const LlamaShape& shape,
   gguf_set_val_f32(metadata, key("attention.layer_norm_rms_epsilon").c_str(), shape.norm_epsilon);
   gguf_set_val_u32(metadata, key("rope.dimension_count").c_str(), shape.head_size);
   gguf_set_val_f32(metadata, key("rope.freq_base").c_str(), shape.rope_base);
+  if (shape.pooling != LLAMA_POOLING_TYPE_NONE)
+    gguf_set_val_u32(metadata, key("pooling_type").c_str(), shape.pooling);
   if (shape.rope_linear_factor > 0) {
     gguf_set_val_str(metadata, key("rope.scaling.type").c_str(), "linear");
     gguf_set_val_f32(metadata, key("rope.scaling.factor").c_str(), shape.rope_linear_factor);
@@ -144,8 +153,13 @@ void DescribeLlama(const std::string& architecture, const LlamaShape& shape,
 
 absl::StatusOr<std::vector<OutputTensor>> MapLlamaTensors(const LlamaShape& shape,
                                                           const TensorIndex& stored) {
-  ASSIGN_OR_RETURN(std::vector<OutputTensor> tensors,
-                   MapTensors(LlamaRules(shape), stored, {"rotary_emb.inv_freq"}));
+  // An embedding model is usually saved without its LM head, and so without the prefix "model.".
+  const std::string prefix = stored.contains("embed_tokens.weight") ? "model." : "";
+  TensorIndex prefixed;
+  for (const auto& [name, tensor] : stored) prefixed.emplace(prefix + name, tensor);
+  ASSIGN_OR_RETURN(
+      std::vector<OutputTensor> tensors,
+      MapTensors(LlamaRules(shape), prefixed, {"rotary_emb.inv_freq", "lm_head.weight"}));
   if (!shape.rope_divisors.empty()) {
     tensors.push_back({"rope_freqs.weight", std::ssize(shape.rope_divisors), 1,
                        [divisors = shape.rope_divisors] { return divisors; }});

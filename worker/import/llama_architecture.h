@@ -1,7 +1,9 @@
-// How a Llama model in the `transformers` layout maps to GGUF.
+// How Llama and the models with its tensors, such as Mistral and Qwen, map from the `transformers`
+// layout to GGUF.
 #pragma once
 
 #include <gguf.h>
+#include <llama.h>
 
 #include <string>
 #include <vector>
@@ -26,6 +28,11 @@ struct LlamaShape {
   float rope_base = 0;
   float rope_linear_factor = 0;      // 0 for none.
   std::vector<float> rope_divisors;  // For each frequency, under Llama 3's scaling.
+  // Whether libllama's RoPE for the architecture pairs adjacent dimensions. For Qwen, it pairs the
+  // two halves of a head, as `transformers` does.
+  bool rope_pairs_adjacent = true;
+  bool head_norms = false;  // Qwen 3 normalizes each head of Q and K.
+  enum llama_pooling_type pooling = LLAMA_POOLING_TYPE_NONE;  // Of an embedding model.
 };
 
 // Rejects settings that libllama does not support.

@@ -10,10 +10,7 @@
 namespace drover {
 
 absl::Status CannotImport(std::string_view what) {
-  return Failure(
-      Reason::kModelInvalid, what,
-      " cannot be imported. Use a GGUF of this model, as a file or as hf:OWNER/REPO-GGUF; only "
-      "plain Llama, SmolLM3, BERT and DistilBERT models are imported from safetensors");
+  return absl::UnimplementedError(absl::StrCat(what, " cannot be imported"));
 }
 
 int SizeReader::operator()(std::string_view key, int64_t fallback, int64_t most) {

@@ -11,6 +11,7 @@
 
 namespace drover {
 
+// Refuses a feature. The status is UNIMPLEMENTED, to which Import() adds advice for the model.
 absl::Status CannotImport(std::string_view what);
 
 // Reads sizes from config.json, and keeps the first error.

@@ -6,7 +6,7 @@
 
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
-#include "worker/import/json_file.h"
+#include "worker/import/mapping.h"
 
 namespace drover {
 namespace {
@@ -37,9 +37,9 @@ absl::Status ReadShard(const std::filesystem::path& path, TensorIndex& index) {
     if (key == "__metadata__" || key.ends_with(".position_ids")) continue;
     const auto type = types.find(entry.at("dtype").get<std::string>());
     if (type == types.end()) {
-      return Failure(Reason::kModelInvalid, "tensor ", Quoted(key), " is of type ",
-                     Quoted(entry.at("dtype").get<std::string>()),
-                     ", and only F32, F16 and BF16 can be imported; use a GGUF of this model");
+      return CannotImport(absl::StrCat("the tensor ", Quoted(key), ", which is ",
+                                       Quoted(entry.at("dtype").get<std::string>()),
+                                       " and not F32, F16 or BF16,"));
     }
     const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
     if (end > data_size) {

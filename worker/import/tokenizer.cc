@@ -1,167 +1,13 @@
 #include "worker/import/tokenizer.h"
 
-#include <llama.h>
-
-#include <unordered_map>
-
-#include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "lib/errors/macros.h"
-#include "lib/text/display.h"
-#include "worker/import/gguf_writer.h"
+#include "worker/import/bert_tokenizer.h"
+#include "worker/import/bpe_tokenizer.h"
+#include "worker/import/mapping.h"
+#include "worker/import/unigram_tokenizer.h"
 
 namespace drover {
 namespace {
-
-using Merge = std::pair<std::string, std::string>;
-
-struct TokenTable {
-  std::vector<std::string> texts;
-  std::vector<int32_t> types;
-  std::unordered_map<std::string, int> ids;
-};
-
-absl::Status UnknownTokenizer(std::string_view part, std::string_view found) {
-  return Failure(Reason::kModelInvalid, "tokenizer.json has the ", part, " ", Quoted(found),
-                 ", which cannot be imported; use a GGUF of this model");
-}
-
-// A short description of the steps of a normalizer or pre-tokenizer, for comparison with the known
-// ones.
-std::string Steps(const Json& part, std::string_view list_key) {
-  const Json& list = Member(part, list_key);
-  std::vector<std::string> steps;
-  const auto add = [&](const Json& step) {
-    std::string text = MemberOr<std::string>(step, "type", "");
-    if (text == "Split") {
-      absl::StrAppend(&text, " ", MemberOr<std::string>(step, "behavior", ""),
-                      MemberOr(step, "invert", false) ? " inverted " : " ",
-                      MemberOr<std::string>(Member(step, "pattern"), "Regex", ""));
-    }
-    if (MemberOr(step, "individual_digits", false)) text += " individual";
-    if (text == "ByteLevel" && MemberOr(step, "use_regex", true)) text += " regex";
-    if (MemberOr(step, "add_prefix_space", false)) text += " prefixed";
-    if (text == "Metaspace" && MemberOr(step, "split", true)) text += " split";
-    steps.push_back(text);
-  };
-  if (list.is_array()) {
-    for (const Json& step : list) add(step);
-  } else {
-    add(part);
-  }
-  return absl::StrJoin(steps, ", ");
-}
-
-// libllama's name for a byte-level pre-tokenizer.
-absl::StatusOr<std::string> PreTokenizerName(const Json& tokenizer) {
-  const auto words = [](std::string_view digits) {
-    return absl::StrCat(R"(Split Isolated (?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)",
-                        digits,
-                        R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+, ByteLevel)");
-  };
-  const std::string steps = Steps(Member(tokenizer, "pre_tokenizer"), "pretokenizers");
-  if (steps == "ByteLevel regex") return "gpt-2";
-  if (steps == "Digits individual, ByteLevel regex") return "smollm";
-  if (steps == words(R"(\p{N})")) return "qwen2";
-  if (steps == words(R"(\p{N}{1,3})")) {
-    return MemberOr(tokenizer.at("model"), "ignore_merges", false) ? "llama-bpe" : "smaug-bpe";
-  }
-  return UnknownTokenizer("pre-tokenizer", steps);
-}
-
-absl::StatusOr<TokenTable> ReadTokens(const Json& tokenizer, int size) {
-  TokenTable table{.texts = std::vector<std::string>(size),
-                   .types = std::vector<int32_t>(size, LLAMA_TOKEN_TYPE_UNUSED)};
-  for (int id = 0; id < size; ++id) table.texts[id] = absl::StrCat("[PAD", id, "]");
-  const Json& model = tokenizer.at("model");
-  const bool bytes = MemberOr(model, "byte_fallback", false);
-  const auto put = [&](int64_t id, const std::string& text, llama_token_type type) {
-    if (id < 0 || id >= size) return false;
-    table.texts[id] = text;
-    table.types[id] = type;
-    table.ids[text] = static_cast<int>(id);
-    return true;
-  };
-  for (const auto& [text, id] : model.at("vocab").items()) {
-    const bool byte = bytes && text.size() == 6 && text.starts_with("<0x") && text.ends_with(">");
-    if (!put(id.get<int64_t>(), text, byte ? LLAMA_TOKEN_TYPE_BYTE : LLAMA_TOKEN_TYPE_NORMAL)) {
-      return Failure(Reason::kModelInvalid, "tokenizer.json has the id ", id.get<int64_t>(),
-                     ", but config.json's vocab_size is ", size);
-    }
-  }
-  // An added token whose id is past the last embedding row is unusable, and is left out.
-  for (const Json& added : Member(tokenizer, "added_tokens")) {
-    const auto text = added.at("content").get<std::string>();
-    const bool control =
-        MemberOr(added, "special", false) || (text.starts_with("<|") && text.ends_with("|>"));
-    put(added.at("id").get<int64_t>(), text,
-        control ? LLAMA_TOKEN_TYPE_CONTROL : LLAMA_TOKEN_TYPE_USER_DEFINED);
-  }
-  return table;
-}
-
-std::vector<Merge> ReadMerges(const Json& model) {
-  std::vector<Merge> merges;
-  for (const Json& merge : model.at("merges")) {
-    if (merge.is_array()) {
-      merges.push_back(merge.get<Merge>());
-    } else {
-      merges.push_back(absl::StrSplit(merge.get<std::string>(), absl::MaxSplits(' ', 1)));
-    }
-  }
-  return merges;
-}
-
-absl::Status DescribeByteLevel(const Json& tokenizer, gguf_context* metadata) {
-  ASSIGN_OR_RETURN(const std::string name, PreTokenizerName(tokenizer));
-  if (const std::string steps = Steps(Member(tokenizer, "normalizer"), "normalizers");
-      !steps.empty() && steps != "NFC") {
-    return UnknownTokenizer("normalizer", steps);
-  }
-  std::vector<std::string> merges;
-  for (const auto& [left, right] : ReadMerges(tokenizer.at("model"))) {
-    merges.push_back(absl::StrCat(left, " ", right));
-  }
-  gguf_set_val_str(metadata, "tokenizer.ggml.model", "gpt2");
-  gguf_set_val_str(metadata, "tokenizer.ggml.pre", name.c_str());
-  SetStrings(metadata, "tokenizer.ggml.merges", merges);
-  return absl::OkStatus();
-}
-
-absl::Status DescribeSentencePiece(const Json& tokenizer, const TokenTable& table,
-                                   gguf_context* metadata) {
-  const Json& pre = Member(tokenizer, "pre_tokenizer");
-  const std::string steps = absl::StrCat(Steps(Member(tokenizer, "normalizer"), "normalizers"), "/",
-                                         Steps(pre, "pretokenizers"));
-  if (steps != "Prepend, Replace/" && steps != "Replace/" && steps != "/Metaspace") {
-    return UnknownTokenizer("normalizer and pre-tokenizer", steps);
-  }
-  // libllama merges the pair whose result scores highest, so an earlier merge gets a higher score.
-  const std::vector<Merge> merges = ReadMerges(tokenizer.at("model"));
-  std::vector<float> scores(table.texts.size(), -1e9F);
-  for (size_t rank = merges.size(); rank-- > 0;) {
-    const auto result = table.ids.find(merges[rank].first + merges[rank].second);
-    if (result != table.ids.end()) scores[result->second] = -static_cast<float>(rank);
-  }
-  gguf_set_val_str(metadata, "tokenizer.ggml.model", "llama");
-  gguf_set_arr_data(metadata, "tokenizer.ggml.scores", GGUF_TYPE_FLOAT32, scores.data(),
-                    scores.size());
-  gguf_set_val_bool(
-      metadata, "tokenizer.ggml.add_space_prefix",
-      steps != "Replace/" && MemberOr<std::string>(pre, "prepend_scheme", "") != "never");
-  return absl::OkStatus();
-}
-
-// Whether the post-processor starts each text with a special token.
-bool AddsBos(const Json& processor) {
-  const auto adds = [](const Json& step) {
-    const Json& single = Member(step, "single");
-    return single.is_array() && !single.empty() && single[0].contains("SpecialToken");
-  };
-  const Json& steps = Member(processor, "processors");
-  return adds(processor) || std::any_of(steps.begin(), steps.end(), adds);
-}
 
 void DescribeSpecialIds(const Json& settings, const Json& config, const TokenTable& table,
                         gguf_context* metadata) {
@@ -196,33 +42,74 @@ absl::StatusOr<std::string> ReadChatTemplate(const std::filesystem::path& folder
   return "";
 }
 
+// GGUF joins a pair with the EOS token and then, if `add_sep_token` is set, the separator.
+absl::Status DescribeEncoderWrapping(const Wrapping& wrapping, bool classifies,
+                                     gguf_context* metadata) {
+  if (wrapping.before.size() != 1 || wrapping.after.size() != 1)
+    return CannotImport("an encoder that does not put one special token on each side of a text");
+  const int end = wrapping.after[0];
+  const bool doubled = wrapping.between == std::vector{end, end};
+  if (classifies && !doubled && wrapping.between != wrapping.after)
+    return CannotImport("an encoder that does not join a pair with its end token");
+  gguf_set_val_u32(metadata, "tokenizer.ggml.bos_token_id", wrapping.before[0]);
+  gguf_set_val_u32(metadata, "tokenizer.ggml.eos_token_id", end);
+  gguf_set_val_u32(metadata, "tokenizer.ggml.seperator_token_id", end);
+  gguf_set_val_bool(metadata, "tokenizer.ggml.add_bos_token", true);
+  gguf_set_val_bool(metadata, "tokenizer.ggml.add_eos_token", true);
+  gguf_set_val_bool(metadata, "tokenizer.ggml.add_sep_token", doubled);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status DescribeTokenizer(const std::filesystem::path& folder, const Json& config,
-                               int vocabulary_size, gguf_context* metadata) {
+absl::Status DescribeDecoderTokenizer(const std::filesystem::path& folder, const Json& config,
+                                      int vocabulary_size, bool embeds, gguf_context* metadata) {
   ASSIGN_OR_RETURN(const Json tokenizer, ReadJsonFile(folder / "tokenizer.json"));
   ASSIGN_OR_RETURN(const Json settings, ReadJsonFile(folder / "tokenizer_config.json"));
-  const Json& model = tokenizer.at("model");
-  if (const auto type = MemberOr<std::string>(model, "type", "BPE"); type != "BPE") {
-    return UnknownTokenizer("model", type);
-  }
   ASSIGN_OR_RETURN(const TokenTable table, ReadTokens(tokenizer, vocabulary_size));
-  RETURN_IF_ERROR(MemberOr(model, "byte_fallback", false)
-                      ? DescribeSentencePiece(tokenizer, table, metadata)
-                      : DescribeByteLevel(tokenizer, metadata));
-  SetStrings(metadata, "tokenizer.ggml.tokens", table.texts);
-  gguf_set_arr_data(metadata, "tokenizer.ggml.token_type", GGUF_TYPE_INT32, table.types.data(),
-                    table.types.size());
+  ASSIGN_OR_RETURN(const Wrapping wrapping, ReadWrapping(tokenizer, table));
+  RETURN_IF_ERROR(DescribeBpe(tokenizer, table, metadata));
+  table.Describe(metadata);
   DescribeSpecialIds(settings, config, table, metadata);
-  gguf_set_val_bool(
-      metadata, "tokenizer.ggml.add_bos_token",
-      AddsBos(Member(tokenizer, "post_processor")) || MemberOr(settings, "add_bos_token", false));
+  gguf_set_val_bool(metadata, "tokenizer.ggml.add_bos_token",
+                    !wrapping.before.empty() || MemberOr(settings, "add_bos_token", false));
+  if (embeds) {
+    if (wrapping.before.size() > 1 || wrapping.after.size() > 1)
+      return CannotImport("a tokenizer that adds several tokens before or after a text");
+    // Qwen3-Embedding ends its inputs with another token than its `eos_token`.
+    for (const int id : wrapping.after)
+      gguf_set_val_u32(metadata, "tokenizer.ggml.eos_token_id", id);
+    gguf_set_val_bool(metadata, "tokenizer.ggml.add_eos_token",
+                      !wrapping.after.empty() || MemberOr(settings, "add_eos_token", false));
+  }
   for (const auto& [name, key] : {std::pair("default", "tokenizer.chat_template"),
                                   {"tool_use", "tokenizer.chat_template.tool_use"}}) {
     ASSIGN_OR_RETURN(const std::string source, ReadChatTemplate(folder, settings, name));
     if (!source.empty()) gguf_set_val_str(metadata, key, source.c_str());
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<bool> DescribeEncoderTokenizer(const std::filesystem::path& folder,
+                                              int vocabulary_size, bool classifies,
+                                              gguf_context* metadata) {
+  ASSIGN_OR_RETURN(const Json tokenizer, ReadOptionalJsonFile(folder / "tokenizer.json"));
+  ASSIGN_OR_RETURN(const Json settings, ReadOptionalJsonFile(folder / "tokenizer_config.json"));
+  // Old files do not name the model's type.
+  const Json& model = Member(tokenizer, "model");
+  const bool unigram = Member(model, "vocab").is_array();
+  if (!unigram && !model.contains("merges")) {
+    RETURN_IF_ERROR(DescribeWordPiece(folder, tokenizer, settings, vocabulary_size, metadata));
+    return true;
+  }
+  if (!unigram && MemberOr(settings, "add_prefix_space", false))
+    return CannotImport("a BPE tokenizer with add_prefix_space");
+  ASSIGN_OR_RETURN(const TokenTable table, ReadTokens(tokenizer, vocabulary_size));
+  ASSIGN_OR_RETURN(const Wrapping wrapping, ReadWrapping(tokenizer, table));
+  RETURN_IF_ERROR((unigram ? DescribeUnigram : DescribeBpe)(tokenizer, table, metadata));
+  table.Describe(metadata);
+  RETURN_IF_ERROR(DescribeEncoderWrapping(wrapping, classifies, metadata));
+  return wrapping.second_has_type;
 }
 
 }  // namespace drover

@@ -9,6 +9,7 @@ import urllib.request
 
 import torch
 import transformers
+from texts import QUERY, TEXTS
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -16,24 +17,6 @@ CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASE = sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.1:8080"
 
-TEXTS = [
-    "Berlin has 3,520,031 registered inhabitants in an area of 891.82 square kilometers.",
-    "Berlin is well known for its museums.",
-    "New York City is famous for the Metropolitan Museum of Art.",
-    "The film was neither good nor bad, I suppose.",
-    "It is long, and it has its moments.",
-    "A warm, funny and altogether wonderful film!",
-    "Ça coûte très cher à Zürich, n'est-ce pas ? Straße, İstanbul, cafe\u0301.",
-    "東京は日本の首都です。ガンダムが好き。",
-    "서울은 대한민국의 수도입니다.",
-    "Москва — столица России. Ёж и йод.",
-    "नई दिल्ली भारत की राजधानी है।",
-    "مَرْحَبًا بالعالم، שָׁלוֹם, Γειά σου ΚΟΣΜΟΣ, สวัสดี",
-    "Emoji 🎉👍🏽, a\u200bzero\u00adwidth,\u00a0tabs\tand $5 + 3 = <8> ½ " + "x" * 101,
-    "",
-    "A long text about rivers and their many bridges. " * 48,
-]
-QUERY = "How many people live in Berlin?"
 QUESTIONS = {
     "topic": {
         "type": "choice",

@@ -126,10 +126,10 @@ TEST_F(StoreTest, ImportsSafetensorsAndKeepsOnlyTheGguf) {
 
 TEST_F(StoreTest, RefusesAnotherArchitectureBeforeDownloadingItsWeights) {
   auto files = TinyRepository();
-  absl::StrReplaceAll({{"Llama", "Qwen3"}}, &files["config.json"]);
+  absl::StrReplaceAll({{"Llama", "Gemma"}}, &files["config.json"]);
   FakeHub hub(files);
   EXPECT_THAT(ErrorOf(Resolve("hf:acme/tiny", {hub.endpoint()})),
-              HasSubstr("\"Qwen3ForCausalLM\" cannot be imported. Use a GGUF"));
+              HasSubstr("\"GemmaForCausalLM\" cannot be imported. Use a GGUF"));
   EXPECT_THAT(hub.downloads(), testing::Not(testing::Contains("model.safetensors@0")));
 }
 

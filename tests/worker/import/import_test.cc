@@ -1,9 +1,7 @@
 #include "worker/import/import.h"
 
-#include "absl/strings/str_replace.h"
-#include "tests/support/files.h"
-#include "tests/support/models.h"
-#include "tests/worker/llama/loaded.h"
+#include "absl/strings/strip.h"
+#include "tests/worker/import/importer.h"
 #include "worker/import/llama_architecture.h"
 
 namespace drover::test {
@@ -11,24 +9,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-class Importer : public testing::Test {
- protected:
-  absl::Status Run(const std::string& type = "F32") {
-    for (const auto& [name, content] : files) dir.Write("in/" + name, content);
-    return Import(dir / "in", type, out, [](uint64_t, uint64_t) {});
-  }
-
-  std::string ErrorAfter(const std::string& file, std::string_view from, std::string_view to) {
-    files = TinyRepository();
-    EXPECT_GT(absl::StrReplaceAll({{from, to}}, &files[file]), 0) << from;
-    return ErrorOf(Run());
-  }
-
-  TempDir dir;
-  std::string out = dir / "out.gguf";
-  std::map<std::string, std::string> files = TinyRepository();
-};
 
 TEST_F(Importer, MakesAModelThatRunsInEveryKindOfType) {
   for (const char* type : {"F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_K_M"}) {
@@ -82,6 +62,54 @@ TEST_F(Importer, RefusesByNameWhatItCannotMap) {
               HasSubstr("rope scaling \"dynamic\""));
   EXPECT_THAT(ErrorAfter("tokenizer.json", "ByteLevel", "Whitespace"),
               HasSubstr("pre-tokenizer \"Whitespace\""));
+}
+
+TEST_F(Importer, RecommendsAGgufOnlyIfDroverCouldServeIt) {
+  for (const auto& [config, advice] : std::map<std::string, std::string>{
+           {R"({"architectures": ["GemmaForCausalLM"]})", "Use a GGUF"},
+           {R"({"architectures": ["Gemma3ForConditionalGeneration"]})", "for text only"},
+           {R"({"architectures": ["ModernBertModel"], "model_type": "modernbert"})", "Use a GGUF"},
+           {R"({"model_type": "whisper", "is_encoder_decoder": true})", "use a speech server"},
+           {R"({"model_type": "t5", "is_encoder_decoder": true})", "use a decoder-only chat model"},
+           {R"({"architectures": ["Qwen3ForSequenceClassification"]})",
+            "use a reranker or classifier"},
+           {R"({"architectures": ["MPNetForMaskedLM"], "vocab_size": 9})",
+            "Use an embedding model"},
+           {R"({"architectures": ["BertForTokenClassification"]})", "use another server"},
+           {R"({"architectures": ["ViTModel"]})", "use another server"}}) {
+    files = {{"config.json", config}};
+    const absl::Status status = Run();
+    EXPECT_TRUE(Is(status, Reason::kModelInvalid)) << status;
+    EXPECT_THAT(status.message(),
+                testing::AllOf(HasSubstr("cannot be imported. "), HasSubstr(advice)));
+  }
+}
+
+TEST_F(Importer, CopiesTheSamplingDefaultsThatMakeSense) {
+  const auto defaults_from = [&](const std::string& content) {
+    files["generation_config.json"] = content;
+    Must(Run());
+    const gguf_context_ptr header = Header();
+    std::map<std::string, float> found;
+    for (int64_t i = 0; i < gguf_get_n_kv(header.get()); ++i) {
+      std::string_view key = gguf_get_key(header.get(), i);
+      if (!absl::ConsumePrefix(&key, "general.sampling.")) continue;
+      found[std::string(key)] = key == "top_k"
+                                    ? static_cast<float>(gguf_get_val_i32(header.get(), i))
+                                    : gguf_get_val_f32(header.get(), i);
+    }
+    return found;
+  };
+  using testing::Pair;
+  EXPECT_THAT(defaults_from(R"({"temperature": 0.5, "top_k": 20, "top_p": 1, "min_p": 0.25,
+                                "repetition_penalty": 1.5})"),
+              ElementsAre(Pair("min_p", 0.25), Pair("penalty_repeat", 1.5), Pair("temp", 0.5),
+                          Pair("top_k", 20), Pair("top_p", 1)));
+  EXPECT_THAT(defaults_from(R"({"do_sample": false, "temperature": 0.5, "top_k": 20})"),
+              ElementsAre(Pair("temp", 0)));
+  EXPECT_THAT(defaults_from(R"({"temperature": "hot", "top_k": -1, "top_p": 2, "min_p": 0})"),
+              ElementsAre(Pair("min_p", 0)));
+  EXPECT_THAT(defaults_from("{"), testing::IsEmpty());
 }
 
 TEST_F(Importer, NamesWhatIsWrongWithDamagedFiles) {

@@ -11,7 +11,7 @@ MarkerSplitter::MarkerSplitter(const llama_vocab* vocab) {
     const llama_token_attr attributes = llama_vocab_get_attr(vocab, id);
     const std::string_view text = llama_vocab_get_text(vocab, id);
     if ((attributes & kSpecial) == 0 || text.empty()) continue;
-    markers_.emplace(text, attributes);
+    markers_.emplace(text, Marker{id, attributes});
     std::vector<size_t>& sizes = sizes_[static_cast<uint8_t>(text[0])];
     if (std::ranges::count(sizes, text.size()) == 0) sizes.push_back(text.size());
   }
@@ -23,10 +23,19 @@ std::string_view MarkerSplitter::Match(std::string_view text, bool parse_special
     const auto found = markers_.find(text.substr(0, size));
     if (found != markers_.end() &&
         (parse_special ||
-         (found->second & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) == 0))
+         (found->second.attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) == 0))
       return found->first;
   }
   return {};
+}
+
+std::optional<MarkerSplitter::Found> MarkerSplitter::Find(std::string_view text,
+                                                          bool parse_special) const {
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (const std::string_view marker = Match(text.substr(at), parse_special); !marker.empty())
+      return Found{at, at + marker.size(), markers_.at(marker).id};
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string_view> MarkerSplitter::Split(std::string_view text,
@@ -46,7 +55,7 @@ std::vector<std::string_view> MarkerSplitter::Split(std::string_view text,
     }
     if (wins) {
       // Some markers swallow the white space beside them, which must then stay in their part.
-      const llama_token_attr attributes = markers_.at(marker);
+      const llama_token_attr attributes = markers_.at(marker).attributes;
       const size_t cut = (attributes & LLAMA_TOKEN_ATTR_LSTRIP) == 0   ? at
                          : (attributes & LLAMA_TOKEN_ATTR_RSTRIP) == 0 ? end
                                                                        : begin;

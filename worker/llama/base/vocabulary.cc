@@ -2,22 +2,50 @@
 
 #include <algorithm>
 #include <exception>
+#include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/errors/macros.h"
 #include "lib/text/utf8.h"
 #include "worker/llama/base/library.h"
+#include "worker/llama/base/tekken.h"
+#include "worker/llama/base/unigram.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {
+namespace {
 
-Vocabulary::Vocabulary(const llama_model* model) : vocab_(llama_model_get_vocab(model)) {
+CharsMap CharsMapOf(const llama_model* model) {
+  const int size = llama_model_meta_val_str(model, kCharsMapKey, nullptr, 0);
+  std::string base64(std::max(size, 0), '\0');
+  llama_model_meta_val_str(model, kCharsMapKey, base64.data(), base64.size() + 1);
+  std::string bytes;
+  if (!absl::Base64Unescape(base64, &bytes)) return {};
+  return CharsMap::Parse(bytes).value_or(CharsMap());
+}
+
+std::string_view TextOfPiece(const wire::Piece& piece) {
+  return piece.has_marked_text()      ? piece.marked_text()
+         : piece.has_continued_text() ? piece.continued_text()
+                                      : piece.text();
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(const llama_model* model)
+    : vocab_(llama_model_get_vocab(model)),
+      kind_(Metadata(model, kTokenizerKindKey)),
+      nfc_(Metadata(model, kNfcKey) == "true") {
   const enum llama_vocab_type type = llama_vocab_type(vocab_);
   if (type == LLAMA_VOCAB_TYPE_WPM) {
     word_piece_.emplace(vocab_, Metadata(model, kLowerCaseKey) != "false",
                         Metadata(model, kStripAccentsKey) != "false");
+  } else if (type == LLAMA_VOCAB_TYPE_UGM && !kind_.empty()) {
+    own_ = std::make_unique<Unigram>(vocab_, CharsMapOf(model), kind_);
   } else if (type != LLAMA_VOCAB_TYPE_SPM) {
+    if (kind_ == tokenizer_kind::kTekken) own_ = std::make_unique<Tekken>(AllBytes());
     return;
   }
   const std::vector<llama_token> ids = Encode("a", false);
@@ -70,17 +98,44 @@ std::string Vocabulary::Bytes(llama_token id, bool special) const {
   return bytes;
 }
 
+std::vector<std::string> Vocabulary::AllBytes() const {
+  std::vector<std::string> texts(size());
+  for (llama_token id = 0; id < size(); ++id) texts[id] = Bytes(id, false);
+  return texts;
+}
+
 const TokenTree& Vocabulary::Tree() const {
-  std::call_once(tree_made_, [this] {
-    std::vector<std::string> texts(size());
-    for (llama_token id = 0; id < size(); ++id) texts[id] = Bytes(id, false);
-    tree_ = std::make_unique<TokenTree>(texts);
-  });
+  std::call_once(tree_made_, [this] { tree_ = std::make_unique<TokenTree>(AllBytes()); });
   return *tree_;
 }
 
 std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_special) const {
   if (word_piece_) return word_piece_->Encode(text, parse_special);
+  if (kind_.empty()) return EncodeByLibrary(text, parse_special);
+  std::vector<llama_token> ids;
+  bool after_marker = false;
+  while (const auto marker = splitter_.Find(text, parse_special)) {
+    AppendPlain(text.substr(0, marker->begin), std::exchange(after_marker, true), ids);
+    ids.push_back(marker->id);
+    text.remove_prefix(marker->end);
+  }
+  AppendPlain(text, after_marker, ids);
+  return ids;
+}
+
+void Vocabulary::AppendPlain(std::string_view text, bool after_marker,
+                             std::vector<llama_token>& ids) const {
+  if (own_) return own_->Encode(ToValidUtf8(text), ids);
+  const bool skips_space =
+      adds_space_ && (text.starts_with(' ') || text.starts_with("▁") ||
+                      (after_marker && kind_ == tokenizer_kind::kMetaspaceFirst));
+  const std::vector<llama_token> part =
+      skips_space ? EncodeContinued(text) : EncodeByLibrary(text, false);
+  ids.insert(ids.end(), part.begin(), part.end());
+}
+
+std::vector<llama_token> Vocabulary::EncodeByLibrary(std::string_view text,
+                                                     bool parse_special) const {
   std::vector<llama_token> ids;
   for (const std::string_view part : splitter_.Split(text, parse_special)) {
     const size_t start = ids.size();
@@ -150,9 +205,7 @@ absl::Status Vocabulary::CheckSize(const wire::Tokenize& call) const {
     const wire::Piece& piece = call.pieces(index);
     if (call.limits_each() && is_short(piece)) continue;
     if (call.limits_each()) room = generous;
-    std::string_view rest = piece.has_marked_text()      ? piece.marked_text()
-                            : piece.has_continued_text() ? piece.continued_text()
-                                                         : piece.text();
+    std::string_view rest = TextOfPiece(piece);
     if (piece.has_id()) --room;
     while (room >= 0 && !rest.empty()) {
       size_t size = 0;
@@ -178,16 +231,21 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
   wire::TokenIds out;
   try {
     RETURN_IF_ERROR(CheckSize(call));
+    bool after_marker = false;
     for (const wire::Piece& piece : call.pieces()) {
+      const std::string composed = nfc_ ? ToNfc(TextOfPiece(piece)) : "";
+      const std::string_view text = nfc_ ? composed : TextOfPiece(piece);
       if (piece.has_id()) {
         out.add_ids(piece.id());
       } else if (piece.has_marked_text()) {
-        for (const llama_token id : Encode(piece.marked_text(), true)) out.add_ids(id);
-      } else if (piece.has_continued_text()) {
-        AppendAsText(EncodeContinued(piece.continued_text()), out);
+        for (const llama_token id : Encode(text, true)) out.add_ids(id);
+      } else if (piece.has_continued_text() ||
+                 (after_marker && kind_ == tokenizer_kind::kMetaspaceFirst)) {
+        AppendAsText(EncodeContinued(text), out);
       } else {
-        AppendAsText(Encode(piece.text(), false), out);
+        AppendAsText(Encode(text, false), out);
       }
+      after_marker = piece.has_id();
       out.add_ends(out.ids_size());
     }
   } catch (const std::exception&) {

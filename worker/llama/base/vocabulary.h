@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "proto/wire.h"
 #include "worker/llama/base/marker_splitter.h"
+#include "worker/llama/base/own_tokenizer.h"
 #include "worker/llama/base/token_tree.h"
 #include "worker/llama/base/word_piece.h"
 
@@ -49,12 +50,19 @@ class Vocabulary {
  private:
   std::vector<llama_token> Encode(std::string_view text, bool parse_special) const;
   std::vector<llama_token> EncodeContinued(std::string_view text, bool parse_special = false) const;
+  std::vector<llama_token> EncodeByLibrary(std::string_view text, bool parse_special) const;
+  // `text` has no special tokens.
+  void AppendPlain(std::string_view text, bool after_marker, std::vector<llama_token>& ids) const;
+  std::vector<std::string> AllBytes() const;
   void AppendAsText(const std::vector<llama_token>& ids, wire::TokenIds& out) const;
   absl::Status CheckSize(const wire::Tokenize& call) const;
 
   const llama_vocab* vocab_;
   MarkerSplitter splitter_{vocab_};
+  std::string kind_;  // A tokenizer_kind, or "" if libllama's tokenizer is used as it is.
+  bool nfc_;
   std::optional<WordPiece> word_piece_;
+  std::unique_ptr<OwnTokenizer> own_;
   bool adds_space_ = false;  // The tokenizer adds a space before each text, as SentencePiece does.
   mutable std::once_flag tree_made_;
   mutable std::unique_ptr<TokenTree> tree_;
