@@ -26,13 +26,15 @@ std::string_view AdviceFor(const Json& config) {
     return "Drover serves no speech models, not even from a GGUF; use a speech server, such as "
            "whisper.cpp's for Whisper";
   }
+  // The worker applies only the classification heads of BERT's family, whatever the file's format.
+  if (name.ends_with("ForSequenceClassification")) {
+    return "Use a reranker or classifier based on plain BERT, DistilBERT, RoBERTa or XLM-R, such "
+           "as "
+           "hf:cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
+  }
   if (Member(config, "is_encoder_decoder") == true) {
     return "Drover serves no encoder-decoder models, not even from a GGUF; use a decoder-only chat "
            "model, such as hf:HuggingFaceTB/SmolLM3-3B";
-  }
-  if (name.ends_with("ForSequenceClassification")) {
-    return "A GGUF of it would not work either; use a reranker or classifier based on plain BERT, "
-           "DistilBERT, RoBERTa or XLM-R, such as hf:cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
   }
   const bool is_base = name.empty() || name.ends_with("Model") || name.ends_with("ForMaskedLM");
   if (name.ends_with("ForCausalLM") || name.ends_with("LMHeadModel") ||

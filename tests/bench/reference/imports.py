@@ -102,7 +102,8 @@ def compare_reranker(served: Served, tokenizer: Any, folder: pathlib.Path) -> st
     gaps = []
     for result in ours:
         pair = tokenizer.encode(QUERY, ALL_TEXTS[result["index"]])
-        theirs = model(torch.tensor([pair.ids])).logits.item()
+        types = torch.tensor([pair.type_ids])
+        theirs = model(torch.tensor([pair.ids]), token_type_ids=types).logits.item()
         gaps.append(abs(theirs - result["relevance_score"]))
     scores = f"{ours[-1]['relevance_score']:.2f} to {ours[0]['relevance_score']:.2f}"
     return f"largest gap {max(gaps):.4f} in scores from {scores}"

@@ -72,7 +72,7 @@ TEST_F(Importer, RecommendsAGgufOnlyIfDroverCouldServeIt) {
            {R"({"model_type": "whisper", "is_encoder_decoder": true})", "use a speech server"},
            {R"({"model_type": "t5", "is_encoder_decoder": true})", "use a decoder-only chat model"},
            {R"({"architectures": ["Qwen3ForSequenceClassification"]})",
-            "use a reranker or classifier"},
+            "Use a reranker or classifier"},
            {R"({"architectures": ["MPNetForMaskedLM"], "vocab_size": 9})",
             "Use an embedding model"},
            {R"({"architectures": ["BertForTokenClassification"]})", "use another server"},

@@ -34,9 +34,11 @@ void OnLog(ggml_log_level level, const char* text, void* stream) {
   if (level != GGML_LOG_LEVEL_CONT) last_level = level;
   if (last_level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
   // libllama warns of a context smaller than the trained one, and of a pooling type other than the
-  // default. Both are deliberate here, so those warnings are dropped.
+  // default. Both are deliberate here, so those warnings are dropped. So is the one for a
+  // tokenizer without a newline token, which is normal for Unigram.
   if (last_level < GGML_LOG_LEVEL_WARN || absl::StrContains(text, "n_ctx_train") ||
-      absl::StrContains(text, "default pooling_type"))
+      absl::StrContains(text, "default pooling_type") ||
+      absl::StrContains(text, "missing newline token"))
     return;
   if (stream != nullptr) std::fputs(text, static_cast<FILE*>(stream));
 }
