@@ -20,7 +20,7 @@ constexpr auto kPreferredQuants =
 constexpr auto kSettingsFiles = std::to_array<std::string_view>(
     {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
      "additional_chat_templates/tool_use.jinja", "model.safetensors.index.json", "vocab.txt",
-     "modules.json", "1_Pooling/config.json"});
+     "modules.json", "1_Pooling/config.json", "generation_config.json"});
 
 // The names of draft models for speculative decoding, which lie beside the model that they are for.
 constexpr auto kDraftPrefixes =
