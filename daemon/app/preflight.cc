@@ -34,10 +34,7 @@ absl::Status CheckFile(const ModelSettings& model, const Store& store, const Fet
       return Failure(Reason::kStoreFailed, error.what());
     }
   }
-  const uint64_t trained = files[model.source].value_or(ModelFile()).footprint.trained_context();
-  if (trained == 0 || std::cmp_less_equal(model.context, trained)) return absl::OkStatus();
-  return Failure(Reason::kBadSettings, "a context of ", model.context, " is more than the ",
-                 trained, " tokens that it was trained for");
+  return CheckContext(model, files[model.source].value_or(ModelFile()).footprint);
 }
 
 // Renders one user message. A template may refuse that on purpose, but must not fail on it.

@@ -40,7 +40,8 @@ void DeviceSet::Assign(const ModelRegistry& models) {
     const ModelSettings& settings = *model.current.settings;
     Placed& old = before[name];
     if (old.settings && !SameLoadSettings(*old.settings, settings)) old.replicas.clear();
-    Placed& placed = placed_[name] = {model.current.settings};
+    if (old.replicas.empty() || old.version != model.changes) kept_contexts_.erase(name);
+    Placed& placed = placed_[name] = {model.current.settings, model.changes};
     for (const auto& device : devices_) {
       if (std::ranges::count(settings.devices, device->name()) == 0) continue;
       const auto kept = std::ranges::find(old.replicas, device.get(), &Replica::device);
@@ -49,6 +50,7 @@ void DeviceSet::Assign(const ModelRegistry& models) {
       placed.replicas.back().fallback = std::ranges::count(settings.fallback, device->name()) > 0;
     }
   }
+  std::erase_if(kept_contexts_, [&](const auto& kept) { return !placed_.contains(kept.first); });
 }
 
 bool DeviceSet::RemoveUnused(RequestRegistry& requests) {
@@ -73,7 +75,6 @@ void DeviceSet::UpdateDemand(const RequestRegistry& requests) {
 }
 
 void DeviceSet::ShareRam() {
-  if (devices_.size() == 1) return devices_[0]->SetRamShare(0);
   std::vector<Supervisor*> sharing;
   std::vector<RamUser> users;
   uint64_t ram = 0;
@@ -83,11 +84,50 @@ void DeviceSet::ShareRam() {
     if (cpu) ram = std::max(ram, device->info().memory);
     if (!cpu && !device->info().uses_ram) continue;
     sharing.push_back(device.get());
-    users.push_back({device->models().all(), device->settings().memory_budget});
+    users.push_back({device->models().all()});
   }
-  if (users.size() < 2 || ram == 0) return;
+  if (users.size() < 2 || ram == 0) return UpdateContexts({});
+  // Without the devices' own budgets, which may add up to more than the RAM.
+  const std::vector<uint64_t> shares = DivideRamAmongConfigured(users, DefaultBudget(ram));
+  std::map<const Supervisor*, uint64_t> ram_shares;
+  for (size_t i = 0; i < sharing.size(); ++i) {
+    ram_shares[sharing[i]] = shares[i];
+    users[i].own_budget = sharing[i]->settings().memory_budget;
+  }
+  UpdateContexts(ram_shares);
   const std::vector<uint64_t> budgets = DivideRam(users, DefaultBudget(ram));
   for (size_t i = 0; i < sharing.size(); ++i) sharing[i]->SetRamShare(budgets[i]);
+}
+
+void DeviceSet::UpdateContexts(const std::map<const Supervisor*, uint64_t>& ram_shares) {
+  std::vector<DeviceRoom> rooms;
+  std::set<const Supervisor*> unknown;
+  for (const auto& device : devices_) {
+    uint64_t budget = BudgetOf(device->settings(), device->info().memory, /*ram_share=*/0);
+    if (const auto share = ram_shares.find(device.get()); share != ram_shares.end())
+      budget = budget > 0 ? std::min(budget, share->second) : share->second;
+    if (budget == 0) unknown.insert(device.get());
+    rooms.push_back({device->models().all(), budget, device->settings().memory_limit});
+  }
+  const Contexts contexts = ChooseContexts(rooms, kept_contexts_);
+  for (const auto& [name, placed] : placed_) {
+    const auto chosen = contexts.find(name);
+    const auto kept = kept_contexts_.find(name);
+    const int context = chosen != contexts.end()       ? chosen->second
+                        : kept != kept_contexts_.end() ? kept->second
+                                                       : 0;
+    // Until the model gets a request, a device that has yet to open may still lower its context.
+    const bool all_known = std::ranges::none_of(
+        placed.replicas, [&](const Replica& replica) { return unknown.contains(replica.device); });
+    bool keep = kept != kept_contexts_.end();
+    for (const Replica& replica : placed.replicas) {
+      replica.device->SetContext(name, context);
+      const PlacedModel& model = replica.device->model(name);
+      keep =
+          keep || (model.state() == PlacedModel::State::kReady && (all_known || model.in_demand()));
+    }
+    if (keep && context > 0) kept_contexts_[name] = context;
+  }
 }
 
 void DeviceSet::RestartOutdated(const ModelRegistry& models) {

@@ -10,6 +10,7 @@
 #include "daemon/pool/model_registry.h"
 #include "daemon/pool/placement.h"
 #include "daemon/pool/request_registry.h"
+#include "daemon/supervisor/context_choice.h"
 
 namespace drover {
 
@@ -41,7 +42,8 @@ class DeviceSet {
   bool RemoveUnused(RequestRegistry& requests);
   // Tells each device which of its on-demand models have requests.
   void UpdateDemand(const RequestRegistry& requests);
-  // Divides the RAM among the devices that use it, if there are several.
+  // Chooses the models' contexts, and divides the RAM among the devices that use it, if there are
+  // several.
   void ShareRam();
   // When one worker has loaded a newer file of a model, restarts the workers that still have the
   // old file, since they would get no more requests.
@@ -62,8 +64,13 @@ class DeviceSet {
  private:
   struct Placed {
     ModelSettingsPtr settings;  // The settings under which the replicas were measured.
+    uint64_t version = 0;
     std::vector<Replica> replicas;
   };
+
+  // `ram_shares` has the part of the RAM in which contexts may grow, for each device that shares
+  // it.
+  void UpdateContexts(const std::map<const Supervisor*, uint64_t>& ram_shares);
 
   const Supervision& rules_;
   Host& host_;
@@ -72,6 +79,7 @@ class DeviceSet {
   std::set<std::string> configured_;
   std::set<std::string> stopping_;  // The devices that RemoveUnused() has disabled.
   std::map<std::string, Placed> placed_;
+  Contexts kept_contexts_;  // Of the models that have been loaded with their current version.
 };
 
 }  // namespace drover

@@ -55,8 +55,11 @@ void Dispatcher::Consider(Ticket ticket, Job& job) {
     if (job.TryStartOver(/*after_crash=*/false))
       return requests_.Apply(ticket, job_lifecycle::Event::kOutdated);
     return requests_.Fail(
-        ticket, Failure(Reason::kResumeImpossible, "the file of model ", Quoted(job.model),
-                        " changed while the request was under way"));
+        ticket,
+        Failure(Reason::kResumeImpossible,
+                model.description->fingerprint() == job.description->fingerprint() ? "the context"
+                                                                                   : "the file",
+                " of model ", Quoted(job.model), " changed while the request was under way"));
   } else if (Replica* replica = ChooseReplica(job)) {
     return Place(ticket, job, *replica);
   } else if (Preempt(ticket, job)) {

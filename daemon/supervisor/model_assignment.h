@@ -17,7 +17,8 @@ using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
 // compared too, because the worker's reports are checked against `b` and then read using `a`.
 inline bool SameModel(const wire::ModelDescription& a, const wire::ModelDescription& b) {
   return a.fingerprint() == b.fingerprint() && a.input() == b.input() && a.output() == b.output() &&
-         a.vocabulary_size() == b.vocabulary_size() && a.width() == b.width();
+         a.vocabulary_size() == b.vocabulary_size() && a.width() == b.width() &&
+         a.context() == b.context();
 }
 
 // A model's file, as the store found it.
@@ -31,7 +32,8 @@ struct ModelFile {
   std::string digest_folder;
   // While any copy of this exists, no daemon can delete the file from the store.
   std::shared_ptr<const void> lease;
-  DescriptionPtr preview;  // What the file's header tells, until a worker has loaded it. May be null.
+  DescriptionPtr
+      preview;  // What the file's header tells, until a worker has loaded it. May be null.
 };
 
 // What the model registry tells a device about a model that it should serve.

@@ -35,6 +35,14 @@ void ModelLoader::Advance(WorkerSession& session, const Limits& limits, Deadline
 void ModelLoader::LoadOrUnload(WorkerSession& session, const Limits& limits, Deadlines& deadlines) {
   EvictIdle(models_.all(), deadlines);
   PlacedModel* next = models_.NextToLoad(/*busy=*/!session.calls().open().empty(), deadlines);
+  if (next != nullptr) {
+    const absl::Status valid = CheckContext(next->settings(), next->footprint());
+    if (!valid.ok()) {
+      const std::string error(valid.message());
+      models_.OnLoadFailed(*next, error, host_.Now(), host_.Random());
+      return emit_(v1::EVENT_KIND_MODEL_FAILED, error, next->name());
+    }
+  }
   const bool fits = next != nullptr && MakeRoom(models_.all(), *next, limits.memory_budget,
                                                 limits.model_turn, deadlines);
   for (PlacedModel& model : models_.all()) {
@@ -61,7 +69,8 @@ wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory
   load.set_path(file.path);
   load.set_digest_folder(file.digest_folder);
   load.set_slots(settings.slots);
-  load.set_context(settings.context);
+  load.set_context(model.ContextToLoad());
+  load.set_quantized_cache(QuantizesCache(settings));
   load.set_draft(settings.draft);
   load.set_parked_bytes(ParkedBytes(models_.all(), model, memory_budget));
   load.set_pooling(settings.pooling);

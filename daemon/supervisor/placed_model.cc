@@ -3,37 +3,36 @@
 #include <algorithm>
 #include <utility>
 
+#include "config/engines.h"
+
 namespace drover {
 
-namespace {
-
-// The KV cache, recurrent state and compute buffers.
-uint64_t WorkingBytes(const wire::Footprint& file, const ModelSettings& model, bool on_cpu) {
-  const uint64_t context = model.context > 0
-                               ? model.context
-                               : std::min<uint64_t>(file.trained_context(), wire::kDefaultContext);
-  const uint64_t cells = wire::CellsFor(context);
-  const bool encoder = file.encoder() || !model.pooling.empty();
-  const uint64_t slots = encoder ? 1 : model.slots;
-  const uint64_t batch = encoder ? context : std::min<uint64_t>(wire::kMaxBatch, cells * slots);
-  const uint64_t attention_mask = cells * sizeof(float);
-  // A GPU reserves logits for a whole batch. On a CPU only the rows that are used take memory: one
-  // for each slot and a few more, in two copies.
-  const uint64_t logit_rows = encoder ? 0 : on_cpu ? 2 * (slots + wire::kMaxExtraLogits) : batch;
-  return slots * (cells * file.kv_bytes_per_token() + file.state_bytes_per_slot()) +
-         batch * (file.activation_bytes_per_token() + attention_mask) +
-         logit_rows * file.logit_bytes_per_token();
+const wire::Footprint& PlacedModel::footprint() const {
+  return assignment_.file ? assignment_.file->footprint : wire::Footprint::default_instance();
 }
 
-}  // namespace
+int PlacedModel::context() const {
+  if (description_) return description_->context();
+  if (TraitsOf(settings().engine).runs_profiles) return settings().profile.context();
+  const auto [least, most] = context_range();
+  return assignment_.file && (chosen_context_ > 0 || least == most) ? ContextToLoad() : 0;
+}
 
-uint64_t PlacedModel::Bytes() const {
+int PlacedModel::ContextToLoad() const { return std::max(chosen_context_, context_range().least); }
+
+void PlacedModel::SetContext(int context) {
+  const int before = ContextToLoad();
+  chosen_context_ = context;
+  if (ContextToLoad() != before) Evict();
+}
+
+uint64_t PlacedModel::BytesWith(int context) const {
   const ModelSettings& model = settings();
   if (model.memory > 0) return model.memory;
   const uint64_t parked = on_cpu_ ? model.parked_memory.value_or(0) : 0;
-  if (!assignment_.file || assignment_.file->footprint.weight_bytes() == 0) return parked;
-  const wire::Footprint& file = assignment_.file->footprint;
-  return file.weight_bytes() + WorkingBytes(file, model, on_cpu_) + parked;
+  const wire::Footprint& file = footprint();
+  if (file.weight_bytes() == 0) return parked;
+  return file.weight_bytes() + WorkingBytes(model, file, context, on_cpu_) + parked;
 }
 
 void PlacedModel::Apply(model_lifecycle::Event event) {
@@ -47,6 +46,7 @@ void PlacedModel::Assign(ModelAssignment assignment, bool on_cpu) {
     Evict();
     exact_on_.clear();
     failures_ = {};
+    chosen_context_ = 0;
   }
   assignment_ = std::move(assignment);
   on_cpu_ = on_cpu;

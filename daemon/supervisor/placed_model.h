@@ -5,6 +5,7 @@
 #include "absl/time/time.h"
 #include "daemon/supervisor/model_assignment.h"
 #include "daemon/supervisor/model_lifecycle.h"
+#include "daemon/supervisor/model_size.h"
 
 namespace drover {
 
@@ -36,6 +37,7 @@ class PlacedModel {
   const std::string& name() const { return settings().name; }
   const ModelSettings& settings() const { return *assignment_.settings; }
   const ModelAssignment& assignment() const { return assignment_; }
+  const wire::Footprint& footprint() const;  // Empty until the model has its file.
   State state() const { return state_; }
   const Failures& failures() const { return failures_; }
   const Times& times() const { return times_; }
@@ -56,14 +58,23 @@ class PlacedModel {
   }
   // Whether the model must answer a built-in request (see trial.h) before it is ready again.
   bool needs_trial() const { return needs_trial_; }
+  // The context that the model has, or would be loaded with now. 0 if that is not known yet.
+  int context() const;
+  ContextRange context_range() const { return ContextRangeOf(settings(), footprint()); }
+  // The context from SetContext(), or else the least.
+  int ContextToLoad() const;
   // The device memory that the model needs: its `memory` setting, or else an estimate.
-  uint64_t Bytes() const;
+  uint64_t BytesWith(int context) const;
+  uint64_t Bytes() const { return BytesWith(ContextToLoad()); }
+  uint64_t LeastBytes() const { return BytesWith(context_range().least); }
   // How long the model stays loaded while it is not wanted.
   absl::Duration idle_limit() const { return keep_alive_.value_or(settings().idle_unload); }
 
   // Replaces the assignment. Evicts the model if a new file or new settings require loading it
   // again.
   void Assign(ModelAssignment assignment, bool on_cpu);
+  // Takes the result of ChooseContexts(), or 0 for none. Evicts the model if its context changes.
+  void SetContext(int context);
   // Evicts the model, and marks it for PlacedModels::DropRemoved().
   void Remove();
   void Evict() { Apply(model_lifecycle::Event::kEvict); }
@@ -96,6 +107,7 @@ class PlacedModel {
   bool removed_ = false;
   bool in_demand_ = false;
   bool needs_trial_ = false;
+  int chosen_context_ = 0;
   State state_ = State::kAbsent;
   DescriptionPtr description_;
   std::string exact_on_;

@@ -59,6 +59,7 @@ class Supervisor final : private ProcessListener {
   void Assign(const std::vector<ModelAssignment>& models);
   const PlacedModels& models() const { return models_; }
   const PlacedModel& model(const std::string& name) const { return models_.Get(name); }
+  void SetContext(const std::string& model, int context) { models_.Get(model).SetContext(context); }
   void Unload(const std::string& model) { models_.Get(model).Evict(); }
   void KeepAlive(const std::string& model, absl::Duration time) {
     models_.Get(model).KeepAlive(time);

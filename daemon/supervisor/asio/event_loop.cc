@@ -107,7 +107,8 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
                  .cpus = device.cpus,
                  .channel_fd = wire::kChannelFd,
                  .outlives_us = TraitsOf(device.engine).runs_profiles};
-  // Huge pages make the KV cache faster to allocate, to read, and to free after a kill.
+  // Huge pages make compute buffers and parked KV caches faster to allocate, and to free after a
+  // kill.
   if (TraitsOf(device.engine).uses_llama_cpp && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   UseLibraries(

@@ -57,7 +57,8 @@ TEST(Residency, AKeepAliveOfZeroUnloadsOnceEvenIfTheNextRequestComesAtOnce) {
 }
 
 // A model that needs `bytes`.
-PlacedModel Placed(uint64_t bytes, const ModelSettings& settings = {}, bool on_cpu = false) {
+PlacedModel Placed(uint64_t bytes, ModelSettings settings = {}, bool on_cpu = false) {
+  if (!settings.parked_memory) settings.memory = bytes;
   ModelFile file{settings.source};
   file.footprint.set_weight_bytes(bytes);
   return {{std::make_shared<ModelSettings>(settings), file, false, !settings.on_demand}, on_cpu};

@@ -10,7 +10,8 @@ namespace {
 
 constexpr absl::Duration kStepTime = absl::Milliseconds(40);
 constexpr int kVocabulary = 100'003;
-// Only a trial is sized by the context, and this keeps it short.
+// Only a trial is sized by the context, and this keeps it short. A model whose source starts
+// with "sized" gets the context that it is loaded with instead.
 constexpr int kTrialContext = 4;
 
 // Depends on every id so far, so a reply that is resumed from the wrong place goes wrong.
@@ -175,6 +176,7 @@ class World::Process final : public HostProcess {
       Report(report);
       Beat(absl::Milliseconds(command.setup().heartbeat_ms()));
       report.set_opened("simulated");
+      report.set_device_memory(world_.device_memory[run_.device]);
       Report(report);
     } else if (command.has_load()) {
       if (command.load().path() == "crashes") return Inject(Fault::kCrash);
@@ -184,7 +186,8 @@ class World::Process final : public HostProcess {
                                               command.load().path() != "no-resume");
       report.mutable_loaded()->set_vocabulary_size(kVocabulary);
       report.mutable_loaded()->set_width(world_.width);
-      report.mutable_loaded()->set_context(kTrialContext);
+      report.mutable_loaded()->set_context(
+          command.load().path().starts_with("sized") ? command.load().context() : kTrialContext);
       report.mutable_loaded()->set_parks_conversations(command.load().parked_bytes() > 0);
       if (world_.damaged_files.contains(command.load().path()) || command.load().slots() > 100)
         report.set_error("the file is truncated");

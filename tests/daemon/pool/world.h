@@ -91,6 +91,7 @@ class World final : public Host {
   int failing_threads = -1;  // A worker with this many threads cannot start.
   std::string fingerprint = "v1";
   int width = 0;
+  std::map<std::string, uint64_t> device_memory;
   uint64_t memory = 1000;
   bool can_resume = true;  // A model whose source is "no-resume" never can.
 
