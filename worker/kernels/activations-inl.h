@@ -13,6 +13,21 @@
 HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
 
+// Quantizes a block of values, whose size is a multiple of kLanes. Returns its scale.
+HWY_INLINE float QuantizeToBytes(const float* values, size_t count, int8_t* codes) {
+  // Compare the magnitudes as integers, so that a NaN is the maximum and reaches the output.
+  Ints magnitudes = hn::Zero(kI32);
+  for (size_t i = 0; i < count; i += kLanes)
+    magnitudes = hn::Max(magnitudes, hn::BitCast(kI32, hn::Abs(hn::LoadU(kF32, values + i))));
+  const auto largest = std::bit_cast<float>(hn::ReduceMax(kI32, magnitudes));
+  const Floats factor = hn::Set(kF32, largest > 1e-30F ? 127 / largest : 0);
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Ints rounded = hn::NearestInt(hn::Mul(hn::LoadU(kF32, values + i), factor));
+    hn::StoreU(hn::DemoteTo(kNarrowI8, rounded), kNarrowI8, codes + i);
+  }
+  return largest / 127;
+}
+
 template <typename Shape>
 struct ActivationBlock {
   using Dot = IntegerDot<Shape::kWide>;
@@ -21,18 +36,8 @@ struct ActivationBlock {
 
   // Quantizes Shape::kBlockSize values. `zero` is the zero point of the weights' format.
   HWY_INLINE void Quantize(const float* values, int zero) {
-    // Compare the magnitudes as integers, so that a NaN is the maximum and reaches the output.
-    Ints magnitudes = hn::Zero(kI32);
-    for (size_t i = 0; i < Shape::kBlockSize; i += kLanes)
-      magnitudes = hn::Max(magnitudes, hn::BitCast(kI32, hn::Abs(hn::LoadU(kF32, values + i))));
-    const auto largest = std::bit_cast<float>(hn::ReduceMax(kI32, magnitudes));
-    scale = largest / 127;
-    const Floats factor = hn::Set(kF32, largest > 1e-30F ? 127 / largest : 0);
     std::array<int8_t, Shape::kBlockSize> codes;
-    for (size_t i = 0; i < Shape::kBlockSize; i += kLanes) {
-      const Ints rounded = hn::NearestInt(hn::Mul(hn::LoadU(kF32, values + i), factor));
-      hn::StoreU(hn::DemoteTo(kNarrowI8, rounded), kNarrowI8, &codes[i]);
-    }
+    scale = QuantizeToBytes(values, Shape::kBlockSize, codes.data());
     for (size_t group = 0; group < Shape::kGroups; ++group)
       SetGroup(group, &codes[group * Shape::kGroupSize], zero + Dot::kCodeOffset);
   }

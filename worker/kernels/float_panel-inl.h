@@ -59,12 +59,37 @@ inline void FillPanelFromHalves(const TypedRows& rows, size_t ahead, float* HWY_
   }
 }
 
+// FillPanel() for a full panel of Q8_0 rows, whose blocks are an F16 scale and 32 codes.
+inline void FillPanelFromQ8(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT panel) {
+  for (size_t half = 0; half < kPanelWidth; half += kLanes) {
+    const uint8_t* block = rows.first + half * rows.stride;
+    float* to = panel + half;
+    for (size_t start = 0; start < rows.length; start += 32, block += 34) {
+      const Floats scales = LowHalf(LoadTransposed(block, rows.stride)[0]);
+      for (size_t part = 0; part < 2; ++part) {
+        DROVER_UNROLL
+        for (size_t r = 0; r < kLanes; r += 2)
+          PrefetchLine(block, ahead + (r + part) * rows.stride);
+        const std::array<Words, 4> fours = LoadTransposed(block + 2 + 16 * part, rows.stride);
+        DROVER_UNROLL
+        for (int i = 0; i < 16; ++i, to += kPanelWidth) {
+          const Words on_top = hn::ShiftLeftSame(fours[i / 4], 24 - 8 * (i % 4));
+          const Ints codes = hn::ShiftRight<24>(hn::BitCast(kI32, on_top));
+          hn::Store(hn::Mul(scales, hn::ConvertTo(kF32, codes)), kF32, to);
+        }
+      }
+    }
+  }
+}
+
 // Sets panel[i * kPanelWidth + r] to value i of row r, for up to kPanelWidth rows, and to zero for
 // rows that are missing. It prefetches what lies `ahead` bytes further on in each row.
 inline void FillPanel(const TypedRows& rows, size_t ahead, float* HWY_RESTRICT staging,
                       float* HWY_RESTRICT panel) {
   if (rows.type == GGML_TYPE_F16 && rows.count == kPanelWidth && rows.length % 8 == 0)
     return FillPanelFromHalves(rows, ahead, panel);
+  if (rows.type == GGML_TYPE_Q8_0 && rows.count == kPanelWidth)
+    return FillPanelFromQ8(rows, ahead, panel);
   const size_t stride = RoundUp(rows.length, kLanes);
   const size_t bytes = ggml_row_size(rows.type, static_cast<int64_t>(rows.length));
   for (size_t half = 0; half < kPanelWidth; half += kLanes) {

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "worker/kernels/row_copy.cc"
 #include <hwy/foreach_target.h>
 
-#include "worker/kernels/vectors-inl.h"
+#include "worker/kernels/activations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace drover::kernels::HWY_NAMESPACE {
@@ -28,6 +28,14 @@ void ToHalves(const float* from, size_t count, uint8_t* to) {
                         static_cast<int64_t>(count - i));
 }
 
+// Each block is an F16 scale and 32 codes.
+void ToQ8Blocks(const float* from, size_t count, uint8_t* to) {
+  for (const float* end = from + count; from < end; from += 32, to += 34) {
+    const float scale = QuantizeToBytes(from, 32, reinterpret_cast<int8_t*>(to) + 2);
+    *reinterpret_cast<ggml_fp16_t*>(to) = ggml_fp32_to_fp16(scale);
+  }
+}
+
 void GetRows(const ggml_tensor& node, Workspace& workspace) {
   const ggml_tensor& table = *node.src[0];
   workspace.team.ParallelForItems(RowCount(node), Extent(node, 0), [&](size_t row) HWY_ATTR {
@@ -41,12 +49,13 @@ void GetRows(const ggml_tensor& node, Workspace& workspace) {
 void SetRows(const ggml_tensor& node, Workspace& workspace) {
   const ggml_tensor& rows = *node.src[0];
   const ggml_tensor& indices = *node.src[1];
+  const auto convert = node.type == GGML_TYPE_Q8_0 ? ToQ8Blocks : ToHalves;
   workspace.team.ParallelForItems(RowCount(rows), Extent(rows, 0), [&](size_t row) {
     const RowIndex at = NthRow(rows, row);
     const size_t index =
         IndexAt(indices, at.i1, {Wrap(at.i2, Extent(indices, 1)), Wrap(at.i3, Extent(indices, 2))});
     CHECK_LT(index, Extent(node, 1)) << "a row to write is outside " << node.name;
-    ToHalves(Row<float>(rows, at), Extent(rows, 0), Row(node, {index, at.i2, at.i3}));
+    convert(Row<float>(rows, at), Extent(rows, 0), Row(node, {index, at.i2, at.i3}));
   });
 }
 
@@ -61,9 +70,10 @@ Kernel ChooseRowCopy(const ggml_tensor& node) {
   const ggml_tensor& source = *node.src[0];
   if (node.op == GGML_OP_GET_ROWS)
     return HasReadableRows(source) && HasFloatRows(node) ? GetRows : nullptr;
-  if (!HasFloatRows(source) || node.type != GGML_TYPE_F16 || !HasDenseRows(node)) return nullptr;
-  if (node.op == GGML_OP_SET_ROWS) return SetRows;
-  return ggml_are_same_shape(&source, &node) ? Cast : nullptr;
+  if (!HasFloatRows(source) || !HasDenseRows(node)) return nullptr;
+  if (node.op == GGML_OP_SET_ROWS)
+    return node.type == GGML_TYPE_F16 || node.type == GGML_TYPE_Q8_0 ? SetRows : nullptr;
+  return node.type == GGML_TYPE_F16 && ggml_are_same_shape(&source, &node) ? Cast : nullptr;
 }
 
 }  // namespace

@@ -129,6 +129,7 @@ TEST_P(Attending, MatchesTheScalarVersionForEachTypeOfCache) {
 TEST_P(Attending, ATokenGetsTheSameBitsAloneWithOnlyTheKeysThatItSees) {
   for (const AttentionCase& c :
        {AttentionCase{.tokens = 40, .keys = 290},
+        {.cache = GGML_TYPE_Q8_0, .tokens = 40, .keys = 290},
         {.key_size = 24, .value_size = 40, .tokens = 9, .keys = 70},
         {.heads = 2, .kv_heads = 1, .tokens = 60, .keys = 200, .window = 150}}) {
     const ggml_tensor* batch = Compute(Node(c), 2);

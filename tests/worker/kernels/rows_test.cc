@@ -182,6 +182,18 @@ TEST_P(RowKernels, RowsAreWrittenAsGgmlConvertsThem) {
   });
 }
 
+TEST_P(RowKernels, RowsAreWrittenToAQuantizedCacheAsGgmlQuantizesThem) {
+  Values values = Noise(192);
+  std::fill_n(values.begin() + 32, 32, 0);
+  const ggml_tensor* blocks = Tensor(GGML_TYPE_Q8_0, {96, 2, 1, 1}, values);
+  ggml_tensor* cache = Tensor(GGML_TYPE_Q8_0, {96, 3, 1, 1}, Values(288, 127));
+  Compute(ggml_set_rows(context(), cache, Tensor(GGML_TYPE_F32, {96, 2, 1, 1}, values),
+                        Indices<int64_t>({2, 0})));
+  ExpectRows(cache, 0, [&](RowIndex at) {
+    return at.i1 == 1 ? Values(96, 127) : RowOf(blocks, {at.i1 == 0 ? 1U : 0U});
+  });
+}
+
 DROVER_TEST_EVERY_TARGET(RowKernels);
 
 }  // namespace
