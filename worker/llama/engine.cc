@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "lib/errors/macros.h"
@@ -19,8 +20,6 @@
 
 namespace drover {
 namespace {
-
-using wire::kDefaultContext;
 
 // The cost model for speculative decoding. The x86 values are fitted to llama-batched-bench, and
 // those for Arm and GPUs are guesses. Here `attending` is the cost of as many multiplications in
@@ -123,14 +122,9 @@ class LlamaEngine final : public Engine {
                              .step_budget = step_budget_};
     ASSIGN_OR_RETURN(parts.model, LoadWeights(call.path()));
     const int trained = llama_model_n_ctx_train(parts.model.get());
-    if (trained > 0 && call.context() > trained) {
-      return absl::InvalidArgumentError(absl::StrCat("a context of ", call.context(),
-                                                     " is more than the ", trained, " tokens of ",
-                                                     call.path()));
-    }
-    parts.context_size = call.context() > 0 ? call.context()
-                         : trained > 0      ? std::min(trained, kDefaultContext)
-                                            : kDefaultContext;
+    parts.context_size = call.context() > 0 ? call.context() : wire::kDefaultContext;
+    // The file may have been replaced since the daemon chose the context.
+    if (trained > 0) parts.context_size = std::min(parts.context_size, trained);
     const llama_model* model = parts.model.get();
     const std::string architecture = Metadata(model, "general.architecture");
     const enum llama_pooling_type pooling =
@@ -186,12 +180,13 @@ class LlamaEngine final : public Engine {
     params.n_seq_max = parts.slots;
     params.n_ctx = parts.slots * wire::CellsFor(parts.context_size);
     params.n_batch = params.n_ubatch = wire::kMaxBatch;
+    if (call.quantized_cache()) params.type_k = params.type_v = GGML_TYPE_Q8_0;
     RETURN_IF_ERROR(MakeContext(params, parts));
     if (llama_get_memory(parts.context.get()) == nullptr) {
       return absl::InvalidArgumentError(
           call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
-    LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes()};
+    LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes(), .on_cpu = OnCpu()};
     if (call.draft()) tuning.draft_cost = CostOf(parts.model.get(), kernels_);
     return std::make_unique<LlamaModel>(std::move(parts), tuning);
   }
@@ -208,9 +203,15 @@ class LlamaEngine final : public Engine {
       llama_attach_threadpool(parts.context.get(), pool_.get(), nullptr);
       return absl::OkStatus();
     }
+    const std::string error = TakeLlamaError();
+    // Q8_0 needs flash attention, and heads whose size is a multiple of its block of 32 values.
+    if (ggml_is_quantized(params.type_k) && !absl::StrContains(error, "allocate")) {
+      return absl::InvalidArgumentError(absl::StrCat("it cannot have a Q8_0 KV cache (", error,
+                                                     "); set its `kv_cache` to \"f16\""));
+    }
     return absl::ResourceExhaustedError(absl::StrCat("cannot allocate the KV cache for ",
                                                      parts.slots, " slots of ", parts.context_size,
-                                                     " tokens: ", TakeLlamaError()));
+                                                     " tokens: ", error));
   }
 
   ggml_backend_dev_t device_;

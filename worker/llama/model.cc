@@ -30,7 +30,7 @@ wire::Token TokenOf(const Sample& sample, const TextOf& text_of) {
 LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
     : LoadedModel(std::move(parts)),
       parks_(tuning.parked_bytes > 0),
-      cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes),
+      cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes, tuning.on_cpu),
       scheduler_(cache_, parts_.slots, parts_.step_budget, tuning.draft_cost) {}
 
 wire::ModelDescription LlamaModel::Describe() const {

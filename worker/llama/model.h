@@ -20,6 +20,7 @@ class LlamaModel final : public LoadedModel {
   struct Tuning {
     std::optional<StepCost> draft_cost;  // Unset turns speculative decoding off.
     uint64_t parked_bytes = 0;
+    bool on_cpu = false;
   };
 
   LlamaModel(Parts parts, const Tuning& tuning);

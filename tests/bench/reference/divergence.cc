@@ -1,5 +1,6 @@
 // divergence TEXT REFERENCE MODEL...: the mean KL divergence of each model's logits from the
-// reference's, with ggml's kernels and with Drover's. The reference runs on ggml's kernels.
+// reference's, with ggml's kernels, with Drover's, and with Drover's and a Q8_0 KV cache. The
+// reference runs on ggml's kernels.
 #include <llama-cpp.h>
 
 #include <algorithm>
@@ -23,7 +24,8 @@ constexpr int kChunk = 256;
 constexpr int kMaxChunks = 8;
 
 // For each token of each whole chunk of the text, the log probabilities of the next.
-std::vector<std::vector<float>> Logprobs(const char* path, const std::string& text, bool ours) {
+std::vector<std::vector<float>> Logprobs(const char* path, const std::string& text, bool ours,
+                                         ggml_type cache = GGML_TYPE_F16) {
   const int threads = ComputeThreads(AllowedCpus());
   kernels::GraphHook hook(threads);
   llama_model_params model_params = llama_model_default_params();
@@ -33,6 +35,7 @@ std::vector<std::vector<float>> Logprobs(const char* path, const std::string& te
   CHECK(model != nullptr) << TakeLlamaError();
   llama_context_params params = llama_context_default_params();
   params.n_threads = params.n_threads_batch = threads;
+  params.type_k = params.type_v = cache;
   params.cb_eval = ours ? kernels::GraphHook::OnNode : nullptr;
   params.cb_eval_user_data = &hook;
   const llama_context_ptr context(llama_init_from_model(model.get(), params));
@@ -85,7 +88,10 @@ int main(int argc, char** argv) {
   for (const char* model : std::span(argv + 3, argv + argc)) {
     const double ggml = drover::MeanDivergence(reference, drover::Logprobs(model, text, false));
     const double ours = drover::MeanDivergence(reference, drover::Logprobs(model, text, true));
+    const double quantized =
+        drover::MeanDivergence(reference, drover::Logprobs(model, text, true, GGML_TYPE_Q8_0));
     std::cout << model << ", " << reference.size() << " tokens: ggml " << ggml << ", Drover "
-              << ours << ", ratio " << ours / ggml << '\n';
+              << ours << ", ratio " << ours / ggml << ", with a Q8_0 KV cache " << quantized
+              << '\n';
   }
 }

@@ -18,12 +18,21 @@ wire::Generate Chat(const std::vector<int>& sizes) {
   return call;
 }
 
-class Checkpoints : public RealAttention, public testing::WithParamInterface<const char*> {
+// The parameter is the architecture, and whether the KV cache is Q8_0.
+class Checkpoints : public RealAttention,
+                    public testing::WithParamInterface<std::tuple<const char*, bool>> {
  protected:
-  Checkpoints() { Become({.architecture = GetParam()}); }
+  Checkpoints() {
+    engine_options.quantized_cache = std::get<1>(GetParam());
+    Become({.architecture = std::get<0>(GetParam())});
+  }
 };
-INSTANTIATE_TEST_SUITE_P(Each, Checkpoints, testing::Values("gemma3", "lfm2"),
-                         [](const auto& kind) { return kind.param; });
+INSTANTIATE_TEST_SUITE_P(Each, Checkpoints,
+                         testing::Combine(testing::Values("gemma3", "lfm2"), testing::Bool()),
+                         [](const auto& kind) {
+                           return absl::StrCat(std::get<0>(kind.param),
+                                               std::get<1>(kind.param) ? "_q8" : "");
+                         });
 
 TEST_P(Checkpoints, TheNextTurnReusesAllButTheReplyThatWasRewritten) {
   Run(1, Chat({99, 199}));

@@ -31,11 +31,14 @@ TEST(Compaction, BringsRepliesTogetherInTheFewestChanges) {
 }
 
 // The parameter includes the RAM for KV state outside the slots: plenty, or only enough for a short
-// conversation.
+// conversation. Its last part selects a Q8_0 KV cache.
 class Moving : public RealAttention,
-               public testing::WithParamInterface<std::tuple<const char*, int>> {
+               public testing::WithParamInterface<std::tuple<const char*, int, bool>> {
  protected:
-  Moving() { Become({.architecture = std::get<0>(GetParam())}, std::get<1>(GetParam())); }
+  Moving() {
+    engine_options = {.quantized_cache = std::get<2>(GetParam())};
+    Become({.architecture = std::get<0>(GetParam())}, std::get<1>(GetParam()));
+  }
 
   wire::Generate NextTurn(int id, wire::Generate call) {
     call.mutable_prompt()->Add(model.replies[id].begin(), model.replies[id].end());
@@ -45,10 +48,11 @@ class Moving : public RealAttention,
 };
 INSTANTIATE_TEST_SUITE_P(Each, Moving,
                          testing::Combine(testing::Values("llama", "gemma3", "lfm2"),
-                                          testing::Values(1 << 24, 40'000)),
+                                          testing::Values(1 << 24, 40'000), testing::Bool()),
                          [](const auto& kind) {
                            return absl::StrCat(std::get<0>(kind.param), "_",
-                                               std::get<1>(kind.param));
+                                               std::get<1>(kind.param),
+                                               std::get<2>(kind.param) ? "_q8" : "");
                          });
 
 TEST_P(Moving, ChangesNoReplyAndLosesNoConversation) {

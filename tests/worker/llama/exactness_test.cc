@@ -8,6 +8,7 @@ namespace {
 struct ExactCase {
   std::string name;
   TestModel model;
+  bool quantized_cache = false;
 };
 
 class Exactness : public testing::TestWithParam<ExactCase> {
@@ -42,7 +43,7 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
   std::vector<std::vector<int32_t>> replies;
   std::vector<std::vector<float>> logprobs;
   for (int id = 0; id < kCalls; ++id) {
-    Loaded alone(path, 1, 0, /*draft=*/false);
+    Loaded alone(path, 1, 0, /*draft=*/false, {.quantized_cache = GetParam().quantized_cache});
     Must(alone->Start(0, calls.emplace_back(RandomCall(id))));
     alone.Finish();
     ASSERT_TRUE(alone->IsExact());
@@ -54,7 +55,9 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
   // With a step budget of 0, prompts are prefilled one token at a time.
   for (const auto [threads, step_budget_ms] : {std::pair(2, 3'600'000), {3, 3'600'000}, {1, 0}}) {
     Loaded busy(path, 3, 1 << 24, /*draft=*/true,
-                {.threads = threads, .step_budget_ms = step_budget_ms});
+                {.threads = threads,
+                 .step_budget_ms = step_budget_ms,
+                 .quantized_cache = GetParam().quantized_cache});
     Must(busy->Probe());
     std::vector<std::pair<int, int>> started;  // Which call, and after how many of its tokens.
     while (started.size() < 12 || busy->Busy()) {
@@ -83,8 +86,9 @@ TEST_P(Exactness, RepliesAreTheSameInAnyBatchChunkingCacheDraftAndResume) {
 
 TEST_P(Exactness, LogprobsAreCloseToThoseOfGgmlsOwnKernels) {
   const std::string path = GetParam().model.Write(dir_ / "m.gguf");
-  Loaded ours(path, 2, 0, /*draft=*/false);
-  Loaded plain(path, 2, 0, /*draft=*/false, {.kernels = "off"});
+  const bool quantized_cache = GetParam().quantized_cache;
+  Loaded ours(path, 2, 0, /*draft=*/false, {.quantized_cache = quantized_cache});
+  Loaded plain(path, 2, 0, /*draft=*/false, {.kernels = "off", .quantized_cache = quantized_cache});
   for (Loaded* model : {&ours, &plain}) {
     for (int id = 0; id < 2; ++id) {
       // The bias chooses the tokens, and logprobs are taken before it.
@@ -96,7 +100,7 @@ TEST_P(Exactness, LogprobsAreCloseToThoseOfGgmlsOwnKernels) {
     }
     model->Finish();
   }
-  const float tolerance = ggml_is_quantized(GetParam().model.type) ? 0.25 : 0.02;
+  const float tolerance = quantized_cache || ggml_is_quantized(GetParam().model.type) ? 0.25 : 0.02;
   for (int id = 0; id < 2; ++id) {
     ASSERT_EQ(ours.logprobs[id].size(), 12);
     int misses = 0;
@@ -117,6 +121,9 @@ INSTANTIATE_TEST_SUITE_P(
                     ExactCase{"ExpertsMxfp4", {.type = GGML_TYPE_MXFP4, .experts = 4}},
                     ExactCase{"SlidingWindowQ8",
                               {.architecture = "gemma3", .type = GGML_TYPE_Q8_0}},
+                    ExactCase{"CacheQ8", {}, true},
+                    // libllama rotates keys and values first, if the head size is a multiple of 64.
+                    ExactCase{"RotatedCacheQ8", {.width = 256, .heads = 4}, true},
                     ExactCase{"RecurrentQ5", {.architecture = "lfm2", .type = GGML_TYPE_Q5_1}}),
     [](const testing::TestParamInfo<ExactCase>& one) { return one.param.name; });
 

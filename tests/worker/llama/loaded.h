@@ -11,6 +11,8 @@ struct EngineOptions {
   int threads = 1;
   int step_budget_ms = 3'600'000;
   std::string kernels = "auto";
+  int context = 0;
+  bool quantized_cache = false;
 };
 
 // A model in the real engine, in this process.
@@ -18,6 +20,12 @@ class Loaded {
  public:
   explicit Loaded(const std::string& path, int slots = 3, uint64_t parked_bytes = 1 << 24,
                   bool draft = true, const EngineOptions& options = {}) {
+    model_ = Must(TryLoad(path, slots, parked_bytes, draft, options));
+  }
+
+  static absl::StatusOr<std::unique_ptr<EngineModel>> TryLoad(const std::string& path, int slots,
+                                                              uint64_t parked_bytes, bool draft,
+                                                              const EngineOptions& options) {
     wire::Setup setup;
     setup.set_backend("cpu");
     setup.set_kernels(options.kernels);
@@ -28,7 +36,9 @@ class Loaded {
     load.set_slots(slots);
     load.set_parked_bytes(parked_bytes);
     load.set_draft(draft);
-    model_ = Must(Must(OpenLlamaEngine(setup))->Load(load));
+    load.set_context(options.context);
+    load.set_quantized_cache(options.quantized_cache);
+    return Must(OpenLlamaEngine(setup))->Load(load);
   }
 
   EngineModel* operator->() const { return model_.get(); }

@@ -33,7 +33,7 @@ class RealAttention : public testing::Test {
  protected:
   // Alone, with no cache and no drafts.
   std::vector<int32_t> Cold(const wire::Generate& call) {
-    Loaded fresh(path, 1, 0, /*draft=*/false);
+    Loaded fresh(path, 1, 0, /*draft=*/false, engine_options);
     Must(fresh->Start(1, call));
     fresh.Finish();
     return fresh.replies[1];
@@ -41,7 +41,7 @@ class RealAttention : public testing::Test {
 
   void Become(const TestModel& other, uint64_t parked_bytes = 1 << 24) {
     path = other.Write(dir / "other.gguf");
-    model = Loaded(path, 3, parked_bytes);
+    model = Loaded(path, 3, parked_bytes, /*draft=*/true, engine_options);
   }
 
   void Run(uint64_t id, const wire::Generate& call) {
@@ -50,6 +50,7 @@ class RealAttention : public testing::Test {
     EXPECT_EQ(model.replies[id], Cold(call)) << id;
   }
 
+  EngineOptions engine_options;  // For Become() and Cold().
   TempDir dir;
   std::string path = TestModel().Write(dir / "m.gguf");
   Loaded model{path};

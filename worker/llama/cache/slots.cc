@@ -15,13 +15,14 @@ constexpr size_t kAnyCost = SIZE_MAX;
 
 }  // namespace
 
-SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes)
+SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes, bool on_cpu)
     : context_(context),
       memory_(llama_get_memory(context)),
       spare_bytes_(parked_bytes),
       can_rewind_(!llama_model_is_recurrent(llama_get_model(context)) &&
                   !llama_model_is_hybrid(llama_get_model(context))),
       window_(std::max(llama_model_n_swa(llama_get_model(context)), 0)),
+      copied_cells_(on_cpu ? 0 : llama_n_ctx_seq(context)),
       slots_(slots),
       parking_(context, parked_bytes) {}
 
@@ -119,10 +120,10 @@ bool SlotCache::Copy(int from, int to, size_t spared, bool may_defer) {
     slots_[to].contents = state->Restore(context_, to) ? slots_[from].contents : Contents();
     return true;
   }
-  // Fall back to llama_memory_seq_cp(), which needs no extra memory. But it copies all of a slot's
-  // KV cells, used or not, and is deferred to the next decode, so any later copy in this step must
-  // be deferred in the same way.
-  if (!may_defer || spared < llama_n_ctx_seq(context_) / kCopiedTokensPerPrefillToken) return false;
+  // Fall back to llama_memory_seq_cp(), which needs no extra memory. But it copies more than the
+  // slot's tokens, and is deferred to the next decode, so any later copy in this step must be
+  // deferred in the same way.
+  if (!may_defer || spared < copied_cells_ / kCopiedTokensPerPrefillToken) return false;
   Truncate(to, 0);
   llama_memory_seq_cp(memory_, from, to, -1, -1);
   slots_[to].contents = slots_[from].contents;
@@ -190,6 +191,7 @@ const Parking::Copy* SlotCache::BestCopy(int into, const std::string& scope,
 
 void SlotCache::Append(int slot, std::span<const llama_token> ids) {
   std::ranges::copy(ids, std::back_inserter(slots_[slot].contents.ids));
+  copied_cells_ = std::max(copied_cells_, Size(slot));
 }
 
 void SlotCache::Checkpoint(int slot) {

@@ -22,7 +22,7 @@ class SlotCache {
  public:
   // `parked_bytes` is the RAM budget for parked copies. Up to the same amount again may be used
   // for the slots' checkpoints, and again temporarily, while KV state is copied between slots.
-  SlotCache(llama_context* context, int slots, uint64_t parked_bytes);
+  SlotCache(llama_context* context, int slots, uint64_t parked_bytes, bool on_cpu);
 
   // Takes a free slot for a request with the tokens `ids`, or returns nothing if all are taken. The
   // slot starts with the prefix of `ids` that it already held, or a longer one from a parked copy.
@@ -102,6 +102,9 @@ class SlotCache {
   uint64_t spare_bytes_;
   bool can_rewind_;
   size_t window_;  // Of sliding-window attention, or 0.
+  // The most KV cells that llama_memory_seq_cp() copies. On a CPU, only cells that have been used
+  // are copied (see buffer_overrides.cc).
+  size_t copied_cells_;
   std::vector<Slot> slots_;
   Parking parking_;
   uint64_t clock_ = 0;
