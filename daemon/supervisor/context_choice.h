@@ -21,9 +21,9 @@ struct DeviceRoom {
 // the budget of one of its devices are known.
 //
 // A model starts with its context in `kept`, or else the largest in its ContextRange whose KV cache
-// fits in a quarter of each device's budget. Contexts are then lowered, the largest cache first,
-// until the configured models that fit with their least contexts still do. A model that is served
-// only because it is in the store gets what they leave, and never affects them.
+// fits in a quarter of each device's budget. Contexts are then lowered, first the one that has
+// grown most, until the configured models that fit with their least contexts still do. A model that
+// is served only because it is in the store gets what they leave, and never affects them.
 Contexts ChooseContexts(std::span<const DeviceRoom> devices, const Contexts& kept);
 
 }  // namespace drover
