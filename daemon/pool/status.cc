@@ -44,7 +44,8 @@ ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
     status.footprint = model.current.file->footprint;
     status.folder = model.current.file->folder;
   }
-  status.context = model.description ? model.description->context() : 0;
+  if (!replicas.empty()) status.context = replicas.front().device->model(name).context();
+  if (status.context == 0 && model.description) status.context = model.description->context();
   for (const Replica& replica : replicas) {
     if (replica.device->Serves(name)) AddResidency(replica.device->model(name), now, status);
   }
