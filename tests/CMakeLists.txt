@@ -30,7 +30,7 @@ function(drover_test name)
 endfunction()
 
 drover_test(basics
-  SOURCES config/settings_test.cc lib/process/child_test.cc lib/process/cpus_test.cc proto/frames_test.cc
+  SOURCES config/reference_test.cc config/settings_test.cc lib/process/child_test.cc lib/process/cpus_test.cc proto/frames_test.cc
           lib/text/text_test.cc
   PRIVATE drover_config drover_frames drover_text)
 drover_test(prompt
@@ -70,6 +70,7 @@ drover_test(apis
           e2e/dialects/ollama_test.cc e2e/dialects/outcome.cc e2e/dialects/parity_test.cc
           e2e/dialects/responses_test.cc)
 drover_test(page SOURCES e2e/page/monitoring_test.cc e2e/page/page_test.cc LABEL apis)
+drover_test(stored SOURCES e2e/store/commands_test.cc e2e/store/defaults_test.cc e2e/store/serving_test.cc LABEL e2e)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
@@ -79,7 +80,7 @@ if(NOT DROVER_SANITIZE)
   drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
   add_dependencies(real_model_test programs faulty-worker)
 endif()
-foreach(test store_test e2e_test apis_test page_test vendor_test ops_test)
+foreach(test store_test stored_test e2e_test apis_test page_test vendor_test ops_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 

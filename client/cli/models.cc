@@ -15,7 +15,7 @@ std::string StateOf(const v1::Model& model) {
 }
 
 std::string CapabilitiesOf(const v1::Model& model) {
-  return absl::StrJoin(model.capabilities(), " ", [](std::string* out, int capability) {
+  return absl::StrJoin(model.capabilities(), ", ", [](std::string* out, int capability) {
     *out += EnumWord(v1::Capability_Name(capability), "CAPABILITY_");
   });
 }

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/store/layout.h"
@@ -60,15 +61,15 @@ struct Doomed {
   }
 };
 
-// A name stands for one model. A reference without a quantization stands for all of them, and for
+// A name or a URL stands for one model. "hf:OWNER/REPO" stands for all its quantizations, and for
 // unfinished downloads too.
 absl::StatusOr<Doomed> ChooseDoomed(const std::filesystem::path& root,
                                     const std::vector<StoreEntry>& entries,
                                     const ModelDirectory& directory, const std::string& wanted) {
   Doomed doomed;
   const absl::StatusOr<ModelReference> reference = ParseHubReference(wanted);
-  const bool whole_repository =
-      IsHubReference(wanted) && reference.ok() && reference->quant.empty();
+  const bool whole_repository = reference.ok() && reference->quant.empty() &&
+                                absl::EqualsIgnoreCase(wanted, reference->ToString());
   const ModelDirectory::Entry* served = directory.Find(wanted);
   std::string folder = directory.FindStored(wanted);
   if (folder.empty() && served != nullptr) folder = served->folder;
@@ -78,6 +79,8 @@ absl::StatusOr<Doomed> ChooseDoomed(const std::filesystem::path& root,
     return doomed;
   }
   if (reference.ok()) doomed.home = HomeOf(root, *reference);
+  if (!reference.ok() && (wanted.empty() || absl::StrContains(wanted, '/')))
+    return reference.status();
   for (const StoreEntry& entry : entries) {
     if (whole_repository && entry.folder().parent_path() == doomed.home &&
         (reference->revision.empty() ||
@@ -145,7 +148,7 @@ absl::StatusOr<Pulled> StoreAdmin::PullNow(const std::string& wanted,
                                                  : wanted;
   // A local model has nothing to update. No path is ever read from `wanted`, since that would let a
   // client reach files on the daemon's machine.
-  if ((served != nullptr || stored != nullptr) && !IsHubReference(source))
+  if (source != wanted && !IsHubReference(source))
     return Pulled{stored != nullptr ? stored->file.string() : source,
                   served != nullptr ? served->settings->name : ""};
   const absl::StatusOr<ModelReference> reference = ParseHubReference(source);

@@ -1,4 +1,4 @@
-// Where things are in a store. docs/models.md has the layout. A *home* is the folder of one
+// Where things are in a store. docs/store.md has the layout. A *home* is the folder of one
 // repository or imported folder, and has a folder for each quantization and revision.
 #pragma once
 

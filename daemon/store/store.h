@@ -24,7 +24,7 @@ struct StoredModel {
   std::shared_ptr<const wire::ModelDescription> preview;  // From its header. May be null.
 };
 
-// Turns model references into GGUF files, downloading and importing as needed. docs/models.md has
+// Turns model references into GGUF files, downloading and importing as needed. docs/store.md has
 // the layout. A model's folder appears atomically. Safe on any thread, and when several daemons
 // share the store. It never parses a model file itself, since a bad file could crash the daemon:
 // short-lived worker processes check and import the files.

@@ -89,9 +89,7 @@ export XZ_OPT=${XZ_OPT:--T0}
 # Debian 12 and older keep units in /lib.
 mkdir -p "$stage/lib" "$stage/DEBIAN"
 mv "$tree/lib/systemd" "$stage/lib"
-install -D -m 644 "$tree/share/drover/drover.toml" "$stage/etc/drover/drover.toml"
 install "$here"/../../systemd/debian/* "$stage/DEBIAN"
-echo /etc/drover/drover.toml >"$stage/DEBIAN/conffiles"
 glibc=$(find "$tree/bin" "$private" -type f \( -name '*.so*' -o -path "$tree/bin/*" \) -exec readelf -V {} + |
   grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1)
 cat >"$stage/DEBIAN/control" <<EOF
@@ -109,7 +107,7 @@ Description: language model server for unattended boxes
  workers on CPUs, GPUs and NPUs.
 EOF
 "${pack[@]}" --file "$stage/control.tar.xz" --directory "$stage/DEBIAN" .
-"${pack[@]}" --file "$stage/data.tar.xz" --directory "$stage" ./etc ./lib ./usr
+"${pack[@]}" --file "$stage/data.tar.xz" --directory "$stage" ./lib ./usr
 echo 2.0 >"$stage/debian-binary"
 deb=$out/drover_${version}_$arch.deb
 rm -f "$deb"

@@ -115,7 +115,7 @@ TEST_F(Cli, OperatorsSeeAndSteerWorkers) {
   const auto events = Start("exec drover events");
   const auto top = Start("exec drover top --interval 0.1");
   EXPECT_THAT(Run("drover status").out, testing::ContainsRegex("cpu0 +ready +[0-9]+"));
-  EXPECT_THAT(Run("drover models").out, testing::ContainsRegex("m +ready +4096 +generate,chat"));
+  EXPECT_THAT(Run("drover models").out, testing::ContainsRegex("m +ready +4096 +generate, chat"));
   WaitUntil("events flow", [&] { return absl::StrContains(events->out(), "model-ready"); });
   kill(daemon().Worker().pid(), SIGKILL);
   WaitUntil("the crash shows", [&] {

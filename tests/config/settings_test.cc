@@ -1,7 +1,10 @@
+#include <regex>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "config/flags.h"
+#include "config/print.h"
 #include "config/profile.h"
 #include "config/reference.h"
 #include "config/toml_file.h"
@@ -86,7 +89,7 @@ TEST(CpuDevices, DivideACpuQuotaAmongThoseThatDoNotSetTheirThreads) {
 }
 
 TEST(Flags, BadValuesAreNamed) {
-  EXPECT_THAT(ErrorOf(FromFlags({})), HasSubstr("no model to serve"));
+  EXPECT_THAT(ErrorOf(FromFlags({"--stop", "x"})), HasSubstr("there are none"));
   EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--slots", "0"})), HasSubstr("--slots"));
   EXPECT_THAT(ErrorOf(FromFlags({"--model", "m", "--grpc", "50051"})),
               HasSubstr("must be HOST:PORT"));
@@ -186,11 +189,62 @@ TEST_F(Config, AProfileIsOverriddenKeyByKeyAndChecked) {
   }
 }
 
+TEST_F(Config, NeedsNoModelUnlessTheStoreIsNotServed) {
+  EXPECT_THAT(Must(Read("")).stored_models.devices, ElementsAre("cpu0"));
+  EXPECT_THAT(ErrorOf(Read("serve_store = false")), HasSubstr("no model to serve"));
+  const Settings vendor = Must(FromFlags({"--runner", "axera", "--", "run.sh"}));
+  EXPECT_EQ(vendor.devices.size(), 1);
+  EXPECT_TRUE(vendor.stored_models.devices.empty());
+}
+
+TEST_F(Config, RefusesBadDefaultsForRequests) {
+  const auto error = [&](const std::string& keys) {
+    return ErrorOf(Read("[[model]]\nsource = 'm.gguf'\n" + keys));
+  };
+  EXPECT_THAT(error("sampling.top_p = 2"), HasSubstr("top_p must be a number from 0 to 1, not 2"));
+  EXPECT_THAT(error("sampling.temperature = nan"), HasSubstr("must be a number"));
+  EXPECT_THAT(error("sampling.top_k = 1.5"), HasSubstr("must be a whole number"));
+  EXPECT_THAT(error("temperature = 1"), HasSubstr("it belongs under [model.sampling]"));
+  EXPECT_THAT(error("template_arguments = 'x'"), HasSubstr("must be a table"));
+  EXPECT_THAT(error("aliases = ['M']"), HasSubstr("two models are named"));
+}
+
+TEST_F(Config, WhatIsPrintedHasOriginsAndReadsBackTheSame) {
+  const std::string file = dir.Write("d.toml", R"(http = "off"
+[limits]
+request_size = "1500kB"
+[[device]]
+name = "a"
+cpus = "0-1"
+[[device]]
+name = "b"
+[[model]]
+source = "acme/tiny"
+fallback = ["b"]
+parked_memory = "0B"
+system_prompt = "Say \"hi\".\n\u001b"
+template_arguments = { enable_thinking = false, list = [1, "x"] }
+sampling.temperature = 0.6
+)");
+  const std::string printed =
+      SettingsAsToml(ListSettings(Must(FromFlags({"--config", file.c_str(), "--slots", "7"}))));
+  for (const char* line : {"limits.request_size = \"1500kB\" +# d.toml:3", "slots = 7 +# flag",
+                           "limits.queue_size = 256 +# default", "#context +# not set",
+                           "source = \"hf:acme/tiny\" +# d.toml:10",
+                           "sampling.temperature = 0.6 +# d.toml:15", "parked_memory = \"0B\""})
+    EXPECT_THAT(printed, testing::ContainsRegex(line));
+  const auto values = [](const std::string& text) {
+    return std::regex_replace(text, std::regex(" +# .*"), "");
+  };
+  EXPECT_EQ(values(SettingsAsToml(ListSettings(Must(Read(printed))))), values(printed));
+}
+
 TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
   std::string uncommented;
   const std::string shipped = ReadFile(SOURCE_DIR "/config/drover.toml");
   for (std::string_view line : absl::StrSplit(shipped, '\n')) {
-    if (line.size() > 1 && line[0] == '#' && absl::ascii_isalpha(line[1])) line.remove_prefix(1);
+    if (line.size() > 1 && line[0] == '#' && (absl::ascii_isalpha(line[1]) || line[1] == '['))
+      line.remove_prefix(1);
     absl::StrAppend(&uncommented, line, "\n");
   }
   dir.Write("mine.jinja", "\xEF\xBB\xBFmine");
@@ -199,6 +253,8 @@ TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
   EXPECT_EQ(shown.grpc, defaults.grpc);
   EXPECT_EQ(shown.http, defaults.http);
   EXPECT_EQ(shown.models.at(0).idle_unload, ModelSettings().idle_unload);
+  EXPECT_EQ(shown.serve_store, defaults.serve_store);
+  EXPECT_EQ(shown.stored_models.idle_unload, defaults.stored_models.idle_unload);
   EXPECT_EQ(shown.limits, defaults.limits);
   EXPECT_EQ(shown.supervision, defaults.supervision);
   EXPECT_EQ(shown.models.at(0).slots, ModelSettings().slots);

@@ -138,8 +138,8 @@ TEST_F(Api, ListsModelsWithWhatTheyCanDo) {
               testing::IsSupersetOf({v1::CAPABILITY_CHAT, v1::CAPABILITY_RESUME}));
 
   v1::StreamChatRequest request = Ask("hi");
-  EXPECT_THAT(ErrorOf(Stream(client(), request).status),
-              HasSubstr("must name a model: one of base, m"));
+  EXPECT_EQ(Stream(client(), request).finish.model(), "m");
+  EXPECT_THAT(ErrorOf(client().Complete({})), HasSubstr("must name a model: one of base, m"));
   request.set_model("BASE");
   EXPECT_EQ(ReasonName(Stream(client(), request).status), "UNSUPPORTED");
 }

@@ -54,6 +54,7 @@ void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
     gguf_set_val_u32(file, key("expert_count").c_str(), model.experts);
     gguf_set_val_u32(file, key("expert_used_count").c_str(), 2);
   }
+  for (const auto& [name, value] : model.numbers) gguf_set_val_f32(file, name.c_str(), value);
   if (!model.causal) gguf_set_val_bool(file, key("attention.causal").c_str(), false);
   gguf_set_val_f32(file, key("attention.layer_norm_rms_epsilon").c_str(), 1e-6F);
   if (model.architecture == "gemma3") {

@@ -34,8 +34,9 @@ struct TestModel {
   bool causal = true;
   ggml_type type = GGML_TYPE_F32;  // The type of the weight matrices.
   int width = 64;
-  int heads = 2;    // Query heads, which share two KV heads.
-  int experts = 0;  // Each token is routed to two of them.
+  int heads = 2;                         // Query heads, which share two KV heads.
+  int experts = 0;                       // Each token is routed to two of them.
+  std::map<std::string, float> numbers;  // Further metadata.
 
   // Returns `path`.
   std::string Write(const std::string& path) const;

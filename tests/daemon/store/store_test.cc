@@ -6,9 +6,11 @@
 #include <set>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "daemon/store/lease.h"
+#include "daemon/store/retry.h"
 #include "daemon/store/selection.h"
 #include "lib/download/digest.h"
 #include "lib/download/files.h"
@@ -53,10 +55,55 @@ TEST(Selection, TakesTheNamedQuantizationOrASensibleOne) {
               ElementsAre(HasSubstr("neither GGUF files nor safetensors")));
 }
 
+TEST(Selection, FindsAQuantizationWithAPrefixOrAWholeName) {
+  const std::vector<std::string> names = {"M-Q4_K_M.gguf", "M-UD-Q4_K_M.gguf", "M-UD-Q4_K_XL.gguf",
+                                          "UD-Q8_K_XL/M-UD-Q8_K_XL-00001-of-00001.gguf",
+                                          "M-MTP-Q2_K.gguf"};
+  EXPECT_THAT(Selected(names, "UD-Q4_K_XL"), ElementsAre(names[2]));
+  EXPECT_THAT(Selected(names, "Q4_K_XL"), ElementsAre(names[2]));
+  EXPECT_THAT(Selected(names, "UD-Q4_K_M"), ElementsAre(names[1]));
+  EXPECT_THAT(Selected(names, "M-UD-Q8_K_XL"), ElementsAre(names[3]));
+  EXPECT_THAT(Selected(names, "Q2_K"), ElementsAre(names[4]));
+}
+
+TEST(Selection, NeverTakesADraftModel) {
+  for (const std::string draft : {"mtp-", "eagle3-", "dflash-", "drafts/DSpark-"}) {
+    const std::vector<std::string> names = {"gpt-oss-20b-MXFP4.gguf",
+                                            draft + "gpt-oss-20b-Q8_0.gguf",
+                                            draft + "gpt-oss-20b-Q4_K_M.gguf"};
+    EXPECT_THAT(Selected(names, "Q8_0"), ElementsAre("the repository has no Q8_0; it has MXFP4"));
+    EXPECT_THAT(Selected(names, ""), ElementsAre(names[0]));
+  }
+}
+
+TEST(Retry, WaitsAsLongAsTheHubAsksWithinLimits) {
+  const auto asked = [](int status, const char* rate_limit, int retry_after) {
+    return RequestedWait(
+        {.status = status, .rate_limit = rate_limit, .retry_after = absl::Seconds(retry_after)});
+  };
+  EXPECT_EQ(asked(429, R"("api";r=0;t=55)", 0), absl::Seconds(55));
+  EXPECT_EQ(asked(429, R"("a";r=7;t=200, "b"; r=0; t=9)", 3), absl::Seconds(9));
+  EXPECT_EQ(asked(503, R"("api";r=400;t=55)", 2), absl::Seconds(2));
+  EXPECT_EQ(asked(500, "r=0;t=soon", 0), absl::ZeroDuration());
+  EXPECT_EQ(asked(400, "", 5), std::nullopt);
+  const absl::Duration second = absl::Seconds(1);
+  EXPECT_EQ(RetryDelay(1, {}, second, 0), second);
+  EXPECT_EQ(RetryDelay(5, {}, second, 1), 20 * second);
+  EXPECT_EQ(RetryDelay(1, 300 * second, second, 0), 300 * second);
+  EXPECT_EQ(RetryDelay(6, {}, second, 0), std::nullopt);
+  EXPECT_EQ(RetryDelay(1, absl::Hours(1), second, 0), std::nullopt);
+}
+
 class StoreTest : public testing::Test {
  protected:
-  absl::StatusOr<std::filesystem::path> Resolve(const std::string& source, const Hub& hub,
+  absl::StatusOr<bool> Update(const std::string& source, const Hub& hub) {
+    return Store(dir / "store", kWorker, hub)
+        .Update(Must(ParseReference(source)), {}, [](const std::filesystem::path&) {});
+  }
+
+  absl::StatusOr<std::filesystem::path> Resolve(const std::string& source, Hub hub,
                                                 const FetchControl& control = {}) {
+    hub.first_backoff = absl::Milliseconds(1);
     const absl::StatusOr<StoredModel> model =
         Store(dir / "store", kWorker, hub).Resolve(Must(ParseReference(source)), control);
     if (!model.ok()) return model.status();
@@ -101,6 +148,84 @@ TEST_F(StoreTest, AHalfDownloadIsNoModelAndAServerWithoutRangesFinishesIt) {
   EXPECT_TRUE(Is(Resolve("hf:acme/tiny:Q4_K_M", offline).status(), Reason::kDownloadFailed));
   FakeHub plain(repository, {.ignore_ranges = true});
   EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", {plain.endpoint()}))) == gguf);
+}
+
+TEST_F(StoreTest, RetriesRateLimitsServerErrorsAndBrokenConnections) {
+  FakeHub hub(repository);
+  for (const char* part : {"/revision/", "/tree/", "/cdn/"})
+    hub.Fail(part, {"", "429 X\r\n", "503 X\r\n"});
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", {hub.endpoint()}))) == gguf);
+  hub.Fail("/cdn/", std::vector<std::string>(6, "502 X\r\n"));
+  EXPECT_THAT(ErrorOf(Resolve("hf:acme/tiny:Q8_0", {hub.endpoint()})), HasSubstr("HTTP 502"));
+}
+
+TEST_F(StoreTest, SaysHowLongItWaitsAndCanBeCancelledMeanwhile) {
+  for (const char* header : {"Retry-After: 120\r\n", "RateLimit: \"api\";r=0;t=120\r\n"}) {
+    FakeHub hub(repository);
+    hub.Fail("/revision/", {absl::StrCat("429 X\r\n", header)});
+    std::string step;
+    const FetchControl control{[&](std::string_view now, uint64_t, uint64_t) { step = now; },
+                               [&] { return !step.empty(); }};
+    EXPECT_TRUE(
+        Is(Resolve("hf:acme/tiny", {hub.endpoint()}, control).status(), Reason::kCancelled));
+    EXPECT_THAT(step, HasSubstr("Trying again in 2m"));
+    EXPECT_FALSE(std::filesystem::exists(dir / "store/hf/acme"));
+  }
+}
+
+TEST_F(StoreTest, TakesAllFilesFromOneCommitAndKeepsRevisionsApart) {
+  FakeHub hub(repository);
+  const std::string newer = ReadFile(Says({"new"}).Write(dir / "new.gguf"));
+  hub.Commit({{"tiny-Q4_K_M.gguf", newer}, {"tiny-Q8_0.gguf", newer}}, /*after_lookup=*/true);
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", {hub.endpoint()}))) == gguf);
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny:Q8_0", {hub.endpoint()}))) == newer);
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny@v1:Q8_0", {hub.endpoint()}))) == gguf);
+  const std::filesystem::path tagged = Must(Resolve("hf:acme/tiny@v1", {hub.endpoint()}));
+  EXPECT_EQ(Must(Resolve("hf:ACME/Tiny:Q4_K_M@v1", offline)), tagged);
+  EXPECT_FALSE(Must(Update("hf:acme/tiny@v1", {hub.endpoint()})));
+  EXPECT_THAT(ErrorOf(Resolve("hf:acme/tiny@v2", {hub.endpoint()})), HasSubstr("or revision"));
+}
+
+TEST_F(StoreTest, AHalfDownloadOfAnEarlierCommitIsNotMixedIn) {
+  FakeHub cutting({{"a-Q8_0.gguf", gguf}}, {.cut_after = 1000, .ignore_ranges = true});
+  EXPECT_FALSE(Resolve("hf:acme/tiny", {cutting.endpoint()}).ok());
+  const FakeHub hub(FakeHub::Files{{"b-Q8_0.gguf", gguf}});
+  EXPECT_EQ(Must(Resolve("hf:acme/tiny", {hub.endpoint()})).filename(), "b-Q8_0.gguf");
+}
+
+TEST_F(StoreTest, UpdatesOnlyWhenTheModelsOwnFilesHaveChanged) {
+  FakeHub hub(repository);
+  const std::filesystem::path file = Must(Resolve("hf:acme/tiny", {hub.endpoint()}));
+  repository["README.md"] = "y";
+  hub.Commit(repository);
+  EXPECT_FALSE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
+  std::filesystem::remove(file.parent_path() / ".origin");  // As release 0.1.0 left it.
+  EXPECT_FALSE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
+  EXPECT_FALSE(Must(Update("hf:acme/tiny", offline)));
+  EXPECT_EQ(hub.downloads().size(), 1);
+
+  hub.Commit({{"tiny-Q4_K_M.gguf", "not a model"}});
+  EXPECT_THAT(ErrorOf(Update("hf:acme/tiny", {hub.endpoint()})), HasSubstr("the stored one stays"));
+  EXPECT_TRUE(ReadFile(file) == gguf);
+
+  const std::string newer = ReadFile(Says({"new"}).Write(dir / "new.gguf"));
+  hub.Commit({{"v2-Q4_K_M.gguf", newer}});
+  EXPECT_TRUE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
+  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", offline))) == newer);
+  EXPECT_FALSE(std::filesystem::exists(file));
+}
+
+TEST_F(StoreTest, ImportsAgainWhenAFileThatTheImportReadHasChanged) {
+  FakeHub::Files files = TinyRepository();
+  FakeHub hub(files);
+  const std::filesystem::path file = Must(Resolve("hf:acme/tiny", {hub.endpoint()}));
+  std::filesystem::remove(file.parent_path() / ".origin");
+  EXPECT_FALSE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
+  files["chat_template.jinja"] = "a new template";
+  hub.Commit(files);
+  EXPECT_TRUE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
+  EXPECT_TRUE(absl::StrContains(ReadFile(file), "a new template"));
+  EXPECT_FALSE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
 }
 
 TEST_F(StoreTest, DiscardsADownloadWithTheWrongChecksum) {

@@ -55,6 +55,9 @@ TEST_F(Ollama, KeepAliveLoadsAndUnloadsOnlyOnDemandModels) {
 
 TEST_F(Ollama, ShowKnowsAModelThatWasNeverLoaded) {
   Serve(Says({"ok"}), "", "on_demand = true\ncontext = 512");
+  WaitUntil("its file has been read", [&] {
+    return Must(client().ListModels()).models(0).state() == v1::MODEL_STATE_UNLOADED;
+  });
   Json shown = Http().Post("/api/show", {{"name", "M:Latest"}}).json();
   EXPECT_EQ(shown["capabilities"], Json({"completion", "tools"}));
   EXPECT_EQ(shown["model_info"]["llama.context_length"], 512);
@@ -64,7 +67,9 @@ TEST_F(Ollama, ShowKnowsAModelThatWasNeverLoaded) {
   EXPECT_EQ(listed["size"], std::filesystem::file_size(dir / "m.gguf"));
   EXPECT_EQ(listed["details"]["family"], "llama");
   EXPECT_EQ(Http().Post("/api/show", {{"model", ":latest"}}).status, 404);
-  EXPECT_THAT(Http().Post("/api/pull", {{"model", "m"}}).json()["error"], HasSubstr("--model"));
+  EXPECT_TRUE(Must(client().ListLoadedModels()).models().empty());
+  EXPECT_EQ(Http().Post("/api/pull", {{"model", "m"}}).json()["status"], "success");
+  EXPECT_THAT(Http().Post("/api/create", {{"model", "m"}}).json()["error"], HasSubstr("config"));
   EXPECT_EQ(Http().Get("/api/other").json()["code"], "route_not_found");
   EXPECT_EQ(Http().Get("/").status, 200);
 }

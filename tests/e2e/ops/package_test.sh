@@ -8,7 +8,7 @@ daemon=
 trap '[[ -z $daemon ]] || kill "$daemon"; wait; rm -rf "$work"' EXIT
 
 dpkg-deb --extract "$1"/drover_*.deb "$work/deb"
-for file in etc/drover/drover.toml usr/share/man/man{1/drover.1,8/droverd.8}.gz usr/lib/libdrover_client.a \
+for file in usr/share/drover/drover.toml usr/share/man/man{1/drover.1,8/droverd.8}.gz usr/lib/libdrover_client.a \
   usr/share/{bash-completion/completions/drover,drover/proto/drover/v1/inference.proto} usr/include/drover/client.h; do
   test -s "$work/deb/$file"
 done
@@ -21,7 +21,7 @@ mkdir "$work/any place"
 tar --extract --file "$1"/drover-*.tar.xz --directory "$work/any place" --strip-components 1
 bin="$work/any place/bin"
 test "$(ldd "$bin"/* | grep -c -e "$root" -e 'not found')" = 0
-HOME=$work "$bin/droverd" --check --config "$work/deb/etc/drover/drover.toml"
+HOME=$work "$bin/droverd" --check --config "$work/deb/usr/share/drover/drover.toml"
 "$bin/droverd" --store "$root/build/tests/store" --grpc "unix:$work/socket" --http off \
   --model hf:HuggingFaceTB/SmolLM2-135M-Instruct >/dev/null 2>"$work/log" &
 daemon=$!

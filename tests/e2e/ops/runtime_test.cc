@@ -166,5 +166,13 @@ TEST(InstructionSets, OnlyThoseThatMatterAreNamed) {
   EXPECT_EQ(MissingInstructionSets(haswell, std::span(cpu).first(1)), "AVX2");
 }
 
+TEST(OfficialRelease, NeedsARecentGlibcOnArm64) {
+  EXPECT_THAT(ErrorOf(CheckReleaseGlibc("arm64", "2.36")), HasSubstr("need glibc 2.38"));
+  EXPECT_FALSE(CheckReleaseGlibc("arm64", "2.9").ok());
+  for (const char* version : {"2.38", "2.41", "3.0"})
+    EXPECT_TRUE(CheckReleaseGlibc("arm64", version).ok()) << version;
+  EXPECT_TRUE(CheckReleaseGlibc("x64", "2.36").ok());
+}
+
 }  // namespace
 }  // namespace drover::test

@@ -61,7 +61,7 @@ TEST_F(Security, EveryCallNeedsAKeyOfItsRole) {
                 service->name() == "AdminService");
       if (name == "WatchEvents") continue;  // It would not end.
       EXPECT_EQ(CodeOf(method, "watch-0123456789abcdef") != grpc::PERMISSION_DENIED,
-                name.starts_with("List"));
+                name.starts_with("List") || name == "ShowModel");
       EXPECT_THAT(CodeOf(method, "root-0123456789abcdef"),
                   testing::Not(testing::AnyOf(grpc::UNAUTHENTICATED, grpc::PERMISSION_DENIED)));
     }

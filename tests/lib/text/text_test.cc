@@ -1,5 +1,6 @@
 #include "lib/text/display.h"
 #include "lib/text/nearest.h"
+#include "lib/text/table.h"
 #include "lib/text/utf8.h"
 #include "tests/support/expect.h"
 
@@ -39,6 +40,18 @@ TEST(Nearest, FindsTheNameThatWasMeant) {
   const std::vector<std::string> names = {"source", "slots", "context"};
   EXPECT_EQ(Nearest("SLOT", names), "slots");
   EXPECT_EQ(Nearest("contxet", names), "context");
+}
+
+TEST(Table, FitsItsWidthWithoutCuttingACell) {
+  const std::string name(30, 'n');
+  EXPECT_EQ(FormatTable({{"NAME", "N", "WORDS"},
+                         {"köln", "1", "alpha beta gamma delta epsilon zeta"},
+                         {name, "22", ""}},
+                        36),
+            "NAME  N   WORDS\n"
+            "köln  1   alpha beta gamma delta\n"
+            "          epsilon zeta\n" +
+                name + "\n      22\n");
 }
 
 }  // namespace

@@ -1,0 +1,38 @@
+"""Types into `drover run` on a pseudo-terminal. commands_test.cc checks what the daemon got."""
+
+import os
+import pty
+import select
+import termios
+import time
+
+UP, START_OF_LINE = "\x1b[A", "\x01"
+
+
+def converse(turns):
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execvpe("drover", ["drover", "run", "a"], {**os.environ, "TERM": "xterm", "LANG": "C"})
+    for awaited, typed in turns:
+        seen = b""
+        deadline = time.monotonic() + 60
+        # Keys that arrive before libedit has the terminal would be edited by the kernel.
+        while awaited.encode() not in seen or termios.tcgetattr(terminal)[3] & termios.ICANON:
+            assert time.monotonic() < deadline, (awaited, seen)
+            if select.select([terminal], [], [], 0.05)[0]:
+                seen += os.read(terminal, 4096)
+        os.write(terminal, typed.encode())
+    assert os.waitpid(pid, 0)[1] == 0
+
+
+converse([("> ", f"Köln{START_OF_LINE}Grüße, \r"), ("reply", "\x04")])
+converse(
+    [
+        ("> ", f"{UP} again\r"),
+        ("reply", "/hlep\r"),
+        ("no command /hlep", "/help\r"),
+        ("/clear", '"""one\r'),
+        ("\n. ", 'two"""\r'),
+        ("reply", "/bye\r"),
+    ]
+)
