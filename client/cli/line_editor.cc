@@ -14,6 +14,8 @@ constexpr int kHistoryLines = 1000;
 EditLine* OpenEditor() {
   // Prompts are UTF-8, and libedit drops what the locale cannot represent.
   std::setlocale(LC_CTYPE, "C.UTF-8");
+  // A bundled ncurses would look only where it was built. The empty last entry keeps that place.
+  setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:", /*overwrite=*/0);
   return el_init("drover", stdin, stderr, stderr);
 }
 
