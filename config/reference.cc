@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/errors/failure.h"
@@ -59,8 +60,14 @@ bool ReadPage(const std::vector<std::string>& parts, ModelReference& reference) 
     return false;
   reference.revision = PercentDecoded(parts[3]);
   if (const std::string file = PercentDecoded(parts.back());
-      absl::EndsWithIgnoreCase(file, ".gguf"))
-    reference.quant = QuantOfFile(file, parts[1]);
+      parts.size() > 4 && absl::EndsWithIgnoreCase(file, ".gguf")) {
+    // A folder that is only named after the quantization adds nothing.
+    const std::string folder = absl::AsciiStrToUpper(
+        PercentDecoded(absl::StrJoin(parts.begin() + 4, parts.end() - 1, "-")));
+    reference.quant = absl::StrContains(GgufStem(file), folder)
+                          ? QuantOfFile(file, parts[1])
+                          : absl::StrCat(folder, "-", GgufStem(file));
+  }
   return true;
 }
 

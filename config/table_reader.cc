@@ -221,7 +221,7 @@ void TableReader::Size(std::string_view key, std::optional<uint64_t>& out, uint6
   if (node == nullptr) return;
   const auto size = ParseSize(node->value_or(std::string()));
   if (size && *size >= low && *size <= high) {
-    out = *size;
+    out = size;
   } else {
     Expected(key, absl::StrCat(R"(a size with its unit, such as "512MiB" or "2GB", from )",
                                FormatBytes(low), " to ", FormatBytes(high)));

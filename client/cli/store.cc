@@ -42,7 +42,7 @@ absl::StatusOr<v1::PullModelResponse> PullWithProgress(const Client& client,
   request.set_reference(ToValidUtf8(reference));
   v1::PullModelResponse last;
   ProgressMeter meter;
-  const absl::Status status = client.PullModel(request, [&](const v1::PullModelResponse& progress) {
+  absl::Status status = client.PullModel(request, [&](const v1::PullModelResponse& progress) {
     last = progress;
     if (last.path().empty()) meter.Show(last.step(), last.done_bytes(), last.total_bytes());
     return true;

@@ -9,6 +9,7 @@
 #include "daemon/service/provisioner.h"
 #include "daemon/supervisor/memory_shares.h"
 #include "daemon/supervisor/residency.h"
+#include "lib/download/files.h"
 #include "lib/errors/macros.h"
 #include "lib/process/proc.h"
 #include "lib/text/display.h"
@@ -27,12 +28,9 @@ absl::Status CheckFile(const ModelSettings& model, const Store& store, const Fet
   if (TraitsOf(model.engine).runs_profiles) files[model.source] = ModelFile{model.source};
   if (!files.contains(model.source)) {
     ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
-    try {
-      ASSIGN_OR_RETURN(const std::optional<StoredModel> stored, store.Preview(reference, control));
-      files[model.source] = stored ? std::optional(FileOf(*stored)) : std::nullopt;
-    } catch (const std::filesystem::filesystem_error& error) {
-      return Failure(Reason::kStoreFailed, error.what());
-    }
+    ASSIGN_OR_RETURN(const std::optional<StoredModel> stored,
+                     CatchingDiskErrors([&] { return store.Preview(reference, control); }));
+    files[model.source] = stored ? std::optional(FileOf(*stored)) : std::nullopt;
   }
   return CheckContext(model, files[model.source].value_or(ModelFile()).footprint);
 }

@@ -34,6 +34,7 @@ void DeviceSet::Reconfigure(const std::vector<DeviceSettings>& devices, absl::Du
 }
 
 void DeviceSet::Assign(const ModelRegistry& models) {
+  sharing_inputs_.clear();
   for (const auto& device : devices_) device->Assign(models.AssignmentsFor(device->name()));
   std::map<std::string, Placed> before = std::exchange(placed_, {});
   for (const auto& [name, model] : models.all()) {
@@ -74,7 +75,27 @@ void DeviceSet::UpdateDemand(const RequestRegistry& requests) {
   }
 }
 
+void DeviceSet::RestoreContexts(const Contexts& contexts) {
+  sharing_inputs_.clear();
+  for (const auto& [name, context] : contexts) {
+    if (placed_.contains(name)) kept_contexts_[name] = context;
+  }
+}
+
+std::vector<uint64_t> DeviceSet::SharingInputs() const {
+  std::vector<uint64_t> inputs;
+  for (const auto& device : devices_) {
+    inputs.insert(inputs.end(), {device->info().memory, device->info().uses_ram ? 1U : 0U});
+    for (const PlacedModel& model : device->models().all())
+      inputs.push_back(2 * static_cast<uint64_t>(model.state()) + (model.in_demand() ? 1 : 0));
+  }
+  return inputs;
+}
+
 void DeviceSet::ShareRam() {
+  std::vector<uint64_t> inputs = SharingInputs();
+  if (inputs == sharing_inputs_) return;
+  sharing_inputs_ = std::move(inputs);
   std::vector<Supervisor*> sharing;
   std::vector<RamUser> users;
   uint64_t ram = 0;

@@ -45,6 +45,9 @@ class DeviceSet {
   // Chooses the models' contexts, and divides the RAM among the devices that use it, if there are
   // several.
   void ShareRam();
+  // For undoing a reload that has lowered contexts.
+  const Contexts& kept_contexts() const { return kept_contexts_; }
+  void RestoreContexts(const Contexts& contexts);
   // When one worker has loaded a newer file of a model, restarts the workers that still have the
   // old file, since they would get no more requests.
   void RestartOutdated(const ModelRegistry& models);
@@ -68,6 +71,8 @@ class DeviceSet {
     std::vector<Replica> replicas;
   };
 
+  // All that ShareRam() depends on, apart from settings and files.
+  std::vector<uint64_t> SharingInputs() const;
   // `ram_shares` has the part of the RAM in which contexts may grow, for each device that shares
   // it.
   void UpdateContexts(const std::map<const Supervisor*, uint64_t>& ram_shares);
@@ -80,6 +85,8 @@ class DeviceSet {
   std::set<std::string> stopping_;  // The devices that RemoveUnused() has disabled.
   std::map<std::string, Placed> placed_;
   Contexts kept_contexts_;  // Of the models that have been loaded with their current version.
+  // At the last ShareRam(), which runs for every token. Cleared when settings or files change.
+  std::vector<uint64_t> sharing_inputs_;
 };
 
 }  // namespace drover

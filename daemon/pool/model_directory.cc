@@ -40,8 +40,8 @@ const ModelDirectory::Entry* ModelDirectory::Find(std::string_view wanted) const
 
 std::string ModelDirectory::FindStored(std::string_view wanted) const {
   for (const std::string& name : Spellings(wanted)) {
-    for (const auto& [folder, model] : stored) {
-      if (HasName(model.names, name)) return folder;
+    for (const auto& [real_path, model] : stored) {
+      if (HasName(model.names, name)) return real_path;
     }
   }
   return "";

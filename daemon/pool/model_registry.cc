@@ -9,8 +9,8 @@
 namespace drover {
 namespace {
 
-std::string FolderOf(const ModelRegistry::Version& version) {
-  return version.file ? version.file->folder : "";
+std::string RealPathOf(const ModelRegistry::Version& version) {
+  return version.file ? version.file->real_path : "";
 }
 
 }  // namespace
@@ -124,12 +124,12 @@ void ModelRegistry::ServeStore() {
   for (const ModelSettingsPtr& settings : configured_) {
     Model& model = models_.at(settings->name);
     model.retired = false;
-    configured.push_back({settings, FolderOf(model.latest())});
+    configured.push_back({settings, RealPathOf(model.latest())});
   }
   const std::vector<StoredNames> names = NameStored(stored_, configured);
   stored_names_.clear();
   for (size_t i = 0; i < names.size(); ++i) {
-    stored_names_[stored_[i].folder] = names[i];
+    stored_names_[stored_[i].real_path] = names[i];
     if (names[i].configured.empty() && !names[i].names.empty() && !stored_settings_.devices.empty())
       ServeStored(stored_[i], names[i]);
   }
@@ -149,9 +149,9 @@ void ModelRegistry::ServeStored(const StoredFile& stored, const StoredNames& nam
     (model.next ? *model.next : model.current).settings = settings;
     return;
   }
-  model.stamp = stored.file ? stored.stamp : "";
   Version version{settings};
   if (stored.file && stored.file->ok()) version.file = **stored.file;
+  model.stamp = version.file ? stored.stamp : "";
   if (model.current.file) {
     model.next = std::move(version);
   } else {
@@ -166,12 +166,12 @@ void ModelRegistry::PublishDirectory() {
     const ModelSettingsPtr& settings = model.latest().settings;
     ModelDirectory::Entry& entry =
         directory->served.emplace_back(settings, model.KnownDescription(), !model.file_problem.ok(),
-                                       FolderOf(model.latest()), settings->aliases);
+                                       RealPathOf(model.latest()), settings->aliases);
     entry.aliases.push_back(settings->source);
     if (IsHubReference(settings->source))
       entry.aliases.push_back(
           ParseHubReference(settings->source).value_or(ModelReference()).ToString());
-    for (const auto& [folder, stored] : stored_names_) {
+    for (const auto& [real_path, stored] : stored_names_) {
       if (stored.configured == settings->name && !stored_settings_.devices.empty())
         entry.aliases.insert(entry.aliases.end(), stored.names.begin(), stored.names.end());
     }

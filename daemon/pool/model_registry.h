@@ -90,7 +90,7 @@ class ModelRegistry {
   std::vector<ModelSettingsPtr> configured_;
   ModelSettings stored_settings_;
   std::vector<StoredFile> stored_;
-  std::map<std::string, StoredNames> stored_names_;  // By folder.
+  std::map<std::string, StoredNames> stored_names_;  // By real path.
   mutable Mutex mutex_;
   std::shared_ptr<const ModelDirectory> directory_ ABSL_GUARDED_BY(mutex_) =
       std::make_shared<ModelDirectory>();

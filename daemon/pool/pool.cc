@@ -129,6 +129,7 @@ bool Pool::AdvanceRollout() {
                       " keeps its new file until you put the old one back and reload");
     }
     Reload(proven_, rollout.old_files(), nullptr);
+    devices_.RestoreContexts(rollout.old_contexts());
     done(Failure(Reason::kBadSettings, outcome->message(), "; the earlier settings are restored",
                  remark),
          proven_);

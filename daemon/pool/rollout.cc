@@ -16,7 +16,7 @@ constexpr int kFailedStarts = 3;
 
 Rollout::Rollout(const ModelRegistry& models, DeviceSet& devices,
                  const std::vector<ModelStatus>& before)
-    : models_(models), devices_(devices) {
+    : models_(models), devices_(devices), old_contexts_(devices.kept_contexts()) {
   for (const ModelStatus& status : before) {
     const ModelRegistry::Model& model = models.Get(status.settings->name);
     // A model that has run before, and whose worker is only restarting, counts as working.

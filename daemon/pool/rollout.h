@@ -34,6 +34,7 @@ class Rollout {
   // Whether the earlier settings worked: for some model, or by having none.
   bool can_go_back() const { return !working_.empty() || failing_.empty(); }
   const SourceFiles& old_files() const { return old_files_; }
+  const Contexts& old_contexts() const { return old_contexts_; }
 
  private:
   // Returns true if the model has arrived.
@@ -41,6 +42,7 @@ class Rollout {
 
   const ModelRegistry& models_;
   DeviceSet& devices_;
+  Contexts old_contexts_;
   SourceFiles old_files_;
   std::set<std::string> working_;         // Before the reload: the models in service,
   std::set<std::string> failing_;         // the other models,

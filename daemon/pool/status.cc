@@ -42,7 +42,7 @@ ModelStatus StatusOfModel(const std::string& name, const ModelRegistry& models,
                      .pinned = !models.IsOnDemand(name)};
   if (model.current.file) {
     status.footprint = model.current.file->footprint;
-    status.folder = model.current.file->folder;
+    status.real_path = model.current.file->real_path;
   }
   if (!replicas.empty()) status.context = replicas.front().device->model(name).context();
   if (status.context == 0 && model.description) status.context = model.description->context();

@@ -22,7 +22,7 @@ struct ModelStatus {
   bool configured = true;
   DescriptionPtr description;  // As ModelRegistry::Model::KnownDescription().
   int context = 0;             // The size that it has, or would be loaded with. 0 if not known.
-  std::string folder;          // As in ModelFile.
+  std::string real_path;       // As in ModelFile.
   std::optional<absl::Time> last_used;
   bool pinned = true;
   bool failing = false;    // All of its devices have failed, and are being tried again.

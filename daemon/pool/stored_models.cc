@@ -13,7 +13,7 @@ namespace {
 // A model that is being downloaded or imported shows up in the store before the pool gets its file,
 // so until then it is recognized by its source.
 bool HasFile(const ConfiguredFile& model, const StoredFile& stored) {
-  if (!model.folder.empty()) return model.folder == stored.folder;
+  if (!model.real_path.empty()) return model.real_path == stored.real_path;
   const std::string& source = model.settings->source;
   if (IsHubReference(source) != IsHubReference(stored.source)) return false;
   const std::string name = IsHubReference(source)

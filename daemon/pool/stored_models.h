@@ -13,8 +13,8 @@ namespace drover {
 
 // A model in the store.
 struct StoredFile {
-  std::string folder;  // As in ModelFile.
-  std::string stamp;   // Changes when the file does.
+  std::string real_path;  // As in ModelFile.
+  std::string stamp;      // Changes when the file does.
   std::string source;
   std::vector<std::string> names;                 // Candidates, best first.
   std::optional<absl::StatusOr<ModelFile>> file;  // Nothing until its header has been read.
@@ -22,7 +22,7 @@ struct StoredFile {
 
 struct ConfiguredFile {
   ModelSettingsPtr settings;
-  std::string folder;  // Empty until the store has given it its file.
+  std::string real_path;  // Empty until the store has given it its file.
 };
 
 struct StoredNames {

@@ -69,7 +69,11 @@ void CheckHealth(const ServiceContext& service, std::function<void(absl::Status)
 
 void Scrape(const ServiceContext& service, Done<std::string> done) {
   service.loop.Post([service, done = std::move(done)] {
-    done(service.metrics.Scrape(service.pool.Models(), service.pool.Workers()));
+    std::vector<ModelStatus> models = service.pool.Models();
+    std::erase_if(models, [](const ModelStatus& model) {
+      return !model.configured && !model.last_used && !model.pinned;
+    });
+    done(service.metrics.Scrape(models, service.pool.Workers()));
   });
 }
 

@@ -22,15 +22,15 @@ absl::StatusOr<ModelFile> FetchFile(const Store& store, const std::string& sourc
 
 }  // namespace
 
-std::string RealFolderOf(const std::filesystem::path& file) {
+std::string RealPathOf(const std::filesystem::path& file) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(file, error);
-  return (error ? file : real).parent_path();
+  return error ? file : real;
 }
 
 ModelFile FileOf(const StoredModel& model) {
-  return {model.path,  model.footprint,          model.digest_folder,
-          model.lease, RealFolderOf(model.path), model.preview};
+  return {model.path,  model.footprint,        model.digest_folder,
+          model.lease, RealPathOf(model.path), model.preview};
 }
 
 void Provisioner::Start(Progress progress, std::function<void(const absl::Status&)> on_all_failed) {

@@ -2,12 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "daemon/service/provisioner.h"
-#include "daemon/store/layout.h"
+#include "daemon/service/store_names.h"
 #include "daemon/store/origin.h"
-#include "daemon/store/removal.h"
 #include "lib/download/files.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
@@ -23,19 +21,15 @@ absl::Status ShuttingDown() {
   return Failure(Reason::kShuttingDown, "the daemon is shutting down");
 }
 
-template <typename Work>
-auto CatchingDiskErrors(const Work& work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::filesystem::filesystem_error& error) {
-    return Failure(Reason::kStoreFailed, error.what());
+absl::Status CheckUpdateSuits(const ModelSettings& model, const std::filesystem::path& old_file,
+                              const StoredModel& next) {
+  absl::Status status = CheckContext(model, next.footprint);
+  if (next.path != old_file) {
+    status.Update(Failure(Reason::kBadSettings,
+                          "the new version has another number of files; take the model out of "
+                          "the config for the pull"));
   }
-}
-
-const StoreEntry* EntryIn(const std::vector<StoreEntry>& entries, const std::string& folder) {
-  const auto found = std::ranges::find(
-      entries, folder, [](const StoreEntry& entry) { return RealFolderOf(entry.file); });
-  return found == entries.end() ? nullptr : &*found;
+  return status.ok() ? status : WithContext(status, "model " + Quoted(model.name));
 }
 
 decltype(FetchControl::progress) Thinned(decltype(FetchControl::progress) progress) {
@@ -47,56 +41,6 @@ decltype(FetchControl::progress) Thinned(decltype(FetchControl::progress) progre
     last_done = done;
     progress(step, done, total);
   };
-}
-
-// The models to delete, which all have one home.
-struct Doomed {
-  std::filesystem::path home;
-  std::vector<std::filesystem::path> folders;
-  std::set<std::string> real_folders;
-
-  void Add(const StoreEntry& entry) {
-    folders.push_back(entry.folder());
-    real_folders.insert(RealFolderOf(entry.file));
-  }
-};
-
-// A name or a URL stands for one model. "hf:OWNER/REPO" stands for all its quantizations, and for
-// unfinished downloads too.
-absl::StatusOr<Doomed> ChooseDoomed(const std::filesystem::path& root,
-                                    const std::vector<StoreEntry>& entries,
-                                    const ModelDirectory& directory, const std::string& wanted) {
-  Doomed doomed;
-  const absl::StatusOr<ModelReference> reference = ParseHubReference(wanted);
-  const bool whole_repository = reference.ok() && reference->quant.empty() &&
-                                absl::EqualsIgnoreCase(wanted, reference->ToString());
-  const ModelDirectory::Entry* served = directory.Find(wanted);
-  std::string folder = directory.FindStored(wanted);
-  if (folder.empty() && served != nullptr) folder = served->folder;
-  if (const StoreEntry* entry = EntryIn(entries, folder); entry != nullptr && !whole_repository) {
-    doomed.home = entry->folder().parent_path();
-    doomed.Add(*entry);
-    return doomed;
-  }
-  if (reference.ok()) doomed.home = HomeOf(root, *reference);
-  if (!reference.ok() && (wanted.empty() || absl::StrContains(wanted, '/')))
-    return reference.status();
-  for (const StoreEntry& entry : entries) {
-    if (whole_repository && entry.folder().parent_path() == doomed.home &&
-        (reference->revision.empty() ||
-         FolderName::Parse(entry.folder()).revision == reference->revision))
-      doomed.Add(entry);
-  }
-  if (reference.ok() && !reference->quant.empty()) {
-    const std::filesystem::path unfinished =
-        doomed.home / FolderName{reference->quant, reference->revision}.ToString();
-    if (std::filesystem::exists(StagingOf(unfinished))) doomed.folders.push_back(unfinished);
-  }
-  if (!doomed.folders.empty() ||
-      (whole_repository && reference->revision.empty() && std::filesystem::exists(doomed.home)))
-    return doomed;
-  return Failure(Reason::kModelNotFound, "the store has no ", Quoted(wanted),
-                 "; `drover list` shows what it has");
 }
 
 }  // namespace
@@ -139,52 +83,65 @@ CancelHandle StoreAdmin::Pull(const std::string& wanted, decltype(FetchControl::
 absl::StatusOr<Pulled> StoreAdmin::PullNow(const std::string& wanted,
                                            const FetchControl& control) const {
   const std::vector<StoreEntry> entries = catalog_.Refresh();
-  std::shared_ptr<const ModelDirectory> directory = Directory();
+  const std::shared_ptr<const ModelDirectory> directory = Directory();
   const ModelDirectory::Entry* served = directory->Find(wanted);
-  const StoreEntry* stored =
-      EntryIn(entries, served != nullptr ? served->folder : directory->FindStored(wanted));
+  const StoreEntry* stored = FindEntry(entries, *directory, wanted);
   const std::string source = stored != nullptr   ? stored->reference
                              : served != nullptr ? served->settings->source
                                                  : wanted;
-  // A local model has nothing to update. No path is ever read from `wanted`, since that would let a
-  // client reach files on the daemon's machine.
-  if (source != wanted && !IsHubReference(source))
-    return Pulled{stored != nullptr ? stored->file.string() : source,
-                  served != nullptr ? served->settings->name : ""};
+  if (source != wanted && !IsHubReference(source))  // A local model has nothing to update.
+    return Pulled{stored != nullptr ? stored->file.string() : source, ServedAs(wanted)};
   const absl::StatusOr<ModelReference> reference = ParseHubReference(source);
   if (!reference.ok()) {
     return WithContext(reference.status(),
                        "no model has that name, and Drover downloads only from Hugging Face");
   }
-  ASSIGN_OR_RETURN(const bool replaced,
-                   store_.Update(*reference, control, [&](const std::filesystem::path& folder) {
-                     AwaitIdle(RealFolderOf(FirstGguf(folder).value_or("")), control);
-                   }));
-  // Before anything slow, since a worker that restarts now would no longer find the old file.
-  if (replaced) catalog_.Refresh();
-  ASSIGN_OR_RETURN(const StoredModel model, store_.Resolve(*reference, control));
-  const ModelFile file = FileOf(model);
-  catalog_.Refresh();
-  directory = Directory();
-  for (const ModelDirectory::Entry& entry : directory->served) {
-    if (!replaced || !entry.settings->configured || entry.folder != file.folder) continue;
-    service_.loop.Post([&pool = service_.pool, from = entry.settings->source, file] {
-      pool.RenewModelFile(from, file);
-    });
+  std::vector<std::string> sources;  // Of the configured models that have the old file.
+  ASSIGN_OR_RETURN(std::optional<StoredModel> model,
+                   store_.Update(*reference, control,
+                                 [&](const std::filesystem::path& old, const StoredModel& next) {
+                                   return ApproveUpdate(old, next, control, sources);
+                                 }));
+  if (!model) {
+    ASSIGN_OR_RETURN(model, store_.Resolve(*reference, control));
   }
-  served = directory->Find(reference->ToString());
-  return Pulled{file.path, served != nullptr ? served->settings->name : ""};
+  const ModelFile file = FileOf(model.value());
+  for (const std::string& renewed : sources)
+    service_.loop.Post(
+        [&pool = service_.pool, renewed, file] { pool.RenewModelFile(renewed, file); });
+  catalog_.Refresh();
+  return Pulled{file.path, ServedAs(reference->ToString())};
 }
 
-void StoreAdmin::AwaitIdle(const std::string& folder, const FetchControl& control) const {
-  const auto is_busy = [&](const ModelStatus& model) {
-    return model.folder == folder && model.running + model.waiting > 0;
-  };
-  const absl::Time deadline = absl::Now() + service_.settings.Get()->supervision.drain_timeout;
-  while (std::ranges::any_of(catalog_.Models(), is_busy) && absl::Now() < deadline &&
-         !control.cancelled()) {
+std::string StoreAdmin::ServedAs(const std::string& wanted) const {
+  const std::shared_ptr<const ModelDirectory> directory = Directory();
+  const ModelDirectory::Entry* served = directory->Find(wanted);
+  return served != nullptr ? served->settings->name : "";
+}
+
+absl::Status StoreAdmin::ApproveUpdate(const std::filesystem::path& old_file,
+                                       const StoredModel& next, const FetchControl& control,
+                                       std::vector<std::string>& sources) const {
+  const std::string real_path = RealPathOf(old_file);
+  const absl::Duration patience = service_.settings.Get()->supervision.drain_timeout;
+  for (const absl::Time deadline = absl::Now() + patience;;
+       absl::SleepFor(absl::Milliseconds(50))) {
+    bool busy = false;
+    sources.clear();
+    for (const ModelStatus& model : catalog_.Models()) {
+      if (model.real_path != real_path) continue;
+      busy |= model.running + model.waiting > 0;
+      if (!model.configured) continue;
+      RETURN_IF_ERROR(CheckUpdateSuits(*model.settings, old_file, next));
+      sources.push_back(model.settings->source);
+    }
+    if (!busy) return absl::OkStatus();
+    RETURN_IF_ERROR(control.Check());
+    if (absl::Now() > deadline) {
+      return Failure(Reason::kModelInUse, "it had requests all through ", HumanDuration(patience),
+                     " (drain_timeout); pull again at a quieter time, or drain its devices first");
+    }
     control.progress("Waiting for the model's requests to end", 0, 0);
-    absl::SleepFor(absl::Milliseconds(50));
   }
 }
 
@@ -199,20 +156,9 @@ absl::StatusOr<uint64_t> StoreAdmin::RemoveNow(const std::string& wanted) const 
   if (stopping_) return ShuttingDown();
   RETURN_IF_ERROR(CheckFormat(store_.root(), /*mark=*/false));
   const std::vector<StoreEntry> entries = catalog_.Refresh();
-  const std::shared_ptr<const ModelDirectory> directory = Directory();
-  ASSIGN_OR_RETURN(const Doomed doomed, ChooseDoomed(store_.root(), entries, *directory, wanted));
-  for (const auto& [folder, names] : directory->stored) {
-    if (names.configured.empty() || !doomed.real_folders.contains(folder)) continue;
-    return Failure(Reason::kModelInUse, "the settings name this model, as ",
-                   Quoted(names.configured), "; take it out of them and reload first");
-  }
-  absl::StatusOr<uint64_t> freed;
-  RETURN_IF_ERROR(catalog_.Withdraw(doomed.real_folders, [&] {
-    freed = CatchingDiskErrors(
-        [&] { return RemoveModels(store_.root(), doomed.home, doomed.folders); });
-    return freed.status();
-  }));
-  return freed;
+  ASSIGN_OR_RETURN(const ChosenRemoval chosen,
+                   ChooseRemoval(store_.root(), entries, *Directory(), wanted));
+  return catalog_.Remove(chosen.removal, chosen.real_paths);
 }
 
 void StoreAdmin::List(const Done<v1::ListStoredModelsResponse>& done) {
@@ -229,7 +175,7 @@ v1::ListStoredModelsResponse StoreAdmin::ListNow() const {
   const std::shared_ptr<const ModelDirectory> directory = Directory();
   v1::ListStoredModelsResponse list;
   for (const StoreEntry& entry : entries) {
-    const auto named = directory->stored.find(RealFolderOf(entry.file));
+    const auto named = directory->stored.find(RealPathOf(entry.file));
     if (named == directory->stored.end()) continue;
     v1::StoredModel& model = *list.add_models();
     model.set_name(named->second.names.empty() ? entry.names.back() : named->second.names[0]);

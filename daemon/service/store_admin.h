@@ -48,8 +48,13 @@ class StoreAdmin {
 
   absl::Status Post(Lane& lane, std::function<void()> task);
   absl::StatusOr<Pulled> PullNow(const std::string& wanted, const FetchControl& control) const;
-  // Waits up to `drain_timeout` until no request uses the model in `folder`.
-  void AwaitIdle(const std::string& folder, const FetchControl& control) const;
+  // The name of the served model that `wanted` stands for, or "".
+  std::string ServedAs(const std::string& wanted) const;
+  // Checks that the configured models with `old_file` can use `next`, and lists their `sources`.
+  // Waits up to `drain_timeout` until no request uses that file, since a reply that has begun could
+  // not resume on another.
+  absl::Status ApproveUpdate(const std::filesystem::path& old_file, const StoredModel& next,
+                             const FetchControl& control, std::vector<std::string>& sources) const;
   absl::StatusOr<uint64_t> RemoveNow(const std::string& wanted) const;
   v1::ListStoredModelsResponse ListNow() const;
   std::shared_ptr<const ModelDirectory> Directory() const {

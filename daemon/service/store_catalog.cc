@@ -20,6 +20,17 @@ constexpr absl::Duration kLongestFirstList = absl::Seconds(3);
 // A busy model must not write to the disk with every request.
 constexpr absl::Duration kLastUsePrecision = absl::Minutes(1);
 
+bool FailedByChance(const StoredFile& stored) {
+  return stored.file && !stored.file->ok() && !Is(stored.file->status(), Reason::kModelInvalid);
+}
+
+void RecordUse(absl::Time time, bool exactly, StoreEntry& entry) {
+  const absl::Time recorded = entry.last_used.value_or(absl::InfinitePast());
+  if (time <= recorded) return;
+  if (exactly || time > recorded + kLastUsePrecision) MarkUsed(entry.folder(), time);
+  entry.last_used = time;
+}
+
 }  // namespace
 
 std::vector<StoredFile> StoreCatalog::FirstList() {
@@ -66,6 +77,10 @@ void StoreCatalog::OnLoop(const std::function<void()>& task) const {
   finished.wait();
 }
 
+void StoreCatalog::Offer(const std::vector<StoredFile>& files) const {
+  OnLoop([&] { service_.pool.SetStored(files); });
+}
+
 std::vector<ModelStatus> StoreCatalog::Models() const {
   std::vector<ModelStatus> models;
   OnLoop([&] { models = service_.pool.Models(); });
@@ -76,6 +91,10 @@ std::vector<StoreEntry> StoreCatalog::ListEntries() {
   const absl::Status format = CheckFormat(store_.root(), /*mark=*/false);
   std::vector<StoreEntry> entries =
       format.ok() ? ListStore(store_.root()) : std::vector<StoreEntry>();
+  std::set<std::string> seen;  // Symlinks may give one file several entries.
+  std::erase_if(entries, [&](const StoreEntry& entry) {
+    return !seen.insert(RealPathOf(entry.file)).second;
+  });
   std::string warning(format.message());
   if (entries.size() > kMaxStoredModels) {
     warning = absl::StrCat("the store has ", entries.size(), " models, and only the first ",
@@ -89,13 +108,14 @@ std::vector<StoreEntry> StoreCatalog::ListEntries() {
 bool StoreCatalog::Scan(const std::vector<StoreEntry>& entries) {
   const std::vector<StoredFile> before = std::exchange(files_, {});
   bool changed = entries.size() != before.size();
+  const bool retry = absl::Now() >= retry_at_;
   for (const StoreEntry& entry : entries) {
     StoredFile& file = files_.emplace_back(
-        RealFolderOf(entry.file), entry.stamp,
+        RealPathOf(entry.file), entry.stamp,
         entry.reference.empty() ? entry.file.string() : entry.reference, entry.names);
     const auto known = std::ranges::find(before, file.source, &StoredFile::source);
     const bool same_file = known != before.end() && known->stamp == file.stamp;
-    if (same_file) file.file = known->file;
+    if (same_file && !(retry && FailedByChance(*known))) file.file = known->file;
     changed |= !same_file || known->names != file.names;
   }
   return changed;
@@ -115,6 +135,7 @@ bool StoreCatalog::ReadNextHeader(const std::vector<StoreEntry>& entries,
     spdlog::warn("stored model {}: {}", Printable(next->source),
                  Printable(model.status().message()));
     next->file = model.status();
+    retry_at_ = absl::Now() + service_.settings.Get()->supervision.quarantine_retry;
   }
   return true;
 }
@@ -128,7 +149,7 @@ std::vector<StoreEntry> StoreCatalog::RefreshLocked() {
   std::vector<StoreEntry> entries = ListEntries();
   const FetchControl control{.cancelled = [this] { return stopping_.load(); }};
   for (bool changed = Scan(entries); ReadNextHeader(entries, control) || changed; changed = false)
-    OnLoop([this, &files = files_] { service_.pool.SetStored(files); });
+    Offer(files_);
   FollowUse(entries);
   return entries;
 }
@@ -137,43 +158,42 @@ void StoreCatalog::FollowUse(std::vector<StoreEntry>& entries) {
   if (entries.empty() && leases_.empty()) return;
   auto held = std::exchange(leases_, {});
   for (const ModelStatus& model : Models()) {
-    const auto file = std::ranges::find(files_, model.folder, &StoredFile::folder);
+    const auto file = std::ranges::find(files_, model.real_path, &StoredFile::real_path);
     if (file == files_.end()) continue;
     StoreEntry& entry = entries[file - files_.begin()];
-    if (model.last_used > entry.last_used) {
-      if (!entry.last_used || *model.last_used > *entry.last_used + kLastUsePrecision || stopping_)
-        MarkUsed(entry.folder(), *model.last_used);
-      entry.last_used = model.last_used;
-    }
-    if (model.configured ||
-        (model.state != v1::MODEL_STATE_READY && model.state != v1::MODEL_STATE_LOADING))
+    if (model.last_used) RecordUse(*model.last_used, /*exactly=*/stopping_, entry);
+    if (!model.configured && model.state != v1::MODEL_STATE_READY &&
+        model.state != v1::MODEL_STATE_LOADING)
       continue;
-    const std::string key = file->folder + file->stamp;
+    const std::pair key(file->real_path, file->stamp);
     leases_[key] = held.contains(key) ? held[key] : TakeLease(entry.file, store_.root());
   }
 }
 
-absl::Status StoreCatalog::Withdraw(const std::set<std::string>& folders,
-                                    const std::function<absl::Status()>& remove) {
+absl::StatusOr<uint64_t> StoreCatalog::Remove(const Removal& removal,
+                                              const std::set<std::string>& real_paths) {
   const MutexLock lock(mutex_);
+  std::erase_if(leases_, [&](const auto& lease) { return real_paths.contains(lease.first.first); });
   std::vector<StoredFile> kept = files_;
-  std::erase_if(kept, [&](const StoredFile& file) { return folders.contains(file.folder); });
-  absl::Status status;
-  OnLoop([&] {
-    for (const ModelStatus& model : service_.pool.Models()) {
-      if (!folders.contains(model.folder) || model.running + model.waiting == 0) continue;
-      status = Failure(Reason::kModelInUse, "model ", Quoted(model.settings->name),
-                       " is answering requests; try again when they have ended");
-    }
-    if (status.ok()) service_.pool.SetStored(kept);
-  });
-  if (!status.ok()) return status;
-  for (const StoredFile& file : std::exchange(files_, std::move(kept))) {
-    if (folders.contains(file.folder)) leases_.erase(file.folder + file.stamp);
-  }
-  status = remove();
+  std::erase_if(kept, [&](const StoredFile& file) { return real_paths.contains(file.real_path); });
+  const auto withdraw = [&] {
+    absl::Status status;
+    OnLoop([&] {
+      for (const ModelStatus& model : service_.pool.Models()) {
+        if (!real_paths.contains(model.real_path) || model.running + model.waiting == 0) continue;
+        status = Failure(Reason::kModelInUse, "model ", Quoted(model.settings->name),
+                         " is answering requests; try again when they have ended");
+      }
+      if (status.ok()) service_.pool.SetStored(kept);
+    });
+    return status;
+  };
+  absl::StatusOr<uint64_t> freed =
+      CatchingDiskErrors([&] { return RemoveModels(store_.root(), removal, withdraw); });
+  // If the disk has failed the deletion, the pool gets the models back.
+  if (!freed.ok()) Offer(files_);
   RefreshLocked();
-  return status;
+  return freed;
 }
 
 }  // namespace drover

@@ -8,14 +8,16 @@
 
 #include "daemon/service/context.h"
 #include "daemon/store/inventory.h"
+#include "daemon/store/removal.h"
 #include "daemon/store/store.h"
 #include "lib/process/mutex.h"
 
 namespace drover {
 
 // Keeps the pool's list of stored models up to date, also with what other daemons pull and delete.
-// In return it records in the store when each model was last used, and holds a lease on the stored
-// models that are in use. Safe on any thread but the event loop's, except for Wake().
+// In return it records in the store when each model was last used, and holds a lease on those that
+// are configured or in use, which it renews when an update has replaced them. Safe on any thread
+// but the event loop's, except for Wake().
 class StoreCatalog {
  public:
   // `store` must outlive this object.
@@ -36,10 +38,9 @@ class StoreCatalog {
   std::vector<StoreEntry> Refresh();
   // The pool's view of its models. Blocks.
   std::vector<ModelStatus> Models() const;
-  // Stops serving the models in `folders` while `remove` runs. Fails with MODEL_IN_USE if one has
-  // requests.
-  absl::Status Withdraw(const std::set<std::string>& folders,
-                        const std::function<absl::Status()>& remove);
+  // Deletes models, whose files have these real paths, and stops serving them. Fails with
+  // MODEL_IN_USE if one has requests. After a failure they are served as before.
+  absl::StatusOr<uint64_t> Remove(const Removal& removal, const std::set<std::string>& real_paths);
 
  private:
   // Updates `files_` from the store's folders. Returns whether that changed anything.
@@ -50,14 +51,18 @@ class StoreCatalog {
   std::vector<StoreEntry> RefreshLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FollowUse(std::vector<StoreEntry>& entries) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<StoreEntry> ListEntries() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Offer(const std::vector<StoredFile>& files) const;
   void OnLoop(const std::function<void()>& task) const;
 
   ServiceContext service_;
   const Store& store_;
   Mutex mutex_;                                            // Held throughout a refresh.
   std::vector<StoredFile> files_ ABSL_GUARDED_BY(mutex_);  // One for each entry of the last scan.
-  // By folder and stamp.
-  std::map<std::string, std::shared_ptr<const void>> leases_ ABSL_GUARDED_BY(mutex_);
+  // By real path and stamp.
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const void>> leases_
+      ABSL_GUARDED_BY(mutex_);
+  // When to read the headers again that failed for a reason other than the file itself.
+  absl::Time retry_at_ ABSL_GUARDED_BY(mutex_);
   std::string warning_ ABSL_GUARDED_BY(mutex_);  // The last one that was logged.
   std::thread thread_;
   Mutex wake_mutex_;

@@ -21,6 +21,12 @@ constexpr absl::Duration kLongestImport = absl::Hours(6);
 // Keeps what an interrupted download left in `folder` only if it was a download of the same files.
 absl::Status PrepareDownload(const fs::path& folder, const Origin& origin) {
   if (Origin::Read(folder).value_or(Origin()).files != origin.files) Discard(folder);
+  for (const fs::path& file : GgufFiles(folder)) {
+    const auto is_it = [&](const auto& wanted) {
+      return fs::path(wanted.first).filename() == file.filename();
+    };
+    if (std::ranges::none_of(origin.files, is_it)) Discard(file);
+  }
   RETURN_IF_ERROR(MakeFolder(folder));
   return origin.Write(folder);
 }

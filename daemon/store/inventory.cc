@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/store/layout.h"
 #include "lib/download/digest.h"
@@ -41,14 +40,12 @@ bool IsAlias(const fs::path& path) {
 
 StoreEntry EntryOf(const fs::path& file) {
   StoreEntry entry{.file = file, .quant = Printable(FolderName::Parse(file.parent_path()).quant)};
-  for (const fs::path& part : Children(entry.folder())) {
-    if (!absl::EndsWithIgnoreCase(part.string(), ".gguf")) continue;
+  for (const fs::path& part : GgufFiles(entry.folder())) {
     const FileStamp stamp = FileStamp::Of(part);
     entry.bytes += stamp.size;
     absl::StrAppend(&entry.stamp, stamp.ToString(), " ");
   }
-  if (const FileStamp used = FileStamp::Of(entry.folder() / kUsedFile); used.inode != 0)
-    entry.last_used = used.modified;
+  entry.last_used = LastUse(entry.folder());
   return entry;
 }
 
@@ -99,6 +96,11 @@ std::vector<StoreEntry> ListStore(const fs::path& root) {
                       std::back_inserter(all));
   }
   return all;
+}
+
+std::optional<absl::Time> LastUse(const fs::path& folder) {
+  const FileStamp used = FileStamp::Of(folder / kUsedFile);
+  return used.inode != 0 ? std::optional(used.modified) : std::nullopt;
 }
 
 void MarkUsed(const fs::path& folder, absl::Time time) {

@@ -29,5 +29,6 @@ std::vector<StoreEntry> ListStore(const std::filesystem::path& root);
 
 // Sets `last_used` for the model in `folder`, unless the store is read-only.
 void MarkUsed(const std::filesystem::path& folder, absl::Time time);
+std::optional<absl::Time> LastUse(const std::filesystem::path& folder);
 
 }  // namespace drover

@@ -16,21 +16,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> EntriesToDelete(const fs::path& home, const std::vector<fs::path>& folders) {
+std::vector<fs::path> EntriesToDelete(const Removal& removal) {
   std::vector<fs::path> doomed;
-  std::vector<fs::path> kept;
-  for (const fs::path& entry : fs::directory_iterator(home)) {
+  for (const fs::path& entry : fs::directory_iterator(removal.home)) {
     const auto belongs_to = [&](const fs::path& folder) {
       std::error_code error;
       return entry == folder || entry == StagingOf(folder) ||
              fs::read_symlink(entry, error) == folder.filename();
     };
-    (std::ranges::any_of(folders, belongs_to) ? doomed : kept).push_back(entry);
+    if (removal.whole_home || std::ranges::any_of(removal.folders, belongs_to))
+      doomed.push_back(entry);
   }
-  const auto is_model = [](const fs::path& entry) {
-    return !entry.filename().string().starts_with('.') && FirstGguf(entry);
-  };
-  if (std::ranges::none_of(kept, is_model)) doomed.insert(doomed.end(), kept.begin(), kept.end());
   return doomed;
 }
 
@@ -46,8 +42,9 @@ std::vector<fs::path> LinksTo(const fs::path& home) {
 
 }  // namespace
 
-absl::StatusOr<uint64_t> RemoveModels(const fs::path& root, const fs::path& home,
-                                      const std::vector<fs::path>& folders) {
+absl::StatusOr<uint64_t> RemoveModels(const fs::path& root, const Removal& removal,
+                                      const std::function<absl::Status()>& approve) {
+  const fs::path& home = removal.home;
   const Fd lock(open(home.c_str(), O_RDONLY | O_CLOEXEC));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     return Failure(Reason::kModelInUse, home.filename().string(),
@@ -55,9 +52,10 @@ absl::StatusOr<uint64_t> RemoveModels(const fs::path& root, const fs::path& home
   }
   const fs::path bin = home / ".removed";
   Discard(bin);
-  const std::vector<fs::path> doomed = EntriesToDelete(home, folders);
+  const std::vector<fs::path> doomed = EntriesToDelete(removal);
   {
     ASSIGN_OR_RETURN(const std::vector<Fd> unleased, ExcludeLeases(doomed));
+    RETURN_IF_ERROR(approve());
     // Rename first, so that a deletion cut short by a kill leaves nothing that looks like a model.
     RETURN_IF_ERROR(MakeFolder(bin));
     for (const fs::path& entry : doomed) {

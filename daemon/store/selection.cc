@@ -78,7 +78,7 @@ std::vector<GgufModel> GgufModels(std::vector<HubFile> files) {
 const GgufModel* FindNamed(const std::vector<GgufModel>& models, const std::string& name) {
   const std::string quant = absl::StrReplaceAll(name, {{"FP16", "F16"}, {"FP32", "F32"}});
   const auto rank = [&](const GgufModel& model) {
-    if (model.stem == name) return 0;
+    if (model.stem == name || absl::StrReplaceAll(model.key, {{"/", "-"}}) == name) return 0;
     if (QuantOf(model.key) == quant) return 1;
     return model.stem.ends_with("-" + name) || model.stem.ends_with("." + name) ? 2 : 3;
   };

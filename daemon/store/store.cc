@@ -1,6 +1,8 @@
 #include "daemon/store/store.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "daemon/store/fetcher.h"
+#include "daemon/store/inventory.h"
 #include "daemon/store/layout.h"
 #include "daemon/store/lease.h"
 #include "daemon/store/origin.h"
@@ -82,21 +84,21 @@ absl::Status Store::FetchIfMissing(const ModelReference& reference,
   return FirstGguf(*folder) ? absl::OkStatus() : Publish(StagingOf(*folder), *folder);
 }
 
-absl::StatusOr<bool> Store::Update(
-    const ModelReference& reference, const FetchControl& control,
-    const std::function<void(const fs::path&)>& before_replacing) const {
+absl::StatusOr<std::optional<StoredModel>> Store::Update(const ModelReference& reference,
+                                                         const FetchControl& control,
+                                                         const Approval& approve) const {
   RETURN_IF_ERROR(CheckFormat(root_, /*mark=*/false));
-  if (NeedsFetch(reference)) return false;
+  if (NeedsFetch(reference)) return std::nullopt;
   const fs::path home = HomeOf(root_, reference);
   ASSIGN_OR_RETURN(const Fd lock, LockFolder(home, control));
   const std::optional<fs::path> file = FindModel(root_, reference);
-  if (!file) return false;
+  if (!file) return std::nullopt;
   const absl::StatusOr<HubSnapshot> snapshot =
       hub_.List(reference.repo, reference.revision, control);
   RETURN_IF_ERROR(control.Check());
   if (!snapshot.ok()) {
     control.progress("Not checked for an update: " + Printable(snapshot.status().message()), 0, 0);
-    return false;
+    return std::nullopt;
   }
   ASSIGN_OR_RETURN(const Selection selection,
                    SelectFiles(snapshot->files, FolderName::Parse(file->parent_path()).quant));
@@ -104,24 +106,41 @@ absl::StatusOr<bool> Store::Update(
   if (up_to_date) {
     Origin::Of(*snapshot, selection).Write(file->parent_path()).IgnoreError();  // Only saves time.
     control.progress("Up to date", 0, 0);
-    return false;
+    return std::nullopt;
   }
-  ASSIGN_OR_RETURN(const fs::path folder,
-                   Fetcher(worker_program_, hub_, home, control)
-                       .FromHub(*snapshot, selection, reference.revision, /*replace=*/true));
-  wire::OneOffCommand check;
-  check.set_check_loadable(true);
-  if (const absl::Status status =
-          RunInspection(check, FirstGguf(StagingOf(folder)).value_or(""), control).status();
-      !status.ok()) {
-    if (Is(status, Reason::kModelInvalid)) Discard(StagingOf(folder));
-    return WithContext(status, "the new version cannot be used, so the stored one stays");
-  }
-  before_replacing(folder);
+  RETURN_IF_ERROR(Fetcher(worker_program_, hub_, home, control)
+                      .FromHub(*snapshot, selection, reference.revision, /*replace=*/true)
+                      .status());
+  absl::StatusOr<StoredModel> next = Replace(*file, control, approve);
+  if (next.ok()) return next;
+  if (Is(next.status(), Reason::kModelInvalid)) Discard(StagingOf(file->parent_path()));
+  return WithContext(next.status(), "the model has changed on the hub, but the stored one stays");
+}
+
+// All that is slow comes before the approval, so that little can change between it and the switch.
+absl::StatusOr<StoredModel> Store::Replace(const fs::path& old_file, const FetchControl& control,
+                                           const Approval& approve) const {
+  const fs::path folder = old_file.parent_path();
+  const fs::path staged = StagingOf(folder);
+  const std::vector<fs::path> parts = GgufFiles(staged);
+  const fs::path staged_file = parts.empty() ? staged : parts[0];
+  const absl::Cleanup forget_digests = [&] {
+    for (const fs::path& part : parts) Discard(DigestEntry(part, DigestFolder(root_)));
+  };
+  ASSIGN_OR_RETURN(StoredModel next, Inspect(staged_file, /*check_loadable=*/true, control));
+  RETURN_IF_ERROR(SyncFolder(staged));
+  // Settings and other daemons may know the model by its path, so the parts keep their names.
+  const std::vector<fs::path> old_parts = GgufFiles(folder);
+  const bool keeps_names = parts.size() == old_parts.size();
+  next.path = keeps_names ? old_file : folder / staged_file.filename();
+  RETURN_IF_ERROR(approve(old_file, next));
   RETURN_IF_ERROR(control.Check());
-  RETURN_IF_ERROR(Publish(StagingOf(folder), folder));
-  Discard(DigestEntry(*file, DigestFolder(root_)));
-  return true;
+  for (size_t i = 0; keeps_names && i < parts.size(); ++i)
+    fs::rename(parts[i], staged / old_parts[i].filename());
+  for (const fs::path& part : old_parts) Discard(DigestEntry(part, DigestFolder(root_)));
+  if (const std::optional<absl::Time> used = LastUse(folder)) MarkUsed(staged, *used);
+  RETURN_IF_ERROR(Publish(staged, folder));
+  return next;
 }
 
 absl::StatusOr<StoredModel> Store::Resolve(const ModelReference& reference,

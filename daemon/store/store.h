@@ -43,12 +43,16 @@ class Store {
   absl::StatusOr<StoredModel> ReadHeader(const std::filesystem::path& file,
                                          const FetchControl& control) const;
 
+  // Gets the file that an update would replace, and the new version, which is ready. An error keeps
+  // the old one. It may block.
+  using Approval =
+      std::function<absl::Status(const std::filesystem::path& old_file, const StoredModel& next)>;
   // If the store has this hub model, and its files have changed on the hub, replaces it and returns
-  // true. `before_replacing` gets its folder once the new files are ready. If the hub cannot tell,
-  // the model stays as it is. Blocks.
-  absl::StatusOr<bool> Update(
-      const ModelReference& reference, const FetchControl& control,
-      const std::function<void(const std::filesystem::path&)>& before_replacing) const;
+  // the new version. That has the same path, unless the number of its parts has changed. If the hub
+  // cannot tell, the model stays as it is. Blocks.
+  absl::StatusOr<std::optional<StoredModel>> Update(const ModelReference& reference,
+                                                    const FetchControl& control,
+                                                    const Approval& approve) const;
 
   // Whether Resolve() would have to download or import the model.
   bool NeedsFetch(const ModelReference& reference) const;
@@ -61,6 +65,9 @@ class Store {
                                             const std::filesystem::path& file,
                                             const FetchControl& control) const;
   absl::Status FetchIfMissing(const ModelReference& reference, const FetchControl& control) const;
+  // Puts what has been staged for the folder of `old_file` in its place.
+  absl::StatusOr<StoredModel> Replace(const std::filesystem::path& old_file,
+                                      const FetchControl& control, const Approval& approve) const;
   // Returns the model's folder. The caller holds the lock of `home`.
   absl::StatusOr<std::filesystem::path> Stage(const ModelReference& reference,
                                               const std::filesystem::path& home,

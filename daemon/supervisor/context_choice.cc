@@ -78,14 +78,20 @@ void FitConfigured(const DeviceRoom& device, Contexts& contexts) {
 
 void FitStored(const DeviceRoom& device, Contexts& contexts) {
   uint64_t room = std::min(device.budget, UsableLimit(device));
-  for (const auto [configured, pinned] : {std::pair(true, true), {false, true}, {false, false}}) {
-    for (const PlacedModel& model : device.models) {
-      if (model.removed() || !contexts.contains(model.name()) ||
-          model.settings().configured != configured || model.pinned() != pinned)
-        continue;
-      if (!configured) FitTogether({&model}, room, contexts);
-      if (pinned) room -= std::min(room, model.BytesWith(contexts.at(model.name())));
-    }
+  ModelGroup models;
+  for (const PlacedModel& model : device.models) {
+    if (!model.removed() && contexts.contains(model.name()) &&
+        (model.pinned() || !model.settings().configured))
+      models.push_back(&model);
+  }
+  // A newcomer must not lower the context of a model that is already loaded.
+  std::ranges::stable_sort(models, {}, [](const PlacedModel* model) {
+    return std::tuple(!model->settings().configured, !model->pinned(),
+                      model->state() == PlacedModel::State::kAbsent);
+  });
+  for (const PlacedModel* model : models) {
+    if (!model->settings().configured) FitTogether({model}, room, contexts);
+    if (model->pinned()) room -= std::min(room, model->BytesWith(contexts.at(model->name())));
   }
 }
 

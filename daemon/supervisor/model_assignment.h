@@ -32,7 +32,7 @@ struct ModelFile {
   std::string digest_folder;
   // While any copy of this exists, no daemon can delete the file from the store.
   std::shared_ptr<const void> lease;
-  std::string folder;  // The one that really holds the file, with symlinks resolved.
+  std::string real_path;  // With symlinks resolved, so that it identifies the file.
   // What the file's header tells, until a worker has loaded it. May be null.
   DescriptionPtr preview;
 };

@@ -8,13 +8,13 @@
 
 namespace drover {
 
-void ModelLoader::CheckFit(uint64_t memory_budget) {
+void ModelLoader::CheckFit(uint64_t memory_budget, uint64_t memory_limit) {
   models_.DropRemoved();
   std::vector<const PlacedModel*> fitted;
   for (const PlacedModel& model : models_.all()) {
     if (model.too_large().empty()) fitted.push_back(&model);
   }
-  FindOversized(models_.all(), memory_budget);
+  FindOversized(models_.all(), memory_budget, memory_limit);
   for (const PlacedModel* model : fitted) {
     if (!model->too_large().empty())
       emit_(v1::EVENT_KIND_MODEL_FAILED, model->too_large(), model->name());
@@ -43,8 +43,10 @@ void ModelLoader::LoadOrUnload(WorkerSession& session, const Limits& limits, Dea
       return emit_(v1::EVENT_KIND_MODEL_FAILED, error, next->name());
     }
   }
-  const bool fits = next != nullptr && MakeRoom(models_.all(), *next, limits.memory_budget,
-                                                limits.model_turn, deadlines);
+  const bool fits =
+      next != nullptr &&
+      MakeRoom(models_.all(), *next, BudgetFor(*next, limits.memory_budget, limits.memory_limit),
+               limits.model_turn, deadlines);
   for (PlacedModel& model : models_.all()) {
     if (model.state() != PlacedModel::State::kDraining || session.calls().Uses(model.name()))
       continue;

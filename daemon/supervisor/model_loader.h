@@ -17,6 +17,7 @@ class ModelLoader {
 
   struct Limits {
     uint64_t memory_budget = 0;
+    uint64_t memory_limit = 0;
     absl::Duration model_turn;
     absl::Duration stop_grace;  // The extra time that an unload may take.
   };
@@ -26,7 +27,7 @@ class ModelLoader {
       : models_(models), rules_(rules), host_(host), emit_(std::move(emit)) {}
 
   // Drops removed models, and marks those too large for the budget. Needs no running worker.
-  void CheckFit(uint64_t memory_budget);
+  void CheckFit(uint64_t memory_budget, uint64_t memory_limit);
   // Sends the loads, unloads and probes that are due. The worker must have opened its device, and
   // must not be draining.
   void Advance(WorkerSession& session, const Limits& limits, Deadlines& deadlines);

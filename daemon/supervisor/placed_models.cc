@@ -23,18 +23,25 @@ void PlacedModels::Assign(const std::vector<ModelAssignment>& assignments, bool 
       known->Assign(assignment, on_cpu);
     }
   }
+  Reindex();
+}
+
+void PlacedModels::Reindex() {
+  index_.clear();
+  for (size_t i = 0; i < models_.size(); ++i) index_[models_[i].name()] = i;
 }
 
 void PlacedModels::DropRemoved() {
   std::erase_if(models_, [](const PlacedModel& model) {
     return model.removed() && model.state() == PlacedModel::State::kAbsent;
   });
+  if (models_.size() != index_.size()) Reindex();
 }
 
 const PlacedModel& PlacedModels::Get(const std::string& name) const {
-  const auto found = std::ranges::find(models_, name, &PlacedModel::name);
-  CHECK(found != models_.end()) << "model " << name << " is not on this device";
-  return *found;
+  const auto found = index_.find(name);
+  CHECK(found != index_.end()) << "model " << name << " is not on this device";
+  return models_[found->second];
 }
 
 PlacedModel& PlacedModels::Get(const std::string& name) {
@@ -110,6 +117,21 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   }
   model->SetFailures(std::move(failures));
   return blamed ? &*model : nullptr;
+}
+
+bool PlacedModels::ShedStored(absl::Time now) {
+  bool any = false;
+  for (PlacedModel& model : models_) {
+    if (model.settings().configured || model.state() == PlacedModel::State::kAbsent) continue;
+    any = true;
+    model.Evict();
+    if (!model.wanted()) continue;
+    PlacedModel::Failures failures = model.failures();
+    failures.error = "the worker went over its memory_limit with this model loaded";
+    failures.retry_at = now + rules_.quarantine_retry;
+    model.SetFailures(std::move(failures));
+  }
+  return any;
 }
 
 v1::WorkerState PlacedModels::RunningState() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ class PlacedModels {
   // DropRemoved() erases it once it is unloaded.
   void Assign(const std::vector<ModelAssignment>& assignments, bool on_cpu);
   void DropRemoved();
+  // For a worker over its `memory_limit`: evicts the models that are only in the store, and keeps
+  // those that would come straight back away for a while. Returns false if none is in memory.
+  bool ShedStored(absl::Time now);
 
   std::span<PlacedModel> all() { return models_; }
   std::span<const PlacedModel> all() const { return models_; }
@@ -49,7 +53,10 @@ class PlacedModels {
   void Describe(v1::Worker& worker) const;
 
  private:
+  void Reindex();
+
   const Supervision& rules_;
+  std::map<std::string, size_t> index_;  // Into `models_`, by name.
   std::vector<PlacedModel> models_;
 };
 

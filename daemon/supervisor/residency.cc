@@ -6,7 +6,12 @@
 
 namespace drover {
 
-void FindOversized(std::span<PlacedModel> models, uint64_t budget) {
+uint64_t BudgetFor(const PlacedModel& model, uint64_t budget, uint64_t memory_limit) {
+  if (model.settings().configured || memory_limit == 0) return budget;
+  return budget == 0 ? memory_limit : std::min(budget, memory_limit);
+}
+
+void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memory_limit) {
   const auto holds = [](const PlacedModel& model) {
     return model.state() != PlacedModel::State::kAbsent;
   };
@@ -18,15 +23,16 @@ void FindOversized(std::span<PlacedModel> models, uint64_t budget) {
   for (const bool first : {true, false}) {
     for (PlacedModel& model : models) {
       if (holds(model) || model.pinned() != first || model.removed()) continue;
-      if (budget == 0 || pinned + model.Bytes() <= budget) {
+      const uint64_t room = BudgetFor(model, budget, memory_limit);
+      if (room == 0 || pinned + model.Bytes() <= room) {
         model.SetTooLarge("");
         if (model.pinned()) pinned += model.Bytes();
         continue;
       }
       model.SetTooLarge(absl::StrCat(
-          "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
-          FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
-          "; lower its ",
+          "it needs ", FormatBytes(model.Bytes()), ", but the device's ",
+          room == budget ? "memory_budget" : "memory_limit", " is ", FormatBytes(room),
+          pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "", "; lower its ",
           model.on_cpu() && model.settings().parked_memory > 0 ? "`parked_memory`, " : "",
           "`slots` or `context`, or raise the budget"));
     }
@@ -39,7 +45,9 @@ uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& mod
   if (model.settings().parked_memory || budget == 0)
     return model.settings().parked_memory.value_or(kMost);
   uint64_t all = 0;
-  for (const PlacedModel& other : models) all += other.Bytes();
+  for (const PlacedModel& other : models) {
+    if (other.settings().configured || !model.settings().configured) all += other.Bytes();
+  }
   const double share =
       all == 0 ? 1
                : static_cast<double>(model.Bytes()) / static_cast<double>(std::min(all, budget));

@@ -9,12 +9,17 @@
 namespace drover {
 
 // Sets each model's too_large(). Pinned models are given memory first, in their order in `models`.
-void FindOversized(std::span<PlacedModel> models, uint64_t budget);
+void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memory_limit = 0);
+
+// The memory within which `model` is loaded. Nobody has checked that a model which is only in the
+// store suits the device's `memory_limit`, so for such a model that counts too.
+uint64_t BudgetFor(const PlacedModel& model, uint64_t budget, uint64_t memory_limit);
 
 // The RAM that `model` may use to save the KV caches of conversations that lose their slot. This is
 // its `parked_memory`, if set. Otherwise it is a default of at most 256 MiB, which is not counted
 // against the budget, so that it never keeps a model from loading. Instead, the defaults of the
-// models that fit in memory together add up to at most a sixteenth of the budget.
+// models that fit in memory together add up to at most a sixteenth of the budget. Models that are
+// only in the store take nothing from the configured ones, and may add another sixteenth.
 uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
                      uint64_t budget);
 

@@ -24,7 +24,7 @@ Supervisor::Supervisor(DeviceSettings device, const Supervision& rules, Host& ho
 void Supervisor::Advance(Deadlines& deadlines) {
   using enum lifecycle::State;
   using enum lifecycle::Event;
-  loader_.CheckFit(MemoryBudget());
+  loader_.CheckFit(MemoryBudget(), device_.memory_limit);
   // A newly entered state has deadlines of its own, so loop until the state stops changing.
   for (bool changed = true; changed;) {
     const std::pair before(state_, starts_);
@@ -101,7 +101,8 @@ void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   if (state_ == lifecycle::State::kRunning) {
     // With no model to load, opening the device is the only evidence that the worker has recovered.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) OnRecovered();
-    loader_.Advance(*run.session, {MemoryBudget(), model_turn_, run.stop_grace}, deadlines);
+    loader_.Advance(*run.session,
+                    {MemoryBudget(), device_.memory_limit, model_turn_, run.stop_grace}, deadlines);
     if (run.ready_since && deadlines.Due(*run.ready_since + rules_.healthy_after))
       policy_.OnStable();
   }
@@ -119,7 +120,7 @@ void Supervisor::CheckMemory(Run& run, absl::Time now) {
   if (device_.memory_limit == 0 || now < run.next_memory_check) return;
   run.next_memory_check = now + HeartbeatInterval(rules_) / 2;
   const uint64_t used = run.process->MemoryBytes();
-  if (used <= device_.memory_limit) return;
+  if (used <= device_.memory_limit || models_.ShedStored(now)) return;
   run.over_memory = true;
   Apply(lifecycle::Event::kDrain);
   Emit(v1::EVENT_KIND_MEMORY_LIMIT,

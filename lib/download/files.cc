@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <fstream>
@@ -88,25 +89,33 @@ absl::Status CheckFormat(const std::filesystem::path& root, bool mark) {
                  "; upgrade Drover, or name another store");
 }
 
-std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder) {
-  std::optional<std::filesystem::path> first;
+std::vector<std::filesystem::path> GgufFiles(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files;
   std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (absl::EndsWithIgnoreCase(entry.path().string(), ".gguf") &&
-        (!first || entry.path() < *first)) {
-      first = entry.path();
-    }
+  for (std::filesystem::directory_iterator entry(folder, error);
+       entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    if (absl::EndsWithIgnoreCase(entry->path().string(), ".gguf")) files.push_back(entry->path());
   }
-  return first;
+  std::ranges::sort(files);
+  return files;
+}
+
+std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder) {
+  const std::vector<std::filesystem::path> files = GgufFiles(folder);
+  return files.empty() ? std::nullopt : std::optional(files[0]);
+}
+
+absl::Status SyncFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder, error)) {
+    if (!entry.is_symlink(error)) RETURN_IF_ERROR(Flush(entry.path()));
+  }
+  return Flush(folder);
 }
 
 absl::Status Publish(const std::filesystem::path& staged, const std::filesystem::path& folder) {
   constexpr int kExchange = 2;  // RENAME_EXCHANGE, which older C libraries do not name.
-  std::error_code error;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(staged, error)) {
-    if (!entry.is_symlink(error)) RETURN_IF_ERROR(Flush(entry.path()));
-  }
-  RETURN_IF_ERROR(Flush(staged));
+  RETURN_IF_ERROR(SyncFolder(staged));
   const std::filesystem::path aside = staged.string() + ".old";
   if (syscall(SYS_renameat2, AT_FDCWD, staged.c_str(), AT_FDCWD, folder.c_str(), kExchange) != 0) {
     Discard(aside);

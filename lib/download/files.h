@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/download/control.h"
@@ -13,6 +14,16 @@
 namespace drover {
 
 absl::Status DiskError(std::string_view verb, const std::filesystem::path& path, int error);
+
+// Calls `task`, and returns what std::filesystem throws as an error.
+template <typename Task>
+auto CatchingDiskErrors(const Task& task) -> decltype(task()) {
+  try {
+    return task();
+  } catch (const std::filesystem::filesystem_error& error) {
+    return Failure(Reason::kStoreFailed, error.what());
+  }
+}
 
 absl::Status MakeFolder(const std::filesystem::path& folder);
 
@@ -24,8 +35,13 @@ absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchCo
 // writes the version into a store that has none.
 absl::Status CheckFormat(const std::filesystem::path& root, bool mark);
 
-// The folder's first .gguf file by name. For a split model, that is the part to open.
+// Sorted by name.
+std::vector<std::filesystem::path> GgufFiles(const std::filesystem::path& folder);
+// The first of them. For a split model, that is the part to open.
 std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder);
+
+// Waits until the folder and all that it holds are on disk.
+absl::Status SyncFolder(const std::filesystem::path& folder);
 
 // Syncs the files in `staged` to disk, and atomically renames it to `folder`, whose old contents
 // are deleted. On a file system without RENAME_EXCHANGE, there is a brief moment with neither.

@@ -24,6 +24,7 @@ OrderedJson ModelJson(const v1::Model& model) {
                      {"created", 0},
                      {"owned_by", "drover"},
                      {"state", WordOf(v1::ModelState_Name(model.state()), "MODEL_STATE_")},
+                     {"configured", model.configured()},
                      {"capabilities", OrderedJson::array()}};
   for (const int capability : model.capabilities())
     out["capabilities"].push_back(WordOf(v1::Capability_Name(capability), "CAPABILITY_"));

@@ -115,7 +115,7 @@ class ChosenContexts : public testing::Test {
   void Start(const std::vector<uint64_t>& memory_gib, const char* backend = "GPU") {
     settings_ = World::SettingsFor(static_cast<int>(memory_gib.size()));
     for (DeviceSettings& device : settings_.devices) device.backend = backend;
-    world_.emplace(settings_);
+    world_ = std::make_unique<World>(settings_);
     for (size_t i = 0; i < memory_gib.size(); ++i)
       world_->device_memory[settings_.devices[i].name] = memory_gib[i] * kGiB;
     settings_.models[0].source = "sized";
@@ -147,7 +147,7 @@ class ChosenContexts : public testing::Test {
   }
 
   Settings settings_;
-  std::optional<World> world_;
+  std::unique_ptr<World> world_;
 };
 
 TEST_F(ChosenContexts, AReplyResumesOnADeviceWithAnotherBudget) {
@@ -187,6 +187,31 @@ TEST_F(ChosenContexts, AContextIsLoweredOnlyForAModelThatCannotFitOtherwise) {
   EXPECT_EQ(world_->pool().Models()[0].description->context(), Loads().back());
   EXPECT_TRUE(world_->pool().Workers().healthy());
   EXPECT_THAT(world_->violations, testing::IsEmpty());
+}
+
+TEST_F(ChosenContexts, AReloadThatIsUndoneRestoresTheContext) {
+  Start({20});
+  Settings next = settings_;
+  next.models.push_back({.name = "large",
+                         .source = "large",
+                         .devices = {"d0"},
+                         .context = 200'000,
+                         .memory = 15 * kGiB});
+  absl::Status outcome;
+  world_->pool().Reload(next, {{"large", SizedFile(14)}},
+                        [&](const absl::Status& status, const Settings&) { outcome = status; });
+  world_->RunFor(absl::Seconds(5));
+  EXPECT_THAT(outcome.message(), testing::HasSubstr("restored"));
+  EXPECT_EQ(world_->pool().Models()[0].context, 16384);
+}
+
+TEST(ContextChoice, PinningAStoredModelDoesNotLowerOneThatIsLoaded) {
+  std::vector<PlacedModel> models = {Sized({.name = "new", .configured = false}, SizedFile(7)),
+                                     Sized({.name = "old", .configured = false}, SizedFile(7))};
+  models[1].OnLoadSent(absl::UnixEpoch());
+  const Contexts contexts = ChooseOn(models, 20, {{"old", 16384}});
+  EXPECT_EQ(contexts.at("old"), 16384);
+  EXPECT_LT(contexts.at("new"), 16384);
 }
 
 TEST_F(ChosenContexts, AModelsOwnContextAboveItsTrainedOneIsAnError) {

@@ -108,6 +108,15 @@ TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn
   EXPECT_THAT(models[0].too_large(), testing::HasSubstr("lower its `parked_memory`"));
 }
 
+TEST(Residency, AStoredModelTakesNoParkingFromAConfiguredOneAndHeedsTheMemoryLimit) {
+  std::vector<PlacedModel> models = {Placed(200),
+                                     Placed(600, {.on_demand = true, .configured = false})};
+  EXPECT_EQ(ParkedBytes(models, models[0], 1600), 100);
+  FindOversized(models, 1600, /*memory_limit=*/150);
+  EXPECT_EQ(models[0].too_large(), "");
+  EXPECT_THAT(models[1].too_large(), testing::HasSubstr("memory_limit is 150"));
+}
+
 TEST(Residency, BusyModelsTakeTurnsAndNeitherThrashNorStarve) {
   World world(Crowded(1));
   std::map<std::string, std::shared_ptr<SimRequest>> open;

@@ -64,6 +64,8 @@ TEST(Selection, FindsAQuantizationWithAPrefixOrAWholeName) {
   EXPECT_THAT(Selected(names, "UD-Q4_K_M"), ElementsAre(names[1]));
   EXPECT_THAT(Selected(names, "M-UD-Q8_K_XL"), ElementsAre(names[3]));
   EXPECT_THAT(Selected(names, "Q2_K"), ElementsAre(names[4]));
+  EXPECT_THAT(Selected({"m-Q8_0.gguf", "v2/m-Q8_0.gguf"}, "V2-M-Q8_0"),
+              ElementsAre("v2/m-Q8_0.gguf"));
 }
 
 TEST(Selection, NeverTakesADraftModel) {
@@ -97,8 +99,13 @@ TEST(Retry, WaitsAsLongAsTheHubAsksWithinLimits) {
 class StoreTest : public testing::Test {
  protected:
   absl::StatusOr<bool> Update(const std::string& source, const Hub& hub) {
-    return Store(dir / "store", kWorker, hub)
-        .Update(Must(ParseReference(source)), {}, [](const std::filesystem::path&) {});
+    const auto updated = Store(dir / "store", kWorker, hub)
+                             .Update(Must(ParseReference(source)), {},
+                                     [](const std::filesystem::path&, const StoredModel&) {
+                                       return absl::OkStatus();
+                                     });
+    if (!updated.ok()) return updated.status();
+    return updated->has_value();
   }
 
   absl::StatusOr<std::filesystem::path> Resolve(const std::string& source, Hub hub,
@@ -211,8 +218,8 @@ TEST_F(StoreTest, UpdatesOnlyWhenTheModelsOwnFilesHaveChanged) {
   const std::string newer = ReadFile(Says({"new"}).Write(dir / "new.gguf"));
   hub.Commit({{"v2-Q4_K_M.gguf", newer}});
   EXPECT_TRUE(Must(Update("hf:acme/tiny", {hub.endpoint()})));
-  EXPECT_TRUE(ReadFile(Must(Resolve("hf:acme/tiny", offline))) == newer);
-  EXPECT_FALSE(std::filesystem::exists(file));
+  EXPECT_EQ(Must(Resolve("hf:acme/tiny", offline)), file);
+  EXPECT_TRUE(ReadFile(file) == newer);
 }
 
 TEST_F(StoreTest, ImportsAgainWhenAFileThatTheImportReadHasChanged) {

@@ -26,7 +26,7 @@ TEST_F(StoreCommands, ListRemembersTheLastUseAndRmLeavesNothing) {
   Launch();
   ASSERT_EQ(
       Run("drover pull acme/tiny && drover pull acme/tiny@v1:q8_0 && drover run tiny hi").code, 0);
-  dir.Write("store/hf/acme/tiny/.F16.partial/half.gguf", "x");
+  dir.Write("store/hf/acme/tiny/.Q4_K_M.partial/half.gguf", "x");
   Launch();
   const std::string listed = Run("drover list").out;
   EXPECT_THAT(listed, ContainsRegex("\ntiny +[0-9.]+ kB +Q4_K_M +(just now|1 minute ago)\n"));
@@ -81,6 +81,61 @@ TEST_F(StoreCommands, AReplyOutlivesRmAnUpdateAndACrashTogether) {
   EXPECT_EQ(reply.get(), expected);
   EXPECT_TRUE(pull.Wait().ok());
   EXPECT_EQ(Answer("tiny"), "new");
+}
+
+TEST_F(StoreCommands, RmKeepsAnotherQuantizationsDownloadAndARefusalChangesNothing) {
+  Launch();
+  ASSERT_EQ(Run("drover pull acme/tiny && drover load tiny").code, 0);
+  const std::string half = dir.Write("store/hf/acme/tiny/.Q8_0.partial/half.gguf", "x");
+  EXPECT_THAT(Run("flock " + dir / "store/hf/acme/tiny" + " drover rm tiny").err,
+              HasSubstr("MODEL_IN_USE"));
+  EXPECT_THAT(Run("drover ps").out, ContainsRegex("tiny .* never"));
+  EXPECT_EQ(Run("drover rm tiny").code, 0);
+  EXPECT_TRUE(std::filesystem::exists(half));
+  EXPECT_EQ(Run("drover rm hf:acme/tiny").code, 0);
+  EXPECT_THAT(FilesIn("store/hf"), testing::IsEmpty());
+}
+
+TEST_F(StoreCommands, AnUpdateThatAConfiguredModelCannotUseIsRefused) {
+  Launch(DeviceConfig() + ModelConfig("hf:acme/tiny", "context = 4096"));
+  TestModel shorter = Says({"short"});
+  shorter.context = 2048;
+  hub.Commit({{"tiny-Q4_K_M.gguf", Bytes(shorter)}});
+  EXPECT_THAT(Run("drover pull tiny").err, HasSubstr("a context of 4096 is more than the 2048"));
+  EXPECT_EQ(Run("drover restart --wait cpu0").code, 0);
+  EXPECT_EQ(Answer("tiny"), "four");
+}
+
+TEST_F(StoreCommands, AnUpdateKeepsThePathAndTheLeaseOfAnotherDaemon) {
+  Launch();
+  const std::string path = Json::parse(Run("drover pull --json acme/tiny").out)["path"];
+  const TempDir other_dir;
+  const Daemon other(other_dir, absl::StrCat("store = '", dir / "store", "'\n", DeviceConfig(),
+                                             ModelConfig(path)));
+  other.WaitUntilHealthy();
+  hub.Commit({{"renamed-Q4_K_M.gguf", Bytes(Says({"five"}))}});
+  EXPECT_EQ(Run("drover pull tiny").out, path + "\n");
+  Must(other.client().ListStoredModels());  // Saves waiting for its next scan.
+  EXPECT_THAT(Run("drover rm tiny").err, HasSubstr("MODEL_IN_USE"));
+  Must(other.client().Reload());
+  EXPECT_EQ(Stream(other.client(), Ask("hi")).text, "five");
+}
+
+TEST_F(StoreCommands, AnUpdateGivesUpOnAModelThatStaysBusy) {
+  hub.Commit({{"a-Q8_0.gguf", Bytes(Babbler())}});
+  Launch(absl::StrCat("worker_program = '", kFaultyWorker,
+                      "'\n[supervision]\ndrain_timeout = '0s'\n", DeviceConfig()));
+  ASSERT_EQ(Run("drover pull acme/tiny").code, 0);
+  dir.Write("hold", "");
+  auto reply = std::async(std::launch::async, [&] { return Answer("tiny"); });
+  WaitUntil("the reply is held", [&] { return std::filesystem::exists(dir / "held"); });
+  hub.Commit({{"a-Q8_0.gguf", Bytes(Says({"new"}))}});
+  EXPECT_THAT(Run("drover pull tiny").err, HasSubstr("MODEL_IN_USE"));
+  std::filesystem::remove(dir / "hold");
+  reply.wait();
+  EXPECT_EQ(Run("drover pull tiny").code, 0);
+  EXPECT_EQ(Answer("tiny"), "new");
+  EXPECT_EQ(hub.downloads().size(), 2);
 }
 
 TEST_F(StoreCommands, TablesFitEightyColumns) {

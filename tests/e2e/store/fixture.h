@@ -25,8 +25,10 @@ class WithStore : public testing::Test {
 
   std::string Bytes(const TestModel& model) const { return ReadFile(model.Write(dir / "scratch")); }
   // `place` is "OWNER/REPO/QUANT".
-  std::string Put(const std::string& place, const TestModel& model) const {
-    return dir.Write(absl::StrCat("store/hf/", place, "/m.gguf"), Bytes(model));
+  void Put(const std::string& place, const TestModel& model) const {
+    const std::filesystem::path part =
+        dir.Write(absl::StrCat("store/hf/", place, "/part"), Bytes(model));
+    std::filesystem::rename(part, part.parent_path() / "m.gguf");
   }
 
   // `drover` in the script is the real one.

@@ -147,18 +147,53 @@ TEST_F(StoredModels, AnotherDaemonSeesAPullAndKeepsWhatItHasLoaded) {
   EXPECT_EQ(Run("drover rm tiny:Q4_K_M").code, 0);
 }
 
+TEST_F(StoredModels, OneThatTakesTheWorkerOverItsMemoryLimitIsUnloadedInstead) {
+  Put("acme/a/Q8_0", Babbler());
+  Launch(absl::StrCat("worker_program = '", kFaultyWorker,
+                      "'\n[supervision]\nheartbeat_timeout = '2s'\n",
+                      DeviceConfig("cpu0", "memory_limit = '600MiB'")));
+  EXPECT_THAT(Answer("a", "BLOAT"), testing::Not(HasSubstr("_")));
+  WaitUntil("it is unloaded",
+            [&] { return Must(daemon->client().ListLoadedModels()).models().empty(); });
+  EXPECT_THAT(daemon->Crashes(), testing::IsEmpty());
+}
+
+TEST_F(StoredModels, LinksToFilesInOneFolderAreSeparateModels) {
+  for (const std::string name : {"a", "b"}) {
+    std::filesystem::create_directories(dir / ("store/hf/acme/" + name + "/Q8_0"));
+    std::filesystem::create_symlink(Says({name}).Write(dir / (name + ".gguf")),
+                                    dir / ("store/hf/acme/" + name + "/Q8_0/m.gguf"));
+  }
+  Launch(DeviceConfig() + ModelConfig(dir / "a.gguf", "name = 'mine'"));
+  EXPECT_THAT(ServedNames(), ElementsAre("mine", "b:Q8_0"));
+  EXPECT_EQ(Answer("b"), "b");
+  EXPECT_EQ(Run("drover rm b").code, 0);
+  EXPECT_THAT(Run("drover list").out, HasSubstr("a:Q8_0"));
+  EXPECT_TRUE(std::filesystem::exists(dir / "b.gguf"));
+}
+
+TEST_F(StoredModels, AHeaderThatCouldNotBeReadIsTriedAgain) {
+  std::filesystem::create_symlink(kWorker, dir / "worker");
+  Launch("worker_program = 'worker'\n[supervision]\nquarantine_retry = '100ms'\n" + DeviceConfig());
+  std::filesystem::rename(dir / "worker", dir / "away");
+  Put("acme/a/Q8_0", Says({"a"}));
+  WaitUntil("it has failed", [&] { return Answer("a") == "MODEL_UNAVAILABLE"; });
+  std::filesystem::rename(dir / "away", dir / "worker");
+  WaitUntil("it answers", [&] { return Answer("a") == "a"; });
+}
+
 // released/store.tar.xz is a store that commit b799efc wrote, from a mock hub and a local folder.
 // released/drover.toml is the config file that it shipped.
 TEST_F(StoredModels, AStoreAndAConfigOfTheFirstReleaseOpenUnchanged) {
-  Program unpack(
-      {"/bin/tar", "-xf", SOURCE_DIR "/tests/e2e/store/released/store.tar.xz", "-C", dir.path()});
+  const std::string released = SOURCE_DIR "/tests/e2e/store/released/";
+  Program unpack({"/bin/tar", "-xf", released + "store.tar.xz", "-C", dir.path()});
   ASSERT_TRUE(unpack.Wait().ok());
   std::map<std::string, std::string> before;
   for (const std::string& file : FilesIn("store")) {
     if (std::filesystem::is_regular_file(dir / ("store/" + file)))
       before[file] = ReadFile(dir / ("store/" + file));
   }
-  Launch(ReadFile(SOURCE_DIR "/tests/e2e/store/released/drover.toml"));
+  Launch(ReadFile(released + "drover.toml"));
   EXPECT_THAT(ServedNames(), ElementsAre("SmolLM2-135M-Instruct", "mine", "tiny", "tiny:Q8_0"));
   EXPECT_EQ(Answer("tiny"), "four");
   EXPECT_EQ(Answer("tiny:Q8_0"), "eight");

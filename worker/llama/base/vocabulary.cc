@@ -125,6 +125,7 @@ std::vector<llama_token> Vocabulary::Encode(std::string_view text, bool parse_sp
 
 void Vocabulary::AppendPlain(std::string_view text, bool after_marker,
                              std::vector<llama_token>& ids) const {
+  if (text.empty()) return;
   if (own_) return own_->Encode(ToValidUtf8(text), ids);
   const bool skips_space =
       adds_space_ && (text.starts_with(' ') || text.starts_with("▁") ||

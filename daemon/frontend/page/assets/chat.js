@@ -100,7 +100,10 @@ export function startChat() {
 // Offers the models that can chat. `note` says why the key may not, if so.
 export function showChat(models, note) {
   // A model has no capabilities until its file has been read.
-  const able = models.filter(({ capabilities }) => capabilities.length === 0 || capabilities.includes("chat"));
+  const able = models.filter(
+    ({ capabilities, state }) =>
+      capabilities.includes("chat") || (capabilities.length === 0 && state !== "unavailable"),
+  );
   const names = able.map((model) => model.id);
   const choice = [pickedModel, picker.value, able.find((model) => model.state === "ready")?.id, names[0]];
   showItems(picker, names, (name) => new Option(name, name));

@@ -27,7 +27,7 @@ function showKeyForm() {
 }
 
 function healthOf({ models, monitor }) {
-  const has = (state) => models.some((model) => model.state === state);
+  const has = (state) => models.some((model) => model.configured && model.state === state);
   if (models.length === 0) return ["No model", ""];
   if (monitor?.healthy) return ["Healthy", "good"];
   if (has("unavailable")) return ["Degraded", "bad"];

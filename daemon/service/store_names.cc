@@ -1,0 +1,71 @@
+#include "daemon/service/store_names.h"
+
+#include "absl/strings/match.h"
+#include "daemon/service/provisioner.h"
+#include "daemon/store/layout.h"
+#include "lib/errors/macros.h"
+#include "lib/text/display.h"
+
+namespace drover {
+namespace {
+
+absl::StatusOr<Removal> RemovalOf(const std::filesystem::path& root,
+                                  std::span<const StoreEntry> entries,
+                                  const ModelDirectory& directory, const std::string& wanted) {
+  const absl::StatusOr<ModelReference> reference = ParseHubReference(wanted);
+  const bool all_quants = reference.ok() && reference->quant.empty() &&
+                          absl::EqualsIgnoreCase(wanted, reference->ToString());
+  if (const StoreEntry* entry = all_quants ? nullptr : FindEntry(entries, directory, wanted))
+    return Removal{entry->folder().parent_path(), {entry->folder()}};
+  const absl::Status absent = Failure(Reason::kModelNotFound, "the store has no ", Quoted(wanted),
+                                      "; `drover list` shows what it has");
+  if (!reference.ok())
+    return wanted.empty() || absl::StrContains(wanted, '/') ? reference.status() : absent;
+
+  Removal removal{.home = HomeOf(root, *reference)};
+  removal.whole_home =
+      all_quants && reference->revision.empty() && std::filesystem::exists(removal.home);
+  for (const StoreEntry& entry : entries) {
+    if (all_quants && entry.folder().parent_path() == removal.home &&
+        (removal.whole_home || FolderName::Parse(entry.folder()).revision == reference->revision))
+      removal.folders.push_back(entry.folder());
+  }
+  const std::filesystem::path unfinished =
+      removal.home / FolderName{reference->quant, reference->revision}.ToString();
+  if (!reference->quant.empty() && std::filesystem::exists(StagingOf(unfinished)))
+    removal.folders.push_back(unfinished);
+  if (removal.whole_home || !removal.folders.empty()) return removal;
+  return absent;
+}
+
+}  // namespace
+
+const StoreEntry* FindEntry(std::span<const StoreEntry> entries, const ModelDirectory& directory,
+                            const std::string& wanted) {
+  std::string real_path = directory.FindStored(wanted);
+  if (const ModelDirectory::Entry* served = directory.Find(wanted); real_path.empty() && served)
+    real_path = served->real_path;
+  const auto found = std::ranges::find(
+      entries, real_path, [](const StoreEntry& entry) { return RealPathOf(entry.file); });
+  return found == entries.end() ? nullptr : &*found;
+}
+
+absl::StatusOr<ChosenRemoval> ChooseRemoval(const std::filesystem::path& root,
+                                            std::span<const StoreEntry> entries,
+                                            const ModelDirectory& directory,
+                                            const std::string& wanted) {
+  ChosenRemoval chosen;
+  ASSIGN_OR_RETURN(chosen.removal, RemovalOf(root, entries, directory, wanted));
+  for (const StoreEntry& entry : entries) {
+    if (std::ranges::count(chosen.removal.folders, entry.folder()) > 0)
+      chosen.real_paths.insert(RealPathOf(entry.file));
+  }
+  for (const auto& [real_path, names] : directory.stored) {
+    if (names.configured.empty() || !chosen.real_paths.contains(real_path)) continue;
+    return Failure(Reason::kModelInUse, "the settings name this model, as ",
+                   Quoted(names.configured), "; take it out of them and reload first");
+  }
+  return chosen;
+}
+
+}  // namespace drover
