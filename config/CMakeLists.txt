@@ -1,6 +1,6 @@
 drover_library(drover_config
-  SOURCES address.cc flags.cc model_section.cc print.cc profile.cc reference.cc sampling.cc settings.cc
-          table_reader.cc toml_file.cc units.cc
+  SOURCES address.cc flags.cc model_section.cc placement.cc print.cc profile.cc reference.cc sampling.cc
+          settings.cc table_reader.cc toml_file.cc toml_text.cc units.cc
   PUBLIC drover_frames drover_errors drover_proto_api
   PRIVATE drover_text CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 

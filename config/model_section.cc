@@ -76,12 +76,13 @@ void ReadSource(TableReader& in, ModelSettings& model) {
 // The keys that suit any model, so that [stored_models] has them too.
 void ReadResources(TableReader& in, ModelSettings& model) {
   in.List("devices", model.devices);
-  in.Int("slots", model.slots, 1, kMaxSlots);
   in.Int("context", model.context, kMinContext, kMaxContext);
+  in.Duration("idle_unload", model.idle_unload, absl::Milliseconds(10));
+  if (in.listing() && TraitsOf(model.engine).runs_profiles) return;
+  in.Int("slots", model.slots, 1, kMaxSlots);
   in.Choice("kv_cache", model.kv_cache, KvCacheTypes());
   in.Bool("draft", model.draft);
   in.Size("parked_memory", model.parked_memory, 0, kMaxMemory);
-  in.Duration("idle_unload", model.idle_unload, absl::Milliseconds(10));
 }
 
 void ReadChatTemplate(TableReader& in, ModelSettings& model) {

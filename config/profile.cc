@@ -52,6 +52,10 @@ wire::Profile DefaultProfile(const std::string& engine) {
   return profile;
 }
 
+const Strings& ArgumentsOf(const wire::Profile& profile) {
+  return profile.oneshot() ? profile.oneshot_arguments() : profile.persistent_arguments();
+}
+
 // Reads TOML keys into a profile, overriding its current values.
 class ProfileReader {
  public:
@@ -292,7 +296,14 @@ absl::StatusOr<wire::Profile> LoadProfile(const std::string& engine, const std::
 void ReadProfileSection(TableReader& in, const std::string& engine, wire::Profile& profile) {
   std::string name = in.listing() && profile.name() != engine ? profile.name() : "";
   in.Text("profile", name);
-  if (in.listing()) return ProfileReader(in, profile).Read(engine);
+  if (in.listing()) {
+    // Undoes CompleteProfile(), since the arguments are listed under their own key.
+    const Strings& added = ArgumentsOf(profile);
+    Strings& command = *profile.mutable_command();
+    if (command.size() > added.size() && std::equal(added.rbegin(), added.rend(), command.rbegin()))
+      command.DeleteSubrange(command.size() - added.size(), added.size());
+    return ProfileReader(in, profile).Read(engine);
+  }
   absl::StatusOr<wire::Profile> base = DefaultProfile(engine);
   if (!name.empty())
     base = LoadProfile(engine,
@@ -317,8 +328,7 @@ absl::Status CompleteProfile(ModelSettings& model) {
   };
   // A command that has its own {prompt} or {port} is complete, and gets no profile arguments.
   if (!mentions(model.engine == "server" ? "{port}" : "{prompt}")) {
-    profile.mutable_command()->MergeFrom(profile.oneshot() ? profile.oneshot_arguments()
-                                                           : profile.persistent_arguments());
+    profile.mutable_command()->MergeFrom(ArgumentsOf(profile));
   }
   for (const std::string& name : SamplingNames()) {
     if (profile.oneshot() && mentions(absl::StrCat("{", name, "}"))) profile.add_sampling(name);

@@ -1,6 +1,7 @@
 #include "config/reference.h"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -15,11 +16,11 @@
 namespace drover {
 namespace {
 
+bool IsPlainChar(char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.'; }
+
 bool IsPlainName(std::string_view name) {
-  const auto plain = [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-  };
-  return !name.empty() && name.size() <= 128 && name[0] != '.' && std::ranges::all_of(name, plain);
+  return !name.empty() && name.size() <= 128 && name[0] != '.' &&
+         std::ranges::all_of(name, IsPlainChar);
 }
 
 bool ConsumeAnyCase(std::string_view& text, std::string_view prefix) {
@@ -48,7 +49,7 @@ std::string TakePart(std::string& text, char mark, char other) {
 // "Qwen3-4B-UD-Q4_K_XL.gguf" in the repository "Qwen3-4B-GGUF" gives "UD-Q4_K_XL".
 std::string QuantOfFile(std::string_view file, std::string_view repo) {
   const std::string model(absl::StripSuffix(absl::AsciiStrToUpper(repo), "-GGUF"));
-  const std::string stem = GgufStem(file);
+  const std::string stem = QuantOfPath(file);
   std::string_view quant = stem;
   for (const char* separator : {"-", "."}) absl::ConsumePrefix(&quant, model + separator);
   return std::string(quant);
@@ -61,12 +62,12 @@ bool ReadPage(const std::vector<std::string>& parts, ModelReference& reference) 
   reference.revision = PercentDecoded(parts[3]);
   if (const std::string file = PercentDecoded(parts.back());
       parts.size() > 4 && absl::EndsWithIgnoreCase(file, ".gguf")) {
-    // A folder that is only named after the quantization adds nothing.
-    const std::string folder = absl::AsciiStrToUpper(
-        PercentDecoded(absl::StrJoin(parts.begin() + 4, parts.end() - 1, "-")));
-    reference.quant = absl::StrContains(GgufStem(file), folder)
+    const std::string folder =
+        PercentDecoded(absl::StrJoin(parts.begin() + 4, parts.end() - 1, "/"));
+    // A folder that is named after the quantization adds nothing.
+    reference.quant = folder.empty() || QuantOfPath(file).ends_with("-" + QuantOfPath(folder))
                           ? QuantOfFile(file, parts[1])
-                          : absl::StrCat(folder, "-", GgufStem(file));
+                          : QuantOfPath(absl::StrCat(folder, "/", file));
   }
   return true;
 }
@@ -88,6 +89,12 @@ std::string GgufStem(std::string_view file) {
   std::string stem(absl::StripSuffix(absl::AsciiStrToUpper(file), ".GGUF"));
   if (stem.size() > 15 && stem.substr(stem.size() - 9, 4) == "-OF-") stem.resize(stem.size() - 15);
   return stem;
+}
+
+std::string QuantOfPath(std::string_view path) {
+  std::string quant = GgufStem(path);
+  std::ranges::replace_if(quant, std::not_fn(IsPlainChar), '-');
+  return quant;
 }
 
 std::string ModelReference::DefaultName() const {

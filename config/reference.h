@@ -23,6 +23,9 @@ struct ModelReference {
 // A GGUF file's name in upper case, without ".gguf" and a shard's suffix such as "-00001-of-00003".
 std::string GgufStem(std::string_view file);
 
+// The `quant` that stands for exactly this GGUF file of a repository.
+std::string QuantOfPath(std::string_view path);
+
 // Whether `source` starts with "hf:" or with the hub's address.
 bool IsHubReference(std::string_view source);
 

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "config/toml_text.h"
 #include "config/units.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
@@ -26,30 +27,7 @@ std::optional<std::string> PlainString(const toml::node& node) {
 
 std::string ShownText(std::string_view text) { return text.empty() ? "" : TomlString(text); }
 
-std::string ShownList(const std::vector<std::string>& list) {
-  const auto quote = [](std::string* out, const std::string& item) { *out += TomlString(item); };
-  return list.empty() ? "" : absl::StrCat("[", absl::StrJoin(list, ", ", quote), "]");
-}
-
-// Recursive, as deep as toml++ allowed the value to be.
-std::string TomlOfJson(const nlohmann::json& json) {
-  if (json.is_string()) return TomlString(json.get<std::string>());
-  if (!json.is_structured()) return json.dump();
-  std::vector<std::string> items;
-  for (const auto& [key, value] : json.items())
-    items.push_back((json.is_object() ? TomlString(key) + " = " : "") + TomlOfJson(value));
-  return absl::StrCat(json.is_object() ? "{ " : "[", absl::StrJoin(items, ", "),
-                      json.is_object() ? " }" : "]");
-}
-
 }  // namespace
-
-std::string TomlString(std::string_view text) {
-  std::ostringstream quoted;
-  quoted << toml::toml_formatter(toml::value<std::string>(ToValidUtf8(text)),
-                                 toml::format_flags::allow_unicode_strings);
-  return quoted.str();
-}
 
 absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file) {
   try {
@@ -170,7 +148,7 @@ void TableReader::Exact(std::string_view key, std::string& out) {
 }
 
 void TableReader::List(std::string_view key, std::vector<std::string>& out, bool may_be_empty) {
-  const toml::node* node = Find(key, ShownList(out));
+  const toml::node* node = Find(key, out.empty() ? "" : TomlList(out));
   if (node == nullptr) return;
   const toml::array* array = node->as_array();
   if (array == nullptr || (array->empty() && !may_be_empty) ||
@@ -229,7 +207,7 @@ void TableReader::Size(std::string_view key, std::optional<uint64_t>& out, uint6
 }
 
 void TableReader::Json(std::string_view key, std::string& out) {
-  const toml::node* node = Find(key, out.empty() ? "" : TomlOfJson(nlohmann::json::parse(out)));
+  const toml::node* node = Find(key, out.empty() ? "" : TomlOfJson(out));
   if (node == nullptr) return;
   std::ostringstream text;
   text << toml::json_formatter(*node, toml::format_flags::quote_dates_and_times);

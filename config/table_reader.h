@@ -19,9 +19,6 @@ namespace drover {
 // `file` is used only in error messages.
 absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::filesystem::path& file);
 
-// A TOML string that is safe to print: one line, with control characters escaped.
-std::string TomlString(std::string_view text);
-
 // Reads the keys of one TOML table into settings. An absent key leaves its setting unchanged.
 // Finish() returns the first error, with file and line.
 class TableReader {

@@ -47,7 +47,7 @@ drover_test(pool
           daemon/pool/residency_test.cc daemon/pool/fairness_test.cc daemon/pool/rollout_test.cc
           daemon/pool/context_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
-drover_test(store SOURCES daemon/store/store_test.cc PRIVATE drover_store)
+drover_test(store SOURCES daemon/store/policies_test.cc daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drover_reloader)
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc worker/import/decoders_test.cc

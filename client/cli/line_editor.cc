@@ -1,6 +1,8 @@
 #include "client/cli/line_editor.h"
 
+#include <cerrno>
 #include <clocale>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -33,6 +35,10 @@ LineEditor::LineEditor(std::filesystem::path history_file)
     : history_file_(std::move(history_file)),
       history_(history_init(), history_end),
       editor_(OpenEditor(), el_end) {
+  // libedit passes SIGINT on to this handler, and then gives up the line.
+  struct sigaction action{};
+  action.sa_handler = [](int) {};
+  sigaction(SIGINT, &action, nullptr);
   HistEvent event;
   history(history_.get(), &event, H_SETSIZE, kHistoryLines);
   history(history_.get(), &event, H_SETUNIQUE, 1);
@@ -62,6 +68,10 @@ std::optional<std::string> LineEditor::ReadLine(std::string prompt) {
   prompt_ = std::move(prompt);
   int count = 0;
   const char* typed = el_gets(editor_.get(), &count);
+  if (typed == nullptr && count < 0 && errno == EINTR) {
+    std::fputs("^C\n", stderr);
+    return "";
+  }
   if (typed == nullptr || count <= 0) return std::nullopt;
   std::string line(absl::StripSuffix(typed, "\n"));
   HistEvent event;

@@ -21,7 +21,7 @@ class LineEditor {
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
 
-  // Without its line break. Nothing at the end of the input.
+  // Without its line break. Empty after Ctrl-C, and nothing at the end of the input.
   std::optional<std::string> ReadLine(std::string prompt);
 
  private:

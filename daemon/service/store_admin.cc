@@ -94,7 +94,8 @@ absl::StatusOr<Pulled> StoreAdmin::PullNow(const std::string& wanted,
   const absl::StatusOr<ModelReference> reference = ParseHubReference(source);
   if (!reference.ok()) {
     return WithContext(reference.status(),
-                       "no model has that name, and Drover downloads only from Hugging Face");
+                       "no model has that name, and Drover downloads only from Hugging Face (for a "
+                       "local file, use droverd --model)");
   }
   std::vector<std::string> sources;  // Of the configured models that have the old file.
   ASSIGN_OR_RETURN(std::optional<StoredModel> model,

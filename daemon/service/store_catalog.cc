@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <future>
-
 #include "absl/time/clock.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/store/lease.h"
@@ -67,23 +65,13 @@ void StoreCatalog::Stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void StoreCatalog::OnLoop(const std::function<void()>& task) const {
-  const auto done = std::make_shared<std::promise<void>>();
-  const std::future<void> finished = done->get_future();
-  service_.loop.Post([&task, done] {
-    task();
-    done->set_value();
-  });
-  finished.wait();
-}
-
 void StoreCatalog::Offer(const std::vector<StoredFile>& files) const {
-  OnLoop([&] { service_.pool.SetStored(files); });
+  service_.loop.RunAndWait([&] { service_.pool.SetStored(files); });
 }
 
 std::vector<ModelStatus> StoreCatalog::Models() const {
   std::vector<ModelStatus> models;
-  OnLoop([&] { models = service_.pool.Models(); });
+  service_.loop.RunAndWait([&] { models = service_.pool.Models(); });
   return models;
 }
 
@@ -178,7 +166,7 @@ absl::StatusOr<uint64_t> StoreCatalog::Remove(const Removal& removal,
   std::erase_if(kept, [&](const StoredFile& file) { return real_paths.contains(file.real_path); });
   const auto withdraw = [&] {
     absl::Status status;
-    OnLoop([&] {
+    service_.loop.RunAndWait([&] {
       for (const ModelStatus& model : service_.pool.Models()) {
         if (!real_paths.contains(model.real_path) || model.running + model.waiting == 0) continue;
         status = Failure(Reason::kModelInUse, "model ", Quoted(model.settings->name),

@@ -52,7 +52,6 @@ class StoreCatalog {
   void FollowUse(std::vector<StoreEntry>& entries) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<StoreEntry> ListEntries() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Offer(const std::vector<StoredFile>& files) const;
-  void OnLoop(const std::function<void()>& task) const;
 
   ServiceContext service_;
   const Store& store_;

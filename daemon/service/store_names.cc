@@ -34,6 +34,15 @@ absl::StatusOr<Removal> RemovalOf(const std::filesystem::path& root,
       removal.home / FolderName{reference->quant, reference->revision}.ToString();
   if (!reference->quant.empty() && std::filesystem::exists(StagingOf(unfinished)))
     removal.folders.push_back(unfinished);
+  // Unfinished downloads have no name, so any form of the reference stands for them.
+  const auto is_in_home = [&](const StoreEntry& entry) {
+    return entry.folder().parent_path() == removal.home;
+  };
+  if (removal.folders.empty() && std::filesystem::exists(SourceFolderOf(removal.home)) &&
+      !reference->quant.empty())
+    removal.folders.push_back(SourceFolderOf(removal.home));
+  if (reference->quant.empty() && std::ranges::none_of(entries, is_in_home))
+    removal.whole_home = std::filesystem::exists(removal.home);
   if (removal.whole_home || !removal.folders.empty()) return removal;
   return absent;
 }

@@ -78,9 +78,10 @@ std::vector<GgufModel> GgufModels(std::vector<HubFile> files) {
 const GgufModel* FindNamed(const std::vector<GgufModel>& models, const std::string& name) {
   const std::string quant = absl::StrReplaceAll(name, {{"FP16", "F16"}, {"FP32", "F32"}});
   const auto rank = [&](const GgufModel& model) {
-    if (model.stem == name || absl::StrReplaceAll(model.key, {{"/", "-"}}) == name) return 0;
+    if (QuantOfPath(model.stem) == name || QuantOfPath(model.key) == name) return 0;
     if (QuantOf(model.key) == quant) return 1;
-    return model.stem.ends_with("-" + name) || model.stem.ends_with("." + name) ? 2 : 3;
+    const std::string stem = QuantOfPath(model.stem);
+    return stem.ends_with("-" + name) || stem.ends_with("." + name) ? 2 : 3;
   };
   const auto best = std::ranges::min_element(models, {}, rank);
   return best != models.end() && rank(*best) < 3 ? &*best : nullptr;

@@ -1,5 +1,7 @@
 #include "daemon/supervisor/model_loader.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "config/engines.h"
 #include "daemon/supervisor/residency.h"
@@ -32,6 +34,32 @@ void ModelLoader::Advance(WorkerSession& session, const Limits& limits, Deadline
   }
 }
 
+bool ModelLoader::MustReplaceWorker(bool over_limit, absl::Time now) {
+  std::vector<PlacedModel*> stored;
+  for (PlacedModel& model : models_.all()) {
+    if (!model.settings().configured && model.state() != PlacedModel::State::kAbsent)
+      stored.push_back(&model);
+  }
+  if (!over_limit || stored.empty() || now > shed_by_) {
+    shed_by_ = absl::InfiniteFuture();
+    return over_limit;
+  }
+  shed_by_ = std::min(shed_by_, now + rules_.drain_timeout);
+  // Unloading the idle ones may be enough.
+  if (!std::ranges::all_of(stored, &PlacedModel::wanted))
+    std::erase_if(stored, std::mem_fn(&PlacedModel::wanted));
+  for (PlacedModel* model : stored) {
+    if (model_lifecycle::IsLeaving(model->state())) continue;
+    const std::string why = "the worker went over its memory_limit with this model loaded";
+    emit_(v1::EVENT_KIND_MEMORY_LIMIT, why + ", so it is unloaded", model->name());
+    model->Evict();
+    // One that is wanted would come straight back.
+    if (model->wanted())
+      model->SetFailures({.error = why, .retry_at = now + rules_.quarantine_retry});
+  }
+  return false;
+}
+
 void ModelLoader::LoadOrUnload(WorkerSession& session, const Limits& limits, Deadlines& deadlines) {
   EvictIdle(models_.all(), deadlines);
   PlacedModel* next = models_.NextToLoad(/*busy=*/!session.calls().open().empty(), deadlines);
@@ -43,10 +71,8 @@ void ModelLoader::LoadOrUnload(WorkerSession& session, const Limits& limits, Dea
       return emit_(v1::EVENT_KIND_MODEL_FAILED, error, next->name());
     }
   }
-  const bool fits =
-      next != nullptr &&
-      MakeRoom(models_.all(), *next, BudgetFor(*next, limits.memory_budget, limits.memory_limit),
-               limits.model_turn, deadlines);
+  const bool fits = next != nullptr && MakeRoom(models_.all(), *next, limits.memory_budget,
+                                                limits.model_turn, deadlines);
   for (PlacedModel& model : models_.all()) {
     if (model.state() != PlacedModel::State::kDraining || session.calls().Uses(model.name()))
       continue;

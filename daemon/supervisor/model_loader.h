@@ -17,7 +17,6 @@ class ModelLoader {
 
   struct Limits {
     uint64_t memory_budget = 0;
-    uint64_t memory_limit = 0;
     absl::Duration model_turn;
     absl::Duration stop_grace;  // The extra time that an unload may take.
   };
@@ -31,6 +30,9 @@ class ModelLoader {
   // Sends the loads, unloads and probes that are due. The worker must have opened its device, and
   // must not be draining.
   void Advance(WorkerSession& session, const Limits& limits, Deadlines& deadlines);
+  // Takes the result of a check against `memory_limit`. A worker that is over it first gets
+  // `drain_timeout` to unload the models that are only in the store.
+  bool MustReplaceWorker(bool over_limit, absl::Time now);
   // Handles the report of one of the supervisor's own calls (ticket 0). Returns true if the report
   // made a model ready. An error is a failed trial, in words that complete "the worker ...".
   absl::StatusOr<bool> OnReport(WorkerSession& session, const WorkerSession::Received& call,
@@ -47,7 +49,8 @@ class ModelLoader {
   const Supervision& rules_;
   Host& host_;
   Emit emit_;
-  bool exact_ = false;  // What the last new model's probe said.
+  absl::Time shed_by_ = absl::InfiniteFuture();  // Finite while stored models are being unloaded.
+  bool exact_ = false;                           // What the last new model's probe said.
 };
 
 }  // namespace drover

@@ -119,21 +119,6 @@ const PlacedModel* PlacedModels::OnCrash(absl::Time now, double random) {
   return blamed ? &*model : nullptr;
 }
 
-bool PlacedModels::ShedStored(absl::Time now) {
-  bool any = false;
-  for (PlacedModel& model : models_) {
-    if (model.settings().configured || model.state() == PlacedModel::State::kAbsent) continue;
-    any = true;
-    model.Evict();
-    if (!model.wanted()) continue;
-    PlacedModel::Failures failures = model.failures();
-    failures.error = "the worker went over its memory_limit with this model loaded";
-    failures.retry_at = now + rules_.quarantine_retry;
-    model.SetFailures(std::move(failures));
-  }
-  return any;
-}
-
 v1::WorkerState PlacedModels::RunningState() const {
   const auto is_loaded = [](const PlacedModel& model) {
     return model.state() == PlacedModel::State::kReady ||

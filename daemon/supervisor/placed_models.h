@@ -23,9 +23,6 @@ class PlacedModels {
   // DropRemoved() erases it once it is unloaded.
   void Assign(const std::vector<ModelAssignment>& assignments, bool on_cpu);
   void DropRemoved();
-  // For a worker over its `memory_limit`: evicts the models that are only in the store, and keeps
-  // those that would come straight back away for a while. Returns false if none is in memory.
-  bool ShedStored(absl::Time now);
 
   std::span<PlacedModel> all() { return models_; }
   std::span<const PlacedModel> all() const { return models_; }

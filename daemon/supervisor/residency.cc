@@ -6,11 +6,6 @@
 
 namespace drover {
 
-uint64_t BudgetFor(const PlacedModel& model, uint64_t budget, uint64_t memory_limit) {
-  if (model.settings().configured || memory_limit == 0) return budget;
-  return budget == 0 ? memory_limit : std::min(budget, memory_limit);
-}
-
 void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memory_limit) {
   const auto holds = [](const PlacedModel& model) {
     return model.state() != PlacedModel::State::kAbsent;
@@ -23,16 +18,21 @@ void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memo
   for (const bool first : {true, false}) {
     for (PlacedModel& model : models) {
       if (holds(model) || model.pinned() != first || model.removed()) continue;
-      const uint64_t room = BudgetFor(model, budget, memory_limit);
-      if (room == 0 || pinned + model.Bytes() <= room) {
+      if (!model.settings().configured && memory_limit > 0 && model.Bytes() > memory_limit) {
+        model.SetTooLarge(absl::StrCat(
+            "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_limit is ",
+            FormatBytes(memory_limit), "; lower `slots` or `context`, or raise the limit"));
+        continue;
+      }
+      if (budget == 0 || pinned + model.Bytes() <= budget) {
         model.SetTooLarge("");
         if (model.pinned()) pinned += model.Bytes();
         continue;
       }
       model.SetTooLarge(absl::StrCat(
-          "it needs ", FormatBytes(model.Bytes()), ", but the device's ",
-          room == budget ? "memory_budget" : "memory_limit", " is ", FormatBytes(room),
-          pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "", "; lower its ",
+          "it needs ", FormatBytes(model.Bytes()), ", but the device's memory_budget is ",
+          FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
+          "; lower its ",
           model.on_cpu() && model.settings().parked_memory > 0 ? "`parked_memory`, " : "",
           "`slots` or `context`, or raise the budget"));
     }

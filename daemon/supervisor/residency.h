@@ -9,11 +9,9 @@
 namespace drover {
 
 // Sets each model's too_large(). Pinned models are given memory first, in their order in `models`.
+// Nobody has checked that a model which is only in the store suits the device's `memory_limit`, so
+// such a model must also fit in that.
 void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memory_limit = 0);
-
-// The memory within which `model` is loaded. Nobody has checked that a model which is only in the
-// store suits the device's `memory_limit`, so for such a model that counts too.
-uint64_t BudgetFor(const PlacedModel& model, uint64_t budget, uint64_t memory_limit);
 
 // The RAM that `model` may use to save the KV caches of conversations that lose their slot. This is
 // its `parked_memory`, if set. Otherwise it is a default of at most 256 MiB, which is not counted

@@ -101,8 +101,7 @@ void Supervisor::AdvanceWorker(Run& run, Deadlines& deadlines) {
   if (state_ == lifecycle::State::kRunning) {
     // With no model to load, opening the device is the only evidence that the worker has recovered.
     if (std::ranges::none_of(models_.all(), &PlacedModel::wanted)) OnRecovered();
-    loader_.Advance(*run.session,
-                    {MemoryBudget(), device_.memory_limit, model_turn_, run.stop_grace}, deadlines);
+    loader_.Advance(*run.session, {MemoryBudget(), model_turn_, run.stop_grace}, deadlines);
     if (run.ready_since && deadlines.Due(*run.ready_since + rules_.healthy_after))
       policy_.OnStable();
   }
@@ -120,7 +119,7 @@ void Supervisor::CheckMemory(Run& run, absl::Time now) {
   if (device_.memory_limit == 0 || now < run.next_memory_check) return;
   run.next_memory_check = now + HeartbeatInterval(rules_) / 2;
   const uint64_t used = run.process->MemoryBytes();
-  if (used <= device_.memory_limit || models_.ShedStored(now)) return;
+  if (!loader_.MustReplaceWorker(/*over_limit=*/used > device_.memory_limit, now)) return;
   run.over_memory = true;
   Apply(lifecycle::Event::kDrain);
   Emit(v1::EVENT_KIND_MEMORY_LIMIT,

@@ -21,9 +21,10 @@ TEST(HubReference, IsReadInEveryFormThatPeoplePaste) {
            {"https://huggingface.co/acme/tiny/blob/main/config.json", "hf:acme/tiny"},
            {"https://huggingface.co/acme/Tiny-GGUF/resolve/main/Tiny-UD-Q4_K_XL.gguf?download=true",
             "hf:acme/Tiny-GGUF:UD-Q4_K_XL"},
-           {"hf.co/acme/tiny/blob/main/v2/tiny-Q8_0.gguf", "hf:acme/tiny:V2-TINY-Q8_0"},
-           {"https://hf.co/acme/tiny/blob/abc/Q8_0/other.q8_0-00002-of-00003.gguf",
-            "hf:acme/tiny@abc:OTHER.Q8_0"},
+           {"hf.co/acme/tiny/blob/main/v2/x-v2-Q8_0.gguf", "hf:acme/tiny:V2-X-V2-Q8_0"},
+           {"hf.co/acme/tiny/blob/main/4%20bit/w.gguf", "hf:acme/tiny:4-BIT-W"},
+           {"https://hf.co/acme/tiny/blob/abc/Q8_0/other-q8_0-00002-of-00003.gguf",
+            "hf:acme/tiny@abc:OTHER-Q8_0"},
        }) {
     EXPECT_EQ(Must(ParseHubReference(typed)).ToString(), meant) << typed;
   }

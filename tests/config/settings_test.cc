@@ -239,6 +239,25 @@ sampling.temperature = 0.6
   EXPECT_EQ(values(SettingsAsToml(ListSettings(Must(Read(printed))))), values(printed));
 }
 
+TEST_F(Config, WhatIsPrintedForEachShippedProfileReadsBackTheSame) {
+  const std::string chat_template = dir.Write("t.jinja", "{{ messages }}");
+  for (const std::string engine : {"runner", "server"}) {
+    for (const auto& file :
+         std::filesystem::directory_iterator(SOURCE_DIR "/config/profiles/" + engine)) {
+      const std::string flag = "--" + engine;
+      const std::string name = file.path().stem();
+      std::vector<const char*> flags = {flag.c_str(), name.c_str(), "--", "/bin/x", "m"};
+      if (Must(LoadProfile(engine, name)).templated())
+        flags.insert(flags.begin(), {"--chat-template", chat_template.c_str()});
+      const absl::StatusOr<Settings> given = FromFlags(flags);
+      ASSERT_TRUE(given.ok()) << name << given.status();
+      const absl::StatusOr<Settings> read = Read(SettingsAsToml(ListSettings(*given)));
+      ASSERT_TRUE(read.ok()) << name << read.status();
+      EXPECT_EQ(read->models[0].profile.DebugString(), given->models[0].profile.DebugString());
+    }
+  }
+}
+
 TEST_F(Config, TheShippedFileShowsTheRealDefaults) {
   std::string uncommented;
   const std::string shipped = ReadFile(SOURCE_DIR "/config/drover.toml");

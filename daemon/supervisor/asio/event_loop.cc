@@ -4,7 +4,6 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <future>
 #include <random>
 #include <thread>
 
@@ -78,16 +77,6 @@ void EventLoop::PostAfter(std::chrono::nanoseconds delay, std::function<void()> 
   const auto timer = std::make_shared<boost::asio::steady_timer>(impl_->io, delay);
   timer->async_wait([impl = impl_.get(), timer, task = std::move(task)](
                         boost::system::error_code /*never*/) { impl->Handle(task); });
-}
-
-void EventLoop::RunAndWait(const std::function<void()>& task) {
-  const auto done = std::make_shared<std::promise<void>>();
-  const std::future<void> finished = done->get_future();
-  Post([&task, done] {
-    task();
-    done->set_value();
-  });
-  finished.wait();
 }
 
 absl::Time EventLoop::Now() const { return impl_->clock.now(); }

@@ -24,8 +24,6 @@ class EventLoop final : public Host, public TimedExecutor {
   // Safe on any thread. Tasks run in the order in which they were posted.
   void Post(std::function<void()> task) override;
   void PostAfter(std::chrono::nanoseconds delay, std::function<void()> task) override;
-  // Posts the task and waits for it. Call only from another thread, between Start() and Stop().
-  void RunAndWait(const std::function<void()>& task);
 
   absl::Time Now() const override;
   absl::Time WallTime() const override;

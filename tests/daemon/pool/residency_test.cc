@@ -112,6 +112,8 @@ TEST(Residency, AStoredModelTakesNoParkingFromAConfiguredOneAndHeedsTheMemoryLim
   std::vector<PlacedModel> models = {Placed(200),
                                      Placed(600, {.on_demand = true, .configured = false})};
   EXPECT_EQ(ParkedBytes(models, models[0], 1600), 100);
+  FindOversized(models, 1600, /*memory_limit=*/700);
+  EXPECT_EQ(models[1].too_large(), "");
   FindOversized(models, 1600, /*memory_limit=*/150);
   EXPECT_EQ(models[0].too_large(), "");
   EXPECT_THAT(models[1].too_large(), testing::HasSubstr("memory_limit is 150"));

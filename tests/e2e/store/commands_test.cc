@@ -92,7 +92,10 @@ TEST_F(StoreCommands, RmKeepsAnotherQuantizationsDownloadAndARefusalChangesNothi
   EXPECT_THAT(Run("drover ps").out, ContainsRegex("tiny .* never"));
   EXPECT_EQ(Run("drover rm tiny").code, 0);
   EXPECT_TRUE(std::filesystem::exists(half));
-  EXPECT_EQ(Run("drover rm hf:acme/tiny").code, 0);
+  dir.Write("store/hf/acme/tiny/.source/model.safetensors", "x");
+  EXPECT_EQ(Run("drover rm acme/tiny:F16").code, 0);
+  EXPECT_THAT(FilesIn("store/hf/acme/tiny"), testing::SizeIs(2));
+  EXPECT_EQ(Run("drover rm acme/tiny").code, 0);
   EXPECT_THAT(FilesIn("store/hf"), testing::IsEmpty());
 }
 

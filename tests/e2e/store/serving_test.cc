@@ -158,6 +158,16 @@ TEST_F(StoredModels, OneThatTakesTheWorkerOverItsMemoryLimitIsUnloadedInstead) {
   EXPECT_THAT(daemon->Crashes(), testing::IsEmpty());
 }
 
+TEST_F(StoredModels, ALongReplyOfOneDoesNotSuspendTheMemoryLimit) {
+  Put("acme/a/Q8_0", Babbler());
+  Launch(absl::StrCat("worker_program = '", kFaultyWorker,
+                      "'\n[supervision]\nheartbeat_timeout = '2s'\ndrain_timeout = '0s'\n",
+                      DeviceConfig("cpu0", "memory_limit = '600MiB'")));
+  Stream(daemon->client(), Ask("BLOAT SLOW", 1000));
+  WaitUntil("the worker is replaced", [&] { return !daemon->Crashes().empty(); });
+  EXPECT_EQ(daemon->Crashes()[0].kind(), "memory_limit");
+}
+
 TEST_F(StoredModels, LinksToFilesInOneFolderAreSeparateModels) {
   for (const std::string name : {"a", "b"}) {
     std::filesystem::create_directories(dir / ("store/hf/acme/" + name + "/Q8_0"));

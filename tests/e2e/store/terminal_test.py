@@ -28,7 +28,9 @@ def converse(turns):
 converse([("> ", f"Köln{START_OF_LINE}Grüße, \r"), ("reply", "\x04")])
 converse(
     [
-        ("> ", f"{UP} again\r"),
+        ("> ", "discarded"),
+        ("discarded", "\x03"),
+        ("^C", f"{UP} again\r"),
         ("reply", "/hlep\r"),
         ("no command /hlep", "/help\r"),
         ("/clear", '"""one\r'),
