@@ -110,7 +110,7 @@ absl::StatusOr<Figures> RunOnce(const Client& client, const BenchOptions& option
 }
 
 // Adds the median of each measure and its range, both to a table's row and to a JSON object.
-void Summarize(std::vector<Figures> runs, std::vector<std::string>& row,
+void Summarize(std::vector<Figures> runs, int streams, TableRows& rows,
                google::protobuf::Struct& object) {
   for (size_t i = 0; i < kMeasures.size(); ++i) {
     std::ranges::sort(runs, {}, [&](const Figures& run) { return run[i]; });
@@ -121,10 +121,9 @@ void Summarize(std::vector<Figures> runs, std::vector<std::string>& row,
     fields["min"].set_number_value(runs.front()[i]);
     fields["max"].set_number_value(runs.back()[i]);
     const int digits = median < 100 && i > 1 ? 1 : 0;
-    row.push_back(absl::StrFormat("%.*f", digits, median));
-    if (i > 1)
-      absl::StrAppendFormat(&row.back(), " (%.*f-%.*f)", digits, runs.front()[i], digits,
-                            runs.back()[i]);
+    rows.push_back({i == 0 ? absl::StrCat(streams) : "", kMeasures[i].heading,
+                    absl::StrFormat("%.*f", digits, median),
+                    absl::StrFormat("%.*f-%.*f", digits, runs.front()[i], digits, runs.back()[i])});
   }
 }
 
@@ -132,7 +131,7 @@ void Summarize(std::vector<Figures> runs, std::vector<std::string>& row,
 
 void AddBenchFlags(CLI::App& command, BenchOptions& options) {
   command.add_option("--model", options.model, "Needed if the daemon has several");
-  command.add_option("--streams", options.streams, "Requests at once; a row for each number (1,4)")
+  command.add_option("--streams", options.streams, "Requests at once; a run for each number (1,4)")
       ->delimiter(',')
       ->check(CLI::Range(1, 256));
   command
@@ -151,8 +150,7 @@ ExitCode Bench(const Client& client, const BenchOptions& options, bool json) {
   if (!first.status.ok()) return Report(first.status);
   google::protobuf::Struct result;
   (*result.mutable_fields())["model"].set_string_value(first.finish.model());
-  std::vector<std::vector<std::string>> rows = {{"STREAMS"}};
-  for (const Measure& measure : kMeasures) rows[0].emplace_back(measure.heading);
+  TableRows rows = {{"STREAMS", "MEASURE", "MEDIAN", "RANGE"}};
   for (const int streams : options.streams) {
     std::cerr << absl::StrFormat("Measuring %s with %d at once\n", Printable(first.finish.model()),
                                  streams);
@@ -167,8 +165,7 @@ ExitCode Bench(const Client& client, const BenchOptions& options, bool json) {
                         ->add_values()
                         ->mutable_struct_value();
     (*object.mutable_fields())["streams"].set_number_value(streams);
-    rows.push_back({absl::StrCat(streams)});
-    Summarize(std::move(runs), rows.back(), object);
+    Summarize(std::move(runs), streams, rows, object);
   }
   std::cout << (json ? ToJson(result) : Table(rows));
   if (first.finish.usage().estimated()) std::cerr << "drover: this engine's tokens are estimates\n";

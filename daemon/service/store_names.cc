@@ -17,8 +17,8 @@ absl::StatusOr<Removal> RemovalOf(const std::filesystem::path& root,
                           absl::EqualsIgnoreCase(wanted, reference->ToString());
   if (const StoreEntry* entry = all_quants ? nullptr : FindEntry(entries, directory, wanted))
     return Removal{entry->folder().parent_path(), {entry->folder()}};
-  const absl::Status absent = Failure(Reason::kModelNotFound, "the store has no ", Quoted(wanted),
-                                      "; `drover list` shows what it has");
+  absl::Status absent = Failure(Reason::kModelNotFound, "the store has no ", Quoted(wanted),
+                                "; `drover list` shows what it has");
   if (!reference.ok())
     return wanted.empty() || absl::StrContains(wanted, '/') ? reference.status() : absent;
 

@@ -146,12 +146,16 @@ TEST_F(StoreCommands, TablesFitEightyColumns) {
   Put("acme/" + name + "/UD-Q4_K_XL", Says({"a"}));
   Launch();
   EXPECT_EQ(Answer(name), "a");
+  const auto fits = [](const std::string& table) {
+    for (const std::string_view line : absl::StrSplit(table, '\n'))
+      EXPECT_LE(line.size(), 80) << line;
+  };
+  fits(Run("drover bench --streams 1 --runs 1").out);
   for (const char* command :
        {"list", "ps", "models", "status", "top --interval 0.1 | head -n 12"}) {
     const std::string out = Run(absl::StrCat("drover ", command)).out;
     EXPECT_THAT(out, HasSubstr(name + ":UD-Q4_K_XL")) << command;
-    for (const std::string_view line : absl::StrSplit(out, '\n'))
-      EXPECT_LE(line.size(), 80) << line;
+    fits(out);
   }
 }
 
