@@ -30,16 +30,16 @@ void ReadReplyFormat(TableReader& in, v1::ReplyFormat& format) {
 }
 
 void ReadSampling(TableReader& in, v1::Sampling& sampling) {
-  for (const SamplingKnob& knob : SamplingKnobs()) {
-    std::optional<double> value = knob.Get(sampling);
-    if (knob.whole()) {
+  for (const SamplingField& field : SamplingFields()) {
+    std::optional<double> value = field.Get(sampling);
+    if (field.is_integer()) {
       std::optional<int> whole(value);
-      in.Int(knob.name, whole, static_cast<int>(knob.low), static_cast<int>(knob.high));
+      in.Int(field.name, whole, static_cast<int>(field.low), static_cast<int>(field.high));
       value = whole;
     } else {
-      in.Number(knob.name, value, knob.low, knob.high);
+      in.Number(field.name, value, field.low, field.high);
     }
-    if (value) knob.Set(sampling, *value);
+    if (value) field.Set(sampling, *value);
   }
 }
 

@@ -10,7 +10,7 @@ using google::protobuf::FieldDescriptor;
 
 constexpr double kLargestCount = std::numeric_limits<int32_t>::max();
 
-constexpr auto kKnobs = std::to_array<SamplingKnob>({
+constexpr auto kFields = std::to_array<SamplingField>({
     {"temperature", 0, 100, 0.8},
     {"top_k", 0, kLargestCount, 40},
     {"top_p", 0, 1, 0.95},
@@ -23,22 +23,22 @@ constexpr auto kKnobs = std::to_array<SamplingKnob>({
 
 }  // namespace
 
-std::span<const SamplingKnob> SamplingKnobs() { return kKnobs; }
+std::span<const SamplingField> SamplingFields() { return kFields; }
 
-bool SamplingKnob::whole() const {
+bool SamplingField::is_integer() const {
   return v1::Sampling::descriptor()->FindFieldByName(name)->type() == FieldDescriptor::TYPE_INT32;
 }
 
-std::optional<double> SamplingKnob::Get(const google::protobuf::Message& message) const {
+std::optional<double> SamplingField::Get(const google::protobuf::Message& message) const {
   const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(name);
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   if (field == nullptr || !reflection.HasField(message, field)) return std::nullopt;
-  return whole() ? reflection.GetInt32(message, field) : reflection.GetDouble(message, field);
+  return is_integer() ? reflection.GetInt32(message, field) : reflection.GetDouble(message, field);
 }
 
-void SamplingKnob::Set(v1::Sampling& sampling, double value) const {
+void SamplingField::Set(v1::Sampling& sampling, double value) const {
   const FieldDescriptor* field = v1::Sampling::descriptor()->FindFieldByName(name);
-  if (whole()) {
+  if (is_integer()) {
     v1::Sampling::GetReflection()->SetInt32(&sampling, field, static_cast<int32_t>(value));
   } else {
     v1::Sampling::GetReflection()->SetDouble(&sampling, field, value);

@@ -10,8 +10,8 @@
 namespace drover {
 
 // A numeric field of v1::Sampling, with its valid range.
-struct SamplingKnob {
-  bool whole() const;
+struct SamplingField {
+  bool is_integer() const;
   // The value of the field of this name in any message, if it has one and that is set.
   std::optional<double> Get(const google::protobuf::Message& message) const;
   void Set(v1::Sampling& sampling, double value) const;
@@ -19,9 +19,9 @@ struct SamplingKnob {
   std::string_view name;
   double low;
   double high;
-  double standard;  // Applies if neither the request, the config nor the model has a value.
+  double default_value;  // Applies if neither the request, the config nor the model has a value.
 };
 
-std::span<const SamplingKnob> SamplingKnobs();
+std::span<const SamplingField> SamplingFields();
 
 }  // namespace drover

@@ -106,7 +106,7 @@ class Daemon {
     std::vector<ModelStatus> running;
     GpuInfo gpus;
     loop_.RunAndWait([&] {
-      running = pool_.ConfiguredModels();
+      running = OnlyConfigured(pool_.Models());
       for (const auto& device : pool_.devices()) {
         if (device->info().memory > 0 && device->crashes_since_ready() == 0)
           gpus[absl::AsciiStrToLower(device->settings().backend)] = device->info();
@@ -158,7 +158,7 @@ class Daemon {
     const std::vector<ModelStatus> models = pool_.Models();
     server_.SetHealth(models, pool_.stopping());
     catalog_.Wake();
-    const std::vector<ModelStatus> configured = pool_.ConfiguredModels();
+    const std::vector<ModelStatus> configured = OnlyConfigured(models);
     if (systemd_.present()) return systemd_.OnChange(configured, pool_.Workers());
     if (served_ || pool_.shutting_down()) return;
     const auto ready = std::ranges::find_if(configured, [](const ModelStatus& m) {

@@ -110,15 +110,15 @@ void ModelRegistry::Reconfigure(const Settings& all) {
     }
   }
   stored_settings_ = all.stored_models;
-  ServeStore();
+  ReconcileStoredModels();
 }
 
 void ModelRegistry::SetStored(std::vector<StoredFile> stored) {
   stored_ = std::move(stored);
-  ServeStore();
+  ReconcileStoredModels();
 }
 
-void ModelRegistry::ServeStore() {
+void ModelRegistry::ReconcileStoredModels() {
   for (auto& [name, model] : models_) model.retired = true;
   std::vector<ConfiguredFile> configured;
   for (const ModelSettingsPtr& settings : configured_) {
@@ -131,12 +131,12 @@ void ModelRegistry::ServeStore() {
   for (size_t i = 0; i < names.size(); ++i) {
     stored_names_[stored_[i].real_path] = names[i];
     if (names[i].configured.empty() && !names[i].names.empty() && !stored_settings_.devices.empty())
-      ServeStored(stored_[i], names[i]);
+      ServeStoredModel(stored_[i], names[i]);
   }
   PublishDirectory();
 }
 
-void ModelRegistry::ServeStored(const StoredFile& stored, const StoredNames& names) {
+void ModelRegistry::ServeStoredModel(const StoredFile& stored, const StoredNames& names) {
   const auto settings = std::make_shared<ModelSettings>(stored_settings_);
   settings->name = names.names[0];
   settings->aliases.assign(names.names.begin() + 1, names.names.end());
@@ -171,8 +171,9 @@ void ModelRegistry::PublishDirectory() {
     if (IsHubReference(settings->source))
       entry.aliases.push_back(
           ParseHubReference(settings->source).value_or(ModelReference()).ToString());
+    if (!settings->configured || stored_settings_.devices.empty()) return;
     for (const auto& [real_path, stored] : stored_names_) {
-      if (stored.configured == settings->name && !stored_settings_.devices.empty())
+      if (stored.configured == settings->name)
         entry.aliases.insert(entry.aliases.end(), stored.names.begin(), stored.names.end());
     }
   };
@@ -206,7 +207,7 @@ void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<Mode
       model.next.reset();
     }
   }
-  ServeStore();
+  ReconcileStoredModels();
 }
 
 void ModelRegistry::SetDescription(const std::string& name, const DescriptionPtr& description) {

@@ -82,8 +82,8 @@ class ModelRegistry {
 
  private:
   // Brings the stored models and the directory up to date with the configured models.
-  void ServeStore();
-  void ServeStored(const StoredFile& stored, const StoredNames& names);
+  void ReconcileStoredModels();
+  void ServeStoredModel(const StoredFile& stored, const StoredNames& names);
   void PublishDirectory();
 
   std::map<std::string, Model> models_;

@@ -86,7 +86,7 @@ void Pool::Reconfigure(const Settings& settings) {
 
 void Pool::Reload(const Settings& settings, const SourceFiles& files, Settled done) {
   if (!reloading_)
-    reloading_ = std::make_unique<Reloading>(Rollout(models_, devices_, ConfiguredModels()));
+    reloading_ = std::make_unique<Reloading>(Rollout(models_, devices_, OnlyConfigured(Models())));
   reloading_->settings = settings;
   reloading_->done = std::move(done);
   reloading_->gathered.reset();
@@ -270,12 +270,6 @@ std::vector<ModelStatus> Pool::Models() const {
   for (ModelStatus& model : list) {
     if (reloading_) reloading_->rollout.Annotate(model);
   }
-  return list;
-}
-
-std::vector<ModelStatus> Pool::ConfiguredModels() const {
-  std::vector<ModelStatus> list = Models();
-  std::erase_if(list, [](const ModelStatus& model) { return !model.configured; });
   return list;
 }
 

@@ -86,7 +86,6 @@ class Pool final : private Supervisor::Listener {
   absl::StatusOr<Supervisor*> FindDevice(std::string_view name) { return devices_.Find(name); }
   // The configured models in the config's order, and then the stored ones.
   std::vector<ModelStatus> Models() const;
-  std::vector<ModelStatus> ConfiguredModels() const;
   v1::ListLoadedModelsResponse Loaded() const { return StatusOfLoaded(devices_, host_.Now()); }
   v1::ListWorkersResponse Workers() const;
 

@@ -21,6 +21,12 @@ void AddResidency(const PlacedModel& placed, absl::Time now, ModelStatus& status
 
 }  // namespace
 
+std::vector<ModelStatus> OnlyConfigured(std::span<const ModelStatus> models) {
+  std::vector<ModelStatus> configured;
+  std::ranges::copy_if(models, std::back_inserter(configured), &ModelStatus::configured);
+  return configured;
+}
+
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models) {
   const auto found = std::ranges::find_if(models, [](const ModelStatus& model) {
     return model.configured && !model.InService() && !model.arriving;

@@ -39,6 +39,8 @@ struct ModelStatus {
   absl::Duration unloads_in;  // If it gets no further request. Infinite if it is pinned.
 };
 
+std::vector<ModelStatus> OnlyConfigured(std::span<const ModelStatus> models);
+
 // The model that makes the daemon as a whole fail its health checks, or null. One that is arriving,
 // or is not configured, does not.
 const ModelStatus* FindUnhealthy(std::span<const ModelStatus> models);

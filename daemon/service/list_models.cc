@@ -44,13 +44,14 @@ void DescribeModels(const ServiceContext& service, Done<std::vector<DescribedMod
 }
 
 void DescribeModel(const ServiceContext& service, std::string name, Done<DescribedModel> done) {
-  DescribeModels(service, [name = std::move(name), done = std::move(done)](
-                              const absl::StatusOr<std::vector<DescribedModel>>& list) {
-    if (!list.ok()) return done(list.status());
-    for (const DescribedModel& one : *list) {
-      if (one.model.name() == name) return done(one);
-    }
-    done(JustRemoved(name));
+  service.loop.Post([service, name = std::move(name), done = std::move(done)] {
+    service.tasks.Post([service, name, done, models = service.pool.Models()] {
+      for (const ModelStatus& status : models) {
+        if (status.settings->name == name)
+          return done(DescribedModel{ModelOf(status, service.formats), status});
+      }
+      done(JustRemoved(name));
+    });
   });
 }
 

@@ -11,10 +11,10 @@ namespace {
 
 void AddSamplingDefaults(const v1::Sampling& configured, const wire::ModelDescription& model,
                          v1::Sampling& sampling) {
-  for (const SamplingKnob& knob : SamplingKnobs()) {
-    std::optional<double> value = knob.Get(configured);
-    if (!value) value = MakersValue(knob, model);
-    if (value && !knob.Get(sampling)) knob.Set(sampling, *value);
+  for (const SamplingField& field : SamplingFields()) {
+    std::optional<double> value = field.Get(configured);
+    if (!value) value = RecommendedValue(field, model);
+    if (value && !field.Get(sampling)) field.Set(sampling, *value);
   }
   if (configured.has_max_tokens() && !sampling.has_max_tokens())
     sampling.set_max_tokens(std::max(configured.max_tokens(), sampling.min_tokens()));
@@ -51,9 +51,10 @@ absl::Status AddTemplateArguments(const std::string& configured, v1::ChatRequest
 
 }  // namespace
 
-std::optional<double> MakersValue(const SamplingKnob& knob, const wire::ModelDescription& model) {
-  const std::optional<double> value = knob.Get(model.sampling());
-  return value >= knob.low && value <= knob.high ? value : std::nullopt;
+std::optional<double> RecommendedValue(const SamplingField& field,
+                                       const wire::ModelDescription& model) {
+  const std::optional<double> value = field.Get(model.sampling());
+  return value >= field.low && value <= field.high ? value : std::nullopt;
 }
 
 absl::Status AddModelDefaults(const ModelSettings& settings, const wire::ModelDescription& model,

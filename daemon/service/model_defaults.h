@@ -11,7 +11,8 @@
 namespace drover {
 
 // Nothing if the model's file has no value, or one that is out of range.
-std::optional<double> MakersValue(const SamplingKnob& knob, const wire::ModelDescription& model);
+std::optional<double> RecommendedValue(const SamplingField& field,
+                                       const wire::ModelDescription& model);
 
 // Fills in the sampling settings, the system prompt and the template arguments.
 absl::Status AddModelDefaults(const ModelSettings& settings, const wire::ModelDescription& model,

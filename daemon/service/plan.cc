@@ -55,11 +55,11 @@ absl::Status CheckChat(const v1::ChatRequest& chat) {
 }
 
 absl::Status CheckSampling(const v1::Sampling& s) {
-  for (const SamplingKnob& knob : SamplingKnobs()) {
-    const double value = knob.Get(s).value_or(knob.standard);
-    RETURN_IF_ERROR(knob.whole() ? InRange(knob.name, static_cast<int>(value),
-                                           static_cast<int>(knob.low), kAnyCount)
-                                 : InRange(knob.name, value, knob.low, knob.high));
+  for (const SamplingField& field : SamplingFields()) {
+    const double value = field.Get(s).value_or(field.default_value);
+    RETURN_IF_ERROR(field.is_integer() ? InRange(field.name, static_cast<int>(value),
+                                                 static_cast<int>(field.low), kAnyCount)
+                                       : InRange(field.name, value, field.low, field.high));
   }
   if (s.has_max_tokens()) RETURN_IF_ERROR(InRange("max_tokens", s.max_tokens(), 1, kAnyCount));
   RETURN_IF_ERROR(
@@ -110,7 +110,8 @@ absl::Status CheckPromptFits(int64_t tokens, const wire::ModelDescription& model
 absl::StatusOr<wire::Plan> MakePlan(v1::Sampling s, int prompt_tokens,
                                     const wire::ModelDescription& model, const ChatFormat& format) {
   const int room = model.context() - prompt_tokens;
-  for (const SamplingKnob& knob : SamplingKnobs()) knob.Set(s, knob.Get(s).value_or(knob.standard));
+  for (const SamplingField& field : SamplingFields())
+    field.Set(s, field.Get(s).value_or(field.default_value));
   wire::Plan plan;
   plan.set_temperature(static_cast<float>(s.temperature()));
   plan.set_top_k(s.top_k());

@@ -6,6 +6,7 @@
 
 #include "config/engines.h"
 #include "daemon/service/store_admin.h"
+#include "daemon/store/inventory.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
@@ -21,12 +22,6 @@ absl::StatusOr<ModelFile> FetchFile(const Store& store, const std::string& sourc
 }
 
 }  // namespace
-
-std::string RealPathOf(const std::filesystem::path& file) {
-  std::error_code error;
-  const std::filesystem::path real = std::filesystem::canonical(file, error);
-  return error ? file : real;
-}
 
 ModelFile FileOf(const StoredModel& model) {
   return {model.path,  model.footprint,        model.digest_folder,

@@ -9,8 +9,6 @@
 
 namespace drover {
 
-// As in ModelFile::real_path.
-std::string RealPathOf(const std::filesystem::path& file);
 ModelFile FileOf(const StoredModel& model);
 
 // Gets the file of each configured model from the store, on a thread of its own, and gives it to

@@ -35,7 +35,7 @@ absl::Status NotFound(const ModelDirectory& directory, std::string_view wanted,
                  "`", others);
 }
 
-// A model that is not described yet may turn out to.
+// A model whose file has not been read yet is assumed to be able to do the work.
 bool MayDo(const ModelDirectory::Entry& entry, Work work, FormatCache& formats) {
   if (!entry.description) return entry.settings->configured || !entry.unusable;
   return Capabilities(*entry.settings, *entry.description,
@@ -53,7 +53,7 @@ absl::StatusOr<std::string> OnlyAble(const Entries& all, Work work, FormatCache&
     if (!able.empty()) break;
   }
   if (able.size() == 1) return able[0]->settings->name;
-  // The only configured model will say what it can do instead.
+  // Leave the refusal to the only configured model, whose error says what it can do.
   if (able.empty() && all[0]->settings->configured && !all[1]->settings->configured)
     return all[0]->settings->name;
   return Failure(Reason::kInvalidArgument,

@@ -14,10 +14,11 @@ void FillIn(const ModelStatus& status, v1::Setting& setting) {
     setting.set_value(absl::StrCat(status.context));
   if (setting.key() == "on_demand") setting.set_value(status.pinned ? "false" : "true");
   if (!status.description || status.description->output() != wire::OUTPUT_UNSPECIFIED) return;
-  for (const SamplingKnob& knob : SamplingKnobs()) {
-    if (setting.key() != absl::StrCat("sampling.", knob.name) || !setting.value().empty()) continue;
-    const std::optional<double> makers = MakersValue(knob, *status.description);
-    setting.set_value(absl::StrCat(makers.value_or(knob.standard)));
+  for (const SamplingField& field : SamplingFields()) {
+    if (setting.key() != absl::StrCat("sampling.", field.name) || !setting.value().empty())
+      continue;
+    const std::optional<double> makers = RecommendedValue(field, *status.description);
+    setting.set_value(absl::StrCat(makers.value_or(field.default_value)));
     if (makers) setting.set_origin("model");
   }
 }

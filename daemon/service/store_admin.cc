@@ -32,7 +32,7 @@ absl::Status CheckUpdateSuits(const ModelSettings& model, const std::filesystem:
   return status.ok() ? status : WithContext(status, "model " + Quoted(model.name));
 }
 
-decltype(FetchControl::progress) Thinned(decltype(FetchControl::progress) progress) {
+decltype(FetchControl::progress) Throttled(decltype(FetchControl::progress) progress) {
   return [progress = std::move(progress), last_step = std::string(), last_done = uint64_t{0}](
              std::string_view step, uint64_t done, uint64_t total) mutable {
     if (step == last_step && (total == 0 || (done < total && done - last_done < total / 200)))
@@ -67,7 +67,7 @@ absl::Status StoreAdmin::Post(Lane& lane, std::function<void()> task) {
 CancelHandle StoreAdmin::Pull(const std::string& wanted, decltype(FetchControl::progress) progress,
                               const Done<Pulled>& done) {
   const auto cancelled = std::make_shared<std::atomic<bool>>(false);
-  const FetchControl control{Thinned(std::move(progress)),
+  const FetchControl control{Throttled(std::move(progress)),
                              [this, cancelled] { return *cancelled || stopping_; }};
   const absl::Status status = Post(pulls_, [this, wanted, control, done] {
     const absl::StatusOr<Pulled> pulled =
@@ -176,7 +176,7 @@ v1::ListStoredModelsResponse StoreAdmin::ListNow() const {
   const std::shared_ptr<const ModelDirectory> directory = Directory();
   v1::ListStoredModelsResponse list;
   for (const StoreEntry& entry : entries) {
-    const auto named = directory->stored.find(RealPathOf(entry.file));
+    const auto named = directory->stored.find(entry.real_path);
     if (named == directory->stored.end()) continue;
     v1::StoredModel& model = *list.add_models();
     model.set_name(named->second.names.empty() ? entry.names.back() : named->second.names[0]);

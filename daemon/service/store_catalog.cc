@@ -18,7 +18,7 @@ constexpr absl::Duration kLongestFirstList = absl::Seconds(3);
 // A busy model must not write to the disk with every request.
 constexpr absl::Duration kLastUsePrecision = absl::Minutes(1);
 
-bool FailedByChance(const StoredFile& stored) {
+bool FailedTransiently(const StoredFile& stored) {
   return stored.file && !stored.file->ok() && !Is(stored.file->status(), Reason::kModelInvalid);
 }
 
@@ -65,7 +65,7 @@ void StoreCatalog::Stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void StoreCatalog::Offer(const std::vector<StoredFile>& files) const {
+void StoreCatalog::SendToPool(const std::vector<StoredFile>& files) const {
   service_.loop.RunAndWait([&] { service_.pool.SetStored(files); });
 }
 
@@ -80,9 +80,8 @@ std::vector<StoreEntry> StoreCatalog::ListEntries() {
   std::vector<StoreEntry> entries =
       format.ok() ? ListStore(store_.root()) : std::vector<StoreEntry>();
   std::set<std::string> seen;  // Symlinks may give one file several entries.
-  std::erase_if(entries, [&](const StoreEntry& entry) {
-    return !seen.insert(RealPathOf(entry.file)).second;
-  });
+  std::erase_if(entries,
+                [&](const StoreEntry& entry) { return !seen.insert(entry.real_path).second; });
   std::string warning(format.message());
   if (entries.size() > kMaxStoredModels) {
     warning = absl::StrCat("the store has ", entries.size(), " models, and only the first ",
@@ -99,11 +98,11 @@ bool StoreCatalog::Scan(const std::vector<StoreEntry>& entries) {
   const bool retry = absl::Now() >= retry_at_;
   for (const StoreEntry& entry : entries) {
     StoredFile& file = files_.emplace_back(
-        RealPathOf(entry.file), entry.stamp,
+        entry.real_path, entry.stamp,
         entry.reference.empty() ? entry.file.string() : entry.reference, entry.names);
     const auto known = std::ranges::find(before, file.source, &StoredFile::source);
     const bool same_file = known != before.end() && known->stamp == file.stamp;
-    if (same_file && !(retry && FailedByChance(*known))) file.file = known->file;
+    if (same_file && !(retry && FailedTransiently(*known))) file.file = known->file;
     changed |= !same_file || known->names != file.names;
   }
   return changed;
@@ -137,12 +136,12 @@ std::vector<StoreEntry> StoreCatalog::RefreshLocked() {
   std::vector<StoreEntry> entries = ListEntries();
   const FetchControl control{.cancelled = [this] { return stopping_.load(); }};
   for (bool changed = Scan(entries); ReadNextHeader(entries, control) || changed; changed = false)
-    Offer(files_);
-  FollowUse(entries);
+    SendToPool(files_);
+  UpdateLeasesAndLastUse(entries);
   return entries;
 }
 
-void StoreCatalog::FollowUse(std::vector<StoreEntry>& entries) {
+void StoreCatalog::UpdateLeasesAndLastUse(std::vector<StoreEntry>& entries) {
   if (entries.empty() && leases_.empty()) return;
   auto held = std::exchange(leases_, {});
   for (const ModelStatus& model : Models()) {
@@ -179,7 +178,7 @@ absl::StatusOr<uint64_t> StoreCatalog::Remove(const Removal& removal,
   absl::StatusOr<uint64_t> freed =
       CatchingDiskErrors([&] { return RemoveModels(store_.root(), removal, withdraw); });
   // If the disk has failed the deletion, the pool gets the models back.
-  if (!freed.ok()) Offer(files_);
+  if (!freed.ok()) SendToPool(files_);
   RefreshLocked();
   return freed;
 }

@@ -15,7 +15,7 @@
 namespace drover {
 
 // Keeps the pool's list of stored models up to date, also with what other daemons pull and delete.
-// In return it records in the store when each model was last used, and holds a lease on those that
+// It also records in the store when each model was last used, and holds a lease on those that
 // are configured or in use, which it renews when an update has replaced them. Safe on any thread
 // but the event loop's, except for Wake().
 class StoreCatalog {
@@ -49,9 +49,10 @@ class StoreCatalog {
   bool ReadNextHeader(const std::vector<StoreEntry>& entries, const FetchControl& control)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<StoreEntry> RefreshLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void FollowUse(std::vector<StoreEntry>& entries) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void UpdateLeasesAndLastUse(std::vector<StoreEntry>& entries)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<StoreEntry> ListEntries() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Offer(const std::vector<StoredFile>& files) const;
+  void SendToPool(const std::vector<StoredFile>& files) const;
 
   ServiceContext service_;
   const Store& store_;

@@ -39,7 +39,9 @@ bool IsAlias(const fs::path& path) {
 }
 
 StoreEntry EntryOf(const fs::path& file) {
-  StoreEntry entry{.file = file, .quant = Printable(FolderName::Parse(file.parent_path()).quant)};
+  StoreEntry entry{.file = file,
+                   .real_path = RealPathOf(file),
+                   .quant = Printable(FolderName::Parse(file.parent_path()).quant)};
   for (const fs::path& part : GgufFiles(entry.folder())) {
     const FileStamp stamp = FileStamp::Of(part);
     entry.bytes += stamp.size;
@@ -77,6 +79,12 @@ std::vector<StoreEntry> ListHome(const fs::path& home, const std::vector<std::st
 }
 
 }  // namespace
+
+std::string RealPathOf(const std::filesystem::path& file) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(file, error);
+  return error ? file : real;
+}
 
 std::vector<StoreEntry> ListStore(const fs::path& root) {
   std::vector<StoreEntry> all;

@@ -10,11 +10,15 @@
 
 namespace drover {
 
+// The path with symlinks resolved, which identifies a model's file.
+std::string RealPathOf(const std::filesystem::path& file);
+
 // One complete model.
 struct StoreEntry {
   std::filesystem::path folder() const { return file.parent_path(); }
 
   std::filesystem::path file;
+  std::string real_path;
   std::string stamp;      // Changes when the file does.
   std::string reference;  // As `drover pull` takes it. Empty for the import of a local folder.
   // The names that could stand for it, best first. Other entries may have some of them too.

@@ -29,8 +29,7 @@ std::string_view AdviceFor(const Json& config) {
   // The worker applies only the classification heads of BERT's family, whatever the file's format.
   if (name.ends_with("ForSequenceClassification")) {
     return "Use a reranker or classifier based on plain BERT, DistilBERT, RoBERTa or XLM-R, such "
-           "as "
-           "hf:cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
+           "as hf:cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
   }
   if (Member(config, "is_encoder_decoder") == true) {
     return "Drover serves no encoder-decoder models, not even from a GGUF; use a decoder-only chat "
