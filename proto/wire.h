@@ -20,7 +20,8 @@ inline constexpr const char* kLlamaDirVariable = "DROVER_WORKER_LLAMA_DIR";
 // The worker's end of the socket pair.
 inline constexpr int kChannelFd = 3;
 
-// The default context size of a slot, unless the model was trained on a smaller one.
+// A slot's default context size. The daemon raises it where memory allows, and never exceeds the
+// size that the model was trained for.
 inline constexpr int kDefaultContext = 4096;
 // The most tokens in one batch of a generative model.
 inline constexpr int kMaxBatch = 512;

@@ -109,7 +109,7 @@ absl::StatusOr<Figures> RunOnce(const Client& client, const BenchOptions& option
                  written / all_done};
 }
 
-// Adds the median of each measure and its range, both to a table's row and to a JSON object.
+// Adds the median of each measure and its range, both as a table row and to a JSON object.
 void Summarize(std::vector<Figures> runs, int streams, TableRows& rows,
                google::protobuf::Struct& object) {
   for (size_t i = 0; i < kMeasures.size(); ++i) {
