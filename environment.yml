@@ -19,6 +19,7 @@ dependencies:
   - libgrpc=1.83
   - libhwy=1.4
   - libprotobuf=7.35
+  - libsqlite=3.54
   - libutf8proc=2.11
   - llama.cpp=9222=cpu*
   - nlohmann_json=3.12

@@ -1,4 +1,4 @@
-add_library(drover_client STATIC client.cc errors.cc)
+add_library(drover_client STATIC client.cc errors.cc reconnector.cc)
 target_compile_features(drover_client PUBLIC cxx_std_20)
 target_include_directories(drover_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

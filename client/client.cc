@@ -6,23 +6,18 @@
 
 #include <fstream>
 #include <sstream>
-#include "absl/strings/ascii.h"
 #include "drover/v1/admin.grpc.pb.h"
+#include "drover/v1/background.grpc.pb.h"
 #include "drover/v1/inference.grpc.pb.h"
-#include "errors.h"
+#include "reconnector.h"
+#include "rpc.h"
 
 namespace drover {
 namespace {
 
 using Inference = v1::InferenceService::Stub;
+using Background = v1::BackgroundService::Stub;
 using Admin = v1::AdminService::Stub;
-
-// Replaces bytes that are not printable ASCII, because gRPC aborts on a header that has them.
-std::string HeaderText(std::string_view text) {
-  std::string safe(absl::StripAsciiWhitespace(text));
-  for (char& c : safe) c = c >= ' ' && c <= '~' ? c : '?';
-  return safe;
-}
 
 // The CA certificates to trust, as PEM. An empty result falls back to gRPC's default, whose path
 // may be that of the system it was built on.
@@ -42,62 +37,6 @@ void Canceller::Cancel() {
   if (call_ != nullptr) call_->TryCancel();
 }
 
-class Client::Rpc {
- public:
-  Rpc(const Client& client, const CallOptions& options)
-      : client_(client), canceller_(options.canceller) {
-    if (options.timeout != absl::InfiniteDuration()) {
-      context_.set_deadline(std::chrono::system_clock::now() +
-                            absl::ToChronoMicroseconds(options.timeout));
-    }
-    if (const std::string id = HeaderText(options.request_id); !id.empty())
-      context_.AddMetadata("x-request-id", id);
-    if (!client.api_key_.empty())
-      context_.AddMetadata("authorization", "Bearer " + HeaderText(client.api_key_));
-    Attach(&context_);
-  }
-  Rpc(const Rpc&) = delete;
-  Rpc& operator=(const Rpc&) = delete;
-  ~Rpc() { Attach(nullptr); }
-
-  template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                              Response*),
-                                 const Request& request) {
-    Response response;
-    Stub stub(client_.channel_);
-    const grpc::Status status = (stub.*method)(&context_, request, &response);
-    if (!status.ok()) return FromRpcStatus(status, client_.address_);
-    return response;
-  }
-
-  template <typename Method, typename Stub, typename Request, typename Response>
-  absl::Status Stream(Method Stub::* method, const Request& request,
-                      const OnMessage<Response>& on_message) {
-    Stub stub(client_.channel_);
-    const auto reader = (stub.*method)(&context_, request);
-    bool wanted = true;
-    for (Response response; reader->Read(&response);) {
-      wanted = wanted && on_message(response);
-      if (!wanted) context_.TryCancel();
-    }
-    const grpc::Status status = reader->Finish();
-    return wanted ? FromRpcStatus(status, client_.address_) : absl::CancelledError("cancelled");
-  }
-
- private:
-  void Attach(grpc::ClientContext* context) {
-    if (canceller_ == nullptr) return;
-    const std::scoped_lock lock(canceller_->mutex_);
-    canceller_->call_ = context;
-    if (context != nullptr && canceller_->cancelled_) context->TryCancel();
-  }
-
-  const Client& client_;
-  Canceller* canceller_;
-  grpc::ClientContext context_;
-};
-
 Client::Client(std::string address, const Credentials& credentials)
     : address_(std::move(address)), api_key_(credentials.api_key) {
   if (const char* key = std::getenv("DROVER_API_KEY"); key != nullptr && api_key_.empty())
@@ -110,10 +49,14 @@ Client::Client(std::string address, const Credentials& credentials)
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2'000);
-  // A proxy from the environment cannot reach this machine's loopback.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   if (address_.starts_with("127.") || address_.starts_with("localhost:") ||
-      address_.starts_with("[::1]")) {
+      address_.starts_with("[::1]") || address_.starts_with("unix:")) {
+    // A proxy from the environment cannot reach this machine's loopback.
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    // This is gRPC's timeout for connecting. systemd holds a connection while the daemon restarts,
+    // which may take a whole drain.
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 90'000);
   }
   const bool tls = credentials.tls || !credentials.trusted_certificates.empty() ||
                    !credentials.certificate.empty();
@@ -132,24 +75,24 @@ Client::Client(std::shared_ptr<grpc::Channel> channel, std::string api_key)
 
 absl::StatusOr<v1::ChatResponse> Client::Chat(const v1::ChatRequest& request,
                                               const CallOptions& options) const {
-  return Rpc(*this, options).Unary(&Inference::Chat, request);
+  return Reconnector(*this, options).Unary(&Inference::Chat, request);
 }
 
 absl::Status Client::StreamChat(const v1::StreamChatRequest& request,
                                 const OnMessage<v1::StreamChatResponse>& on_message,
                                 const CallOptions& options) const {
-  return Rpc(*this, options).Stream(&Inference::StreamChat, request, on_message);
+  return Reconnector(*this, options).Reply(&Inference::StreamChat, request, on_message);
 }
 
 absl::StatusOr<v1::CompleteResponse> Client::Complete(const v1::CompleteRequest& request,
                                                       const CallOptions& options) const {
-  return Rpc(*this, options).Unary(&Inference::Complete, request);
+  return Reconnector(*this, options).Unary(&Inference::Complete, request);
 }
 
 absl::Status Client::StreamComplete(const v1::StreamCompleteRequest& request,
                                     const OnMessage<v1::StreamCompleteResponse>& on_message,
                                     const CallOptions& options) const {
-  return Rpc(*this, options).Stream(&Inference::StreamComplete, request, on_message);
+  return Reconnector(*this, options).Reply(&Inference::StreamComplete, request, on_message);
 }
 
 absl::StatusOr<v1::EmbedResponse> Client::Embed(const v1::EmbedRequest& request,
@@ -195,6 +138,42 @@ absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const v1::ListModelsRe
 absl::StatusOr<v1::ShowModelResponse> Client::ShowModel(const v1::ShowModelRequest& request,
                                                         const CallOptions& options) const {
   return Rpc(*this, options).Unary(&Inference::ShowModel, request);
+}
+
+absl::StatusOr<v1::SubmitJobResponse> Client::SubmitJob(const v1::SubmitJobRequest& request,
+                                                        const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Background::SubmitJob, request);
+}
+
+absl::StatusOr<v1::GetJobResponse> Client::GetJob(const v1::GetJobRequest& request,
+                                                  const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Background::GetJob, request);
+}
+
+absl::StatusOr<v1::CancelJobResponse> Client::CancelJob(const v1::CancelJobRequest& request,
+                                                        const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Background::CancelJob, request);
+}
+
+absl::StatusOr<v1::DeleteJobResponse> Client::DeleteJob(const v1::DeleteJobRequest& request,
+                                                        const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Background::DeleteJob, request);
+}
+
+absl::StatusOr<v1::ListJobsResponse> Client::ListJobs(const v1::ListJobsRequest& request,
+                                                      const CallOptions& options) const {
+  return Rpc(*this, options).Unary(&Background::ListJobs, request);
+}
+
+absl::Status Client::WatchJob(const v1::WatchJobRequest& request,
+                              const OnMessage<v1::WatchJobResponse>& on_message,
+                              const CallOptions& options) const {
+  v1::WatchJobRequest rest = request;
+  return Reconnector(*this, options)
+      .Stream(&Background::WatchJob, rest, on_message, [&](const v1::WatchJobResponse& response) {
+        rest.set_from_sequence(response.sequence() + 1);
+        return response.has_job() ? Reconnector::After::kWhole : Reconnector::After::kCanGoOn;
+      });
 }
 
 absl::StatusOr<v1::ListWorkersResponse> Client::ListWorkers(const v1::ListWorkersRequest& request,

@@ -100,6 +100,7 @@ absl::StatusOr<std::vector<std::string>> KeepWhatNeedsRestart(const Settings& ru
   keep("http", next.http, running.http);
   keep("tls", next.tls, running.tls);
   keep("store", next.store, running.store);
+  keep("disk_cache", next.disk_cache, running.disk_cache);
   keep("worker_program", next.worker_program, running.worker_program);
   keep("request_size", next.limits.request_size, running.limits.request_size);
   keep("stream_buffer", next.limits.stream_buffer, running.limits.stream_buffer);

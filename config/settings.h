@@ -99,6 +99,12 @@ struct Limits {
   bool operator==(const Limits&) const = default;
 };
 
+struct BackgroundSettings {
+  uint64_t quota = 256 << 20;
+  absl::Duration expiry = absl::Hours(7 * 24);
+  int concurrency = 16;
+};
+
 struct Supervision {
   absl::Duration heartbeat_timeout = absl::Seconds(5);
   absl::Duration stall_timeout = absl::Seconds(60);
@@ -141,7 +147,9 @@ struct Settings {
   std::filesystem::path worker_program;  // Empty for the drover-worker beside droverd.
   std::string log_level = "info";
   bool log_prompts = false;
+  uint64_t disk_cache = 0;
   Limits limits;
+  BackgroundSettings background;
   Supervision supervision;
   std::vector<DeviceSettings> devices;
   bool best_device = false;  // No device was configured, so the best one found replaces "cpu0".

@@ -67,6 +67,12 @@ void ReadLimits(TableReader& in, Limits& limits) {
   in.Duration("model_turn", limits.model_turn, absl::Milliseconds(10));
 }
 
+void ReadBackground(TableReader& in, BackgroundSettings& background) {
+  in.Size("quota", background.quota, 0, uint64_t{1} << 40);
+  in.Duration("expiry", background.expiry, absl::Seconds(1));
+  in.Int("concurrency", background.concurrency, 1, 1024);
+}
+
 void ReadSupervision(TableReader& in, Supervision& rules) {
   const absl::Duration least = absl::Milliseconds(100);
   in.Duration("heartbeat_timeout", rules.heartbeat_timeout, least);
@@ -113,10 +119,12 @@ void ReadDaemon(TableReader& in, Settings& settings) {
   ReadListeners(in, settings);
   in.Path("store", settings.store);
   in.Bool("serve_store", settings.serve_store);
+  in.Size("disk_cache", settings.disk_cache, 0, uint64_t{1} << 40);
   in.Path("worker_program", settings.worker_program);
   in.Choice("log_level", settings.log_level, LogLevels());
   in.Bool("log_prompts", settings.log_prompts);
   in.Table("limits", [&](TableReader& part) { ReadLimits(part, settings.limits); });
+  in.Table("background", [&](TableReader& part) { ReadBackground(part, settings.background); });
   in.Table("supervision", [&](TableReader& part) { ReadSupervision(part, settings.supervision); });
 }
 

@@ -38,10 +38,14 @@ proto_library(drover_proto_worker MESSAGES drover/wire/v1/one_off drover/wire/v1
 proto_library(drover_proto_standard MESSAGES google/rpc/error_details grpc/health/v1/health)
 proto_library(drover_proto_api
               MESSAGES drover/v1/decision drover/v1/embedding drover/v1/generation drover/wire/v1/error_details
-              SERVICES drover/v1/admin drover/v1/inference)
+              SERVICES drover/v1/admin drover/v1/background drover/v1/inference)
 target_link_libraries(drover_proto_api PUBLIC gRPC::grpc++)
 
-drover_library(drover_frames SOURCES frames.cc PUBLIC drover_proto_worker drover_errors)
+proto_library(drover_proto_state MESSAGES drover/state/v1/continuation drover/state/v1/journal)
+target_link_libraries(drover_proto_state PUBLIC drover_proto_api)
+add_dependencies(drover_proto_state drover_proto_api_sources)
+
+drover_library(drover_frames SOURCES checkpoints.cc frames.cc PUBLIC drover_proto_worker drover_errors)
 
 install(DIRECTORY drover/v1 DESTINATION ${CMAKE_INSTALL_DATADIR}/drover/proto/drover)
 install(DIRECTORY ${generated_dir}/drover/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drover

@@ -9,4 +9,5 @@ lint:
     - grpc/health/v1/health.proto
   ignore_only:
     COMMENTS:
+      - drover/state
       - drover/wire

@@ -10,7 +10,7 @@ namespace drover::wire {
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
 // Increment whenever a daemon and a worker of different builds would misread each other.
-inline constexpr uint32_t kVersion = 8;
+inline constexpr uint32_t kVersion = 9;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
 inline constexpr int kLlamaBuild = 9222;

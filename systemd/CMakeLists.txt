@@ -1,1 +1,1 @@
-install(FILES drover.service DESTINATION lib/systemd/system)
+install(FILES drover.service drover.socket DESTINATION lib/systemd/system)

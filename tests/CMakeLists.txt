@@ -45,16 +45,18 @@ drover_test(supervisor
 drover_test(pool
   SOURCES daemon/pool/placement_test.cc daemon/pool/poison_test.cc daemon/pool/pool_test.cc
           daemon/pool/residency_test.cc daemon/pool/fairness_test.cc daemon/pool/rollout_test.cc
-          daemon/pool/context_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
+          daemon/pool/checkpoints_test.cc daemon/pool/context_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/policies_test.cc daemon/store/store_test.cc PRIVATE drover_store)
+drover_test(journal SOURCES daemon/journal/faulty_disk.cc daemon/journal/journal_test.cc
+            PRIVATE drover_journal SQLite3::SQLite3)
 drover_test(app SOURCES daemon/app/devices_test.cc PRIVATE drover_hardware drover_reloader)
 drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft_test.cc
             worker/llama/exactness_test.cc worker/import/import_test.cc worker/import/decoders_test.cc
             worker/import/roberta_test.cc
-            worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/parking_test.cc worker/llama/sampler_test.cc
+            worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/rewind_test.cc worker/llama/sampler_test.cc
             worker/llama/checkpoint_test.cc worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc
-            worker/llama/kv_cache_test.cc worker/llama/scoring_test.cc PRIVATE drover_import drover_llama drover_tools)
+            worker/llama/kv_cache_test.cc worker/llama/scoring_test.cc PRIVATE drover_import drover_llama drover_pool drover_tools)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc
@@ -71,6 +73,10 @@ drover_test(apis
           e2e/dialects/responses_test.cc)
 drover_test(page SOURCES e2e/page/monitoring_test.cc e2e/page/page_test.cc LABEL apis)
 drover_test(stored SOURCES e2e/store/commands_test.cc e2e/store/defaults_test.cc e2e/store/serving_test.cc LABEL e2e)
+drover_test(durable
+  SOURCES e2e/durable/activation_test.cc e2e/durable/checkpoints_test.cc e2e/durable/continuation_test.cc
+          e2e/durable/jobs_test.cc e2e/durable/responses_test.cc e2e/durable/restarts_test.cc
+  PRIVATE drover_journal LABEL e2e)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
@@ -80,14 +86,15 @@ if(NOT DROVER_SANITIZE)
   drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
   add_dependencies(real_model_test programs faulty-worker)
 endif()
-foreach(test store_test stored_test e2e_test apis_test page_test vendor_test ops_test)
+foreach(test durable_test journal_test store_test stored_test e2e_test apis_test page_test vendor_test ops_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
-add_executable(drover-chaos e2e/chaos.cc)
+add_executable(drover-chaos e2e/chaos.cc e2e/daemon_chaos.cc)
+drover_expose_folder(drover-chaos RECURSE)
 target_link_libraries(drover-chaos PRIVATE test_support absl::flags_parse)
 add_dependencies(drover-chaos programs)
-add_test(NAME Chaos.Short COMMAND drover-chaos --kills=60 --stops=2)
+add_test(NAME Chaos.Short COMMAND drover-chaos --kills=60 --stops=2 --daemon_faults=16 --model=)
 set_tests_properties(Chaos.Short PROPERTIES TIMEOUT 600 LABELS chaos)
 
 add_test(NAME Client.InstalledPackageBuildsAProgram

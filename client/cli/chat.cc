@@ -36,6 +36,9 @@ absl::Status Reply(const Client& client, const ChatOptions& options,
   CancelOnInterrupt interrupt;
   CallOptions call = options.call;
   call.canceller = interrupt.canceller();
+  call.on_reconnect = [](const absl::Status& /*why*/) {
+    std::cerr << "[drover: lost the daemon; reconnecting] " << std::flush;
+  };
   std::string reply;
   bool reasoning = false;
   v1::Finish finish;
@@ -44,8 +47,11 @@ absl::Status Reply(const Client& client, const ChatOptions& options,
       [&](const v1::StreamChatResponse& part) {
         reply += part.content();
         finish = part.finish();
-        if (options.json)
-          return static_cast<bool>(std::cout << ToJson(part, /*one_line=*/true) << std::flush);
+        if (options.json) {
+          v1::StreamChatResponse shown = part;
+          shown.clear_continuation();
+          return static_cast<bool>(std::cout << ToJson(shown, /*one_line=*/true) << std::flush);
+        }
         // Reasoning is not the reply, so it goes to stderr.
         std::cerr << ForTerminal(part.reasoning(), STDERR_FILENO);
         if (std::exchange(reasoning, !part.reasoning().empty()) && !reasoning) std::cerr << "\n\n";

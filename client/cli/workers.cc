@@ -101,7 +101,9 @@ ExitCode Crashes(const Client& client, const std::string& device, bool json) {
     std::cout << ToJson(*list);
     return kOk;
   }
-  if (list->crashes().empty()) std::cout << "No crashes since the daemon started.\n";
+  if (!list->last_daemon_exit().empty())
+    std::cout << "Before this run, " << list->last_daemon_exit() << ".\n";
+  if (list->crashes().empty()) std::cout << "No crashes of workers.\n";
   for (const v1::Crash& crash : list->crashes()) {
     std::cout << LocalTime(crash.time()) << "  " << crash.device() << "  pid " << crash.pid()
               << "  "

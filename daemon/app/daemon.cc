@@ -14,12 +14,15 @@
 #include "daemon/app/reloader.h"
 #include "daemon/app/signals.h"
 #include "daemon/app/systemd.h"
+#include "daemon/background/journal_keeper.h"
 #include "daemon/frontend/dialects.h"
 #include "daemon/frontend/grpc/grpc_server.h"
 #include "daemon/frontend/http/router.h"
 #include "daemon/frontend/http/server.h"
 #include "daemon/frontend/listener/descriptors.h"
+#include "daemon/frontend/listener/inherited_sockets.h"
 #include "daemon/frontend/ollama/store_dialect.h"
+#include "daemon/service/disk_cache.h"
 #include "daemon/service/provisioner.h"
 #include "daemon/supervisor/asio/event_loop.h"
 #include "lib/download/meter.h"
@@ -44,9 +47,12 @@ class Daemon {
         settings_(setup.settings),
         loop_(setup.settings.supervision, worker_program),
         pool_(setup.settings, loop_,
-              {[this](const v1::Event& event) { events_.Add(event); }, [this] { OnChange(); }}),
+              {[this](const v1::Event& event) { events_.Add(event); },
+               [this] { OnChange(); },
+               {[this](const CheckpointPtr& made) { disk_cache_.OnMade(made); },
+                [this](const CheckpointPtr& bad) { disk_cache_.OnBad(bad); }}}),
         store_(setup.settings.store, worker_program, Hub::FromEnvironment()),
-        server_(service_, auth_,
+        server_(service_, auth_, journal_.background(),
                 {events_, store_admin_, std::bind_front(&Reloader::Reload, &reloader)}),
         listener_limits_(WithinDescriptors(setup.settings)),
         http_(listener_limits_, router_) {
@@ -60,6 +66,8 @@ class Daemon {
       return kExitUnavailable;
     }
     loop_.Start([this] { return std::min(pool_.Advance(), systemd_.Tick(loop_.Now())); });
+    journal_.Start();
+    disk_cache_.Start();
     catalog_.Start();
     provisioner_.Start([this](std::string_view step, uint64_t done,
                               uint64_t total) { meter_.Show(step, done, total); },
@@ -72,23 +80,29 @@ class Daemon {
                        loop_.RunAndWait(
                            [&] { reloading ? systemd_.Reloading() : systemd_.Reloaded(); });
                      }});
-    for (int signal = 0; !gave_up_ && (signal == 0 || signal == SIGHUP);) {
+    int signal = 0;
+    while (!gave_up_ && (signal == 0 || signal == SIGHUP)) {
       signal = signals_.Wait(absl::InfiniteDuration());
       if (signal == SIGHUP) reloader_.Reload(absl::ZeroDuration(), [](const auto& /*logged*/) {});
     }
     const bool gave_up = gave_up_;
     if (gave_up) spdlog::error("there is no model to serve");
-    ShutDown();
+    ShutDown(gave_up            ? "because it had no model to serve"
+             : signal == SIGINT ? "on SIGINT"
+                                : "on SIGTERM");
     return gave_up ? fetch_failure_.load() : kExitOk;
   }
 
  private:
   absl::Status Listen() {
+    const std::shared_ptr<const Settings> settings = settings_.Get();
+    InheritedSockets inherited = InheritedSockets::Take(settings->grpc, settings->http);
     // Start HTTP first: unlike the gRPC server, it can be stopped again before the event loop runs.
-    if (const std::shared_ptr<const Settings> settings = settings_.Get(); !settings->http.empty()) {
-      ASSIGN_OR_RETURN(http_address_, http_.Start(settings->http, settings->tls));
+    if (!settings->http.empty()) {
+      ASSIGN_OR_RETURN(http_address_,
+                       http_.Start(settings->http, settings->tls, std::move(inherited.http)));
     }
-    ASSIGN_OR_RETURN(address_, server_.Start(listener_limits_));
+    ASSIGN_OR_RETURN(address_, server_.Start(listener_limits_, std::move(inherited.grpc)));
     if (!http_address_.empty()) spdlog::info("HTTP is served on {}", http_address_);
     spdlog::info("droverd " DROVER_VERSION " is listening on {}", address_);
     return absl::OkStatus();
@@ -188,7 +202,19 @@ class Daemon {
     return false;
   }
 
-  void ShutDown() {
+  // With inherited sockets, new connections wait for the next daemon. So this one refuses nothing,
+  // and serves the connections that it has until they are done. Returns false at a second signal.
+  bool HandOver(std::chrono::steady_clock::time_point deadline) {
+    http_.BeginHandover();
+    server_.BeginHandover();
+    while ((http_.InHandover() || server_.InHandover()) &&
+           std::chrono::steady_clock::now() < deadline) {
+      if (AwaitStopSignal(absl::Milliseconds(10))) return false;
+    }
+    return true;
+  }
+
+  void ShutDown(std::string_view why) {
     const Supervision rules = settings_.Get()->supervision;
     loop_.RunAndWait([&] {
       pool_.AnnounceShutdown();
@@ -201,7 +227,10 @@ class Daemon {
     const absl::Duration grace = hurry ? absl::ZeroDuration() : rules.drain_timeout;
     spdlog::info("stopping; running requests have {} to finish", HumanDuration(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
-    loop_.RunAndWait([&] { pool_.ShutDown(grace); });
+    journal_.Suspend();
+    if (!HandOver(deadline)) deadline = {};
+    loop_.RunAndWait(
+        [&] { pool_.ShutDown(absl::FromChrono(deadline - std::chrono::steady_clock::now())); });
     reloader_.Stop();
     provisioner_.Stop();
     store_admin_.Stop();
@@ -215,9 +244,11 @@ class Daemon {
       loop_.RunAndWait([&] { stopped = pool_.HasShutDown(); });
     }
     catalog_.Stop();
+    disk_cache_.Stop();
     events_.Close();
     http_.Stop();
     server_.Stop();
+    journal_.Stop(why);
     tasks_.Join();
     loop_.Stop();
     spdlog::info("stopped");
@@ -231,12 +262,14 @@ class Daemon {
   Metrics metrics_{DroppedLogLines};
   ProgressMeter meter_{[](const std::string& line) { spdlog::info(line); }};
   EventLog events_;
-  Dialects dialects_;
   EventLoop loop_;
   Pool pool_;
   TaskPool tasks_{2};
   FormatCache formats_;
   ServiceContext service_{loop_, tasks_, pool_, settings_, formats_, metrics_, events_};
+  DiskCache disk_cache_{service_};
+  JournalKeeper journal_{service_, events_};
+  Dialects dialects_{journal_.background()};
   Store store_;
   Provisioner provisioner_{service_, store_};
   StoreCatalog catalog_{service_, store_};

@@ -11,6 +11,7 @@ namespace drover {
 
 Signals::Signals() : wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the limit on file size then fails like any other.
   // If the parent left SIGCHLD ignored, our children's exit statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t set;

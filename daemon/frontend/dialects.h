@@ -12,6 +12,8 @@ namespace drover {
 
 // All the dialects that the daemon serves. They must outlive every request.
 struct Dialects {
+  explicit Dialects(Background& background) : responses(background) {}
+
   // With `extra`, if that is not null.
   std::vector<const Dialect*> List(const Dialect* extra) const;
 

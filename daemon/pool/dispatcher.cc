@@ -8,10 +8,6 @@
 namespace drover {
 namespace {
 
-// An estimate of how many conversations per slot stay cached, if the worker saves the KV caches of
-// evicted conversations to RAM.
-constexpr size_t kPromptsPerSlot = 4;
-
 std::span<const int32_t> PromptOf(const wire::Command& command) {
   return {command.generate().prompt().data(),
           static_cast<size_t>(command.generate().prompt_size())};
@@ -144,14 +140,17 @@ Replica* Dispatcher::ChooseReplica(const Job& job) {
     std::erase_if(able, [&](const Replica* replica) { return in_the_way(replica) > 0; });
     if (able.empty()) awaited_.insert(least_blocked->device);
   }
-  if (able.empty()) return nullptr;
+  if (able.size() <= 1) return able.empty() ? nullptr : able[0];
   const std::span<const int32_t> prompt = PromptOf(job.command);
   std::vector<Candidate> candidates;
   candidates.reserve(able.size());
   for (const Replica* replica : able) {
-    candidates.push_back(
-        {replica->recent.LongestPrefix(job.command.generate().cache_scope(), prompt),
-         replica->device->calls().Running(), replica->time_per_token.get()});
+    const size_t in_slots =
+        replica->recent.LongestPrefix(job.command.generate().cache_scope(), prompt);
+    const size_t saved = std::min(checkpoints_.Find(job, *replica->device).tokens, prompt.size());
+    // Tokens that must be restored count for a little less than those in a slot.
+    candidates.push_back({in_slots + (std::max(saved, in_slots) - in_slots) * 7 / 8,
+                          replica->device->calls().Running(), replica->time_per_token.get()});
   }
   return able[ChooseWorker(candidates, prompt.size())];
 }
@@ -165,12 +164,11 @@ void Dispatcher::Place(Ticket ticket, Job& job, Replica& replica) {
       requests_.Apply(other, job_lifecycle::Event::kInterrupted);
     device.SendBarrier(job.command);
   }
-  requests_.Place(ticket, device, /*isolated=*/job.blame.suspect());
+  requests_.Place(ticket, device, /*isolated=*/job.blame.suspect(),
+                  checkpoints_.Offer(job, device));
   if (job.command.has_generate()) {
-    const PlacedModel& model = device.model(job.model);
     replica.recent.Add(job.command.generate().cache_scope(), PromptOf(job.command),
-                       model.settings().slots *
-                           (model.description()->parks_conversations() ? kPromptsPerSlot : 1));
+                       device.model(job.model).settings().slots);
   }
   const bool resumed = std::exchange(job.lost_worker, false);
   if (resumed)

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "daemon/pool/aging.h"
+#include "daemon/pool/checkpoint_keeper.h"
 #include "daemon/pool/device_set.h"
 
 namespace drover {
@@ -14,10 +15,12 @@ class Dispatcher {
  public:
   // All references must outlive this object. `events` is told when a request is resumed.
   Dispatcher(const ModelRegistry& models, DeviceSet& devices, RequestRegistry& requests,
-             const Limits& limits, const Host& host, Supervisor::Listener& events)
+             CheckpointKeeper& checkpoints, const Limits& limits, const Host& host,
+             Supervisor::Listener& events)
       : models_(models),
         devices_(devices),
         requests_(requests),
+        checkpoints_(checkpoints),
         limits_(limits),
         host_(host),
         events_(events) {}
@@ -42,6 +45,7 @@ class Dispatcher {
   const ModelRegistry& models_;
   DeviceSet& devices_;
   RequestRegistry& requests_;
+  CheckpointKeeper& checkpoints_;
   const Limits& limits_;
   const Host& host_;
   Supervisor::Listener& events_;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "daemon/pool/blame.h"
+#include "daemon/pool/checkpoint_cache.h"
 #include "daemon/pool/fair_share.h"
 #include "daemon/supervisor/supervisor.h"
 
@@ -97,7 +98,10 @@ struct Job {
   bool isolated = false;  // Running alone on the worker, as a suspect.
   std::optional<absl::Time> last_token;
 
-  bool lost_worker = false;  // Has lost a worker since it was last placed.
+  bool lost_worker = false;                    // Has lost a worker since it was last placed.
+  std::weak_ptr<const Checkpoint> checkpoint;  // The one that its command came with.
+  // kUnproven from a restore after a crash until the job gets further than it ever has.
+  enum class Restore { kAllowed, kUnproven, kForbidden } restore = Restore::kAllowed;
   int start_overs = 0;
   Blame blame;
   // Set while the job waits for its verdict as poison: the device that must pass a trial first.

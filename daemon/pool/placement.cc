@@ -1,4 +1,5 @@
 #include "daemon/pool/placement.h"
+#include "proto/checkpoints.h"
 
 #include <algorithm>
 
@@ -8,10 +9,6 @@ namespace {
 // Identical devices differ by this much from moment to moment, so smaller differences are ignored.
 constexpr double kNoiseRatio = 1.5;
 constexpr absl::Duration kNoisePace = absl::Milliseconds(2);
-
-size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
-}
 
 }  // namespace
 

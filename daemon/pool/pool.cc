@@ -20,8 +20,9 @@ Pool::Pool(const Settings& settings, Host& host, Observers observers)
       observers_(std::move(observers)),
       devices_(rules_, host, *this),
       requests_(host),
-      dispatcher_(models_, devices_, requests_, limits_, host, *this),
-      recovery_(devices_, requests_, rules_, host, *this) {
+      checkpoints_(devices_, observers_.checkpoints),
+      dispatcher_(models_, devices_, requests_, checkpoints_, limits_, host, *this),
+      recovery_(devices_, requests_, checkpoints_, rules_, host, *this) {
   Reconfigure(settings);
 }
 
@@ -39,7 +40,10 @@ absl::Time Pool::Advance() {
     if (AdvanceRollout()) continue;
     recovery_.JudgeAccused();
     const bool changed = std::exchange(changed_, false);
-    if (changed) observers_.on_change();
+    if (changed) {
+      checkpoints_.cache().Trim();
+      observers_.on_change();
+    }
     if (!changed && !requests_.changed() && !deadlines.Due(dispatcher_.next_deadline()))
       return deadlines.next();
     dispatcher_.Run();
@@ -76,6 +80,11 @@ void Pool::Run(Ticket ticket, wire::Command command) {
   job.command = std::move(command);
   job.command.set_model(job.model);
   requests_.Apply(ticket, job_lifecycle::Event::kSubmitted);
+}
+
+void Pool::Close(Ticket ticket, bool succeeded) {
+  if (const Job* job = requests_.Find(ticket)) checkpoints_.OnClosed(*job);
+  requests_.Close(ticket, succeeded);
 }
 
 void Pool::Reconfigure(const Settings& settings) {

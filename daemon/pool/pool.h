@@ -16,6 +16,7 @@ namespace drover {
 //   ModelRegistry     each model's settings, file and description
 //   RequestRegistry   each request's state
 //   DeviceSet         the supervisors, one for each device
+//   CheckpointKeeper  the KV caches that outlive workers
 //   Dispatcher        moves requests from the queue to workers
 //   Recovery          records progress, and resumes or fails requests after a crash
 //   Rollout           follows a reload, so that it can be undone
@@ -28,6 +29,7 @@ class Pool final : private Supervisor::Listener {
     std::function<void(const v1::Event&)> on_event;
     // The states of models may have changed.
     std::function<void()> on_change;
+    CheckpointKeeper::Observers checkpoints;
   };
 
   // `host` must outlive this object.
@@ -45,7 +47,7 @@ class Pool final : private Supervisor::Listener {
   void Run(Ticket ticket, wire::Command command);
   // Cancels and closes the request, if it is still open. Its JobCaller gets no more callbacks.
   // A request that succeeded is not blamed for the crashes that it shared with others.
-  void Close(Ticket ticket, bool succeeded) { requests_.Close(ticket, succeeded); }
+  void Close(Ticket ticket, bool succeeded);
 
   // Applies new settings without dropping a running request. A model that is removed, or must be
   // loaded again, first finishes its open requests.
@@ -71,6 +73,12 @@ class Pool final : private Supervisor::Listener {
   // If the model is loaded on demand, it may stay idle for `time` in place of its `idle_unload`,
   // until it is next unloaded.
   void KeepAlive(const std::string& name, absl::Duration time);
+
+  // Replaces the list of the checkpoints on disk.
+  void SetDiskCheckpoints(std::vector<CheckpointPtr> list) {
+    checkpoints_.cache().SetOnDisk(std::move(list));
+  }
+  uint64_t checkpoint_bytes() const { return checkpoints_.cache().bytes(); }
 
   // Makes health checks fail from now on, while requests are still served.
   void AnnounceShutdown() { changed_ = announced_ = true; }
@@ -100,6 +108,10 @@ class Pool final : private Supervisor::Listener {
   void OnCrashExcused(Supervisor& from, uint64_t crash) override {
     recovery_.OnCrashExcused(from, crash);
   }
+  void OnCheckpoint(Supervisor& from, const std::string& model, const wire::Checkpoint& checkpoint,
+                    SharedFd file) override {
+    checkpoints_.OnMade(from, model, std::make_shared<Checkpoint>(checkpoint, std::move(file)));
+  }
   void OnEvent(Supervisor& from, v1::Event event) override;
 
   void Apply(const Settings& settings, const SourceFiles& files);
@@ -116,6 +128,7 @@ class Pool final : private Supervisor::Listener {
   ModelRegistry models_;
   DeviceSet devices_;
   RequestRegistry requests_;
+  CheckpointKeeper checkpoints_;
   Dispatcher dispatcher_;
   Recovery recovery_;
   Settings proven_;  // What a failed reload goes back to.

@@ -3,6 +3,7 @@
 #include <set>
 #include <span>
 
+#include "daemon/pool/checkpoint_keeper.h"
 #include "daemon/pool/device_set.h"
 
 namespace drover {
@@ -13,9 +14,14 @@ namespace drover {
 class Recovery {
  public:
   // All references must outlive this object. `events` is told when a request fails as poison.
-  Recovery(DeviceSet& devices, RequestRegistry& requests, const Supervision& rules,
-           const Host& host, Supervisor::Listener& events)
-      : devices_(devices), requests_(requests), rules_(rules), host_(host), events_(events) {}
+  Recovery(DeviceSet& devices, RequestRegistry& requests, CheckpointKeeper& checkpoints,
+           const Supervision& rules, const Host& host, Supervisor::Listener& events)
+      : devices_(devices),
+        requests_(requests),
+        checkpoints_(checkpoints),
+        rules_(rules),
+        host_(host),
+        events_(events) {}
 
   // As in Supervisor::Listener.
   void OnCallReport(Ticket ticket, const wire::Report& report);
@@ -34,6 +40,7 @@ class Recovery {
 
   DeviceSet& devices_;
   RequestRegistry& requests_;
+  CheckpointKeeper& checkpoints_;
   const Supervision& rules_;
   const Host& host_;
   Supervisor::Listener& events_;

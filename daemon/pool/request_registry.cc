@@ -93,14 +93,14 @@ void RequestRegistry::Leave(Ticket ticket, Job& job) {
   if (device.calls().open().contains(job.command.id())) device.Cancel(job.command.id());
 }
 
-void RequestRegistry::Place(Ticket ticket, Supervisor& device, bool isolated) {
+void RequestRegistry::Place(Ticket ticket, Supervisor& device, bool isolated, SharedFd checkpoint) {
   Apply(ticket, job_lifecycle::Event::kPlaced);
   Job& job = Get(ticket);
   job.device = &device;
   job.isolated = isolated;
   job.last_token.reset();
   if (isolated) isolated_.insert(&device);
-  device.Send(ticket, job.command);
+  device.Send(ticket, job.command, std::move(checkpoint));
 }
 
 void RequestRegistry::EndIsolation(Job& job) {

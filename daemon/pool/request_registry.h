@@ -47,7 +47,7 @@ class RequestRegistry {
   // The event must be legal in the job's state. For kPlaced, call Place() instead.
   void Apply(Ticket ticket, job_lifecycle::Event event);
   // Sends the job's command to the device.
-  void Place(Ticket ticket, Supervisor& device, bool isolated);
+  void Place(Ticket ticket, Supervisor& device, bool isolated, SharedFd checkpoint);
   void EndIsolation(Job& job);
   void SetPromoted(Ticket ticket, bool promoted);
   // Call after changing a job's `blame` or `accuser`, which its lane of the queue depends on.

@@ -1,6 +1,8 @@
 #include "daemon/service/admin.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "daemon/service/resolve_model.h"
 #include "lib/errors/failure.h"
@@ -10,21 +12,29 @@
 namespace drover {
 namespace {
 
-absl::StatusOr<v1::ListCrashesResponse> CrashesOf(Pool& pool, const std::string& name) {
+absl::StatusOr<v1::ListCrashesResponse> CrashesOf(const ServiceContext& service,
+                                                  const std::string& name) {
+  constexpr int kMaxCrashes = 1024;
   const Supervisor* only = nullptr;
   if (!name.empty()) {
-    ASSIGN_OR_RETURN(only, pool.FindDevice(name));
+    ASSIGN_OR_RETURN(only, service.pool.FindDevice(name));
   }
   std::vector<v1::Crash> crashes;
-  for (const auto& device : pool.devices()) {
-    if (only == nullptr || only == device.get())
-      std::ranges::copy(device->history().crashes(), std::back_inserter(crashes));
-  }
+  for (const auto& device : service.pool.devices())
+    std::ranges::copy(device->history().crashes(), std::back_inserter(crashes));
   std::ranges::stable_sort(crashes, {}, [](const v1::Crash& c) {
     return std::pair(c.time().seconds(), c.time().nanos());
   });
-  v1::ListCrashesResponse list;
-  list.mutable_crashes()->Assign(crashes.begin(), crashes.end());
+  v1::ListCrashesResponse list = service.events.EarlierCrashes();
+  crashes.insert(crashes.begin(), list.crashes().begin(), list.crashes().end());
+  list.clear_crashes();
+  std::map<std::string, size_t> counts;
+  for (const v1::Crash& crash : std::views::reverse(crashes)) {
+    if ((only == nullptr || only->name() == crash.device()) &&
+        ++counts[crash.device()] <= CrashHistory::kKept && list.crashes_size() < kMaxCrashes)
+      *list.add_crashes() = crash;
+  }
+  std::reverse(list.mutable_crashes()->pointer_begin(), list.mutable_crashes()->pointer_end());
   return list;
 }
 
@@ -73,7 +83,7 @@ void Scrape(const ServiceContext& service, Done<std::string> done) {
     std::erase_if(models, [](const ModelStatus& model) {
       return !model.configured && !model.last_used && !model.pinned;
     });
-    done(service.metrics.Scrape(models, service.pool.Workers()));
+    done(service.metrics.Scrape(models, service.pool.Workers(), service.pool.checkpoint_bytes()));
   });
 }
 
@@ -88,8 +98,8 @@ void PinModel(const ServiceContext& service, const std::string& model, bool pinn
 
 void ListCrashes(const ServiceContext& service, std::string device,
                  Done<v1::ListCrashesResponse> done) {
-  service.loop.Post([&pool = service.pool, device = std::move(device), done = std::move(done)] {
-    done(CrashesOf(pool, device));
+  service.loop.Post([service, device = std::move(device), done = std::move(done)] {
+    done(CrashesOf(service, device));
   });
 }
 

@@ -2,7 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/supervisor/history.h"
 #include "lib/errors/failure.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {
@@ -15,6 +17,7 @@ spdlog::level::level_enum LevelOf(const v1::Event& event) {
     case v1::EVENT_KIND_WORKER_CRASHED:
     case v1::EVENT_KIND_MODEL_FAILED:
     case v1::EVENT_KIND_REQUEST_POISON:
+    case v1::EVENT_KIND_JOURNAL_FAILED:
       return spdlog::level::err;
     case v1::EVENT_KIND_MEMORY_LIMIT:
       return spdlog::level::warn;
@@ -30,13 +33,24 @@ absl::Status Closing() { return Failure(Reason::kShuttingDown, "the daemon is sh
 
 }  // namespace
 
+v1::Event DaemonEvent(v1::EventKind kind, std::string_view message, const std::string& request_id) {
+  v1::Event event;
+  SetProtoTime(absl::Now(), *event.mutable_time());
+  event.set_kind(kind);
+  event.set_request_id(request_id);
+  event.set_message(Printable(message));
+  return event;
+}
+
 void EventLog::Add(const v1::Event& event) {
   const std::string subject = !event.request_id().empty()
                                   ? absl::StrCat("request ", event.request_id(), ": ")
                               : !event.model().empty() ? absl::StrCat("model ", event.model(), ": ")
                                                        : "";
-  spdlog::log(LevelOf(event), "{}: {}{}", event.device(), subject, event.message());
+  spdlog::log(LevelOf(event), "{}{}{}{}", event.device(), event.device().empty() ? "" : ": ",
+              subject, event.message());
   const MutexLock lock(mutex_);
+  ++version_;
   kept_.push_back(event);
   if (kept_.size() > kKeptEvents) kept_.pop_front();
   std::erase_if(watchers_, [&](const auto& entry) {
@@ -49,6 +63,23 @@ void EventLog::Add(const v1::Event& event) {
 std::vector<v1::Event> EventLog::Recent(size_t count) const {
   const MutexLock lock(mutex_);
   return {kept_.end() - static_cast<ptrdiff_t>(std::min(count, kept_.size())), kept_.end()};
+}
+
+uint64_t EventLog::version() const {
+  const MutexLock lock(mutex_);
+  return version_;
+}
+
+void EventLog::SetEarlierRuns(std::span<const v1::Event> events, v1::ListCrashesResponse crashes) {
+  const MutexLock lock(mutex_);
+  events = events.last(std::min(events.size(), kKeptEvents - kept_.size()));
+  kept_.insert(kept_.begin(), events.begin(), events.end());
+  earlier_crashes_ = std::move(crashes);
+}
+
+v1::ListCrashesResponse EventLog::EarlierCrashes() const {
+  const MutexLock lock(mutex_);
+  return earlier_crashes_;
 }
 
 CancelHandle EventLog::Watch(size_t recent, Watcher watcher) {

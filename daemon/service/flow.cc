@@ -8,6 +8,7 @@
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
+#include "proto/checkpoints.h"
 
 namespace drover {
 namespace {
@@ -31,7 +32,7 @@ absl::Status ForClient(const absl::Status& status, const std::string& model) {
 // Requests share the prefix cache only if this is equal.
 std::string CacheScopeOf(const RequestHead& head) {
   static std::atomic<uint64_t> uncached = 0;
-  if (head.cache.off()) return absl::StrCat("off ", ++uncached);
+  if (head.cache.off()) return absl::StrCat(kSingleUseScope, ++uncached);
   return head.cache.salt().empty()
              ? head.claim.key
              : absl::StrCat(head.claim.key, " salt ", Sha256(head.cache.salt()));

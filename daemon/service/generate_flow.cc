@@ -1,8 +1,6 @@
 // A chat or a completion: tokenize the prompt, generate, and pass the tokens through the pipeline.
 #include <spdlog/spdlog.h>
 
-#include <random>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "daemon/service/inference.h"
@@ -22,16 +20,19 @@ class GenerateFlow final : public PromptFlow {
       : PromptFlow(service, std::move(request), work, /*want_pieces=*/false),
         sink_(std::move(sink)),
         seed_given_(request_.chat.sampling().has_seed()) {
-    // A 32-bit seed, so that a client that parses JSON numbers as doubles gets it exactly.
-    if (!seed_given_) request_.chat.mutable_sampling()->set_seed(std::random_device()());
+    if (!seed_given_)
+      request_.chat.mutable_sampling()->set_seed(request_.continuation.choices().seed());
+    if (continued()) finish_.set_resumes(request_.continuation.resumes() + 1);
   }
 
  private:
+  bool continued() const { return request_.continuation.has_start(); }
+
   void OnPlaced(const std::string& device, bool resumed) override {
     Flow::OnPlaced(device, resumed);
     finish_.set_device(device);
     if (resumed) finish_.set_resumes(finish_.resumes() + 1);
-    if (!pipeline_ || finish_.timings().has_queued()) return;
+    if (!pipeline_ || after_replay_.has_generate() || finish_.timings().has_queued()) return;
     last_sent_ = Elapsed();
     SetProtoDuration(last_sent_, *finish_.mutable_timings()->mutable_queued());
     if (sink_.on_silence) WatchSilence();
@@ -55,10 +56,14 @@ class GenerateFlow final : public PromptFlow {
     absl::StatusOr<wire::Plan> plan =
         MakePlan(request_.chat.sampling(), prompt.ids_size(), description(), format());
     if (!plan.ok()) return End(plan.status());
+    const absl::Status same = CheckSamePrompt(request_.continuation, prompt.ids(), *plan);
+    if (!same.ok()) return End(same);
+    if (request_.continuable && description().can_resume())
+      continuation_.emplace(request_, description(), prompt.ids());
     finish_.mutable_usage()->set_prompt_tokens(prompt.ids_size());
     plan->set_prompt_logprobs(request_.prompt_logprobs);
     prepared.rules.return_ids = request_.chat.return_token_ids() || request_.ids_if_any;
-    if (prepared.rules.return_ids)
+    if (prepared.rules.return_ids && !continued())
       unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());
     finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     StartPipeline(*plan, std::move(prepared.rules));
@@ -66,8 +71,33 @@ class GenerateFlow final : public PromptFlow {
     wire::Command command;
     command.mutable_generate()->mutable_prompt()->Swap(prompt.mutable_ids());
     *command.mutable_generate()->mutable_plan() = *std::move(plan);
+    if (continued()) return ReadEarlierReply(std::move(command));
     if (sink_.on_accepted) sink_.on_accepted();
     Run(std::move(command));
+  }
+
+  // Gets the text of the tokens that the client already has.
+  void ReadEarlierReply(wire::Command generate) {
+    *generate.mutable_generate()->mutable_reply() = request_.continuation.ids();
+    after_replay_ = std::move(generate);
+    wire::Command command;
+    wire::Tokenize& call = *command.mutable_tokenize();
+    for (const int32_t id : request_.continuation.ids()) call.add_pieces()->set_id(id);
+    call.set_want_pieces(true);
+    *call.mutable_visible()->mutable_ids() = plan_.visible_ids();
+    Run(std::move(command));
+  }
+
+  void Replay(const wire::TokenIds& reply) {
+    started_ = sent_ = true;
+    finish_.mutable_usage()->set_cached_tokens(
+        std::min(request_.continuation.start().cached_tokens(), finish_.usage().prompt_tokens()));
+    if (sink_.on_accepted) sink_.on_accepted();
+    RunPrepared([this, reply]() -> absl::StatusOr<wire::Command> {
+      if (pipeline_ && continuation_)
+        RETURN_IF_ERROR(continuation_->Replay(request_.continuation, reply, *pipeline_));
+      return std::exchange(after_replay_, {});
+    });
   }
 
   absl::StatusOr<wire::Command> PrepareWithoutIds() override {
@@ -92,6 +122,7 @@ class GenerateFlow final : public PromptFlow {
   }
 
   void OnLaterReport(const wire::Report& report) override {
+    if (report.has_tokenized()) return Replay(report.tokenized());
     if (pipeline_) OnProgress(*pipeline_, report);
   }
 
@@ -110,9 +141,10 @@ class GenerateFlow final : public PromptFlow {
     }
     const int before = pipeline.tokens();
     for (const wire::Token& token : report.progress().tokens()) {
-      if (pipeline.tokens() == 0)
+      if (pipeline.tokens() == request_.continuation.ids_size())
         SetProtoDuration(Elapsed(), *finish_.mutable_timings()->mutable_first_token());
       pipeline.Push(token, unsent_);
+      if (continuation_) continuation_->OnToken(token.id());
     }
     Count(pipeline.tokens() - before, before == 0);
     if (const wire::Progress& step = report.progress(); step.drafted() > 0)
@@ -133,6 +165,9 @@ class GenerateFlow final : public PromptFlow {
     if (report.last())
       return End(Failure(Reason::kInternal, "the worker ended the reply for no reason"));
     if (!sink_.on_delta || unsent_.empty()) return;
+    // A replay has no logprobs, so none may be left over for a later delta.
+    if (request_.only_continuable_deltas && (!continuation_ || pipeline.holds_logprobs())) return;
+    if (continuation_) continuation_->Complete(unsent_, finish_);
     sent_ = true;
     last_sent_ = Elapsed();
     if (!sink_.on_delta(std::exchange(unsent_, {}))) {
@@ -147,7 +182,7 @@ class GenerateFlow final : public PromptFlow {
     metrics().OnTokens(head().model, tokens);
     if (first) {
       metrics().OnFirstToken(head().model, now);
-    } else {
+    } else if (last_token_ > absl::ZeroDuration()) {
       metrics().OnTokenGap(head().model, (now - last_token_) / tokens);
     }
     last_token_ = now;
@@ -155,6 +190,7 @@ class GenerateFlow final : public PromptFlow {
 
   bool DiscardOutput() override {
     if (sent_) return false;
+    after_replay_.Clear();
     if (pipeline_) pipeline_.emplace(plan_, rules_);
     unsent_ = {.prompt_ids = std::move(unsent_.prompt_ids)};
     started_ = false;
@@ -183,6 +219,8 @@ class GenerateFlow final : public PromptFlow {
   wire::Plan plan_;
   ReplyRules rules_;
   std::optional<ReplyPipeline> pipeline_;  // Set once the prompt is tokenized.
+  std::optional<ContinuationWriter> continuation_;
+  wire::Command after_replay_;  // For a continued reply, until the pipeline has caught up.
   bool started_ = false;
   Delta unsent_;
   bool sent_ = false;
@@ -194,7 +232,8 @@ class GenerateFlow final : public PromptFlow {
 }  // namespace
 
 CancelHandle Generate(const ServiceContext& service, GenerateRequest request, ReplySink sink) {
-  const absl::Status checked = CheckRequest(request);
+  absl::Status checked = ApplyContinuation(request);
+  if (checked.ok()) checked = CheckRequest(request);
   const Work work = WorkOf(request);
   return std::make_shared<GenerateFlow>(service, std::move(request), work, std::move(sink))
       ->Start(checked);

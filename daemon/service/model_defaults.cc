@@ -59,7 +59,9 @@ std::optional<double> RecommendedValue(const SamplingField& field,
 
 absl::Status AddModelDefaults(const ModelSettings& settings, const wire::ModelDescription& model,
                               GenerateRequest& request) {
-  AddSamplingDefaults(settings.sampling, model, *request.chat.mutable_sampling());
+  // A reply that is continued keeps the defaults that it began with.
+  if (!request.continuation.has_start())
+    AddSamplingDefaults(settings.sampling, model, *request.chat.mutable_sampling());
   if (request.raw) return absl::OkStatus();
   AddSystemPrompt(settings.system_prompt, request.chat);
   return AddTemplateArguments(settings.template_arguments, request.chat);

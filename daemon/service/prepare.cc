@@ -1,7 +1,6 @@
 #include "daemon/service/prepare.h"
 
 #include <algorithm>
-#include <random>
 #include <set>
 
 #include "daemon/chat/grammar/schema.h"
@@ -30,7 +29,6 @@ absl::Status ChooseTools(const v1::ToolChoice& choice, const std::vector<Tool>& 
     return BadParam("tool_choice", "requires a call, but there are no tools");
   if (tools.empty()) return absl::OkStatus();
   rules.one_call = !choice.name().empty() || (choice.has_parallel() && !choice.parallel());
-  rules.first_call_id = uint64_t{std::random_device()()} << 31 ^ std::random_device()();
   return absl::OkStatus();
 }
 
@@ -138,6 +136,7 @@ absl::StatusOr<ReplyRules> RulesOf(const GenerateRequest& request, const std::ve
                    .trim_role_markers = model.trim_role_markers};
   if (request.raw) return rules;
   rules.syntax = format.syntax();
+  rules.first_call_id = request.continuation.choices().first_call_id();
   rules.calls_in_pieces = request.calls_in_pieces;
   rules.answer_logprobs_only = request.answer_logprobs_only;
   rules.continues = request.chat.continue_final_message();

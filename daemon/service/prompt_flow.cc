@@ -41,6 +41,7 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
         capabilities().Refuse(Reason::kUnsupported, "read " + request_.media->kind, head()),
         request_.media->param);
   }
+  RETURN_IF_ERROR(CheckSameModel(request_, description()));
   RETURN_IF_ERROR(AddModelDefaults(model_settings(), description(), request_));
   if (description().input() != wire::INPUT_UNSPECIFIED) {
     stage_ = Stage::kDone;
@@ -67,8 +68,8 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
 
 absl::StatusOr<wire::Command> PromptFlow::TokenizeCommand(const PreviousText* previous) {
   stage_ = Stage::kTokenizing;
-  ASSIGN_OR_RETURN(prepared_,
-                   PrepareRequest(request_, previous, model_settings(), format(), absl::Now()));
+  ASSIGN_OR_RETURN(prepared_, PrepareRequest(request_, previous, model_settings(), format(),
+                                             TemplateTime(request_.continuation.choices())));
   LogPrompt(prepared_.prompt.text);
   wire::Command command;
   wire::Tokenize& call = *command.mutable_tokenize();

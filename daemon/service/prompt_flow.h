@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+#include "daemon/service/continuation.h"
 #include "daemon/service/flow.h"
 #include "daemon/service/prepare.h"
 
@@ -14,7 +15,10 @@ class PromptFlow : public Flow {
       : Flow(service, request.head, work),
         request_(std::move(request)),
         want_pieces_(want_pieces),
-        must_fit_(work != Work::kTokenize) {}
+        must_fit_(work != Work::kTokenize) {
+    if (!request_.continuation.has_choices())
+      *request_.continuation.mutable_choices() = MakeChoices();
+  }
 
   // Called once the prompt is tokenized. `prompt` has each token's text if `want_pieces` was set.
   // Later reports go to OnLaterReport().

@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "daemon/chat/reply/pipeline.h"
 #include "daemon/pool/fair_share.h"
+#include "drover/state/v1/continuation.pb.h"
 #include "drover/v1/inference.pb.h"
 
 namespace drover {
@@ -66,6 +67,13 @@ struct GenerateRequest {
   bool prefill_only = false;
   // Like `return_token_ids`, but an engine without ids returns none, and is not refused.
   bool ids_if_any = false;
+  // Each delta gets its `continuation`, if the model can resume.
+  bool continuable = false;
+  // A delta is passed on only if the reply can be continued after it. So a model that cannot resume
+  // gives its whole reply at the end.
+  bool only_continuable_deltas = false;
+  // With a `start`, the reply goes on after its `ids`. It has not been checked.
+  state::v1::Continuation continuation;
 };
 
 // Receives a reply. The callbacks may run on any thread, but calls to on_delta and on_end never

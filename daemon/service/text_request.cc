@@ -5,6 +5,7 @@
 #include "daemon/chat/prompt/flatten.h"
 #include "daemon/chat/tools/call_writer.h"
 #include "daemon/chat/tools/reply_grammar.h"
+#include "daemon/service/continuation.h"
 #include "daemon/service/plan.h"
 #include "daemon/service/prepare.h"
 #include "lib/errors/macros.h"
@@ -132,12 +133,13 @@ void AskForCalls(const ReplyRules& rules, Conversation& conversation) {
 }
 
 absl::Status AddMessages(Conversation conversation, const ModelSettings& settings,
-                         wire::Input input, const ChatFormat& format, TextRequest& prepared) {
+                         wire::Input input, const ChatFormat& format, absl::Time now,
+                         TextRequest& prepared) {
   AskForCalls(prepared.rules, conversation);
   EscapeMarkers(settings, conversation);
   if (input == wire::INPUT_PROMPT) {
     ASSIGN_OR_RETURN(const RenderedPrompt prompt,
-                     WithParam(format.Prompt(conversation, absl::Now()), "messages"));
+                     WithParam(format.Prompt(conversation, now), "messages"));
     prepared.call.set_text(prompt.text);
     prepared.rules.start = prompt.start;
     return absl::OkStatus();
@@ -188,8 +190,8 @@ absl::StatusOr<TextRequest> PrepareTextRequest(const GenerateRequest& request, b
     }
     prepared.call.set_text(request.raw->text);
   } else {
-    RETURN_IF_ERROR(
-        AddMessages(std::move(conversation), settings, model.input(), format, prepared));
+    RETURN_IF_ERROR(AddMessages(std::move(conversation), settings, model.input(), format,
+                                TemplateTime(request.continuation.choices()), prepared));
   }
   // A vendor's server knows its own context size, and reports an overflow itself.
   if (const size_t bytes = prepared.call.text().size();

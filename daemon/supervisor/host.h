@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "config/settings.h"
 #include "lib/process/exit_status.h"
+#include "lib/process/fd.h"
 #include "proto/wire.h"
 
 namespace drover {
@@ -35,7 +36,11 @@ class HostProcess {
   virtual int pid() const = 0;
   virtual uint64_t MemoryBytes() const = 0;
   virtual std::vector<std::string> StderrTail() const = 0;
-  virtual void Send(const wire::Command& command) = 0;
+  // `file` goes with the command, and may be null.
+  virtual void Send(const wire::Command& command, SharedFd file) = 0;
+  // Takes the file that came with a checkpoint's report. Null unless it is sealed against changes
+  // and has exactly that size.
+  virtual SharedFd TakeSealedFile(uint64_t bytes) = 0;
   // Lifts or restores the limit on how fast the process's output is logged.
   virtual void SetLogAll(bool all) = 0;
   // A worker gets `grace` to exit by itself after its channel is closed, and then SIGKILL.

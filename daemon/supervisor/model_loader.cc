@@ -100,7 +100,8 @@ wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory
   load.set_context(model.ContextToLoad());
   load.set_quantized_cache(QuantizesCache(settings));
   load.set_draft(settings.draft);
-  load.set_parked_bytes(ParkedBytes(models_.all(), model, memory_budget));
+  load.set_spare_bytes(SpareBytes(models_.all(), model, memory_budget));
+  load.set_checkpoint_bytes(settings.parked_memory.value_or(SharedCheckpointBytes(memory_budget)));
   load.set_pooling(settings.pooling);
   load.set_decide_only(settings.decide_only);
   if (TraitsOf(settings.engine).runs_profiles) *load.mutable_profile() = settings.profile;

@@ -30,7 +30,7 @@ class PlacedModel {
     absl::Time wanted_since = absl::InfinitePast();
   };
 
-  // With `on_cpu`, the model's `parked_memory` (KV caches saved to RAM) counts as device memory.
+  // With `on_cpu`, the model's `parked_memory` (for checkpoints) counts as device memory.
   PlacedModel(ModelAssignment assignment, bool on_cpu)
       : assignment_(std::move(assignment)), on_cpu_(on_cpu) {}
 

@@ -39,8 +39,12 @@ void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memo
   }
 }
 
-uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
-                     uint64_t budget) {
+uint64_t SharedCheckpointBytes(uint64_t budget) {
+  return budget == 0 ? 256 << 20 : std::min(budget / 16, uint64_t{2} << 30);
+}
+
+uint64_t SpareBytes(std::span<const PlacedModel> models, const PlacedModel& model,
+                    uint64_t budget) {
   constexpr uint64_t kMost = 256 << 20;
   if (model.settings().parked_memory || budget == 0)
     return model.settings().parked_memory.value_or(kMost);

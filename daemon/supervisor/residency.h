@@ -13,13 +13,16 @@ namespace drover {
 // such a model must also fit in that.
 void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memory_limit = 0);
 
-// The RAM that `model` may use to save the KV caches of conversations that lose their slot. This is
-// its `parked_memory`, if set. Otherwise it is a default of at most 256 MiB, which is not counted
-// against the budget, so that it never keeps a model from loading. Instead, the defaults of the
-// models that fit in memory together add up to at most a sixteenth of the budget. Models that are
-// only in the store take nothing from the configured ones, and may add another sixteenth.
-uint64_t ParkedBytes(std::span<const PlacedModel> models, const PlacedModel& model,
-                     uint64_t budget);
+// The RAM for the checkpoints of a device's models that have no `parked_memory`. It is not counted
+// against the budget, so that it never keeps a model from loading.
+uint64_t SharedCheckpointBytes(uint64_t budget);
+
+// The RAM that a worker may use for the rewind points of `model`, and for copies between its slots.
+// This is its `parked_memory`, if set. Otherwise it is a default of at most 256 MiB, which is not
+// counted against the budget either. Instead, the defaults of the models that fit in memory
+// together add up to at most a sixteenth of the budget. Models that are only in the store take
+// nothing from the configured ones, and may add another sixteenth.
+uint64_t SpareBytes(std::span<const PlacedModel> models, const PlacedModel& model, uint64_t budget);
 
 // Evicts the on-demand models that have been idle for their idle_limit().
 void EvictIdle(std::span<PlacedModel> models, Deadlines& deadlines);

@@ -140,6 +140,8 @@ void Supervisor::OnReport(const wire::Report& report) {
       for (PlacedModel& model : models_.all()) model.OnWorkerOpened(info_.Arithmetic());
       Apply(lifecycle::Event::kOpened);
       break;
+    case WorkerSession::Received::kCheckpoint:
+      return listener_.OnCheckpoint(*this, report.model(), report.checkpoint(), received->file);
     case WorkerSession::Received::kCallReport:
       if (report.has_progress()) models_.Get(received->model).OnRun(host_.Now());
       if (received->ticket != 0) return listener_.OnCallReport(received->ticket, report);
@@ -164,8 +166,8 @@ void Supervisor::OnRecovered() {
   quarantine_ = Quarantine::kNone;
 }
 
-void Supervisor::Send(Ticket ticket, wire::Command& command) {
-  run_->session->Send(ticket, command, model(command.model()).description());
+void Supervisor::Send(Ticket ticket, wire::Command& command, SharedFd checkpoint) {
+  run_->session->Send(ticket, command, model(command.model()).description(), std::move(checkpoint));
 }
 
 void Supervisor::SendBarrier(const wire::Command& next) {

@@ -36,6 +36,9 @@ class Supervisor final : private ProcessListener {
     // The crash with this id in the device's history was not the fault of the requests in it: the
     // worker was killed from outside, or has since died in a trial without them.
     virtual void OnCrashExcused(Supervisor& from, uint64_t crash) = 0;
+    // The worker has made a checkpoint, and says that it is of `model`.
+    virtual void OnCheckpoint(Supervisor& from, const std::string& model,
+                              const wire::Checkpoint& checkpoint, SharedFd file) = 0;
     // Called for every change of the worker's state or of a model's readiness.
     virtual void OnEvent(Supervisor& from, v1::Event event) = 0;
   };
@@ -49,6 +52,7 @@ class Supervisor final : private ProcessListener {
   const DeviceSettings& settings() const { return device_; }
   // From the last worker that opened the device.
   const DeviceInfo& info() const { return info_; }
+  uint64_t MemoryBudget() const;
   // Lowers the default memory budget, for a device that shares RAM with others. 0 undoes that.
   void SetRamShare(uint64_t bytes) { ram_share_ = bytes; }
   // Also picks up changes to `rules`. Restarts the worker if a setting that it was started with has
@@ -81,7 +85,7 @@ class Supervisor final : private ProcessListener {
 
   const CallLedger& calls() const { return calls_; }
   // Opens a call, sets the command's id and sends it. Serves() must be true for the model.
-  void Send(Ticket ticket, wire::Command& command);
+  void Send(Ticket ticket, wire::Command& command, SharedFd checkpoint);
   void Cancel(uint64_t call) { run_->session->Cancel(call); }
   // Sends a small call of the supervisor's own (a barrier) to the worker thread that will run
   // `next`. Until the barrier is answered, that thread may still be stuck in a cancelled call, so a
@@ -143,7 +147,6 @@ class Supervisor final : private ProcessListener {
   void Schedule(const RestartPolicy::Verdict& verdict);
   void ReviewCrash(const std::optional<ExitStatus>& status);
   void EndRun(const std::optional<ExitStatus>& status);
-  uint64_t MemoryBudget() const;
   void Emit(v1::EventKind kind, const std::string& message, const std::string& model = "");
   void PublishState();
 

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
+#include "proto/checkpoints.h"
 
 namespace drover {
 
@@ -29,13 +30,14 @@ WorkerSession::WorkerSession(HostProcess& process, CallLedger& calls, const Devi
   setup.set_kernels(device.kernels);
   setup.set_heartbeat_ms(absl::ToInt64Milliseconds(HeartbeatInterval(rules)));
   setup.set_step_budget_ms(absl::ToInt64Milliseconds(rules.stall_timeout / 4));
-  process_.Send(command);
+  process_.Send(command, nullptr);
 }
 
-void WorkerSession::Send(Ticket ticket, wire::Command& command, DescriptionPtr model) {
+void WorkerSession::Send(Ticket ticket, wire::Command& command, DescriptionPtr model,
+                         SharedFd file) {
   command.set_id(calls_.Open({ticket, command.model(), command.body_case(),
                               ReportChecker(command, std::move(model)), TokenMeter(command)}));
-  process_.Send(command);
+  process_.Send(command, std::move(file));
 }
 
 void WorkerSession::SendLoadOrUnload(wire::Command& command, absl::Duration extra_time) {
@@ -55,7 +57,7 @@ void WorkerSession::Cancel(uint64_t call) {
   wire::Command command;
   command.set_id(call);
   command.mutable_cancel();
-  process_.Send(command);
+  process_.Send(command, nullptr);
 }
 
 absl::StatusOr<WorkerSession::Received> WorkerSession::Receive(const wire::Report& report,
@@ -82,6 +84,13 @@ absl::StatusOr<WorkerSession::Received> WorkerSession::ReceiveOutsideCalls(
     return Received();
   }
   if (report.has_heartbeat()) return Received();
+  if (report.has_checkpoint()) {
+    if (!IsWellFormed(report.checkpoint()))
+      return absl::DataLossError("sent a checkpoint whose sizes do not add up");
+    // A file may also be missing because the daemon has too many open, so that is no fault.
+    SharedFd file = process_.TakeSealedFile(report.checkpoint().bytes());
+    return file ? Received{.kind = Received::kCheckpoint, .file = std::move(file)} : Received();
+  }
   if (!report.has_opened() || stage_ != Stage::kOpeningDevice)
     return absl::DataLossError("sent a frame that belongs to no request");
   stage_ = Stage::kOpen;

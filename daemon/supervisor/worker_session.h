@@ -31,11 +31,12 @@ struct DeviceInfo {
 class WorkerSession {
  public:
   struct Received {
-    enum Kind { kNothing, kOpened, kCallReport } kind = kNothing;
+    enum Kind { kNothing, kOpened, kCallReport, kCheckpoint } kind = kNothing;
     // For kCallReport:
     Ticket ticket = 0;
     std::string model;
     wire::Command::BodyCase command = wire::Command::BODY_NOT_SET;
+    SharedFd file;  // For kCheckpoint.
   };
 
   // Sends the Setup command. All references must outlive this object.
@@ -43,7 +44,8 @@ class WorkerSession {
                 const Supervision& rules, absl::Time now);
 
   // Opens a call, sets the command's id and sends it. Reports are validated against `model`.
-  void Send(Ticket ticket, wire::Command& command, DescriptionPtr model = nullptr);
+  void Send(Ticket ticket, wire::Command& command, DescriptionPtr model = nullptr,
+            SharedFd file = nullptr);
   // Sends a load or an unload, whose deadline is `load_timeout` plus `extra_time`.
   void SendLoadOrUnload(wire::Command& command, absl::Duration extra_time);
   // A new model has made progress in its probe or its trial, so it gets another `load_timeout`.

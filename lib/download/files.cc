@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <algorithm>
@@ -75,6 +76,35 @@ absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchCo
     absl::SleepFor(kRetry);
   }
   return DiskError("lock", folder, EWOULDBLOCK);
+}
+
+std::filesystem::path PrivateFolder::PathOf(const std::filesystem::path& root,
+                                            std::string_view name) {
+  return root / absl::StrCat(name, "-", geteuid());
+}
+
+absl::StatusOr<PrivateFolder> PrivateFolder::Lock(const std::filesystem::path& root,
+                                                  std::string_view name) {
+  RETURN_IF_ERROR(MakeFolder(root));
+  RETURN_IF_ERROR(CheckFormat(root, /*mark=*/false));
+  const std::filesystem::path path = PathOf(root, name);
+  if (mkdir(path.c_str(), S_IRWXU) == 0) {
+    // A power cut must not take the new folders away.
+    for (const std::filesystem::path& parent : {root, root / ".."}) Flush(parent).IgnoreError();
+  } else if (errno != EEXIST) {
+    return DiskError("make the folder", path, errno);
+  }
+  Fd lock(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  struct stat info{};
+  if (!lock.valid() || fstat(lock.get(), &info) != 0) return DiskError("open", path, errno);
+  if (info.st_uid != geteuid())
+    return Failure(Reason::kStoreFailed, path.string(), " belongs to another user");
+  if ((info.st_mode & (S_IRWXG | S_IRWXO)) != 0 && fchmod(lock.get(), S_IRWXU) != 0)
+    return DiskError("protect", path, errno);
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return PrivateFolder{path, std::move(lock)};
+  return errno == EWOULDBLOCK
+             ? absl::AlreadyExistsError("another daemon with the same store has it")
+             : DiskError("lock", path, errno);
 }
 
 absl::Status CheckFormat(const std::filesystem::path& root, bool mark) {

@@ -31,6 +31,17 @@ absl::Status MakeFolder(const std::filesystem::path& folder);
 // lasts as long as the returned descriptor.
 absl::StatusOr<Fd> LockFolder(const std::filesystem::path& folder, const FetchControl& control);
 
+// Creates and locks the folder NAME-UID in the store at `root`, which only this user can open.
+// Fails with kAlreadyExists if another process has it locked.
+struct PrivateFolder {
+  static std::filesystem::path PathOf(const std::filesystem::path& root, std::string_view name);
+  static absl::StatusOr<PrivateFolder> Lock(const std::filesystem::path& root,
+                                            std::string_view name);
+
+  std::filesystem::path path;
+  Fd lock;
+};
+
 // Fails if the store at `root` has another format version, as from a later release. With `mark`,
 // writes the version into a store that has none.
 absl::Status CheckFormat(const std::filesystem::path& root, bool mark);

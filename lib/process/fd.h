@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <memory>
 #include <utility>
 
 namespace drover {
@@ -27,5 +28,7 @@ class Fd {
  private:
   int fd_ = -1;
 };
+
+using SharedFd = std::shared_ptr<const Fd>;
 
 }  // namespace drover

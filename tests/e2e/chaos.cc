@@ -1,4 +1,5 @@
 // Kills and freezes real workers under load, and checks every reply, process and descriptor.
+// Then does the same to the daemon and its connections: see daemon_chaos.h.
 #include <algorithm>
 #include <csignal>
 #include <iostream>
@@ -10,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "lib/process/proc.h"
+#include "tests/e2e/daemon_chaos.h"
 #include "tests/support/daemon.h"
 #include "tests/support/expect.h"
 #include "tests/support/models.h"
@@ -18,6 +20,10 @@ ABSL_FLAG(int, kills, 1000, "Workers to end with SIGKILL");
 ABSL_FLAG(int, stops, 20, "Workers to freeze with SIGSTOP");
 ABSL_FLAG(int, streams, 16, "Clients that stream at the same time");
 ABSL_FLAG(int, workers, 2, "Devices");
+ABSL_FLAG(int, daemon_faults, 250,
+          "Kills of the daemon or its worker, and cuts of all connections");
+ABSL_FLAG(std::string, model, "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
+          "For those faults. Empty for a tiny random model");
 ABSL_FLAG(unsigned, seed, 1, "Chooses the victims and the moments");
 
 namespace drover::test {
@@ -47,7 +53,7 @@ v1::StreamChatRequest ChaosRequest(int index) {
 }
 
 struct Footprint {
-  int64_t descriptors;
+  int64_t descriptors;  // Apart from checkpoints.
   int64_t children;
   double megabytes;
 };
@@ -122,9 +128,16 @@ class Chaos {
              });
     });
     const int pid = daemon_.program().pid();
-    return {std::ranges::distance(
-                std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/fd"))),
-            std::ranges::count(ListProcesses(), pid, &ProcessInfo::parent),
+    int64_t descriptors = 0;
+    int checkpoints = 0;
+    for (const auto& fd : std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/fd"))) {
+      std::error_code closed;
+      const std::string file = std::filesystem::read_symlink(fd, closed);
+      checkpoints += file.starts_with("/memfd:") ? 1 : 0;
+      descriptors += file.starts_with("/memfd:") || closed ? 0 : 1;
+    }
+    EXPECT_LE(checkpoints, 2 * kDistinctRequests);
+    return {descriptors, std::ranges::count(ListProcesses(), pid, &ProcessInfo::parent),
             static_cast<double>(ResidentBytes(pid)) / 1e6};
   }
 
@@ -177,9 +190,15 @@ class Chaos {
 
 int main(int argc, char** argv) {
   absl::SetProgramUsageMessage(
-      "[--kills=1000] [--stops=20] [--streams=16] [--workers=2] [--seed=1]");
+      "[--kills=1000] [--stops=20] [--streams=16] [--workers=2] [--daemon_faults=250] "
+      "[--model=MODEL] [--seed=1]");
   absl::ParseCommandLine(argc, argv);
-  const bool passed = drover::test::Chaos().Run() && !testing::Test::HasFailure();
+  const int faults = absl::GetFlag(FLAGS_daemon_faults);
+  const bool passed =
+      (absl::GetFlag(FLAGS_kills) == 0 || drover::test::Chaos().Run()) &&
+      (faults == 0 || drover::test::RunDaemonChaos(faults, absl::GetFlag(FLAGS_model),
+                                                   absl::GetFlag(FLAGS_seed))) &&
+      !testing::Test::HasFailure();
   std::cout << (passed ? "PASSED\n" : "FAILED\n");
   return passed ? 0 : 1;
 }

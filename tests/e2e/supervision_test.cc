@@ -183,7 +183,8 @@ TEST_F(Supervising, SigtermLetsRunningRequestsFinishAndExitsWithZero) {
   auto running = Held(Ask("hi"));
   kill(daemon().program().pid(), SIGTERM);
   WaitUntil("it says so", [&] { return HealthOf(daemon(), "") == "NOT_SERVING"; });
-  EXPECT_EQ(ReasonName(Stream(client(), Ask("hi")).status), "SHUTTING_DOWN");
+  EXPECT_EQ(ReasonName(Stream(client(), Ask("hi"), nullptr, {.reconnect_timeout = {}}).status),
+            "SHUTTING_DOWN");
   Release();
   EXPECT_EQ(running.get().text, expected);
   EXPECT_TRUE(daemon().program().Wait().ok());
@@ -192,7 +193,7 @@ TEST_F(Supervising, SigtermLetsRunningRequestsFinishAndExitsWithZero) {
 
 TEST_F(Supervising, SigtermEndsWhatIsLeftAtTheDeadlineRetryably) {
   ServeFaulty("[supervision]\ndrain_timeout = '100ms'");
-  auto running = Held(Ask("hi"));
+  auto running = Held(Ask("hi"), {.reconnect_timeout = {}});
   kill(daemon().program().pid(), SIGTERM);
   EXPECT_EQ(ReasonName(running.get().status), "SHUTTING_DOWN");
   EXPECT_TRUE(daemon().program().Wait().ok());

@@ -50,12 +50,14 @@ TEST(Api, WholeAndStreamedMessagesDifferOnlyInTheStreamsOptions) {
     return all;
   };
   EXPECT_EQ(fields(v1::ChatRequest::descriptor()) +
-                "bool stream_arguments = 15;\nbool keep_alive = 16;\n",
+                "bool stream_arguments = 15;\nbool keep_alive = 16;\nbytes continuation = 17;\n",
             fields(v1::StreamChatRequest::descriptor()));
-  EXPECT_EQ(fields(v1::ChatResponse::descriptor()), fields(v1::StreamChatResponse::descriptor()));
-  EXPECT_EQ(fields(v1::CompleteRequest::descriptor()) + "bool keep_alive = 9;\n",
+  EXPECT_EQ(fields(v1::ChatResponse::descriptor()) + "bytes continuation = 9;\n",
+            fields(v1::StreamChatResponse::descriptor()));
+  EXPECT_EQ(fields(v1::CompleteRequest::descriptor()) +
+                "bool keep_alive = 9;\nbytes continuation = 10;\n",
             fields(v1::StreamCompleteRequest::descriptor()));
-  EXPECT_EQ(fields(v1::CompleteResponse::descriptor()),
+  EXPECT_EQ(fields(v1::CompleteResponse::descriptor()) + "bytes continuation = 7;\n",
             fields(v1::StreamCompleteResponse::descriptor()));
 }
 

@@ -1,4 +1,4 @@
-drover_library(test_support SOURCES daemon.cc fake_hub.cc files.cc http.cc models.cc repositories.cc
+drover_library(test_support SOURCES cutting_proxy.cc daemon.cc fake_hub.cc files.cc http.cc models.cc repositories.cc
   PUBLIC drover_client drover_process GTest::gmock absl::strings nlohmann_json::nlohmann_json
   PRIVATE llama OpenSSL::Crypto Threads::Threads)
 target_compile_definitions(test_support PUBLIC

@@ -18,6 +18,17 @@ const char* DaemonProgram() {
   return other != nullptr ? other : kDroverd;
 }
 
+std::vector<std::string> DaemonCommand(const TempDir& dir, const std::string& config,
+                                       const DaemonLaunch& launch) {
+  std::vector<std::string> argv = launch.wrapper;
+  argv.insert(
+      argv.end(),
+      {DaemonProgram(), "--grpc", launch.grpc, "--http", launch.http, "--config",
+       dir.Write("drover.toml",
+                 absl::StartsWith(config, "store") ? config : "store = 'store'\n" + config)});
+  return argv;
+}
+
 }  // namespace
 
 std::string AwaitAddress(Program& program, std::string_view words) {
@@ -101,12 +112,8 @@ v1::ChatRequest Whole(const v1::StreamChatRequest& request) {
 }
 
 Daemon::Daemon(const TempDir& dir, const std::string& config,
-               const std::vector<std::string>& environment)
-    : program_(
-          {DaemonProgram(), "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--config",
-           dir.Write("drover.toml",
-                     absl::StartsWith(config, "store") ? config : "store = 'store'\n" + config)},
-          environment),
+               const std::vector<std::string>& environment, const DaemonLaunch& launch)
+    : program_(DaemonCommand(dir, config, launch), environment),
       address_(AwaitAddress(program_, "is listening on ")),
       http_address_(AwaitAddress(program_, "HTTP is served on ")),
       client_(address_) {}
@@ -126,6 +133,12 @@ Daemon::~Daemon() {
   }
 }
 
+DaemonLaunch Daemon::End(int signal) {
+  kill(program_.pid(), signal);
+  program_.Wait();
+  return {address_, http_address_};
+}
+
 v1::Worker Daemon::Worker(int index) const { return Must(client_.ListWorkers()).workers(index); }
 
 std::vector<v1::Crash> Daemon::Crashes() const {
@@ -134,7 +147,11 @@ std::vector<v1::Crash> Daemon::Crashes() const {
 }
 
 void Daemon::WaitUntilHealthy() const {
-  WaitUntil("the daemon is healthy", [&] { return Must(client_.ListWorkers()).healthy(); });
+  WaitUntil("the daemon is healthy", [&] {
+    // gRPC shares a connection among clients, and may still be waiting to retry an earlier daemon.
+    const absl::StatusOr<v1::ListWorkersResponse> list = client_.ListWorkers();
+    return !absl::IsUnavailable(list.status()) && Must(list).healthy();
+  });
 }
 
 v1::Worker Daemon::WaitForState(v1::WorkerState state, int index) const {

@@ -70,13 +70,23 @@ Streamed Stream(const Client& client, const v1::StreamChatRequest& request,
 v1::StreamChatRequest Ask(const std::string& text, int max_tokens = 20, uint64_t seed = 1);
 v1::ChatRequest Whole(const v1::StreamChatRequest& request);
 
+// Where and how a Daemon is started.
+struct DaemonLaunch {
+  std::string grpc = "127.0.0.1:0";
+  std::string http = "127.0.0.1:0";
+  std::vector<std::string> wrapper;  // A command that execs its remaining arguments.
+};
+
+// Other tests take no ports on this host, so a daemon that restarts finds its own again.
+inline const DaemonLaunch kRestartable = {"127.0.9.9:0", "127.0.9.9:0"};
+
 // Runs droverd on free ports, with its files in `dir`. The destructor stops it, and fails the test
 // unless it exits cleanly.
 class Daemon {
  public:
   // `config` is TOML. Returns once the daemon listens.
   Daemon(const TempDir& dir, const std::string& config,
-         const std::vector<std::string>& environment = {});
+         const std::vector<std::string>& environment = {}, const DaemonLaunch& launch = {});
   Daemon(const Daemon&) = delete;
   Daemon& operator=(const Daemon&) = delete;
   ~Daemon();
@@ -84,6 +94,8 @@ class Daemon {
   const Client& client() const { return client_; }
   const std::string& address() const { return address_; }
   const std::string& http_address() const { return http_address_; }
+  // Ends it with the signal, and returns how to start another in its place.
+  DaemonLaunch End(int signal);
   Program& program() { return program_; }
 
   v1::Worker Worker(int index = 0) const;

@@ -4,6 +4,8 @@
 // marked "once" leave a file in $FAULT_DIR, so that the next worker does not repeat them. Other
 // files there are switches: `hold` pauses replies from their fifth token on, `broken` makes the
 // device fail to open, and `dying` makes it crash on every request. A pause creates `held`.
+// `dies-restoring` makes it crash when it is given a checkpoint. Each call adds a line to `cached`,
+// with the number of tokens that it did not have to prefill.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -100,7 +102,8 @@ class FaultyModel final : public EngineModel {
     return real_->Probe();
   }
 
-  absl::Status Start(uint64_t id, const wire::Generate& call) override {
+  absl::Status Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) override {
+    if (checkpoint && std::filesystem::exists(FaultFile("dies-restoring"))) Crash();
     wire::Detokenize ids;
     *ids.mutable_ids() = call.prompt();
     ASSIGN_OR_RETURN(const std::string prompt, real_->Detokenize(ids));
@@ -108,7 +111,7 @@ class FaultyModel final : public EngineModel {
     if (absl::StrContains(prompt, "REFUSED"))
       return absl::InternalError("no buffer for /opt/models/secret.gguf");
     calls_[id] = {prompt, call.reply_size()};
-    return real_->Start(id, call);
+    return real_->Start(id, call, std::move(checkpoint));
   }
 
   absl::Status StartEncode(uint64_t id, const wire::Encode& call) override {
@@ -139,6 +142,8 @@ class FaultyModel final : public EngineModel {
     RETURN_IF_ERROR(real_->Step(others_waiting, reports));
     for (const wire::Report& report : reports) {
       Call& call = calls_[report.id()];
+      if (!std::exchange(call.reported, true))
+        std::ofstream(FaultFile("cached"), std::ios::app) << report.progress().cached() << '\n';
       const int before = std::exchange(call.tokens, call.tokens + report.progress().tokens_size());
       call.leapt = before < kFaultAt && call.tokens > kFaultAt;
       if (report.last()) calls_.erase(last_ended_ = report.id());
@@ -146,10 +151,15 @@ class FaultyModel final : public EngineModel {
     return absl::OkStatus();
   }
 
+  std::vector<CheckpointFile> TakeCheckpoints(bool unloading) override {
+    return real_->TakeCheckpoints(unloading);
+  }
+
  private:
   struct Call {
     std::string prompt;
     int tokens = 0;
+    bool reported = false;
     bool leapt = false;  // Speculative decoding has just skipped over token kFaultAt.
   };
 

@@ -44,8 +44,9 @@ HttpClient::HttpClient(const std::string& address)
   const timeval limit{.tv_sec = 60};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
     setsockopt(socket_.get(), SOL_SOCKET, option, &limit, sizeof limit);
-  const sockaddr_in to{
-      AF_INET, htons(std::stoi(address.substr(address.rfind(':') + 1))), {htonl(INADDR_LOOPBACK)}};
+  const sockaddr_in to{AF_INET,
+                       htons(std::stoi(address.substr(address.rfind(':') + 1))),
+                       {inet_addr(address.substr(0, address.rfind(':')).c_str())}};
   if (connect(socket_.get(), reinterpret_cast<const sockaddr*>(&to), sizeof to) != 0)
     throw std::runtime_error("cannot connect to " + address);
 }
@@ -91,13 +92,20 @@ HttpReply HttpClient::ReadHead() {
   return reply;
 }
 
+std::string HttpClient::ReadChunk() {
+  const std::string size = Line();
+  if (size.empty()) return "";
+  std::string chunk = Take(std::stoul(size, nullptr, 16));
+  Line();
+  return chunk;
+}
+
 HttpReply HttpClient::Read() {
   HttpReply reply = ReadHead();
   if (reply.headers.contains("content-length")) {
     reply.body = Take(std::stoul(reply.headers["content-length"]));
   } else if (reply.headers.contains("transfer-encoding")) {
-    for (size_t size = 1; size > 0; Line())
-      reply.body += Take(size = std::stoul(Line(), nullptr, 16));
+    for (std::string chunk; !(chunk = ReadChunk()).empty();) reply.body += chunk;
   } else if (reply.status == 200) {
     reply.body = Take(SIZE_MAX);
   }

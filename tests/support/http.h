@@ -23,7 +23,7 @@ struct HttpReply {
   std::string body;
 };
 
-// A raw HTTP connection to 127.0.0.1, on which the test controls every byte. Reads time out after a
+// A raw HTTP connection on loopback, on which the test controls every byte. Reads time out after a
 // minute.
 class HttpClient {
  public:
@@ -33,6 +33,8 @@ class HttpClient {
   bool Send(std::string_view bytes);
   HttpReply Read();
   HttpReply ReadHead();
+  // After ReadHead(), the next chunk of the body. Empty at its end, or the connection's.
+  std::string ReadChunk();
 
   // Each line of `headers` must end in CRLF.
   static std::string Request(const std::string& method, const std::string& path,

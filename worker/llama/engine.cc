@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "lib/errors/macros.h"
 #include "lib/process/cpus.h"
 #include "lib/process/proc.h"
@@ -186,9 +187,22 @@ class LlamaEngine final : public Engine {
       return absl::InvalidArgumentError(
           call.path() + " is an encoder that does not say how it pools; set the model's `pooling`");
     }
-    LlamaModel::Tuning tuning{.parked_bytes = call.parked_bytes(), .on_cpu = OnCpu()};
+    LlamaModel::Tuning tuning{.cache = {call.spare_bytes(), call.checkpoint_bytes()},
+                              .on_cpu = OnCpu()};
+    if (call.checkpoint_bytes() > 0) tuning.cache_layout = CacheLayout(parts, call);
     if (call.draft()) tuning.draft_cost = CostOf(parts.model.get(), kernels_);
     return std::make_unique<LlamaModel>(std::move(parts), tuning);
+  }
+
+  // All that decides the format of a saved KV cache, or the numbers in it. libllama saves the
+  // number of slots, and some models choose their RoPE scaling by the context size.
+  std::string CacheLayout(const LoadedModel::Parts& parts, const wire::Load& call) const {
+    return ToValidUtf8(absl::StrCat(parts.files->Fingerprint(), " ", parts.slots, "x",
+                                    parts.context_size, call.quantized_cache() ? " q8_0 " : " f16 ",
+                                    DROVER_VERSION "/", wire::kVersion, "/", wire::kLlamaBuild, " ",
+                                    ggml_backend_reg_name(ggml_backend_dev_backend_reg(device_)),
+                                    " ", ggml_backend_dev_description(device_), " ", kernels_, " ",
+                                    absl::StrJoin(InstructionSets(), ",")));
   }
 
   absl::Status MakeContext(llama_context_params params, LoadedModel::Parts& parts) const {

@@ -30,13 +30,13 @@ wire::Token TokenOf(const Sample& sample, const TextOf& text_of) {
 
 LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
     : LoadedModel(std::move(parts)),
-      parks_(tuning.parked_bytes > 0),
-      cache_(parts_.context.get(), parts_.slots, tuning.parked_bytes, tuning.on_cpu),
+      cache_layout_(tuning.cache_layout),
+      cache_(parts_.context.get(), parts_.slots, tuning.cache, tuning.on_cpu),
       scheduler_(cache_, parts_.slots, parts_.step_budget, tuning.draft_cost) {}
 
 wire::ModelDescription LlamaModel::Describe() const {
   wire::ModelDescription description = LoadedModel::Describe();
-  description.set_parks_conversations(parks_);
+  description.set_cache_layout(cache_layout_);
   DescribeGeneration(parts_.model.get(), description);
   return description;
 }
@@ -46,7 +46,7 @@ absl::Status LlamaModel::Probe() {
   const int slot = cache_.Borrow(ids.size());
   batch_.Clear();
   const int last = batch_.Add(slot, cache_.Size(slot), ids, cache_.Size(slot) + ids.size() - 1);
-  RETURN_IF_ERROR(Decode(/*measure=*/!scheduler_.has_timing()));
+  RETURN_IF_ERROR(Decode(/*measure=*/!scheduler_.has_timing()).status());
   if (!cache_.DropUncommitted(slot)) return absl::InternalError("the cache cannot drop a probe");
   cache_.FinishDeferredCopies();
   Sequence greedy{};
@@ -54,7 +54,7 @@ absl::Status LlamaModel::Probe() {
   return SampleAt(last, greedy).status();
 }
 
-absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
+absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) {
   std::vector<llama_token> ids(call.prompt().begin(), call.prompt().end());
   ids.insert(ids.end(), call.reply().begin(), call.reply().end());
   const auto known = [&](llama_token token) { return token >= 0 && token < vocabulary_.size(); };
@@ -72,25 +72,40 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call) {
                     call.cache_scope(),
                     prompt_size};
   starting.sequence.scored = call.scored();
+  if (checkpoint && !cache_layout_.empty() && call.checkpoint().layout() == cache_layout_)
+    starting.offered = CheckpointFile{call.checkpoint(), std::move(checkpoint)};
   ASSIGN_OR_RETURN(const bool started, Continue(starting));
   if (!started) starting_.push_back(std::move(starting));
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> LlamaModel::Continue(Starting& call) {
-  // Only a costly grammar takes longer than this, and it must not hold up the other replies.
+  // Only a costly grammar or a disk takes longer than this, and it must not hold up the other
+  // replies.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
   Sequence& sequence = call.sequence;
   while (call.replayed < sequence.ids.size()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     RETURN_IF_ERROR(sequence.guide->Accept(sequence.ids[call.replayed++]));
   }
-  const std::optional<int> slot = cache_.Take(call.cache_scope, sequence.CacheKey());
-  if (!slot) return absl::ResourceExhaustedError("no slot is free");
-  sequence.slot = *slot;
-  if (cache_.needs_checkpoints())
-    sequence.checkpoints = CheckpointPlaces(std::span(sequence.ids).first(sequence.prompt_size),
-                                            sequence.plan.turn_ids());
+  if (call.offered && !cache_.Needs(call.offered->info, sequence.CacheKey()))
+    call.offered->file.reset();
+  if (call.offered && call.offered->file) {
+    std::optional<bool> sound;
+    while (!(sound = call.verifier.Advance(*call.offered))) {
+      if (std::chrono::steady_clock::now() > deadline) return false;
+    }
+    sequence.bad_checkpoint = sound == false;
+    if (sequence.bad_checkpoint) call.offered.reset();
+  }
+  const std::optional<SlotCache::Taken> taken =
+      cache_.Take(call.cache_scope, sequence.CacheKey(), call.offered ? &*call.offered : nullptr);
+  if (!taken) return absl::ResourceExhaustedError("no slot is free");
+  sequence.slot = taken->slot;
+  sequence.bad_checkpoint = sequence.bad_checkpoint || taken->bad_checkpoint;
+  if (cache_.needs_rewind_points())
+    sequence.rewind_points = RewindPointPlaces(std::span(sequence.ids).first(sequence.prompt_size),
+                                               sequence.plan.turn_ids());
   sequences_.push_back(std::move(sequence));
   return true;
 }
@@ -103,14 +118,38 @@ void LlamaModel::Cancel(uint64_t id) {
   sequences_.erase(sequence);
 }
 
-absl::Status LlamaModel::Decode(bool measure) {
+absl::StatusOr<absl::Duration> LlamaModel::Decode(bool measure) {
   const auto start = std::chrono::steady_clock::now();
   RETURN_IF_ERROR(Run(batch_));
-  if (measure) {
-    scheduler_.OnTimed(batch_.get().n_tokens,
-                       absl::FromChrono(std::chrono::steady_clock::now() - start));
+  const absl::Duration time = absl::FromChrono(std::chrono::steady_clock::now() - start);
+  if (measure) scheduler_.OnTimed(batch_.get().n_tokens, time);
+  return time;
+}
+
+void LlamaModel::PlanCheckpoint(Sequence& sequence, absl::Duration work) {
+  const size_t size = cache_.Size(sequence.slot);
+  const bool prefilling = scheduler_.UncachedTokens(sequence) > 0;
+  bool of_prompt = false;
+  if (!prefilling) {
+    const size_t saved = std::exchange(sequence.saved_at_start, std::nullopt).value_or(size);
+    of_prompt = CheckpointPacer::IsDueAfterPrefill(size, size - saved);
   }
-  return absl::OkStatus();
+  sequence.unsaved_work += work;
+  if (!of_prompt && !pacer_.IsDue(size, sequence.unsaved_work, prefilling)) return;
+  sequence.unsaved_work = absl::ZeroDuration();
+  due_.push_back({sequence.slot, of_prompt});
+}
+
+std::vector<CheckpointFile> LlamaModel::TakeCheckpoints(bool unloading) {
+  for (const auto& [slot, of_prompt] : std::exchange(due_, {})) {
+    const auto start = std::chrono::steady_clock::now();
+    if (cache_.Checkpoint(slot, of_prompt))
+      pacer_.OnTimed(cache_.Size(slot), absl::FromChrono(std::chrono::steady_clock::now() - start));
+  }
+  if (unloading) cache_.CheckpointAll();
+  std::vector<CheckpointFile> made = cache_.TakeCheckpoints();
+  for (CheckpointFile& checkpoint : made) checkpoint.info.set_layout(cache_layout_);
+  return made;
 }
 
 absl::StatusOr<std::span<const float>> LlamaModel::LogitsAt(int index) const {
@@ -188,7 +227,10 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
   bool reads_prompt = false;
   for (Scheduler::BatchEntry& entry : entries) {
     Sequence& sequence = *entry.sequence;
-    if (!sequence.cached) sequence.cached = cache_.Size(sequence.slot);
+    if (!sequence.cached) {
+      sequence.cached = cache_.Size(sequence.slot);
+      sequence.saved_at_start = cache_.Saved(sequence.slot);
+    }
     entry.logits_index = batch_.Add(sequence.slot, cache_.Size(sequence.slot), tokens_of(entry),
                                     sequence.FirstLogits());
     for (size_t i = 0; i < entry.draft.size(); ++i)
@@ -196,19 +238,22 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
                  /*logits_from=*/0);
     reads_prompt = reads_prompt || scheduler_.UncachedTokens(sequence) > 1;
   }
-  RETURN_IF_ERROR(Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
+  ASSIGN_OR_RETURN(const absl::Duration time,
+                   Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
   cache_.FinishDeferredCopies();
 
   std::vector<uint64_t> ended;
   for (const Scheduler::BatchEntry& entry : entries) {
-    const Sequence& sequence = *entry.sequence;
+    Sequence& sequence = *entry.sequence;
     cache_.Append(sequence.slot, tokens_of(entry));
-    if (std::ranges::count(sequence.checkpoints, cache_.Size(sequence.slot)) > 0)
-      cache_.Checkpoint(sequence.slot);
+    if (std::ranges::count(sequence.rewind_points, cache_.Size(sequence.slot)) > 0)
+      cache_.AddRewindPoint(sequence.slot);
+    PlanCheckpoint(sequence, time * (entry.tokens + entry.draft.size()) / batch_.get().n_tokens);
     wire::Report& report = reports.emplace_back();
     report.set_id(sequence.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));
     report.mutable_progress()->set_cached(static_cast<int>(sequence.cached.value_or(0)));
+    report.mutable_progress()->set_bad_checkpoint(std::exchange(sequence.bad_checkpoint, false));
     RETURN_IF_ERROR(ScorePrompt(entry, report));
     const absl::Status status =
         scheduler_.UncachedTokens(sequence) == 0 ? AddTokens(entry, report) : absl::OkStatus();

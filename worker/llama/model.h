@@ -3,11 +3,13 @@
 #include <llama-cpp.h>
 
 #include <list>
+#include <string>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "worker/llama/base/batch.h"
 #include "worker/llama/base/loaded_model.h"
+#include "worker/llama/cache/checkpoint_pacer.h"
 #include "worker/llama/sampling/sampler.h"
 #include "worker/llama/scheduler.h"
 
@@ -19,7 +21,8 @@ class LlamaModel final : public LoadedModel {
  public:
   struct Tuning {
     std::optional<StepCost> draft_cost;  // Unset turns speculative decoding off.
-    uint64_t parked_bytes = 0;
+    SlotCache::Limits cache;
+    std::string cache_layout;  // Empty if it makes no checkpoints.
     bool on_cpu = false;
   };
 
@@ -27,31 +30,44 @@ class LlamaModel final : public LoadedModel {
 
   wire::ModelDescription Describe() const override;
   absl::Status Probe() override;
-  absl::Status Start(uint64_t id, const wire::Generate& call) override;
+  absl::Status Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) override;
   void Cancel(uint64_t id) override;
   bool Busy() const override { return !sequences_.empty() || !starting_.empty(); }
   absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) override;
+  std::vector<CheckpointFile> TakeCheckpoints(bool unloading) override;
 
  private:
-  // A call that has no slot yet. The guide of a resumed call must first replay the reply so far.
+  // A call that has no slot yet. The guide of a resumed call must first replay the reply so far,
+  // and its checkpoint must be verified.
   struct Starting {
     Sequence sequence;
     std::string cache_scope;
     size_t replayed = 0;  // An index into the sequence's ids.
+    std::optional<CheckpointFile> offered;
+    CheckpointVerifier verifier;
   };
 
-  // Replays for a short time, and returns true once the call has moved into `sequences_`.
+  struct DueCheckpoint {
+    int slot;
+    bool of_prompt;
+  };
+
+  // Works for a short time, and returns true once the call has moved into `sequences_`.
   absl::StatusOr<bool> Continue(Starting& call);
-  absl::Status Decode(bool measure);
+  absl::StatusOr<absl::Duration> Decode(bool measure);
+  // `work` is the sequence's share of the step that it has just been in.
+  void PlanCheckpoint(Sequence& sequence, absl::Duration work);
   absl::StatusOr<std::span<const float>> LogitsAt(int index) const;
   absl::StatusOr<Sample> SampleAt(int index, const Sequence& sequence);
   absl::Status ScorePrompt(const Scheduler::BatchEntry& entry, wire::Report& report);
   absl::Status AddToken(Sequence& sequence, int logits_index, wire::Report& report);
   absl::Status AddTokens(const Scheduler::BatchEntry& entry, wire::Report& report);
 
-  bool parks_;
+  std::string cache_layout_;
   SlotCache cache_;
   Scheduler scheduler_;
+  CheckpointPacer pacer_;
+  std::vector<DueCheckpoint> due_;  // After the last step.
   Sampler sampler_;
   Batch batch_{wire::kMaxBatch};
   std::list<Starting> starting_;

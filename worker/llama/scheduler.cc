@@ -39,11 +39,11 @@ size_t Scheduler::ChunkSize(size_t held_up, size_t prompts) const {
 
 // The number of the sequence's tokens that may be prefilled in one chunk. If the model is not
 // bit-exact, a prompt's last token gets its own step, as it does after a full prefix cache hit, so
-// that both cases give the same reply. A chunk also ends where a checkpoint is due.
+// that both cases give the same reply. A chunk also ends where a rewind point is due.
 size_t Scheduler::PrefillableTokens(const Sequence& sequence, bool exact) const {
   const size_t cached = cache_.Size(sequence.slot);
-  const auto checkpoint = std::ranges::upper_bound(sequence.checkpoints, cached);
-  if (checkpoint != sequence.checkpoints.end()) return *checkpoint - cached;
+  const auto rewind_point = std::ranges::upper_bound(sequence.rewind_points, cached);
+  if (rewind_point != sequence.rewind_points.end()) return *rewind_point - cached;
   return UncachedTokens(sequence) - (exact ? 0 : 1);
 }
 

@@ -7,9 +7,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "lib/process/fd.h"
 #include "proto/wire.h"
 
 namespace drover {
+
+// A copy of one sequence's KV cache, which can outlive the worker.
+struct CheckpointFile {
+  wire::Checkpoint info;
+  SharedFd file;
+};
 
 // One loaded model. The const methods may be called on any thread, concurrently with Step(). The
 // others are called only on the worker's single stepping thread.
@@ -30,7 +37,8 @@ class EngineModel {
   virtual bool IsExact() { return false; }
 
   // Starts generating in a free slot. The daemon never starts more calls than there are slots.
-  virtual absl::Status Start(uint64_t id, const wire::Generate& call) = 0;
+  // `checkpoint` is the file of the call's checkpoint, or null.
+  virtual absl::Status Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) = 0;
   // Like Start(), for a model that outputs vectors: embeddings, scores or label logits.
   virtual absl::Status StartEncode(uint64_t /*id*/, const wire::Encode& /*call*/) {
     return absl::UnimplementedError("the model makes no vectors");
@@ -43,6 +51,11 @@ class EngineModel {
   // advanced. `others_waiting` means that other models are waiting to step, so the step should be
   // short. An error makes the worker exit.
   virtual absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) = 0;
+
+  // Makes the checkpoints that are due, and returns those that are new. Called after each Start(),
+  // and after each Step() once its reports are sent. The last call, with `unloading`, is on the
+  // loading thread.
+  virtual std::vector<CheckpointFile> TakeCheckpoints(bool /*unloading*/) { return {}; }
 };
 
 // An inference library opened on one device. It lives until the worker exits.

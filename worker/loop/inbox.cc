@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
+#include "lib/process/fd_passing.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {
@@ -22,13 +23,20 @@ void Inbox::Read(google::protobuf::MessageLite& command) {
     if (!complete.ok()) ExitWorker(1, complete.status().message());
     if (*complete) return;
     std::array<char, 65536> buffer;
-    const ssize_t size = read(fd_, buffer.data(), buffer.size());
+    const ssize_t size = ReceiveWithFd(fd_, buffer, files_, 0);
     if (size > 0) {
       decoder_.Feed({buffer.data(), static_cast<size_t>(size)});
     } else if (size == 0 || errno != EINTR) {
       ExitWorker(0, "the daemon closed the channel");
     }
   }
+}
+
+SharedFd Inbox::TakeFile() {
+  if (files_.empty()) return nullptr;
+  SharedFd file = std::make_shared<Fd>(std::move(files_.front()));
+  files_.pop_front();
+  return file->valid() ? file : nullptr;
 }
 
 }  // namespace drover

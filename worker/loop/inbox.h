@@ -1,5 +1,8 @@
 #pragma once
 
+#include <deque>
+
+#include "lib/process/fd.h"
 #include "proto/frames.h"
 
 namespace drover {
@@ -12,10 +15,13 @@ class Inbox {
 
   // Blocks. Ends the process if the daemon is gone, or the frame cannot be parsed.
   void Read(google::protobuf::MessageLite& command);
+  // The next file descriptor that has arrived, or null. Call once for each command that has one.
+  SharedFd TakeFile();
 
  private:
   int fd_;
   FrameDecoder decoder_;
+  std::deque<Fd> files_;
 };
 
 }  // namespace drover

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/strings/cord.h"
+#include "lib/process/fd_passing.h"
 #include "lib/process/mutex.h"
 #include "lib/text/utf8.h"
 #include "proto/frames.h"
@@ -70,12 +71,24 @@ void Outbox::Send(const google::protobuf::MessageLite& report) {
   Write(bytes);
 }
 
-void Outbox::Write(std::string_view frames) {
+void Outbox::SendCheckpoints(const std::string& model, std::vector<CheckpointFile> checkpoints) {
+  for (CheckpointFile& checkpoint : checkpoints) {
+    wire::Report report;
+    report.set_model(model);
+    *report.mutable_checkpoint() = std::move(checkpoint.info);
+    std::string bytes;
+    AppendFrame(report, bytes);
+    Write(bytes, checkpoint.file.get());
+  }
+}
+
+void Outbox::Write(std::string_view frames, const Fd* file) {
   const MutexLock lock(mutex_);
   for (std::string_view rest = frames; !rest.empty();) {
-    const ssize_t sent = send(fd_, rest.data(), rest.size(), MSG_NOSIGNAL);
+    const ssize_t sent = SendWithFd(fd_, rest, file, MSG_NOSIGNAL);
     if (sent >= 0) {
       rest.remove_prefix(sent);
+      file = nullptr;
     } else if (errno != EINTR) {
       ExitWorker(0, "the daemon closed the channel");
     }

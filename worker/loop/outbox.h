@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "lib/process/mutex.h"
 #include "proto/wire.h"
+#include "worker/loop/engine.h"
 
 namespace drover {
 
@@ -31,9 +32,10 @@ class Outbox {
 
   void Send(std::span<const wire::Report> reports);
   void Send(const google::protobuf::MessageLite& report);
+  void SendCheckpoints(const std::string& model, std::vector<CheckpointFile> checkpoints);
 
  private:
-  void Write(std::string_view frames);
+  void Write(std::string_view frames, const Fd* file = nullptr);
 
   int fd_;
   Mutex mutex_;  // Keeps the frames of different threads from interleaving.

@@ -68,6 +68,7 @@ class Worker {
   }
 
   void Route(wire::Command command) {
+    SharedFd checkpoint = command.generate().has_checkpoint() ? inbox_.TakeFile() : nullptr;
     if (command.has_load() || command.has_unload()) return loads_.Put({std::move(command)});
     if (command.has_cancel()) {
       for (TextLane& lane : text_lanes_)
@@ -81,7 +82,7 @@ class Worker {
       TextLane& lane = text_lanes_[LaneOf(command)];
       lane.tasks.Put({std::move(command), model});
     } else {
-      stepper_.Put({std::move(command), model});
+      stepper_.Put({std::move(command), model, std::move(checkpoint)});
     }
   }
 
@@ -142,6 +143,7 @@ class Worker {
     // is freed on this thread, where freeing does not stall any step.
     while (model.use_count() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     std::atomic_thread_fence(std::memory_order_acquire);
+    if (model) outbox_.SendCheckpoints(name, model->TakeCheckpoints(/*unloading=*/true));
   }
 
   Inbox inbox_;
@@ -160,6 +162,8 @@ class Worker {
 
 void Serve(int fd, const EngineFactory& open_engine) {
   std::signal(SIGPIPE, SIG_IGN);
+  // A limit on the size of files applies to checkpoints too, and must only make them fail.
+  std::signal(SIGXFSZ, SIG_IGN);
   Worker(fd).Run(open_engine);
 }
 

@@ -4,10 +4,10 @@ namespace drover {
 
 void Stepper::Run() {
   while (true) {
-    const std::list<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
+    std::list<Task> tasks = tasks_.TakeAll(/*wait=*/busy_.empty());
     progress_.busy = true;
-    for (const Task& task : tasks) Apply(task);
-    std::erase_if(busy_, [](const auto& entry) { return !entry.second->Busy(); });
+    for (; !tasks.empty(); tasks.pop_front()) Apply(tasks.front());
+    std::erase_if(busy_, [](const auto& entry) { return !entry.second.model->Busy(); });
     if (!busy_.empty()) StepNextModel();
     progress_.busy = false;
   }
@@ -27,20 +27,23 @@ void Stepper::Apply(const Task& task) {
     report.mutable_probed();
     report.set_exact(task.model->IsExact());
     outbox_.Send(report);
-  } else if (const absl::Status status = task.command.has_encode()
-                                             ? task.model->StartEncode(id, task.command.encode())
-                                             : task.model->Start(id, task.command.generate());
+  } else if (const absl::Status status =
+                 task.command.has_encode()
+                     ? task.model->StartEncode(id, task.command.encode())
+                     : task.model->Start(id, task.command.generate(), task.checkpoint);
              !status.ok()) {
     outbox_.Send(ErrorReport(id, status));
   } else {
     running_.emplace(id, Running{task.model.get()});
-    busy_.emplace(task.model.get(), task.model);
+    busy_.emplace(task.model.get(), BusyModel{task.command.model(), task.model});
+    outbox_.SendCheckpoints(task.command.model(), task.model->TakeCheckpoints(/*unloading=*/false));
   }
 }
 
 void Stepper::StepNextModel() {
   const auto next = busy_.upper_bound(last_stepped_);
-  EngineModel& model = *(next == busy_.end() ? busy_.begin() : next)->second;
+  const BusyModel& busy = (next == busy_.end() ? busy_.begin() : next)->second;
+  EngineModel& model = *busy.model;
   last_stepped_ = &model;
   std::vector<wire::Report> reports;
   const absl::Status status = model.Step(/*others_waiting=*/busy_.size() > 1, reports);
@@ -52,6 +55,7 @@ void Stepper::StepNextModel() {
     if (report.last()) running_.erase(report.id());
   }
   outbox_.Send(reports);
+  outbox_.SendCheckpoints(busy.name, model.TakeCheckpoints(/*unloading=*/false));
 }
 
 }  // namespace drover

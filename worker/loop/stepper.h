@@ -13,6 +13,7 @@ namespace drover {
 struct Task {
   wire::Command command;
   std::shared_ptr<EngineModel> model;
+  SharedFd checkpoint;  // The file that came with a Generate command, if any.
 };
 
 // The worker's stepping thread, which runs all inference. Models with running calls are stepped
@@ -33,13 +34,18 @@ class Stepper {
     uint32_t next_sequence = 0;
   };
 
+  struct BusyModel {
+    std::string name;
+    std::shared_ptr<EngineModel> model;
+  };
+
   void Apply(const Task& task);
   void StepNextModel();
 
   Outbox& outbox_;
   Mailbox<Task> tasks_;
   std::map<uint64_t, Running> running_;
-  std::map<const EngineModel*, std::shared_ptr<EngineModel>> busy_;
+  std::map<const EngineModel*, BusyModel> busy_;
   const EngineModel* last_stepped_ = nullptr;
   ThreadProgress progress_;
 };

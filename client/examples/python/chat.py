@@ -1,4 +1,4 @@
-"""Streams the answer to a question, and cancels it after a line.
+"""Streams the answer to a question, and cancels it after a line. It outlasts a daemon's restart.
 
 docs/api.md shows how to generate the stubs. DROVER_CA names a certificate to trust, for TLS.
 """
@@ -6,9 +6,15 @@ docs/api.md shows how to generate the stubs. DROVER_CA names a certificate to tr
 import os
 import pathlib
 import sys
+import time
+from collections.abc import Generator
+from contextlib import closing
 
 import grpc
 from drover.v1 import generation_pb2, inference_pb2, inference_pb2_grpc
+
+# A proxy reports a daemon's death as either of the last two.
+CONNECTION_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL)
 
 
 def connect() -> grpc.Channel:
@@ -19,19 +25,45 @@ def connect() -> grpc.Channel:
     return grpc.secure_channel(address, grpc.ssl_channel_credentials(trusted))
 
 
+def reply(
+    channel: grpc.Channel, request: inference_pb2.StreamChatRequest
+) -> Generator[str, None, None]:
+    """Yields the reply's text. A stream that breaks off is continued, for up to two minutes."""
+    stub = inference_pb2_grpc.InferenceServiceStub(channel)
+    key = [("authorization", "Bearer " + os.environ.get("DROVER_API_KEY", ""))]
+    continuable = False
+    deadline: float | None = None
+    while True:
+        stream = stub.StreamChat(request, metadata=key)
+        try:
+            for part in stream:
+                request.continuation += part.continuation
+                continuable = bool(part.continuation)
+                deadline = None
+                yield part.content
+                if part.HasField("finish"):
+                    return
+        except grpc.RpcError as error:
+            if not continuable or error.code() not in CONNECTION_LOST:
+                raise
+            deadline = deadline or time.monotonic() + 120
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.25)
+        finally:
+            stream.cancel()
+
+
 def main() -> None:
     request = inference_pb2.StreamChatRequest(
         messages=[generation_pb2.Message(role="user", content=" ".join(sys.argv[1:]))],
         sampling=generation_pb2.Sampling(temperature=0),
     )
-    key = [("authorization", "Bearer " + os.environ.get("DROVER_API_KEY", ""))]
-    with connect() as channel:
-        stream = inference_pb2_grpc.InferenceServiceStub(channel).StreamChat(request, metadata=key)
-        for part in stream:
-            line, end, _ = part.content.partition("\n")
+    with connect() as channel, closing(reply(channel, request)) as texts:
+        for text in texts:
+            line, end, _ = text.partition("\n")
             print(line, end="", flush=True)
             if end:
-                stream.cancel()
                 break
     print()
 

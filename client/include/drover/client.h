@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "drover/v1/admin.pb.h"
+#include "drover/v1/background.pb.h"
 #include "drover/v1/inference.pb.h"
 
 namespace grpc {
@@ -48,6 +49,12 @@ struct CallOptions {
   // Printable ASCII, which appears in the daemon's log. By default the daemon chooses one.
   std::string request_id;
   Canceller* canceller = nullptr;
+  // For Chat, Complete, their streams and WatchJob: how long to keep trying after the connection is
+  // lost or the daemon shuts down. A stream goes on where it stopped. Zero turns this off. A call
+  // that never reached a daemon fails at once.
+  absl::Duration reconnect_timeout = absl::Minutes(2);
+  // Optional. Is told the error each time that such a wait begins.
+  std::function<void(const absl::Status&)> on_reconnect = nullptr;
 };
 
 // How a client proves who it is, and checks who the daemon is.
@@ -103,6 +110,21 @@ class Client {
   absl::StatusOr<v1::ShowModelResponse> ShowModel(const v1::ShowModelRequest& request = {},
                                                   const CallOptions& options = {}) const;
 
+  // drover.v1.BackgroundService.
+  absl::StatusOr<v1::SubmitJobResponse> SubmitJob(const v1::SubmitJobRequest& request,
+                                                  const CallOptions& options = {}) const;
+  absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request,
+                                            const CallOptions& options = {}) const;
+  absl::StatusOr<v1::CancelJobResponse> CancelJob(const v1::CancelJobRequest& request,
+                                                  const CallOptions& options = {}) const;
+  absl::StatusOr<v1::DeleteJobResponse> DeleteJob(const v1::DeleteJobRequest& request,
+                                                  const CallOptions& options = {}) const;
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request = {},
+                                                const CallOptions& options = {}) const;
+  absl::Status WatchJob(const v1::WatchJobRequest& request,
+                        const OnMessage<v1::WatchJobResponse>& on_message,
+                        const CallOptions& options = {}) const;
+
   // drover.v1.AdminService.
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers(const v1::ListWorkersRequest& request = {},
                                                       const CallOptions& options = {}) const;
@@ -134,6 +156,7 @@ class Client {
                          const CallOptions& options = {}) const;
 
  private:
+  class Reconnector;
   class Rpc;
 
   std::string address_;

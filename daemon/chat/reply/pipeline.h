@@ -23,6 +23,7 @@ struct Delta {
   std::vector<int32_t> prompt_ids;
   std::vector<int32_t> ids;
   std::vector<wire::Token> prompt_logprobs;  // If they were asked for, in the first delta.
+  std::string continuation;  // For a stream that can be continued: what this delta adds.
 
   bool empty() const {
     return reasoning.empty() && text.empty() && calls.empty() && tokens.empty() && ids.empty();
@@ -67,6 +68,8 @@ class ReplyPipeline {
   bool finished() const { return reason_ != v1::FINISH_REASON_UNSPECIFIED; }
   // INVALID_REPLY if a finished reply is not what its request demands.
   const absl::Status& status() const { return status_; }
+  // Whether it keeps logprobs back until it knows if their tokens belong to the answer.
+  bool holds_logprobs() const { return !held_logprobs_.empty(); }
   int tokens() const { return tokens_; }
   // Fills in the finish reason and the reply's token counts.
   void Describe(v1::Finish& finish) const;

@@ -35,6 +35,8 @@ class BlockWriter : public ReplyWriter {
 
   // Calls OnBegin(), unless that has been done.
   void Begin();
+  // Closes the open block, if there is one.
+  void Close(bool at_limit);
   // Adds an event whose data has `type` and then `members`. Does nothing for a whole reply.
   void Send(std::string_view type, const OrderedJson& members);
   // The same, for data that is already JSON text and has its `type`.
@@ -46,7 +48,6 @@ class BlockWriter : public ReplyWriter {
   void AddText(Block::Kind kind, const std::string& piece);
   void Open(Block::Kind kind, const v1::ToolCall& call);
   void Extend(const std::string& piece);
-  void Close(bool at_limit);
   std::string End(const v1::Finish& finish);
 
   bool streaming_ = true;

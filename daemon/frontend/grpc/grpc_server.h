@@ -4,19 +4,28 @@
 #include <string>
 #include <vector>
 
+#include "daemon/background/background.h"
 #include "daemon/frontend/grpc/admin_api.h"
+#include "lib/process/fd.h"
 
 namespace drover {
 
-// The gRPC listener, which serves Drover's two services, the standard health service and
+// The gRPC listener, which serves Drover's three services, the standard health service and
 // reflection.
 class GrpcServer {
  public:
-  GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, AdminParts parts);
+  GrpcServer(const ServiceContext& service, const ApiKeyAuth& auth, Background& background,
+             AdminParts parts);
   ~GrpcServer();
 
   // Returns the address that it listens on, with port 0 replaced by the port that was bound.
-  absl::StatusOr<std::string> Start(const Limits& limits);
+  // If there are `inherited` sockets, it accepts on those and binds none.
+  absl::StatusOr<std::string> Start(const Limits& limits, std::vector<Fd> inherited);
+  // Leaves new connections to the next daemon, and tells connected clients to make new ones. Does
+  // nothing unless the sockets were inherited.
+  void BeginHandover();
+  // Whether calls may still arrive or are running, after BeginHandover().
+  bool InHandover() const;
 
   // Publishes each model's health. The server as a whole is healthy when all its models are.
   void SetHealth(const std::vector<ModelStatus>& models, bool shutting_down);

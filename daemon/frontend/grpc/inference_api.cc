@@ -1,75 +1,17 @@
 #include "daemon/frontend/grpc/inference_api.h"
 
 #include "daemon/frontend/grpc/reactors.h"
+#include "daemon/frontend/grpc/requests.h"
+#include "daemon/service/continuation.h"
 #include "daemon/service/inference.h"
+#include "daemon/service/reply_parts.h"
 #include "drover/v1/inference.grpc.pb.h"
 #include "lib/errors/failure.h"
-#include "lib/text/utf8.h"
 
 namespace drover {
 namespace {
 
 using Context = grpc::CallbackServerContext;
-
-constexpr ApiNames kGrpcNames = {.chat = "through Chat",
-                                 .complete = "through Complete",
-                                 .embed = "through Embed",
-                                 .rerank = "through Rerank",
-                                 .decide = "through Decide",
-                                 .inputs_field = "inputs",
-                                 .ids_field = "ids"};
-
-template <typename Request>
-GenerateRequest ToInternal(const Request& request, RequestHead head) {
-  GenerateRequest internal{std::move(head)};
-  if constexpr (std::is_same_v<Request, v1::ChatRequest>) {
-    internal.chat = request;
-  } else if constexpr (requires { request.messages(); }) {
-    // StreamChatRequest starts with the fields of ChatRequest.
-    std::ignore = internal.chat.ParseFromString(request.SerializeAsString());
-    internal.calls_in_pieces = request.stream_arguments();
-  } else {
-    internal.raw = RawText{.text = request.prompt(),
-                           .ids = {request.prompt_ids().begin(), request.prompt_ids().end()}};
-    internal.chat.set_return_token_ids(request.return_token_ids());
-    *internal.chat.mutable_sampling() = request.sampling();
-    *internal.chat.mutable_response_format() = request.response_format();
-  }
-  return internal;
-}
-
-template <typename Response>
-std::string& TextOf(Response& response) {
-  if constexpr (requires { response.content(); }) {
-    return *response.mutable_content();
-  } else {
-    return *response.mutable_text();
-  }
-}
-
-void FillLogprob(const wire::Token& token, v1::TokenLogprob& out) {
-  out.set_id(token.id());
-  out.set_text(ToValidUtf8(token.text()));
-  out.set_raw(token.text());
-  out.set_logprob(token.logprob());
-  for (const wire::Token& other : token.top()) FillLogprob(other, *out.add_top());
-}
-
-template <typename Response>
-Response ToResponse(const std::string& id, Delta delta, const v1::Finish* finish) {
-  Response response;
-  response.set_request_id(id);
-  TextOf(response) = std::move(delta.text);
-  if constexpr (requires { response.reasoning(); }) {
-    response.set_reasoning(std::move(delta.reasoning));
-    response.mutable_tool_calls()->Assign(delta.calls.begin(), delta.calls.end());
-  }
-  for (const wire::Token& token : delta.tokens) FillLogprob(token, *response.add_logprobs());
-  response.mutable_prompt_ids()->Assign(delta.prompt_ids.begin(), delta.prompt_ids.end());
-  response.mutable_completion_ids()->Assign(delta.ids.begin(), delta.ids.end());
-  if (finish != nullptr) *response.mutable_finish() = *finish;
-  return response;
-}
 
 // Merges the deltas that are queued for a slow client into one message.
 template <typename Response>
@@ -80,7 +22,9 @@ std::optional<size_t> MergeParts(Response& first, Response& second) {
   if constexpr (requires { first.reasoning(); }) {
     *first.mutable_reasoning() += std::exchange(*second.mutable_reasoning(), {});
   }
+  *first.mutable_continuation() += std::exchange(*second.mutable_continuation(), {});
   first.MergeFrom(second);
+  if (first.has_finish()) first.clear_continuation();
   return added;
 }
 
@@ -217,11 +161,7 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
  private:
   template <typename Request>
   RequestHead HeadOf(const Context* context, const Request& request, const std::string& id) const {
-    RequestHead head{
-        id, request.model(), &kGrpcNames, {.key = auth_.IdOf(AuthorizationOf(context))}};
-    if constexpr (requires { request.priority(); }) head.claim.priority = request.priority();
-    if constexpr (requires { request.cache(); }) head.cache = request.cache();
-    return head;
+    return RequestHeadOf(request, id, auth_.IdOf(AuthorizationOf(context)));
   }
 
   // For work that can be cancelled, and whose result is the response.
@@ -261,8 +201,13 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
     };
     ReplySink sink{on_delta, on_end};
     if (request.keep_alive()) sink.on_silence = [on_delta] { on_delta({}); };
-    call->SetCancelHandle(Generate(
-        service_, ToInternal(request, HeadOf(context, request, call->id())), std::move(sink)));
+    GenerateRequest internal = ToInternal(request, HeadOf(context, request, call->id()));
+    if (const absl::Status status = ParseContinuation(request.continuation(), internal);
+        status.ok()) {
+      call->SetCancelHandle(Generate(service_, std::move(internal), std::move(sink)));
+    } else {
+      call->End(status);
+    }
     return call.get();
   }
 

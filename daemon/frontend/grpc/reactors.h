@@ -132,6 +132,12 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
     return waiting_bytes_ <= limit_;
   }
 
+  // Whether the buffer is within its limit.
+  bool KeepsUp() {
+    const MutexLock lock(this->mutex_);
+    return waiting_bytes_ <= limit_;
+  }
+
   // Ends the stream once the buffered messages have been written.
   void End(const absl::Status& status) {
     const MutexLock lock(this->mutex_);

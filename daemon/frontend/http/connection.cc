@@ -56,6 +56,7 @@ class BeastConnection final : public HttpConnection,
   }
 
   void Begin(bool refuse) {
+    ++server_.usable;
     Await(server_.limits.header_timeout);
     if (server_.tls == nullptr) return Greet(refuse);
     tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, SSL_new(server_.tls));
@@ -68,6 +69,10 @@ class BeastConnection final : public HttpConnection,
 
   Clock::time_point SilentSince() const override {
     return stage_ == Stage::kAnswering ? Clock::time_point::max() : heard_;
+  }
+
+  void CloseOnceIdle() override {
+    if (stage_ == Stage::kIdle) SetDeadline(std::min(deadline_, heard_ + std::chrono::seconds(1)));
   }
 
   void Close() override {
@@ -96,6 +101,7 @@ class BeastConnection final : public HttpConnection,
   }
 
   void Enter(Stage stage) {
+    if (stage_ < Stage::kLingering && stage >= Stage::kLingering) --server_.usable;
     if (stage_ == Stage::kAnswering) --server_.open_replies;
     if (stage == Stage::kAnswering) {
       ++server_.open_replies;
@@ -309,6 +315,7 @@ class BeastConnection final : public HttpConnection,
     if (keep_alive_) {
       Enter(Stage::kIdle);
       Await(server_.limits.idle_timeout);
+      if (server_.handing_over) CloseOnceIdle();
       Parse();
     } else {
       Enter(Stage::kLingering);

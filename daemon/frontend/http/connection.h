@@ -26,6 +26,8 @@ struct HttpServerState {
   SSL_CTX* tls = nullptr;
   std::set<std::shared_ptr<HttpConnection>> connections;
   size_t body_bytes = 0;  // Total size of the large bodies being read or answered.
+  bool handing_over = false;
+  std::atomic<int> usable = 0;  // The connections that have a request, or may get one.
   std::atomic<int> open_replies = 0;
   std::atomic<bool> draining = false;
 };
@@ -42,6 +44,8 @@ class HttpConnection {
   // When the client was last active. time_point::max() while a request is being answered, so that
   // the connection is not closed to make room for another.
   virtual std::chrono::steady_clock::time_point SilentSince() const = 0;
+  // For a handover. A client that was just active may be about to send, and gets a second for that.
+  virtual void CloseOnceIdle() = 0;
   virtual void Close() = 0;
 };
 

@@ -50,6 +50,11 @@ bool HttpExchange::Stream(std::string_view content_type, std::string_view bytes,
   return keeps_up;
 }
 
+bool HttpExchange::KeepsUp() {
+  const MutexLock lock(mutex_);
+  return output_.bytes.size() <= buffer_;
+}
+
 void HttpExchange::OnDisconnect(const std::function<void()>& cancel) {
   {
     const MutexLock lock(mutex_);

@@ -66,6 +66,8 @@ class HttpExchange {
   void Reply(HttpResponse response);
   // Appends to a streamed 200 response. Returns false if the client is too far behind.
   bool Stream(std::string_view content_type, std::string_view bytes, bool last);
+  // Whether the client has read enough for Stream() to return true.
+  bool KeepsUp();
   // Registers `cancel` to be called if the client disconnects before the response ends. Calls it at
   // once if the client is already gone.
   void OnDisconnect(const std::function<void()>& cancel);

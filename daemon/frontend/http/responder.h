@@ -21,6 +21,7 @@ class Responder {
   bool Stream(std::string_view bytes, bool last) const {
     return exchange_->Stream(dialect_->stream_content_type(), bytes, last);
   }
+  bool KeepsUp() const { return exchange_->KeepsUp(); }
   // Only before the first Stream().
   void Fail(const absl::Status& status) const {
     Reply(ErrorResponse(*dialect_, ToHttpError(status)));

@@ -16,6 +16,19 @@ absl::Status RouteContext::ParseBody() {
   return absl::OkStatus();
 }
 
+std::function<void(RouteContext::Step)> RouteContext::Later() const {
+  return
+      [&service = service_, &dialect = dialect_, request = std::make_shared<HttpRequest>(request_),
+       argument = path_argument_, key = key_id_, responder = responder_](Step step) {
+        service.tasks.Post([=, &service, &dialect, step = std::move(step)] {
+          RouteContext call(service, dialect, *request, argument, key, responder);
+          absl::Status status = call.ParseBody();
+          if (status.ok()) status = step(call);
+          if (!status.ok()) responder.Fail(status);
+        });
+      };
+}
+
 RequestHead RouteContext::Head() {
   RequestHead head{request_.id,
                    body()["model"].Text(),

@@ -13,14 +13,13 @@ namespace drover {
 class RouteContext {
  public:
   RouteContext(const ServiceContext& service, const Dialect& dialect, const HttpRequest& request,
-               std::string path_argument, std::string key_id,
-               std::shared_ptr<HttpExchange> exchange)
+               std::string path_argument, std::string key_id, Responder responder)
       : service_(service),
         dialect_(dialect),
         request_(request),
         path_argument_(std::move(path_argument)),
         key_id_(std::move(key_id)),
-        responder_(dialect, std::move(exchange)) {}
+        responder_(std::move(responder)) {}
 
   absl::Status ParseBody();
 
@@ -54,6 +53,11 @@ class RouteContext {
       });
     };
   }
+
+  // For a route that must first wait for something. The result may be called once, on any thread.
+  // It runs `step` on a task thread, as a handler with a new context for the same request.
+  using Step = std::function<absl::Status(RouteContext&)>;
+  std::function<void(Step)> Later() const;
 
   // For a route that has started work: registers `cancel` for a client disconnect, and returns OK.
   absl::Status Started(const CancelHandle& cancel) const {

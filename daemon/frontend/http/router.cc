@@ -114,9 +114,9 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange)
   auto serve = [this, has_body, request = std::move(request), exchange = std::move(exchange)] {
     if (exchange->disconnected()) return;
     const Entry& entry = *Find(request.method, request.path);
-    RouteContext context(service_, *entry.dialect, request,
-                         PercentDecoded(entry.Match(request.path).value_or("")),
-                         auth_.IdOf(Authorization(request, *entry.route)), exchange);
+    RouteContext context(
+        service_, *entry.dialect, request, PercentDecoded(entry.Match(request.path).value_or("")),
+        auth_.IdOf(Authorization(request, *entry.route)), Responder(*entry.dialect, exchange));
     absl::Status status = has_body ? context.ParseBody() : absl::OkStatus();
     if (status.ok()) status = entry.route->serve(context);
     if (!status.ok()) context.responder().Fail(status);

@@ -6,6 +6,7 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <future>
 #include <list>
 #include <thread>
 #include "daemon/frontend/http/connection.h"
@@ -36,6 +37,7 @@ struct HttpServer::Impl {
 
   // Accepts one connection per handler, so that a flood of connections cannot starve the streams.
   void Accept(Listener& listener) {
+    if (state.handing_over) return;
     Fd socket(
         accept4(listener.socket.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     const auto again = [this, &listener](boost::system::error_code cancelled = {}) {
@@ -56,7 +58,8 @@ struct HttpServer::Impl {
   boost::asio::io_context io{1};
   HttpServerState state;
   std::list<Listener> listeners;
-  std::string socket_path;
+  std::string socket_path;  // To delete at the end.
+  bool inherited = false;
   TlsContext tls{nullptr, SSL_CTX_free};
   std::thread thread;
 };
@@ -66,10 +69,15 @@ HttpServer::HttpServer(const Limits& limits, HttpHandler& handler)
 
 HttpServer::~HttpServer() { Stop(); }
 
-absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const Tls& tls) {
+absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const Tls& tls,
+                                              std::vector<Fd> inherited) {
   ASSIGN_OR_RETURN(Address parsed, ParseAddress(address));
-  ASSIGN_OR_RETURN(std::vector<Fd> sockets, Listen(parsed, "--http"));
-  impl_->socket_path = parsed.socket_path;
+  impl_->inherited = !inherited.empty();
+  std::vector<Fd> sockets = std::move(inherited);
+  if (sockets.empty()) {
+    ASSIGN_OR_RETURN(sockets, Listen(parsed, "--http"));
+    impl_->socket_path = parsed.socket_path;
+  }
   ASSIGN_OR_RETURN(impl_->tls, MakeTlsContext(parsed.socket_path.empty() ? tls : Tls()));
   impl_->state.tls = impl_->tls.get();
   for (Fd& socket : sockets) {
@@ -82,6 +90,20 @@ absl::StatusOr<std::string> HttpServer::Start(const std::string& address, const 
 }
 
 void HttpServer::Drain() { impl_->state.draining = true; }
+
+void HttpServer::BeginHandover() {
+  if (!impl_->inherited) return;
+  const auto begun = std::make_shared<std::promise<void>>();
+  const std::future<void> done = begun->get_future();
+  boost::asio::post(impl_->io, [&state = impl_->state, begun] {
+    state.handing_over = true;
+    for (const auto& connection : state.connections) connection->CloseOnceIdle();
+    begun->set_value();
+  });
+  done.wait();
+}
+
+bool HttpServer::InHandover() const { return impl_->inherited && impl_->state.usable > 0; }
 
 bool HttpServer::HasOpenReplies() const { return impl_->state.open_replies > 0; }
 

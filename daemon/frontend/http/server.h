@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 #include "absl/status/statusor.h"
 #include "config/settings.h"
 #include "daemon/frontend/http/exchange.h"
+#include "lib/process/fd.h"
 
 namespace drover {
 
@@ -15,9 +17,16 @@ class HttpServer {
   ~HttpServer();
 
   // Returns the address that it listens on, with port 0 replaced by the port that was bound.
-  absl::StatusOr<std::string> Start(const std::string& address, const Tls& tls);
+  // If there are `inherited` sockets, it accepts on those and binds none.
+  absl::StatusOr<std::string> Start(const std::string& address, const Tls& tls,
+                                    std::vector<Fd> inherited);
   // From now on, each response closes its connection.
   void Drain();
+  // Leaves new connections to the next daemon, and closes each of the others once it is idle. Does
+  // nothing unless the sockets were inherited.
+  void BeginHandover();
+  // Whether requests may still arrive or are running, after BeginHandover().
+  bool InHandover() const;
   // Whether any response has not yet been fully written to its client.
   bool HasOpenReplies() const;
   // Closes all connections, which cancels their requests.

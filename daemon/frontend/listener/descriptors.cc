@@ -8,13 +8,13 @@
 namespace drover {
 
 Limits WithinDescriptors(const Settings& settings) {
-  constexpr rlim_t kReserve = 256;
+  constexpr rlim_t kReserve = 512;  // For workers, checkpoints and the store.
   Limits limits = settings.limits;
   const rlim_t connections =
       limits.grpc_connections + (settings.http.empty() ? 0 : limits.http_connections);
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::clamp(connections + 16 * kReserve, files.rlim_cur, files.rlim_max);
+  files.rlim_cur = std::clamp(connections + 8 * kReserve, files.rlim_cur, files.rlim_max);
   setrlimit(RLIMIT_NOFILE, &files);
   const rlim_t room = files.rlim_cur - std::min(kReserve, files.rlim_cur / 2);
   if (room >= connections) return limits;

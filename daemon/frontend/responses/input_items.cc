@@ -35,6 +35,17 @@ void ListParts(OrderedJson& message) {
 
 }  // namespace
 
+std::set<std::string> ReferencedResponses(const OrderedJson& input) {
+  std::set<std::string> ids;
+  if (!input.is_array()) return ids;
+  BodyRecord unused;
+  for (const OrderedJson& json : input) {
+    if (const BodyField item(json, "", unused); TypeOf(item) == "item_reference")
+      ids.insert(ResponseOfItem(item["id"].Text()));
+  }
+  return ids;
+}
+
 std::string_view ItemIdPrefix(std::string_view type) {
   return type == "message"            ? "msg"
          : type == "reasoning"        ? "rs"
@@ -94,7 +105,7 @@ void InputReader::AddItem(const BodyField& item) {
 }
 
 void InputReader::AddReference(const BodyField& id) {
-  const std::optional<StoredItem> item = store_.FindItem(call_.key_id(), id.Text());
+  const std::optional<StoredItem> item = FindStoredItem(find_, id.Text());
   if (item) return AddStored(*item);
   id.Fail(
       absl::StrCat("is ", Quoted(id.Text()), ", and no such item is stored; send the item itself"));

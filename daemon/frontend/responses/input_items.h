@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include "daemon/frontend/http/route_context.h"
 #include "daemon/frontend/responses/response_store.h"
 
@@ -9,9 +10,9 @@ namespace drover {
 // stored. The constructor's arguments must outlive this object.
 class InputReader {
  public:
-  InputReader(const RouteContext& call, ResponseStore& store, GenerateRequest& request,
+  InputReader(const RouteContext& call, const ResponseFinder& find, GenerateRequest& request,
               StoredResponse& response)
-      : call_(call), store_(store), request_(request), response_(response) {}
+      : call_(call), find_(find), request_(request), response_(response) {}
 
   void AddStored(const StoredItem& item);
   // `input` is a string or a list of items.
@@ -26,11 +27,14 @@ class InputReader {
   bool HasRoom(const BodyField& field) const;
 
   const RouteContext& call_;
-  ResponseStore& store_;
+  const ResponseFinder& find_;
   GenerateRequest& request_;
   StoredResponse& response_;
   uint64_t bytes_ = 0;
 };
+
+// The ids of the responses whose items `input` refers to.
+std::set<std::string> ReferencedResponses(const OrderedJson& input);
 
 // The start of the id of an item of that type, such as "msg".
 std::string_view ItemIdPrefix(std::string_view type);

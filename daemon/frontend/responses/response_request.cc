@@ -1,5 +1,6 @@
 #include "daemon/frontend/responses/response_request.h"
 
+#include "daemon/background/background.h"
 #include "daemon/frontend/common/messages.h"
 #include "daemon/frontend/common/sampling.h"
 #include "daemon/frontend/common/tools.h"
@@ -28,15 +29,13 @@ void ReadLogprobs(const BodyField& body, GenerateRequest& request) {
 }
 
 void RefuseHostedState(const BodyField& body) {
-  if (body["background"].Bool().value_or(false))
-    body["background"].Fail("is not served; leave it out, or stream the response");
   if (body["conversation"]) body["conversation"].Fail("is not served; use `previous_response_id`");
   if (body["prompt"]) body["prompt"].Fail("is not served; send its text as `instructions`");
 }
 
-OrderedJson SettingsOf(const BodyField& body) {
+OrderedJson SettingsOf(const BodyField& body, bool background) {
   OrderedJson settings = {
-      {"background", false},
+      {"background", background},
       {"truncation", "disabled"},
       {"reasoning", {{"effort", body["reasoning"]["effort"].json()}, {"summary", nullptr}}},
       {"text", {{"format", {{"type", "text"}}}}}};
@@ -62,17 +61,20 @@ OrderedJson SettingsOf(const BodyField& body) {
 
 }  // namespace
 
-ResponseRequest ReadResponseRequest(RouteContext& call, ResponseStore& store,
+ResponseRequest ReadResponseRequest(RouteContext& call, const ResponseFinder& find,
                                     const StoredResponse* previous) {
   const BodyField body = call.body();
-  ResponseRequest read{.request = {.head = call.Head(), .calls_in_pieces = true},
-                       .response = {StoredResponse::NewId()}};
+  const bool background = body["background"].Bool().value_or(false);
+  ResponseRequest read{
+      .request = {.head = call.Head(), .calls_in_pieces = true},
+      .response = {Background::NewId(background ? kBackgroundIdPrefix : kResponseIdPrefix)},
+      .background = background};
   GenerateRequest& request = read.request;
   v1::ChatRequest& chat = request.chat;
   RefuseHostedState(body);
   if (std::string text = body["instructions"].Text(); !text.empty())
     MessageFor("system", chat).set_content(std::move(text));
-  InputReader input(call, store, request, read.response);
+  InputReader input(call, find, request, read.response);
   if (previous != nullptr) {
     for (const StoredItem& item : previous->items) input.AddStored(item);
   }
@@ -92,7 +94,7 @@ ResponseRequest ReadResponseRequest(RouteContext& call, ResponseStore& store,
   if (Field(body.json(), "truncation") == "disabled") body.Accept({"truncation"});
   if (const BodyField metadata = body["metadata"]; metadata && !metadata.json().is_object())
     metadata.Expected("an object");
-  read.settings = SettingsOf(body);
+  read.settings = SettingsOf(body, background);
   return read;
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/frontend/responses/response_store.h"
 
 #include <algorithm>
-#include <random>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -9,8 +8,6 @@
 
 namespace drover {
 namespace {
-
-constexpr std::string_view kIdPrefix = "resp_";
 
 uint64_t BytesOf(const StoredResponse& response) {
   constexpr uint64_t kEntryBytes = 512;
@@ -22,15 +19,22 @@ uint64_t BytesOf(const StoredResponse& response) {
 
 }  // namespace
 
-std::string StoredResponse::NewId() {
-  std::random_device random;
-  std::string id(kIdPrefix);
-  for (int i = 0; i < 4; ++i) absl::StrAppend(&id, absl::Hex(random(), absl::kZeroPad8));
-  return id;
+std::string StoredResponse::NextItemId(std::string_view prefix) const {
+  return absl::StrCat(prefix, "_", id.substr(kResponseIdPrefix.size()), "_", items.size());
 }
 
-std::string StoredResponse::NextItemId(std::string_view prefix) const {
-  return absl::StrCat(prefix, "_", id.substr(kIdPrefix.size()), "_", items.size());
+std::string ResponseOfItem(std::string_view item_id) {
+  const std::vector<std::string_view> parts = absl::StrSplit(item_id, absl::MaxSplits('_', 2));
+  return parts.size() == 3 ? absl::StrCat(kResponseIdPrefix, parts[1]) : "";
+}
+
+std::optional<StoredItem> FindStoredItem(const ResponseFinder& find, std::string_view item_id) {
+  const std::shared_ptr<const StoredResponse> response = find(ResponseOfItem(item_id));
+  size_t index = 0;
+  if (!response || !absl::SimpleAtoi(item_id.substr(item_id.rfind('_') + 1), &index) ||
+      index >= response->items.size() || response->items[index].id != item_id)
+    return std::nullopt;
+  return response->items[index];
 }
 
 bool ResponseStore::Put(const std::string& key, std::shared_ptr<const StoredResponse> response,
@@ -69,17 +73,6 @@ std::shared_ptr<const StoredResponse> ResponseStore::Find(const std::string& key
   std::list<Entry>& by_use = account->second.by_use;
   by_use.splice(by_use.end(), by_use, account->second.by_id.at(id));
   return by_use.back().response;
-}
-
-std::optional<StoredItem> ResponseStore::FindItem(const std::string& key, std::string_view id) {
-  const std::vector<std::string_view> parts = absl::StrSplit(id, absl::MaxSplits('_', 2));
-  size_t index = 0;
-  if (parts.size() != 3 || !absl::SimpleAtoi(parts[2], &index)) return std::nullopt;
-  const std::shared_ptr<const StoredResponse> response =
-      Find(key, absl::StrCat(kIdPrefix, parts[1]));
-  if (!response || index >= response->items.size() || response->items[index].id != id)
-    return std::nullopt;
-  return response->items[index];
 }
 
 bool ResponseStore::Erase(const std::string& key, const std::string& id) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -17,9 +18,7 @@ struct StoredItem {
 };
 
 struct StoredResponse {
-  // A new id that cannot be guessed.
-  static std::string NewId();
-  // The id for the next of `items`, by which ResponseStore::FindItem() finds it.
+  // The id for the next of `items`, by which FindStoredItem() finds it.
   std::string NextItemId(std::string_view prefix) const;
 
   std::string id;
@@ -30,6 +29,15 @@ struct StoredResponse {
   size_t inputs = 0;
 };
 
+inline constexpr std::string_view kResponseIdPrefix = "resp_";
+
+// Gives the caller's response with an id, or null.
+using ResponseFinder = std::function<std::shared_ptr<const StoredResponse>(const std::string& id)>;
+
+// The id of the response in which an item got its id.
+std::string ResponseOfItem(std::string_view item_id);
+std::optional<StoredItem> FindStoredItem(const ResponseFinder& find, std::string_view item_id);
+
 // Keeps responses in memory. `key` identifies an API key, and each key sees only its own. Safe on
 // any thread.
 class ResponseStore {
@@ -39,7 +47,6 @@ class ResponseStore {
   bool Put(const std::string& key, std::shared_ptr<const StoredResponse> response, uint64_t limit);
   // Null if there is none.
   std::shared_ptr<const StoredResponse> Find(const std::string& key, const std::string& id);
-  std::optional<StoredItem> FindItem(const std::string& key, std::string_view id);
   // Returns false if there is none.
   bool Erase(const std::string& key, const std::string& id);
 

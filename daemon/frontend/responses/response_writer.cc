@@ -27,22 +27,23 @@ OrderedJson ResponseUsage(const v1::Usage& usage) {
 }  // namespace
 
 ResponseWriter::ResponseWriter(ResponseRequest request, const std::string& model,
-                               std::vector<std::string> unread, Store store)
+                               std::vector<std::string> unread, Store store, absl::Time created)
     : tools_(std::move(request.tools.by_function)),
       response_(std::make_shared<StoredResponse>(std::move(request.response))),
       fixed_(absl::StrCat(Members({{"id", response_->id},
                                    {"object", "response"},
-                                   {"created_at", absl::ToUnixSeconds(absl::Now())},
+                                   {"created_at", absl::ToUnixSeconds(created)},
                                    {"model", model}}),
                           ",", Members(request.settings))),
       unread_(std::move(unread)),
-      store_(std::move(store)) {
+      store_(std::move(store)),
+      background_(request.background) {
   std::ranges::move(request.tools.unenforced, std::back_inserter(unread_));
 }
 
 std::string ResponseWriter::Response(const OrderedJson& outcome) const {
   OrderedJson state = {
-      {"error", nullptr}, {"incomplete_details", nullptr}, {"store", store_ != nullptr}};
+      {"error", nullptr}, {"incomplete_details", nullptr}, {"store", store_ || background_}};
   state.update(outcome);
   const std::string output =
       absl::StrJoin(std::span(response_->items).subspan(response_->inputs), ",",
@@ -51,7 +52,9 @@ std::string ResponseWriter::Response(const OrderedJson& outcome) const {
 }
 
 void ResponseWriter::SendNumbered(std::string_view type, const OrderedJson& members) {
-  OrderedJson event = {{"sequence_number", sequence_number_++}};
+  const int64_t number = sequence_number_++;
+  if (number <= skipped_through_) return;
+  OrderedJson event = {{"sequence_number", number}};
   event.update(members);
   Send(type, event);
 }
@@ -65,9 +68,10 @@ void ResponseWriter::SendItemEvent(std::string_view type, const Block& block,
 }
 
 void ResponseWriter::SendResponse(std::string_view type, std::string_view response) {
-  SendText(type,
-           absl::StrCat("{", Members({{"type", type}, {"sequence_number", sequence_number_++}}),
-                        R"(,"response":)", response, "}"));
+  const int64_t number = sequence_number_++;
+  if (number <= skipped_through_) return;
+  SendText(type, absl::StrCat("{", Members({{"type", type}, {"sequence_number", number}}),
+                              R"(,"response":)", response, "}"));
 }
 
 std::string ResponseWriter::KeepAlive() {
@@ -83,16 +87,36 @@ std::string ResponseWriter::FailureEvents(const HttpError& error) {
                          {"message", error.message},
                          {"param", details["param"]},
                          {"error", details}});
-  SendResponse("response.failed",
-               Response({{"status", "failed"},
-                         {"store", false},
-                         {"error", {{"code", "server_error"}, {"message", error.message}}}}));
+  response_->body = Response({{"status", "failed"},
+                              {"store", background_},
+                              {"error", {{"code", "server_error"}, {"message", error.message}}}});
+  SendResponse("response.failed", response_->body);
   return TakeEvents();
+}
+
+std::string ResponseWriter::QueuedEvents() {
+  const std::string response = Response({{"status", "queued"}});
+  SendResponse("response.created", response);
+  SendResponse("response.queued", response);
+  return TakeEvents();
+}
+
+// The API has no event of its own for this.
+std::string ResponseWriter::CancelEvents() {
+  Close(/*at_limit=*/true);
+  response_->body = Response({{"status", "cancelled"}});
+  SendResponse("response.incomplete", response_->body);
+  return TakeEvents();
+}
+
+std::shared_ptr<const StoredResponse> ResponseWriter::Snapshot(std::string_view status) {
+  if (response_->body.empty()) response_->body = Response({{"status", status}});
+  return response_;
 }
 
 void ResponseWriter::OnBegin() {
   const std::string response = Response({{"status", "in_progress"}});
-  SendResponse("response.created", response);
+  if (!background_) SendResponse("response.created", response);
   SendResponse("response.in_progress", response);
 }
 
@@ -180,7 +204,7 @@ std::string ResponseWriter::OnFinish(const v1::Finish& finish) {
   if (cut) {
     outcome["incomplete_details"] = {{"reason", "max_output_tokens"}};
   } else {
-    outcome["completed_at"] = absl::ToUnixSeconds(absl::Now());
+    outcome["completed_at"] = absl::ToUnixSeconds(end_time_.value_or(absl::Now()));
   }
   response_->body = Response(outcome);
   if (store_ && !store_(response_)) {

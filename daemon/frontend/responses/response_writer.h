@@ -15,10 +15,21 @@ class ResponseWriter final : public BlockWriter {
 
   // `unread` are the request's fields that have no effect. `store` may be empty.
   ResponseWriter(ResponseRequest request, const std::string& model, std::vector<std::string> unread,
-                 Store store);
+                 Store store, absl::Time created = absl::Now());
 
   std::string KeepAlive() override;
   std::string FailureEvents(const HttpError& error) override;
+
+  // The rest is for a background response. Its events are made anew for each client, so they depend
+  // only on what the journal holds.
+  //
+  // Leaves out the events up to this sequence number.
+  void SkipThrough(int64_t sequence_number) { skipped_through_ = sequence_number; }
+  void SetEndTime(absl::Time time) { end_time_ = time; }
+  std::string QueuedEvents();
+  std::string CancelEvents();
+  // The response so far. If it has not ended, its body has this status.
+  std::shared_ptr<const StoredResponse> Snapshot(std::string_view status);
 
  private:
   void OnBegin() override;
@@ -44,7 +55,10 @@ class ResponseWriter final : public BlockWriter {
   std::string fixed_;  // The JSON text of the members that never change.
   std::vector<std::string> unread_;
   Store store_;
-  int sequence_number_ = 0;
+  bool background_;
+  int64_t sequence_number_ = 0;
+  int64_t skipped_through_ = -1;
+  std::optional<absl::Time> end_time_;
 
   // Of the open item:
   std::string item_id_;

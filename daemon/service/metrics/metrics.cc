@@ -150,7 +150,7 @@ void Metrics::OnPreemption(const std::string& model) {
 }
 
 std::string Metrics::Scrape(const std::vector<ModelStatus>& models,
-                            const v1::ListWorkersResponse& workers) {
+                            const v1::ListWorkersResponse& workers, uint64_t checkpoint_bytes) {
   // Create the counters at 0, so that Prometheus's rate() sees their first increase.
   for (const ModelStatus& model : models) {
     const std::string& name = model.settings->name;
@@ -162,6 +162,12 @@ std::string Metrics::Scrape(const std::vector<ModelStatus>& models,
   }
   prometheus::Registry state;
   AddState(state, models, workers);
+  prometheus::BuildGauge()
+      .Name("drover_checkpoint_bytes")
+      .Help("RAM that checkpoints of KV caches take.")
+      .Register(state)
+      .Add({})
+      .Set(static_cast<double>(checkpoint_bytes));
   AddCounters(state, "log_lines_dropped_total",
               "Log lines dropped because stderr was not being read.")
       .Add({})

@@ -28,8 +28,8 @@ class Metrics {
   void OnPreemption(const std::string& model);
 
   // Returns the recorded metrics and the given pool state, in Prometheus's text format.
-  std::string Scrape(const std::vector<ModelStatus>& models,
-                     const v1::ListWorkersResponse& workers);
+  std::string Scrape(const std::vector<ModelStatus>& models, const v1::ListWorkersResponse& workers,
+                     uint64_t checkpoint_bytes);
 
  private:
   struct Impl;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "lib/process/fd_passing.h"
 #include "proto/frames.h"
 
 namespace drover {
@@ -58,9 +59,11 @@ void Channel::OnReadable() {
 }
 
 ssize_t Channel::Read() {
-  const ssize_t size = recv(socket_.get(), buffer_.data(), buffer_.size(), MSG_DONTWAIT);
+  const ssize_t size = ReceiveWithFd(socket_.get(), buffer_, received_files_, MSG_DONTWAIT);
   if (size <= 0) return size < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
   handlers_.on_bytes({buffer_.data(), static_cast<size_t>(size)});
+  // Only the frame that is still incomplete can claim one.
+  while (received_files_.size() > 1) received_files_.pop_front();
   return size;
 }
 
@@ -74,19 +77,40 @@ void Channel::Shut() {
   shutdown(socket_.get(), SHUT_RDWR);
 }
 
-void Channel::Send(const wire::Command& command) {
+Fd Channel::TakeFile() {
+  if (received_files_.empty()) return {};
+  Fd file = std::move(received_files_.front());
+  received_files_.pop_front();
+  return file;
+}
+
+void Channel::Send(const wire::Command& command, SharedFd file) {
   const bool idle = unsent_.empty();
   AppendFrame(command, unsent_);
+  if (file) unsent_files_.push_back(std::move(file));
   if (idle) Write();
 }
 
 // A failed write is not reported, because the read side detects the same closed connection.
 void Channel::Write() {
-  const ssize_t size = send(socket_.get(), unsent_.data() + sent_, unsent_.size() - sent_,
-                            MSG_NOSIGNAL | MSG_DONTWAIT);
-  sent_ = size >= 0 ? sent_ + size : errno == EAGAIN || errno == EINTR ? sent_ : unsent_.size();
-  if (sent_ < unsent_.size()) return Await(writable_, Descriptor::wait_write, &Channel::Write);
+  while (sent_ < unsent_.size()) {
+    // Each file goes with the next single byte, so it arrives no later than its frame.
+    const Fd* file = unsent_files_.empty() ? nullptr : unsent_files_.front().get();
+    const std::string_view bytes =
+        std::string_view(unsent_).substr(sent_, file != nullptr ? 1 : std::string_view::npos);
+    const ssize_t size = SendWithFd(socket_.get(), bytes, file, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+      return Await(writable_, Descriptor::wait_write, &Channel::Write);
+    if (size < 0) {
+      // The stream now has a gap. The worker reads end of file, and exits.
+      shutdown(socket_.get(), SHUT_WR);
+      break;
+    }
+    sent_ += size;
+    if (file != nullptr) unsent_files_.pop_front();
+  }
   std::string().swap(unsent_);
+  unsent_files_.clear();
   sent_ = 0;
 }
 

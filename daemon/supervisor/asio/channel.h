@@ -4,6 +4,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -31,7 +32,10 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  void Send(const wire::Command& command);
+  // `file` goes with the command, and may be null.
+  void Send(const wire::Command& command, SharedFd file);
+  // The next file descriptor that has arrived. Invalid if there is none.
+  Fd TakeFile();
   // Passes all bytes that have already arrived to `on_bytes`.
   void Drain();
   // Shuts the socket down. No handler is called afterwards, and the worker reads end of file.
@@ -58,6 +62,8 @@ class Channel {
   std::array<char, 65536> buffer_{};
   std::string unsent_;
   size_t sent_ = 0;
+  std::deque<SharedFd> unsent_files_;
+  std::deque<Fd> received_files_;
 };
 
 }  // namespace drover

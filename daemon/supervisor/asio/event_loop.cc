@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "config/engines.h"
+#include "daemon/supervisor/asio/task_pool.h"
 #include "daemon/supervisor/asio/worker_process.h"
 #include "daemon/supervisor/watchdog.h"
 #include "lib/hardware/runtime.h"
@@ -36,8 +37,12 @@ struct EventLoop::Impl {
   }
 
   ProcessContext Context(const DeviceSettings& device, ProcessListener& listener) {
-    return {io, [this](const std::function<void()>& input) { Handle(input); }, listener,
-            device.name, TraitsOf(device.engine).runs_profiles};
+    return {io,
+            [this](const std::function<void()>& input) { Handle(input); },
+            listener,
+            device.name,
+            TraitsOf(device.engine).runs_profiles,
+            closer};
   }
 
   std::filesystem::path worker_program;
@@ -49,6 +54,7 @@ struct EventLoop::Impl {
   Steady::time_point last_input = Steady::now();
   std::function<absl::Time()> advance;
   std::minstd_rand random{std::random_device()()};
+  std::shared_ptr<TaskPool> closer = std::make_shared<TaskPool>(1);
   std::thread thread;
 };
 
@@ -96,8 +102,7 @@ absl::StatusOr<std::unique_ptr<HostProcess>> EventLoop::StartWorker(const Device
                  .cpus = device.cpus,
                  .channel_fd = wire::kChannelFd,
                  .outlives_us = TraitsOf(device.engine).runs_profiles};
-  // Huge pages make compute buffers and parked KV caches faster to allocate, and to free after a
-  // kill.
+  // Huge pages make compute buffers faster to allocate, and to free after a kill.
   if (TraitsOf(device.engine).uses_llama_cpp && std::getenv("GLIBC_TUNABLES") == nullptr)
     spec.environment.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   UseLibraries(

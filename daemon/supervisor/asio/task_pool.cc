@@ -10,7 +10,7 @@ struct TaskPool::Impl {
 };
 
 TaskPool::TaskPool(int threads) : impl_(new Impl{boost::asio::thread_pool(threads)}) {}
-TaskPool::~TaskPool() = default;
+TaskPool::~TaskPool() { Join(); }
 
 void TaskPool::Post(std::function<void()> task) {
   boost::asio::post(impl_->threads, std::move(task));

@@ -1,6 +1,8 @@
 #include "daemon/supervisor/asio/worker_process.h"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <boost/asio/io_context.hpp>
@@ -62,7 +64,21 @@ class WorkerProcess final : public HostProcess {
 
   std::vector<std::string> StderrTail() const override { return {tail_.begin(), tail_.end()}; }
 
-  void Send(const wire::Command& command) override { channel_->Send(command); }
+  void Send(const wire::Command& command, SharedFd file) override {
+    channel_->Send(command, std::move(file));
+  }
+
+  SharedFd TakeSealedFile(uint64_t bytes) override {
+    constexpr int kSeals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW;
+    Fd file = channel_->TakeFile();
+    const int seals = fcntl(file.get(), F_GET_SEALS);
+    if (struct stat info{}; seals < 0 || (seals & kSeals) != kSeals ||
+                            fstat(file.get(), &info) != 0 ||
+                            std::cmp_not_equal(info.st_size, bytes))
+      return nullptr;
+    return {new Fd(std::move(file)),
+            [closer = context_.closer](const Fd* last) { closer->Post([last] { delete last; }); }};
+  }
 
   void SetLogAll(bool all) override { log_all_ = all; }
 

@@ -6,6 +6,7 @@
 
 #include "daemon/supervisor/host.h"
 #include "lib/process/child.h"
+#include "lib/process/executor.h"
 
 namespace boost::asio {
 class io_context;
@@ -20,6 +21,8 @@ struct ProcessContext {
   ProcessListener& listener;
   std::string device;
   bool count_descendants = false;  // Whether MemoryBytes() includes the programs that it starts.
+  // Closes checkpoints. Freeing their memory would stall the event loop for 0.1 s a gigabyte.
+  std::shared_ptr<Executor> closer;
 };
 
 // Starts a child process, and keeps reading its channel, stdout and stderr so that it never blocks

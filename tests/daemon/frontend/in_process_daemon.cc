@@ -82,7 +82,9 @@ class InProcessDaemon::MockWorker final : public HostProcess {
     daemon_.Post([&listener = listener_] { listener.OnGone({}); });
   }
 
-  void Send(const wire::Command& command) override {
+  SharedFd TakeSealedFile(uint64_t /*bytes*/) override { return nullptr; }
+
+  void Send(const wire::Command& command, SharedFd /*file*/) override {
     if (command.has_cancel()) return;
     if (command.has_generate()) return Generate(command);
     wire::Report report;

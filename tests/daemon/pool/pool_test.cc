@@ -50,21 +50,6 @@ TEST(Pool, WeighsACachedPrefixAgainstLoad) {
   EXPECT_NE(shares_little->device, first->device);
 }
 
-TEST(Pool, AConversationGoesBackToTheWorkerThatHasParkedIt) {
-  World world(World::SettingsFor(2));
-  world.RunFor(Seconds(1));
-  const auto busy = world.Send(Request(9, 1000));
-  world.RunFor(Seconds(1));
-  const auto first = world.Send(Request(1, 6, 300));
-  Finish(world, first);
-  for (int other = 2; other <= 5; ++other) Finish(world, world.Send(Request(other)));
-  busy->Cancel();
-  const auto again = world.Send(Request(1, 6, 320));
-  Finish(world, again);
-  EXPECT_EQ(first->device, "d1");
-  EXPECT_EQ(again->device, "d1");
-}
-
 TEST(Pool, ALongQueueIsServedInOrderAndHoldsUpNoOtherModel) {
   Settings settings = World::SettingsFor(1);
   settings.models.resize(2, settings.models[0]);

@@ -97,13 +97,13 @@ TEST(Residency, DevicesDivideTheirRamByNeedAndCountASharedFileOnce) {
 
 TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn) {
   std::vector<PlacedModel> models = {Placed(200), Placed(600)};
-  EXPECT_EQ(ParkedBytes(models, models[0], 1600), 25);
-  EXPECT_EQ(ParkedBytes(models, models[1], 1600), 75);
+  EXPECT_EQ(SpareBytes(models, models[0], 1600), 25);
+  EXPECT_EQ(SpareBytes(models, models[1], 1600), 75);
   // Now only one fits at a time.
-  EXPECT_EQ(ParkedBytes(models, models[1], 600), 37);
-  EXPECT_EQ(ParkedBytes(models, models[1], uint64_t{1} << 40), 256 << 20);
+  EXPECT_EQ(SpareBytes(models, models[1], 600), 37);
+  EXPECT_EQ(SpareBytes(models, models[1], uint64_t{1} << 40), 256 << 20);
   models[0] = Placed(200, {.parked_memory = 2000}, /*on_cpu=*/true);
-  EXPECT_EQ(ParkedBytes(models, models[0], 1600), 2000);
+  EXPECT_EQ(SpareBytes(models, models[0], 1600), 2000);
   FindOversized(models, 1600);
   EXPECT_THAT(models[0].too_large(), testing::HasSubstr("lower its `parked_memory`"));
 }
@@ -111,7 +111,7 @@ TEST(Residency, ModelsShareASixteenthOfTheBudgetForParkingUnlessTheyNameTheirOwn
 TEST(Residency, AStoredModelTakesNoParkingFromAConfiguredOneAndHeedsTheMemoryLimit) {
   std::vector<PlacedModel> models = {Placed(200),
                                      Placed(600, {.on_demand = true, .configured = false})};
-  EXPECT_EQ(ParkedBytes(models, models[0], 1600), 100);
+  EXPECT_EQ(SpareBytes(models, models[0], 1600), 100);
   FindOversized(models, 1600, /*memory_limit=*/700);
   EXPECT_EQ(models[1].too_large(), "");
   FindOversized(models, 1600, /*memory_limit=*/150);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/errors/failure.h"
+#include "proto/checkpoints.h"
 
 namespace drover::test {
 namespace {
@@ -13,6 +14,8 @@ constexpr int kVocabulary = 100'003;
 // Only a trial is sized by the context, and this keeps it short. A model whose source starts
 // with "sized" gets the context that it is loaded with instead.
 constexpr int kTrialContext = 4;
+// A model whose source is "checkpoints" makes them, with a byte for each token.
+constexpr int kCheckpointContext = 400;
 
 // Depends on every id so far, so a reply that is resumed from the wrong place goes wrong.
 int32_t NextToken(const std::vector<int32_t>& ids) {
@@ -33,6 +36,8 @@ void SimRequest::OnDescribed(const ModelSettingsPtr& /*settings*/,
                              const DescriptionPtr& /*description*/) {
   wire::Command command;
   command.mutable_generate()->mutable_prompt()->Assign(prompt.begin(), prompt.end());
+  command.mutable_generate()->mutable_reply()->Assign(reply.begin(), reply.end());
+  command.mutable_generate()->set_cache_scope(scope);
   command.mutable_generate()->mutable_plan()->set_max_tokens(length);
   command.mutable_generate()->mutable_plan()->set_seed(poison ? 1 : 0);
   world->pool().Run(ticket, std::move(command));
@@ -44,6 +49,7 @@ void SimRequest::OnPlaced(const std::string& where, bool resumed) {
 }
 
 void SimRequest::OnReport(const wire::Report& report) {
+  restored = report.progress().cached();
   for (const wire::Token& token : report.progress().tokens()) reply.push_back(token.id());
   if (report.last() || ends > 0) End(absl::OkStatus());
 }
@@ -59,7 +65,7 @@ void SimRequest::End(const absl::Status& outcome) {
   status = outcome;
   ended_at = world->Now();
   events_at_end = world->events.size();
-  world->pool().Close(ticket, outcome.ok());
+  if (world->daemon_is_up()) world->pool().Close(ticket, outcome.ok());
 }
 
 void SimRequest::Cancel() {
@@ -84,7 +90,11 @@ class World::Process final : public HostProcess {
   uint64_t MemoryBytes() const override { return world_.memory; }
   std::vector<std::string> StderrTail() const override { return {}; }
 
-  void Send(const wire::Command& command) override {
+  SharedFd TakeSealedFile(uint64_t /*bytes*/) override { return std::make_shared<Fd>(); }
+
+  void Send(const wire::Command& command, SharedFd file) override {
+    if (command.generate().has_checkpoint() != (file != nullptr))
+      world_.violations.emplace_back("a checkpoint and its file did not come together");
     if (Killed()) world_.violations.emplace_back("a command went to a killed worker");
     if (command.has_generate()) given_[command.id()] = command.generate().prompt(0);
     if (command.has_cancel()) given_.erase(command.id());
@@ -134,6 +144,8 @@ class World::Process final : public HostProcess {
     size_t read = 0;
     uint32_t sequence = 0;
     std::string model;
+    size_t restored = 0;
+    size_t saved = 0;
   };
 
   bool Killed() const { return run_.killed != absl::InfiniteFuture(); }
@@ -188,7 +200,11 @@ class World::Process final : public HostProcess {
       report.mutable_loaded()->set_width(world_.width);
       report.mutable_loaded()->set_context(
           command.load().path().starts_with("sized") ? command.load().context() : kTrialContext);
-      report.mutable_loaded()->set_parks_conversations(command.load().parked_bytes() > 0);
+      if (command.load().checkpoint_bytes() > 0 && command.load().path() == "checkpoints") {
+        layouts_[command.model()] = absl::StrCat(world_.fingerprint, command.load().slots());
+        report.mutable_loaded()->set_cache_layout(layouts_[command.model()]);
+        report.mutable_loaded()->set_context(kCheckpointContext);
+      }
       if (world_.damaged_files.contains(command.load().path()) || command.load().slots() > 100)
         report.set_error("the file is truncated");
       Report(report, absl::Milliseconds(command.load().path() == "large" ? 3000 : 100));
@@ -212,11 +228,37 @@ class World::Process final : public HostProcess {
       call.ids.assign(call.generate.prompt().begin(), call.generate.prompt().end());
       call.ids.insert(call.ids.end(), call.generate.reply().begin(), call.generate.reply().end());
       call.model = command.model();
+      if (call.generate.has_checkpoint()) Restore(call);
       const auto used = std::ranges::count_if(
           calls_, [&](const auto& c) { return c.second.model == call.model; });
       if (used > slots_[call.model]) world_.violations.emplace_back("more calls than slots");
       if (!std::exchange(stepping_, true)) Later(kStepTime, [this] { Step(); });
     }
+  }
+
+  void Restore(Call& call) {
+    const wire::Checkpoint& checkpoint = call.generate.checkpoint();
+    if (checkpoint.layout() != layouts_[call.model] ||
+        checkpoint.scope() != call.generate.cache_scope())
+      world_.violations.emplace_back("a call was given another's checkpoint");
+    if (world_.restores_crash) Inject(Fault::kCrash);
+    call.read = call.saved = call.restored =
+        UsableTokens(checkpoint, std::span(call.ids).first(call.ids.size() - 1));
+  }
+
+  void SaveIfDue(Call& call) {
+    if (layouts_[call.model].empty() || call.read < call.saved + 4) return;
+    call.saved = call.read;
+    wire::Report report;
+    report.set_model(call.model);
+    wire::Checkpoint& checkpoint = *report.mutable_checkpoint();
+    checkpoint.set_layout(layouts_[call.model]);
+    checkpoint.set_scope(call.generate.cache_scope());
+    checkpoint.mutable_ids()->Assign(call.ids.begin(),
+                                     call.ids.begin() + static_cast<ptrdiff_t>(call.read));
+    checkpoint.set_rewinds(true);
+    checkpoint.set_bytes(call.read);
+    Report(report);
   }
 
   void Step() {
@@ -237,6 +279,8 @@ class World::Process final : public HostProcess {
       report.set_sequence(call.sequence++);
       call.read = std::min(call.read + 4, call.ids.size());
       report.mutable_progress()->set_read(static_cast<int>(call.read));
+      report.mutable_progress()->set_cached(static_cast<int>(call.restored));
+      SaveIfDue(call);
       if (call.read == call.ids.size()) {
         report.mutable_progress()->add_tokens()->set_id(call.ids.emplace_back(NextToken(call.ids)));
         report.set_last(std::ssize(call.ids) ==
@@ -254,6 +298,7 @@ class World::Process final : public HostProcess {
   ProcessListener& listener_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   std::map<std::string, int> slots_;
+  std::map<std::string, std::string> layouts_;
   std::map<uint64_t, Call> calls_;
   std::map<uint64_t, int32_t> given_;  // The calls that the daemon believes to be running.
   uint64_t steps_ = 0;
@@ -277,6 +322,10 @@ Settings World::SettingsFor(int devices) {
 }
 
 World::World(Settings settings, uint64_t seed) : settings_(std::move(settings)), random_(seed) {
+  StartDaemon();
+}
+
+void World::StartDaemon() {
   pool_ = std::make_unique<Pool>(
       settings_, *this,
       Pool::Observers{[this](const v1::Event& event) { events.push_back(event); }, [] {}});
@@ -292,14 +341,37 @@ World::~World() = default;
 std::shared_ptr<SimRequest> World::Send(SimRequest request) {
   auto sent = std::make_shared<SimRequest>(std::move(request));
   sent->world = this;
-  const absl::StatusOr<Ticket> ticket =
-      pool_->Open(sent->model, true, absl::StrCat("r", sent->prompt[0]), sent, sent->claim);
-  if (ticket.ok()) {
-    sent->ticket = *ticket;
-  } else {
-    sent->End(ticket.status());
-  }
+  sent_.push_back(sent);
+  if (daemon_is_up()) Open(sent);
   return sent;
+}
+
+void World::Open(const std::shared_ptr<SimRequest>& request) {
+  const absl::StatusOr<Ticket> ticket = pool_->Open(
+      request->model, true, absl::StrCat("r", request->prompt[0]), request, request->claim);
+  request->ticket = ticket.value_or(0);
+  if (!ticket.ok()) request->End(ticket.status());
+}
+
+void World::KillDaemon(absl::Duration downtime) {
+  if (!daemon_is_up()) return;
+  pool_.reset();
+  for (SimRun& run : runs) {
+    run.killed = std::min(run.killed, now_);
+    run.gone = true;
+  }
+  for (const std::shared_ptr<SimRequest>& request : sent_) {
+    if (request->ends > 0) continue;
+    // Tokens that were still on their way are lost.
+    request->reply.resize(request->streamed ? random_() % (request->reply.size() + 1) : 0);
+    ++request->reconnects;
+  }
+  After(downtime, [this] {
+    StartDaemon();
+    for (const std::shared_ptr<SimRequest>& request : sent_) {
+      if (request->ends == 0) Open(request);
+    }
+  });
 }
 
 void World::Inject(const std::string& device, Fault fault) {
@@ -315,7 +387,7 @@ void World::Step(absl::Time limit) {
   now_ = std::min({wake_, limit, agenda_.empty() ? limit : agenda_.begin()->first});
   if (!agenda_.empty() && agenda_.begin()->first == now_)
     agenda_.extract(agenda_.begin()).mapped()();
-  wake_ = pool_->Advance();
+  wake_ = daemon_is_up() ? pool_->Advance() : absl::InfiniteFuture();
 }
 
 void World::RunFor(absl::Duration span) {

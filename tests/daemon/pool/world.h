@@ -32,12 +32,15 @@ struct SimRequest final : JobCaller {
   bool poison = false;   // Crashes any worker that reaches its third token.
   bool streamed = true;  // The client sees each token as it comes.
   Claim claim;
+  std::string scope;
 
   World* world = nullptr;
   Ticket ticket = 0;
   std::vector<int32_t> reply;
   std::string device;
   int resumes = 0;
+  int reconnects = 0;
+  int restored = 0;  // The tokens that its latest call got from a checkpoint.
   int preemptions = 0;
   int ends = 0;
   absl::Status status;
@@ -69,6 +72,10 @@ class World final : public Host {
   Pool& pool() { return *pool_; }
   std::shared_ptr<SimRequest> Send(SimRequest request = {});
   void Inject(const std::string& device, Fault fault);
+  // Ends the daemon and its workers at once. After `downtime` a new one starts, and the clients of
+  // the open requests send them again, each with the part of its reply that it has received.
+  void KillDaemon(absl::Duration downtime);
+  bool daemon_is_up() const { return pool_ != nullptr; }
   void After(absl::Duration delay, std::function<void()> action);
   void RunFor(absl::Duration span);
   // False if the condition is still false after an hour.
@@ -93,7 +100,8 @@ class World final : public Host {
   int width = 0;
   std::map<std::string, uint64_t> device_memory;
   uint64_t memory = 1000;
-  bool can_resume = true;  // A model whose source is "no-resume" never can.
+  bool restores_crash = false;  // A worker dies when it is given a checkpoint.
+  bool can_resume = true;       // A model whose source is "no-resume" never can.
 
   std::deque<SimRun> runs;
   std::vector<v1::Event> events;
@@ -104,6 +112,8 @@ class World final : public Host {
 
   std::unique_ptr<HostProcess> Start(const std::string& device, bool reset,
                                      ProcessListener& listener);
+  void StartDaemon();
+  void Open(const std::shared_ptr<SimRequest>& request);
   void Step(absl::Time limit);
 
   Settings settings_;
@@ -112,6 +122,7 @@ class World final : public Host {
   absl::Time wake_ = now_;
   std::multimap<absl::Time, std::function<void()>> agenda_;
   std::map<std::string, Process*> processes_;
+  std::vector<std::shared_ptr<SimRequest>> sent_;
   std::unique_ptr<Pool> pool_;
 };
 

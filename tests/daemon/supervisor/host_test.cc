@@ -43,6 +43,8 @@ class ScriptedWorker final : private Supervisor::Listener {
   void OnCallReport(Ticket /*ticket*/, const wire::Report& /*report*/) override {}
   void OnCallsLost(Supervisor& /*from*/, std::span<const Ticket> /*tickets*/, v1::Crash* /*crash*/,
                    bool /*only_calls*/) override {}
+  void OnCheckpoint(Supervisor& /*from*/, const std::string& /*model*/,
+                    const wire::Checkpoint& /*checkpoint*/, SharedFd /*file*/) override {}
   void OnCrashExcused(Supervisor& /*from*/, uint64_t /*crash*/) override {}
   void OnEvent(Supervisor& /*from*/, v1::Event /*event*/) override {}
 

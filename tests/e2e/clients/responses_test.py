@@ -94,6 +94,22 @@ class Responses(unittest.TestCase):
                     responses.create(**{"model": "babbler", "input": "hi"} | asked, stream=stream)
                 self.assertEqual(getattr(caught.exception, field), value)
 
+    def test_a_background_response_is_streamed_again_from_a_sequence_number(self):
+        asked = {"model": "caller", "input": "hi", "tools": [GET], "background": True}
+        with self.responses.create(**asked, stream=True) as stream:
+            first = [next(stream) for _ in range(4)]
+        response_id = first[0].response.id
+        rest = list(self.responses.retrieve(response_id, stream=True, starting_after=3))
+        numbers = [event.sequence_number for event in first + rest]
+        self.assertEqual(numbers, list(range(len(numbers))))
+        self.assertEqual(rest[-1].response, self.responses.retrieve(response_id))
+        with self.responses.stream(response_id=response_id, starting_after=3) as stream:
+            self.assertEqual(stream.get_final_response().output_text, "Sure")
+        self.assertEqual(self.responses.cancel(response_id).status, "completed")
+        self.responses.delete(response_id)
+        with self.assertRaises(openai.NotFoundError):
+            self.responses.retrieve(response_id)
+
     def test_a_failure_in_mid_stream_is_raised(self):
         tool = GET | {"parameters": {"not": {"required": ["city"]}}}
         stream = self.responses.create(model="caller", input="hi", tools=[tool], stream=True)

@@ -136,7 +136,7 @@ TEST_F(Responses, WhatIsNotServedIsRefusedByName) {
     [{"input": [{"role": "tool", "content": "x"}]}, "input[0].role", "one of"],
     [{"input": []}, "input", "empty"],
     [{"input": [7]}, "input[0]", "an object"],
-    [{"background": true}, "background", "not served"],
+    [{"background": true, "store": false}, "store", "cannot be false"],
     [{"conversation": "c"}, "conversation", "previous_response_id"],
     [{"max_output_tokens": 0}, "max_output_tokens", "1 or more"],
     [{"text": {"format": {"type": "json_schema", "schema": {"type": "x"}}}}, "text.format", "type"]

@@ -13,9 +13,10 @@ for file in usr/share/drover/drover.toml usr/share/man/man{1/drover.1,8/droverd.
   test -s "$work/deb/$file"
 done
 sed "s|/usr/bin/droverd|$work/deb&|; /^Documentation/d" "$work/deb/lib/systemd/system/drover.service" >"$work/drover.service"
-findings=$(systemd-analyze verify "$work/drover.service" 2>&1) || true
+sed /^Documentation/d "$work/deb/lib/systemd/system/drover.socket" >"$work/drover.socket"
+findings=$(systemd-analyze verify "$work"/drover.{service,socket} 2>&1) || true
 printf '%s\n' "$findings" >&2
-test -z "$(grep drover.service <<<"$findings")"
+test -z "$(grep -e drover.service -e drover.socket <<<"$findings")"
 
 mkdir "$work/any place"
 tar --extract --file "$1"/drover-*.tar.xz --directory "$work/any place" --strip-components 1

@@ -120,7 +120,7 @@ std::string FreeAddress(const char* host) {
   return absl::StrCat(host, ":", ntohs(address.sin_port));
 }
 
-TEST_F(Service, BehindHaproxyRestartingEachDaemonFailsNoRequest) {
+TEST_F(Service, BehindHaproxyARestartFailsNoRequestAndAKillNoStream) {
   if (!std::filesystem::exists("/usr/sbin/haproxy")) GTEST_SKIP() << "HAProxy is not installed.";
   // Other tests take no ports on these hosts, so a restart finds its own again.
   const std::array http = {FreeAddress("127.0.9.1"), FreeAddress("127.0.9.2")};
@@ -171,6 +171,36 @@ TEST_F(Service, BehindHaproxyRestartingEachDaemonFailsNoRequest) {
     used.insert(first);
   }
   EXPECT_EQ(used.size(), 2);
+
+  // Each box in turn is killed while streams run on both.
+  const std::string expected = Stream(balanced, Ask("hi", 500)).text;
+  for (int box = 0; box < 2; ++box) {
+    std::atomic<int> continued = 0;
+    std::array<std::atomic<int>, 2> served{};
+    std::vector<std::jthread> streams(6);
+    for (std::jthread& stream : streams) {
+      stream = std::jthread([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+          const Streamed reply = Stream(balanced, Ask("hi", 500));
+          ASSERT_EQ(reply.status, absl::OkStatus());
+          ASSERT_EQ(reply.text, expected);
+          continued += reply.finish.resumes();
+          ++served[reply.finish.device() == "box1" ? 1 : 0];
+        }
+      });
+    }
+    for (int kills = 0; continued == 0 && !HasFailure(); ++kills) {
+      ASSERT_LT(kills, 10);
+      served[box] = 0;
+      WaitUntil("it is in use", [&] { return HasFailure() || served[box] > 0; });
+      kill(boxes[box]->pid(), SIGKILL);
+      served[1 - box] = 0;
+      WaitUntil("the other serves", [&] { return HasFailure() || served[1 - box] > 6; });
+      start(box);
+    }
+    served[box] = 0;
+    WaitUntil("it is back in use", [&] { return HasFailure() || served[box] > 0; });
+  }
 
   std::array<std::atomic<int>, 2> by_grpc{};
   std::array<std::atomic<int>, 2> by_http{};

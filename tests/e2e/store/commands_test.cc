@@ -36,7 +36,9 @@ TEST_F(StoreCommands, ListRemembersTheLastUseAndRmLeavesNothing) {
   EXPECT_THAT(Run("drover rm tiny").out, HasSubstr("freed"));
   EXPECT_THAT(ServedNames(), ElementsAre("tiny@v1:Q8_0"));
   EXPECT_THAT(Run("drover rm --json tiny@v1:Q8_0").out, HasSubstr("freed_bytes"));
-  EXPECT_THAT(FilesIn("store"), ElementsAre("digests", "format", "hf"));
+  auto left = FilesIn("store");
+  std::erase_if(left, [](const std::string& name) { return name.starts_with("journal-"); });
+  EXPECT_THAT(left, ElementsAre("digests", "format", "hf"));
   EXPECT_THAT(Run("drover rm tiny").err, HasSubstr("MODEL_NOT_FOUND"));
 }
 

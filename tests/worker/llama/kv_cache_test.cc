@@ -88,11 +88,11 @@ TEST(KvCache, AModelWithSmallHeadsCannotHaveQ8) {
 
 using QuantizedCache = RealAttention;
 
-TEST_F(QuantizedCache, AConversationIsParkedInHalfTheMemory) {
+TEST_F(QuantizedCache, AConversationIsSavedInHalfTheMemory) {
   for (const bool quantized : {false, true}) {
     engine_options.quantized_cache = quantized;
-    // Room for two conversations in Q8_0, and one in F16.
-    Become({}, /*parked_bytes=*/150'000);
+    // Room for all five conversations in Q8_0, and for three in F16.
+    Become({}, /*parked_bytes=*/350'000);
     for (int id = 1; id <= 5; ++id) Run(id, Generation(0, 200, id));
     Run(6, Generation(0, 200, 1));
     EXPECT_EQ(model.cached[6], quantized ? 199 : 0);

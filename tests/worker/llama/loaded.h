@@ -3,6 +3,7 @@
 #include <map>
 
 #include "tests/support/expect.h"
+#include "tests/worker/llama/checkpointed_model.h"
 #include "worker/llama/engine.h"
 
 namespace drover::test {
@@ -20,7 +21,8 @@ class Loaded {
  public:
   explicit Loaded(const std::string& path, int slots = 3, uint64_t parked_bytes = 1 << 24,
                   bool draft = true, const EngineOptions& options = {}) {
-    model_ = Must(TryLoad(path, slots, parked_bytes, draft, options));
+    model_ = std::make_unique<CheckpointedModel>(
+        Must(TryLoad(path, slots, parked_bytes, draft, options)), parked_bytes);
   }
 
   static absl::StatusOr<std::unique_ptr<EngineModel>> TryLoad(const std::string& path, int slots,
@@ -34,14 +36,15 @@ class Loaded {
     wire::Load load;
     load.set_path(path);
     load.set_slots(slots);
-    load.set_parked_bytes(parked_bytes);
+    load.set_spare_bytes(parked_bytes);
+    load.set_checkpoint_bytes(parked_bytes);
     load.set_draft(draft);
     load.set_context(options.context);
     load.set_quantized_cache(options.quantized_cache);
     return Must(OpenLlamaEngine(setup))->Load(load);
   }
 
-  EngineModel* operator->() const { return model_.get(); }
+  CheckpointedModel* operator->() const { return model_.get(); }
 
   std::vector<int32_t> Ids(const std::string& text, const std::string& continued = "") const {
     wire::Tokenize call;
@@ -56,6 +59,7 @@ class Loaded {
     std::vector<wire::Report> reports;
     Must(model_->Step(false, reports));
     for (const wire::Report& report : reports) {
+      bad_checkpoints += report.progress().bad_checkpoint() ? 1 : 0;
       cached[report.id()] = report.progress().cached();
       for (const wire::Token& token : report.progress().tokens()) {
         replies[report.id()].push_back(token.id());
@@ -77,11 +81,12 @@ class Loaded {
   std::map<uint64_t, int> cached;
   std::map<uint64_t, std::vector<float>> logprobs;
   std::map<uint64_t, std::vector<float>> scores;  // The logprobs of the prompts.
+  int bad_checkpoints = 0;
   int drafted = 0;
   int accepted = 0;
 
  private:
-  std::unique_ptr<EngineModel> model_;
+  std::unique_ptr<CheckpointedModel> model_;
 };
 
 }  // namespace drover::test

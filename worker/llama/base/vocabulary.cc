@@ -254,13 +254,14 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
                      wire::FAULT_REQUEST);
   }
   constexpr int kMaxPieces = 1 << 18;
-  if (call.want_pieces() && out.ids_size() > kMaxPieces)
+  if (call.want_pieces() && !call.has_visible() && out.ids_size() > kMaxPieces)
     return WithFault(absl::InvalidArgumentError(absl::StrCat("the text has ", out.ids_size(),
                                                              " tokens, and the pieces of only ",
                                                              kMaxPieces, " can be shown")),
                      wire::FAULT_REQUEST);
   for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
-    out.add_pieces(Bytes(out.ids(i), true));
+    out.add_pieces(Bytes(out.ids(i), !call.has_visible() ||
+                                         std::ranges::count(call.visible().ids(), out.ids(i)) > 0));
   return out;
 }
 

@@ -3,9 +3,9 @@
 namespace drover {
 namespace {
 
-constexpr size_t kMaxCheckpoints = 8;
+constexpr size_t kMaxRewindPoints = 8;
 // A shorter prefix is prefilled about as fast as it is restored.
-constexpr size_t kShortestCheckpoint = 16;
+constexpr size_t kShortestRewindPoint = 16;
 // The tokens between two turns stand closer together than this.
 constexpr size_t kHeaderTokens = 5;
 // A prompt whose last turn token is further from its end than this is not a plain chat prompt.
@@ -13,61 +13,64 @@ constexpr size_t kLongestHeader = 32;
 
 }  // namespace
 
-std::vector<size_t> CheckpointPlaces(std::span<const llama_token> prompt,
-                                     std::span<const llama_token> turn_ids) {
+std::vector<size_t> RewindPointPlaces(std::span<const llama_token> prompt,
+                                      std::span<const llama_token> turn_ids) {
   // The place of the last turn token before `end`, or 0.
   const auto turn_before = [&](size_t end) {
     size_t place = end > 0 ? end - 1 : 0;
     while (place > 0 && std::ranges::count(turn_ids, prompt[place]) == 0) --place;
     return place;
   };
-  if (prompt.size() <= kShortestCheckpoint) return {};
-  // The last token is needed for its logits, so that a repeated prompt can use the checkpoint too.
+  if (prompt.size() <= kShortestRewindPoint) return {};
+  // The last token is needed for its logits, so that a repeated prompt can use the rewind point
+  // too.
   size_t last = turn_before(prompt.size() - 1);
   // A longer text may tokenize this one's end in another way.
   if (last + kLongestHeader < prompt.size() || last == 0) last = prompt.size() - kHeaderTokens;
   std::vector<size_t> places = {turn_before(last - std::min(last, kHeaderTokens)), last};
-  std::erase_if(places, [](size_t place) { return place < kShortestCheckpoint; });
+  std::erase_if(places, [](size_t place) { return place < kShortestRewindPoint; });
   return places;
 }
 
 size_t Contents::Usable(std::span<const llama_token> wanted, bool rewinds) const {
   const size_t shared = CommonPrefix(ids, wanted.first(wanted.size() - 1));
   if (rewinds || shared == ids.size()) return shared;
-  const Checkpoint* checkpoint = CheckpointUpTo(shared);
-  return checkpoint != nullptr ? checkpoint->size : 0;
+  const RewindPoint* rewind_point = RewindPointUpTo(shared);
+  return rewind_point != nullptr ? rewind_point->size : 0;
 }
 
-const Contents::Checkpoint* Contents::CheckpointUpTo(size_t size) const {
-  const auto after = std::ranges::upper_bound(checkpoints_, size, {}, &Checkpoint::size);
-  return after == checkpoints_.begin() ? nullptr : &*std::prev(after);
+const Contents::RewindPoint* Contents::RewindPointUpTo(size_t size) const {
+  const auto after = std::ranges::upper_bound(rewind_points_, size, {}, &RewindPoint::size);
+  return after == rewind_points_.begin() ? nullptr : &*std::prev(after);
 }
 
-void Contents::AddCheckpoint(Snapshot state) {
-  checkpoints_.push_back({ids.size(), std::make_shared<const Snapshot>(std::move(state))});
-  if (checkpoints_.size() > kMaxCheckpoints) DropCheckpoint();
+void Contents::AddRewindPoint(size_t size, Snapshot state) {
+  rewind_points_.push_back({size, std::make_shared<const Snapshot>(std::move(state))});
+  if (rewind_points_.size() > kMaxRewindPoints) DropRewindPoint();
 }
 
-void Contents::DropCheckpoint() {
-  const auto saved = [&](size_t i) {
-    return checkpoints_[i].size - (i > 0 ? checkpoints_[i - 1].size : 0);
+void Contents::DropRewindPoint() {
+  const auto spared = [&](size_t i) {
+    return rewind_points_[i].size - (i > 0 ? rewind_points_[i - 1].size : 0);
   };
   size_t least = 0;
-  for (size_t i = 1; i + 1 < checkpoints_.size(); ++i) {
-    if (saved(i) < saved(least)) least = i;
+  for (size_t i = 1; i + 1 < rewind_points_.size(); ++i) {
+    if (spared(i) < spared(least)) least = i;
   }
-  checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(least));
+  rewind_points_.erase(rewind_points_.begin() + static_cast<ptrdiff_t>(least));
 }
 
-size_t Contents::checkpoint_bytes() const {
+size_t Contents::rewind_point_bytes() const {
   size_t bytes = 0;
-  for (const Checkpoint& checkpoint : checkpoints_) bytes += checkpoint.state->size();
+  for (const RewindPoint& rewind_point : rewind_points_) bytes += rewind_point.state->size();
   return bytes;
 }
 
 void Contents::Truncate(size_t size) {
   ids.resize(size);
-  std::erase_if(checkpoints_, [&](const Checkpoint& checkpoint) { return checkpoint.size > size; });
+  saved = std::min(saved, size);
+  std::erase_if(rewind_points_,
+                [&](const RewindPoint& rewind_point) { return rewind_point.size > size; });
 }
 
 }  // namespace drover

@@ -7,25 +7,22 @@
 #include <span>
 #include <vector>
 
+#include "proto/checkpoints.h"
 #include "worker/llama/cache/snapshot.h"
 
 namespace drover {
 
-inline size_t CommonPrefix(std::span<const llama_token> a, std::span<const llama_token> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
-}
-
-// The prefix sizes of a prompt that are worth a checkpoint, in ascending order: before its last
+// The prefix sizes of a prompt that are worth a rewind point, in ascending order: before its last
 // message, and before the assistant's header at its end. The next turn's prompt has these prefixes
 // even if the template rewrites the reply. `turn_ids` are the tokens that stand between turns.
-std::vector<size_t> CheckpointPlaces(std::span<const llama_token> prompt,
-                                     std::span<const llama_token> turn_ids);
+std::vector<size_t> RewindPointPlaces(std::span<const llama_token> prompt,
+                                      std::span<const llama_token> turn_ids);
 
-// The tokens that a slot or a parked copy holds. A state that cannot be rolled back can still
-// return to a checkpoint. Copies share their checkpoints' memory.
+// The tokens that a slot holds. A state that cannot be rolled back can still
+// return to a rewind point. Copies share their rewind points' memory.
 class Contents {
  public:
-  struct Checkpoint {
+  struct RewindPoint {
     size_t size;  // In tokens.
     std::shared_ptr<const Snapshot> state;
   };
@@ -34,21 +31,22 @@ class Contents {
   // logits are needed. With `rewinds`, the state can be cut anywhere.
   size_t Usable(std::span<const llama_token> wanted, bool rewinds) const;
 
-  // The last checkpoint with at most `size` tokens, or null.
-  const Checkpoint* CheckpointUpTo(size_t size) const;
-  // Adds one for all of `ids`.
-  void AddCheckpoint(Snapshot state);
+  // The last rewind point with at most `size` tokens, or null.
+  const RewindPoint* RewindPointUpTo(size_t size) const;
+  // Adds one for the first `size` of `ids`, after all the others.
+  void AddRewindPoint(size_t size, Snapshot state);
   // Drops the one that saves the fewest tokens over the one before it, and the newest last.
-  void DropCheckpoint();
-  size_t checkpoints() const { return checkpoints_.size(); }
-  size_t checkpoint_bytes() const;
+  void DropRewindPoint();
+  const std::vector<RewindPoint>& rewind_points() const { return rewind_points_; }
+  size_t rewind_point_bytes() const;
 
   void Truncate(size_t size);
 
   std::vector<llama_token> ids;
+  size_t saved = 0;  // How many of them are in a checkpoint.
 
  private:
-  std::vector<Checkpoint> checkpoints_;  // In ascending order of size.
+  std::vector<RewindPoint> rewind_points_;  // In ascending order of size.
 };
 
 }  // namespace drover

@@ -1,30 +1,30 @@
 #include "worker/llama/cache/slots.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <tuple>
 #include <utility>
 
 namespace drover {
 namespace {
 
-// A slot's contents are parked only if a new request would overwrite at least this many tokens.
+// An evicted slot gets a checkpoint only if it would lose at least this many tokens.
 constexpr size_t kFewTokens = 32;
-// Prefilling one token takes longer than copying the KV cache of this many.
-constexpr size_t kCopiedTokensPerPrefillToken = 128;
 constexpr size_t kAnyCost = SIZE_MAX;
 
 }  // namespace
 
-SlotCache::SlotCache(llama_context* context, int slots, uint64_t parked_bytes, bool on_cpu)
+SlotCache::SlotCache(llama_context* context, int slots, const Limits& limits, bool on_cpu)
     : context_(context),
       memory_(llama_get_memory(context)),
-      spare_bytes_(parked_bytes),
+      spare_bytes_(limits.spare_bytes),
+      checkpoint_bytes_(limits.checkpoint_bytes),
       can_rewind_(!llama_model_is_recurrent(llama_get_model(context)) &&
                   !llama_model_is_hybrid(llama_get_model(context))),
       window_(std::max(llama_model_n_swa(llama_get_model(context)), 0)),
       copied_cells_(on_cpu ? 0 : llama_n_ctx_seq(context)),
-      slots_(slots),
-      parking_(context, parked_bytes) {}
+      slots_(slots) {}
 
 // Whether the slot can be truncated to a prefix. Sliding-window attention may already have dropped
 // early positions, which a shorter sequence would need again.
@@ -47,7 +47,9 @@ size_t SlotCache::Shared(int slot, const std::string& scope,
   return slots_[slot].scope == scope ? slots_[slot].contents.Usable(ids, Rewinds(slot)) : 0;
 }
 
-std::optional<int> SlotCache::Take(const std::string& scope, std::span<const llama_token> ids) {
+std::optional<SlotCache::Taken> SlotCache::Take(const std::string& scope,
+                                                std::span<const llama_token> ids,
+                                                const CheckpointFile* offered) {
   // Prefer a slot whose contents are nearly all a prefix of the request, then an empty slot, then a
   // slot with at least half of its contents in common. Otherwise take the least recently used, so
   // that a short common prefix does not evict a long conversation.
@@ -64,28 +66,63 @@ std::optional<int> SlotCache::Take(const std::string& scope, std::span<const lla
   if (!best) return std::nullopt;
   const int slot = *best;
   slots_[slot].taken = true;
-  const size_t shared = Shared(slot, scope, ids);
-  const Parking::Copy* copy = BestCopy(slot, scope, ids);
-  if (Size(slot) - shared >= kFewTokens) {
-    parking_.Keep(slot, slots_[slot].scope, slots_[slot].contents, CopyRewinds(slot), copy);
-    just_parked_ = true;
-  }
+  const CheckpointFile checkpoint = BestCheckpoint(slot, scope, ids, offered);
+  if (CheckpointBeforeEviction(slot, Shared(slot, scope, ids))) recent_.push_back(unsent_.back());
   if (std::exchange(slots_[slot].scope, scope) != scope) Truncate(slot, 0);
-  if (copy != nullptr) Unpark(*copy, slot);
+  const bool failed = checkpoint.file && !Restore(checkpoint, slot);
   Truncate(slot, Shared(slot, scope, ids));
-  return slot;
+  // The daemon may have dropped the slot's earlier checkpoints, so only its offer counts.
+  slots_[slot].contents.saved =
+      offered != nullptr && !failed ? std::min(Size(slot), UsableTokens(offered->info, ids)) : 0;
+  return Taken{slot, failed && offered != nullptr && checkpoint.file == offered->file};
 }
 
 void SlotCache::Recall(int slot, std::span<const llama_token> ids) {
   const std::string& scope = slots_[slot].scope;
-  if (const Parking::Copy* copy = just_parked_ ? BestCopy(slot, scope, ids) : nullptr) {
-    Unpark(*copy, slot);
+  if (const CheckpointFile checkpoint = BestCheckpoint(slot, scope, ids, nullptr);
+      checkpoint.file) {
+    Restore(checkpoint, slot);
     Truncate(slot, Shared(slot, scope, ids));
   }
 }
 
-void SlotCache::Unpark(const Parking::Copy& copy, int slot) {
-  slots_[slot].contents = parking_.Restore(copy, slot) ? copy.contents : Contents();
+bool SlotCache::Restore(const CheckpointFile& checkpoint, int slot) {
+  slots_[slot].contents = ReadCheckpoint(context_, slot, checkpoint).value_or(Contents());
+  copied_cells_ = std::max(copied_cells_, Size(slot));
+  return Size(slot) > 0;
+}
+
+bool SlotCache::Checkpoint(int slot, bool of_prompt) {
+  std::optional<CheckpointFile> made =
+      WriteCheckpoint(context_, slot, slots_[slot].contents, checkpoint_bytes_);
+  if (!made) return false;
+  made->info.set_scope(slots_[slot].scope);
+  made->info.set_rewinds(CopyRewinds(slot));
+  made->info.set_of_prompt(of_prompt);
+  slots_[slot].contents.saved = Size(slot);
+  unsent_.push_back(*std::move(made));
+  return true;
+}
+
+bool SlotCache::CheckpointBeforeEviction(int slot, size_t kept) {
+  const size_t unsaved = Size(slot) - Saved(slot);
+  return Size(slot) - kept >= kFewTokens && unsaved * kCopiedTokensPerPrefillToken >= Size(slot) &&
+         !slots_[slot].scope.starts_with(kSingleUseScope) && Checkpoint(slot, /*of_prompt=*/false);
+}
+
+void SlotCache::CheckpointAll() {
+  // The daemon keeps the last that arrive, so go from the most recently used until it is full, and
+  // send them in the opposite order.
+  std::vector<int> order(slots_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](int slot) { return slots_[slot].freed_at; });
+  uint64_t bytes = 0;
+  for (const int slot : order) {
+    if (bytes + Snapshot::SizeOf(context_, slot) <= checkpoint_bytes_ &&
+        CheckpointBeforeEviction(slot, 0))
+      bytes += unsent_.back().info.bytes();
+  }
+  std::ranges::reverse(unsent_);
 }
 
 void SlotCache::Free(int slot) {
@@ -106,7 +143,7 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
     }
   }
   if (donor == slot) return;
-  // A deferred copy would overwrite the checkpoint that is restored after it.
+  // A deferred copy would overwrite the rewind point that is restored after it.
   const bool may_defer = CopyRewinds(donor) || longest == Size(donor);
   if (Copy(donor, slot, longest - Size(slot), may_defer))
     Truncate(slot, std::min(longest, Size(slot)));
@@ -164,29 +201,40 @@ bool SlotCache::SaveState(int slot, int later, uint64_t most_bytes) {
 }
 
 void SlotCache::FinishDeferredCopies() {
-  copies_wait_ = just_parked_ = false;
+  copies_wait_ = false;
+  recent_.clear();
   if (saved_ && saved_->state.Restore(context_, saved_->slot))
     slots_[saved_->slot].contents = std::move(saved_->contents);
   saved_.reset();
 }
 
-const Parking::Copy* SlotCache::BestCopy(int into, const std::string& scope,
-                                         std::span<const llama_token> ids) const {
+size_t SlotCache::Gain(const wire::Checkpoint& checkpoint, std::optional<int> into,
+                       std::span<const llama_token> ids) const {
+  const std::string& scope = checkpoint.scope();
   size_t cached = 0;
   for (int slot = 0; slot < std::ssize(slots_); ++slot)
     cached =
         std::max(cached, slot == into ? Shared(slot, scope, ids) : SharedByCopy(slot, scope, ids));
-  const Parking::Copy* best = nullptr;
-  size_t longest = cached;
-  for (const Parking::Copy& copy : parking_.copies()) {
-    const size_t shared = copy.scope == scope ? copy.contents.Usable(ids, copy.rewinds) : 0;
-    if (shared > longest &&
-        shared - cached >= copy.contents.ids.size() / kCopiedTokensPerPrefillToken) {
-      best = &copy;
-      longest = shared;
+  const size_t gain =
+      std::max(UsableTokens(checkpoint, ids.first(ids.size() - 1)), cached) - cached;
+  return gain >= checkpoint.ids_size() / kCopiedTokensPerPrefillToken ? gain : 0;
+}
+
+CheckpointFile SlotCache::BestCheckpoint(int into, const std::string& scope,
+                                         std::span<const llama_token> ids,
+                                         const CheckpointFile* offered) const {
+  const CheckpointFile* best = nullptr;
+  size_t most = 0;
+  const auto consider = [&](const CheckpointFile& checkpoint) {
+    if (!checkpoint.file || checkpoint.info.scope() != scope) return;
+    if (const size_t gain = Gain(checkpoint.info, into, ids); gain > most) {
+      best = &checkpoint;
+      most = gain;
     }
-  }
-  return best;
+  };
+  if (offered != nullptr) consider(*offered);
+  std::ranges::for_each(recent_, consider);
+  return best != nullptr ? *best : CheckpointFile();
 }
 
 void SlotCache::Append(int slot, std::span<const llama_token> ids) {
@@ -194,18 +242,18 @@ void SlotCache::Append(int slot, std::span<const llama_token> ids) {
   copied_cells_ = std::max(copied_cells_, Size(slot));
 }
 
-void SlotCache::Checkpoint(int slot) {
+void SlotCache::AddRewindPoint(int slot) {
   std::optional<Snapshot> state = Snapshot::Of(context_, slot, spare_bytes_, Snapshot::kPartial);
   if (!state) return;
-  slots_[slot].contents.AddCheckpoint(*std::move(state));
-  // The slots share one budget. The one with the most checkpoints gives way, and then the idlest.
+  slots_[slot].contents.AddRewindPoint(Size(slot), *std::move(state));
+  // The slots share one budget. The one with the most rewind points gives way, and then the idlest.
   while (true) {
     uint64_t bytes = 0;
-    for (const Slot& one : slots_) bytes += one.contents.checkpoint_bytes();
+    for (const Slot& one : slots_) bytes += one.contents.rewind_point_bytes();
     if (bytes <= spare_bytes_) return;
     std::ranges::max_element(slots_, {}, [&](const Slot& one) {
-      return std::tuple(one.contents.checkpoints(), !one.taken, clock_ - one.freed_at);
-    })->contents.DropCheckpoint();
+      return std::tuple(one.contents.rewind_points().size(), !one.taken, clock_ - one.freed_at);
+    })->contents.DropRewindPoint();
   }
 }
 
@@ -217,9 +265,10 @@ void SlotCache::Truncate(int slot, size_t size) {
   if (size == Size(slot)) return;
   Contents& contents = slots_[slot].contents;
   if (size > 0 && !Rewinds(slot)) {
-    const Contents::Checkpoint* checkpoint = contents.CheckpointUpTo(size);
-    size =
-        checkpoint != nullptr && checkpoint->state->Restore(context_, slot) ? checkpoint->size : 0;
+    const Contents::RewindPoint* rewind_point = contents.RewindPointUpTo(size);
+    size = rewind_point != nullptr && rewind_point->state->Restore(context_, slot)
+               ? rewind_point->size
+               : 0;
   }
   if (size == 0 || !llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1)) {
     llama_memory_seq_rm(memory_, slot, -1, -1);

@@ -4,15 +4,16 @@
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
-
-#include "worker/llama/cache/parking.h"
+#include "worker/llama/cache/checkpoint_file.h"
+#include "worker/llama/cache/contents.h"
 
 namespace drover {
 
 // The prefix cache: tracks which tokens each slot has in the model's KV cache. A slot is one
 // libllama sequence with its own KV cells. It keeps its tokens after its request ends, for a later
-// request with the same prefix. Contents that are evicted from a slot are parked in RAM.
+// request with the same prefix. Contents that are evicted from a slot get a checkpoint.
 //
 // Tokens are shared only between requests with the same scope, so that a cache hit never tells one
 // client what another has sent.
@@ -20,16 +21,32 @@ namespace drover {
 // Owned by LlamaModel, and used only on the stepping thread.
 class SlotCache {
  public:
-  // `parked_bytes` is the RAM budget for parked copies. Up to the same amount again may be used
-  // for the slots' checkpoints, and again temporarily, while KV state is copied between slots.
-  SlotCache(llama_context* context, int slots, uint64_t parked_bytes, bool on_cpu);
+  struct Limits {
+    // RAM for the slots' rewind points. As much again may be used temporarily, while KV state is
+    // copied between slots.
+    uint64_t spare_bytes = 0;
+    uint64_t checkpoint_bytes = 0;  // The size of the largest checkpoint.
+  };
 
+  SlotCache(llama_context* context, int slots, const Limits& limits, bool on_cpu);
+
+  // Whether restoring the checkpoint would save a request enough over what the slots hold.
+  bool Needs(const wire::Checkpoint& checkpoint, std::span<const llama_token> ids) const {
+    return Gain(checkpoint, /*into=*/std::nullopt, ids) > 0;
+  }
+
+  struct Taken {
+    int slot;
+    bool bad_checkpoint;  // `offered` could not be restored.
+  };
   // Takes a free slot for a request with the tokens `ids`, or returns nothing if all are taken. The
-  // slot starts with the prefix of `ids` that it already held, or a longer one from a parked copy.
-  std::optional<int> Take(const std::string& scope, std::span<const llama_token> ids);
+  // slot starts with the prefix of `ids` that it already held, or a longer one from a checkpoint.
+  // `offered` is the daemon's best, or null. It is restored only if it has a file.
+  std::optional<Taken> Take(const std::string& scope, std::span<const llama_token> ids,
+                            const CheckpointFile* offered);
   void Free(int slot);
-  // Restores into `slot` a prefix of `ids` that was parked since the last step, because another
-  // request took the slot that held it.
+  // Restores into `slot` a prefix of `ids` that got a checkpoint since the last step, because
+  // another request took the slot that held it.
   void Recall(int slot, std::span<const llama_token> ids);
 
   // Reuse() and Swap() may defer their copying to the next decode. Nothing else may change a slot
@@ -56,14 +73,23 @@ class SlotCache {
   bool DropUncommitted(int slot);
 
   // Saves what is needed to return the slot to its present size later.
-  void Checkpoint(int slot);
+  void AddRewindPoint(int slot);
   // True for recurrent, hybrid and sliding-window models.
-  bool needs_checkpoints() const { return !can_rewind_ || window_ > 0; }
+  bool needs_rewind_points() const { return !can_rewind_ || window_ > 0; }
+
+  // Makes a checkpoint of the slot, unless it is too large. Returns whether it did.
+  bool Checkpoint(int slot, bool of_prompt);
+  // Makes one of each slot whose tokens since its last checkpoint are worth the copy.
+  void CheckpointAll();
+  // The checkpoints that were made since the last call.
+  std::vector<CheckpointFile> TakeCheckpoints() { return std::exchange(unsent_, {}); }
+  // How many of the slot's tokens are in a checkpoint.
+  size_t Saved(int slot) const { return slots_[slot].contents.saved; }
 
   size_t Size(int slot) const { return slots_[slot].contents.ids.size(); }
   bool SameScope(int a, int b) const { return slots_[a].scope == slots_[b].scope; }
   // False for recurrent and hybrid models. Their state cannot be rolled back, so it is reused whole
-  // or up to a checkpoint.
+  // or up to a rewind point.
   bool can_rewind() const { return can_rewind_; }
 
  private:
@@ -85,32 +111,40 @@ class SlotCache {
   size_t Shared(int slot, const std::string& scope, std::span<const llama_token> ids) const;
   // The same, for a copy of the slot.
   size_t SharedByCopy(int slot, const std::string& scope, std::span<const llama_token> ids) const;
-  // The parked copy with the longest prefix of `ids`, if it gains enough over what any slot holds
-  // to be worth restoring. Otherwise null.
-  const Parking::Copy* BestCopy(int into, const std::string& scope,
-                                std::span<const llama_token> ids) const;
+  // The tokens that a checkpoint adds to what a request in the slot `into` could get from any slot,
+  // or 0 if they are too few to be worth restoring it.
+  size_t Gain(const wire::Checkpoint& checkpoint, std::optional<int> into,
+              std::span<const llama_token> ids) const;
+  // Of `offered` and `recent_`, the one with the most gain. It has no file if none gains.
+  CheckpointFile BestCheckpoint(int into, const std::string& scope,
+                                std::span<const llama_token> ids,
+                                const CheckpointFile* offered) const;
+  bool Restore(const CheckpointFile& checkpoint, int slot);
+  // Before the slot loses all but `kept` of its tokens. Returns whether it made a checkpoint.
+  bool CheckpointBeforeEviction(int slot, size_t kept);
   // `spared` is the number of prefill tokens that the copy would save. Returns false, without
   // copying, if that is too few to be worth it.
   bool Copy(int from, int to, size_t spared, bool may_defer);
-  void Unpark(const Parking::Copy& copy, int slot);
   bool SaveState(int slot, int later, uint64_t most_bytes);
-  // If the slot cannot return to `size`, it goes back further: to a checkpoint, or to nothing.
+  // If the slot cannot return to `size`, it goes back further: to a rewind point, or to nothing.
   void Truncate(int slot, size_t size);
 
   llama_context* context_;
   llama_memory_t memory_;
   uint64_t spare_bytes_;
+  uint64_t checkpoint_bytes_;
   bool can_rewind_;
   size_t window_;  // Of sliding-window attention, or 0.
   // The most KV cells that llama_memory_seq_cp() copies. On a CPU, only cells that have been used
   // are copied (see buffer_overrides.cc).
   size_t copied_cells_;
   std::vector<Slot> slots_;
-  Parking parking_;
+  std::vector<CheckpointFile> unsent_;
+  // Made for evictions since the last step. The daemon did not have these to offer.
+  std::vector<CheckpointFile> recent_;
   uint64_t clock_ = 0;
   std::optional<SavedState> saved_;
   bool copies_wait_ = false;  // A copy is deferred to the next decode.
-  bool just_parked_ = false;
 };
 
 }  // namespace drover

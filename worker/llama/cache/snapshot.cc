@@ -1,5 +1,7 @@
 #include "worker/llama/cache/snapshot.h"
 
+#include <unistd.h>
+
 #include <new>
 
 namespace drover {
@@ -14,6 +16,17 @@ std::optional<Snapshot> Snapshot::Of(llama_context* context, llama_seq_id sequen
   snapshot.bytes_.reset(new (std::nothrow) uint8_t[size]);
   if (!snapshot.bytes_ ||
       llama_state_seq_get_data_ext(context, snapshot.bytes_.get(), size, sequence, extent) != size)
+    return std::nullopt;
+  return snapshot;
+}
+
+std::optional<Snapshot> Snapshot::Read(int fd, uint64_t offset, size_t size) {
+  Snapshot snapshot;
+  snapshot.size_ = size;
+  snapshot.extent_ = kPartial;
+  snapshot.bytes_.reset(new (std::nothrow) uint8_t[size]);
+  if (!snapshot.bytes_ || pread(fd, snapshot.bytes_.get(), size, static_cast<off_t>(offset)) !=
+                              static_cast<ssize_t>(size))
     return std::nullopt;
   return snapshot;
 }

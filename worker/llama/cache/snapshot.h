@@ -21,8 +21,12 @@ class Snapshot {
   static std::optional<Snapshot> Of(llama_context* context, llama_seq_id sequence, uint64_t most,
                                     Extent extent = kWhole);
 
+  // Reads a kPartial snapshot that was written to a file.
+  static std::optional<Snapshot> Read(int fd, uint64_t offset, size_t size);
+
   // Replaces the sequence, or that part of it. If that fails, the sequence is empty.
   bool Restore(llama_context* context, llama_seq_id sequence) const;
+  const uint8_t* data() const { return bytes_.get(); }
   size_t size() const { return size_; }
 
  private:

@@ -80,7 +80,8 @@ absl::Status Encoder::Probe() {
   return Pools() ? VectorOf(0, vector) : absl::OkStatus();
 }
 
-absl::Status Encoder::Start(uint64_t /*id*/, const wire::Generate& /*call*/) {
+absl::Status Encoder::Start(uint64_t /*id*/, const wire::Generate& /*call*/,
+                            SharedFd /*checkpoint*/) {
   return absl::UnimplementedError("the model generates no text");
 }
 

@@ -20,7 +20,7 @@ class Encoder final : public LoadedModel {
 
   wire::ModelDescription Describe() const override;
   absl::Status Probe() override;
-  absl::Status Start(uint64_t id, const wire::Generate& call) override;
+  absl::Status Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) override;
   absl::Status StartEncode(uint64_t id, const wire::Encode& call) override;
   void Cancel(uint64_t id) override;
   bool Busy() const override { return !requests_.empty(); }

@@ -115,6 +115,6 @@ function buildCrash(crash) {
 }
 
 export function showCrashes(crashes, note) {
-  const empty = crashes.length > 0 ? "" : "No worker has crashed since the daemon started.";
+  const empty = crashes.length > 0 ? "" : "No worker has crashed.";
   showCard("crashes", newestFirst(crashes.slice(-MAX_CRASHES)), buildCrash, note || empty);
 }

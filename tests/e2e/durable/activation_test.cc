@@ -1,0 +1,135 @@
+// Socket activation. The test holds the listening sockets, as systemd would.
+#include <arpa/inet.h>
+#include <grpcpp/grpcpp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "drover/v1/inference.grpc.pb.h"
+#include "lib/process/fd_passing.h"
+#include "tests/e2e/durable/fixture.h"
+
+namespace drover::test {
+namespace {
+
+// Fetches two sockets from the test, and runs the daemon with them.
+constexpr const char* kActivate = R"(
+import os, socket, sys
+with socket.socket(socket.AF_UNIX) as test:
+    test.connect(sys.argv[1])
+    fds = [socket.recv_fds(test, 1, 1)[1][0] for _ in range(2)]
+for number, fd in enumerate(fds, 3):
+    os.dup2(fd, number)
+os.execve(sys.argv[2], sys.argv[2:], os.environ | {"LISTEN_FDS": "2", "LISTEN_PID": str(os.getpid())}))";
+
+class Activation : public Durable {
+ protected:
+  Activation() {
+    launch = {Listen(sockets_[0]),
+              Listen(sockets_[1]),
+              {TEST_PYTHON, "-S", "-c", kActivate, dir / "init"}};
+    sockaddr_un name{.sun_family = AF_UNIX};
+    (dir / "init").copy(name.sun_path, sizeof name.sun_path - 1);
+    EXPECT_EQ(bind(init_.get(), reinterpret_cast<sockaddr*>(&name), sizeof name), 0);
+    listen(init_.get(), 1);
+    giver_ = std::jthread([this] {
+      for (Fd daemon; (daemon = Fd(accept(init_.get(), nullptr, nullptr))).valid();) {
+        for (const Fd& socket : sockets_) SendWithFd(daemon.get(), "x", &socket, MSG_NOSIGNAL);
+      }
+    });
+  }
+  ~Activation() override { shutdown(init_.get(), SHUT_RDWR); }
+
+ private:
+  static std::string Listen(Fd& held) {
+    held = Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const int yes = 1;
+    setsockopt(held.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+    sockaddr_in address{AF_INET, 0, {inet_addr("127.0.0.1")}};
+    socklen_t size = sizeof address;
+    EXPECT_EQ(bind(held.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+    listen(held.get(), SOMAXCONN);
+    getsockname(held.get(), reinterpret_cast<sockaddr*>(&address), &size);
+    return absl::StrCat("127.0.0.1:", ntohs(address.sin_port));
+  }
+
+  std::array<Fd, 2> sockets_;
+  Fd init_{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  std::jthread giver_;
+};
+
+TEST_F(Activation, RestartsUnderLoadRefuseNoConnectionAndNoRequest) {
+  Serve(Babbler());
+  const std::string expected = Stream(client(), Ask("hi", 100)).text;
+  const DaemonLaunch at = launch;
+  std::array<std::atomic<int>, 4> answered{};
+  const auto load = [&](size_t index, const std::function<std::string()>& ask) {
+    return std::jthread([&, index, ask](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); ++answered[index]) ASSERT_EQ(ask(), expected) << index;
+    });
+  };
+  const auto post = [](HttpClient& connection, bool& closes) {
+    const HttpReply reply =
+        connection.Post("/v1/chat/completions", ChatBody("hi", {{"max_tokens", 100}}));
+    closes = reply.headers.contains("connection");
+    return reply.status == 200 ? reply.json()["choices"][0]["message"]["content"].get<std::string>()
+                               : absl::StrCat(reply.status, reply.body);
+  };
+  bool closes = false;
+  bool kept_closes = true;
+  std::optional<HttpClient> kept;
+  const Client library(at.grpc);
+  const std::array clients = {
+      load(0,
+           [&] {
+             HttpClient fresh(at.http);
+             return post(fresh, closes);
+           }),
+      load(1,
+           [&] { return post(kept_closes || !kept ? kept.emplace(at.http) : *kept, kept_closes); }),
+      // A plain stub, with a new connection each time and no retries of its own.
+      load(2,
+           [&] {
+             grpc::ChannelArguments arguments;
+             arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+             arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+             grpc::ClientContext context;
+             v1::ChatResponse response;
+             const grpc::Status status =
+                 v1::InferenceService::Stub(
+                     grpc::CreateCustomChannel(at.grpc, grpc::InsecureChannelCredentials(),
+                                               arguments))
+                     .Chat(&context, Whole(Ask("hi", 100)), &response);
+             return status.ok() ? response.content() : status.error_message();
+           }),
+      load(3, [&] { return Stream(library, Ask("hi", 100)).text; })};
+  for (int restarts = 0; restarts <= 4; ++restarts) {
+    if (restarts > 0) Restart(SIGTERM);
+    for (std::atomic<int>& count : answered) count = 0;
+    WaitUntil("all are served", [&] {
+      return HasFailure() ||
+             std::ranges::all_of(answered, [](const auto& count) { return count > 2; });
+    });
+  }
+}
+
+TEST_F(Activation, ASocketAtAnotherAddressIsClosedAndTheConfiguredOneIsUsed) {
+  const std::string unwanted = std::exchange(launch.http, "127.0.0.1:0");
+  Serve(Babbler());
+  EXPECT_THAT(running->program().err(), HasSubstr("drover.socket listens on " + unwanted));
+  EXPECT_ANY_THROW(HttpClient{unwanted});
+  EXPECT_EQ(Http().Get("/health").status, 200);
+}
+
+TEST_F(Activation, TheLimitOnGrpcConnectionsHolds) {
+  Serve(Babbler(), "[limits]\ngrpc_connections = 1");
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  const Client second(
+      grpc::CreateCustomChannel(launch.grpc, grpc::InsecureChannelCredentials(), arguments));
+  EXPECT_TRUE(absl::IsUnavailable(second.ListModels().status()));
+  Must(client().ListModels());
+}
+
+}  // namespace
+}  // namespace drover::test
