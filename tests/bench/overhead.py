@@ -9,12 +9,13 @@ from pathlib import Path
 from statistics import median
 from threading import Timer
 
-from client import Json, chat
-from report import markdown, summary
+from client import BenchError, Json, Reply, chat
+from report import markdown
 from servers import Server, Setup, drover, run
-from workloads import request, stories
+from workloads import request, rules, stories
 
 IDLE_SECONDS = 20
+LONG_RULES = 175
 
 
 def cpu_seconds(pid: int) -> float:
@@ -51,37 +52,34 @@ def idle(setup: Setup, model: str) -> str:
 
 
 def kill(setup: Setup, model: str, turns: int) -> str:
-    """Sets the pause after a SIGKILL against the prefill of as many tokens on a live worker."""
-    pauses, prefills = [], []
-    with drover(setup, model) as server:
+    """The pause after a SIGKILL in mid-reply, with a short context and with a long one."""
+    rows = []
+    for system in ("You are helpful.", rules(LONG_RULES, 1)):
+        with drover(setup, model) as server:
 
-        def order(*words: str) -> None:
-            run([setup.programs / "drover", *words, "--server", server.grpc])
+            def ask(turn: int, system: str = system, port: int = server.port) -> Reply:
+                asked = stories(1, turn, 96)[0] | {"ignore_eos": True}
+                asked["messages"][0]["content"] = system
+                return chat(port, [asked])[0]
 
-        for turn in range(turns):
-            # Reset the backoff, so that each kill counts as the first.
-            order("enable", "cpu0")
-            asked = stories(1, turn)[0]
-            calm = chat(server.port, [asked])[0]
-            delay = calm.times[len(calm.times) // 4] - calm.times[0]
-            killer = Timer(delay, os.kill, (worker_of(setup, server)["pid"], signal.SIGKILL))
-            killer.start()
-            times = chat(server.port, [asked])[0].times
-            killer.join()
-            gaps = [after - before for before, after in pairwise(times)]
-            pauses.append(max(gaps) * 1000)
-
-            # Loading the model again empties its KV cache.
-            order("unload", "model")
-            while worker_of(setup, server)["models"][0]["ready"]:
-                time.sleep(0.01)
-            order("load", "model")
-            asked["messages"][-1]["content"] += " the" * (gaps.index(max(gaps)) + 1)
-            cold = chat(server.port, [asked | {"max_tokens": 8}])[0]
-            prefills.append((cold.times[0] - cold.sent) * 1000)
-    more = median(pause - prefill for pause, prefill in zip(pauses, prefills, strict=True))
-    head = ["Pause after a kill, ms", "Prefill alone, ms", "Difference, ms"]
-    return markdown([head, [summary(pauses), summary(prefills), f"{more:+.0f}"]])
+            cold = ask(turns)
+            calm, pauses = ask(turns + 1), []
+            for turn in range(turns):
+                # Reset the backoff, so that each kill counts as the first.
+                run([setup.programs / "drover", "enable", "cpu0", "--server", server.grpc])
+                # The kills are spread over the reply, and so over the time between checkpoints.
+                when = calm.times[len(calm.times) * (turns + 4 * turn) // (6 * turns)] - calm.sent
+                killer = Timer(when, os.kill, (worker_of(setup, server)["pid"], signal.SIGKILL))
+                killer.start()
+                killed = ask(turn)
+                killer.join()
+                pauses.append(max(b - a for a, b in pairwise(killed.times)) * 1000)
+                if ask(turn).text != killed.text:
+                    raise BenchError("a kill changed a reply")
+        prefill = (cold.times[0] - cold.sent) * 1000
+        figures = (cold.prompt_tokens, prefill, median(pauses), max(pauses))
+        rows.append([f"{figure:.0f}" for figure in figures])
+    return markdown([["Prompt tokens", "Prefill, ms", "Median pause, ms", "Longest, ms"], *rows])
 
 
 def growth(setup: Setup, scripted: str) -> str:

@@ -182,8 +182,7 @@ TEST_F(Jobs, OneThatKeepsCrashingTheDaemonFailsAndItsBatchMateDoesNot) {
   Hold();
   const std::string culprit = Submit(Ask("a"));
   const std::string mate = Submit(Ask("b", 20, 2));
-  WaitUntil("both are held",
-            [&] { return Job(culprit).job().parts() >= 1 && Job(mate).job().parts() >= 1; });
+  WaitUntil("both run", [&] { return running->Worker().running_requests() == 2; });
   for (int crashes = 0; !Job(culprit).job().has_end_time(); ++crashes) {
     ASSERT_LT(crashes, 10);
     AwaitHeld();
