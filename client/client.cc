@@ -172,7 +172,8 @@ absl::Status Client::WatchJob(const v1::WatchJobRequest& request,
   return Reconnector(*this, options)
       .Stream(&Background::WatchJob, rest, on_message, [&](const v1::WatchJobResponse& response) {
         rest.set_from_sequence(response.sequence() + 1);
-        return response.has_job() ? Reconnector::After::kWhole : Reconnector::After::kCanGoOn;
+        return response.has_job() ? Reconnector::StreamState::kComplete
+                                  : Reconnector::StreamState::kResumable;
       });
 }
 

@@ -11,6 +11,9 @@ namespace {
 
 // How often a wait looks at its canceller.
 constexpr absl::Duration kPollTime = absl::Milliseconds(20);
+constexpr absl::Duration kLongTry = absl::Seconds(10);
+// The request itself may be what ends the daemon.
+constexpr int kMaxLongTries = 3;
 
 bool LostItsDaemon(const absl::Status& error) {
   if (const std::string reason = DetailsOf(error).reason; !reason.empty())
@@ -26,16 +29,21 @@ bool LostItsDaemon(const absl::Status& error) {
 Client::Reconnector::Reconnector(const Client& client, const CallOptions& options)
     : client_(client), options_(options) {
   if (options.reconnect_timeout <= absl::ZeroDuration()) return;
-  grpc_connectivity_state state = client.channel_->GetState(/*try_to_connect=*/true);
-  while ((state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING) && !IsCancelled() &&
-         Elapsed() < options.timeout) {
-    client.channel_->WaitForStateChange(
+  reached_ = AwaitConnection(options.timeout, /*keep_trying=*/false);
+}
+
+bool Client::Reconnector::AwaitConnection(absl::Duration until, bool keep_trying) const {
+  for (bool began = false; !IsCancelled() && Elapsed() < until;) {
+    const grpc_connectivity_state state = client_.channel_->GetState(/*try_to_connect=*/true);
+    if (state == GRPC_CHANNEL_READY) return true;
+    // A connection that was made and closed again leaves the channel idle.
+    const bool failed = state == GRPC_CHANNEL_IDLE ? began : state != GRPC_CHANNEL_CONNECTING;
+    if (failed && !keep_trying) return false;
+    began = began || state == GRPC_CHANNEL_CONNECTING;
+    client_.channel_->WaitForStateChange(
         state, std::chrono::system_clock::now() + absl::ToChronoMicroseconds(kPollTime));
-    // A connection that was made and closed again also leaves the channel idle.
-    state = client.channel_->GetState(/*try_to_connect=*/false);
-    if (state == GRPC_CHANNEL_IDLE && Elapsed() > absl::Seconds(1)) break;
   }
-  reached_ = state == GRPC_CHANNEL_READY;
+  return false;
 }
 
 absl::Duration Client::Reconnector::Elapsed() const {
@@ -58,9 +66,13 @@ bool Client::Reconnector::AwaitRetry(const absl::Status& error) {
   const ErrorDetails details = DetailsOf(error);
   reached_ = reached_ || !details.reason.empty();
   // A daemon that has just started may not be able to serve yet.
-  const bool passes = LostItsDaemon(error) || (give_up_at_ && details.retryable);
-  if (!passes || !reached_ || IsCancelled() || options_.reconnect_timeout <= absl::ZeroDuration())
+  const bool transient = LostItsDaemon(error) || (give_up_at_ && details.retryable);
+  if (!transient || !reached_ || IsCancelled() ||
+      options_.reconnect_timeout <= absl::ZeroDuration())
     return false;
+  // A try that ran for long without a message, as in a prefill, had found a working daemon.
+  if (give_up_at_ && Elapsed() - try_began_ > kLongTry && ++long_tries_ <= kMaxLongTries)
+    give_up_at_.reset();
   if (!give_up_at_) {
     give_up_at_ = Elapsed() + options_.reconnect_timeout;
     pause_ = kPollTime;
@@ -71,11 +83,14 @@ bool Client::Reconnector::AwaitRetry(const absl::Status& error) {
   std::random_device random;
   const absl::Duration pause = pause_ * std::uniform_real_distribution(0.5, 1.0)(random);
   pause_ = std::min(2 * pause_, absl::Seconds(1));
-  // After a cancel or the call's timeout, the next try ends with the right error.
-  const absl::Duration until = std::min({Elapsed() + pause, *give_up_at_, options_.timeout});
+  const absl::Duration end = std::min(*give_up_at_, options_.timeout);
+  const absl::Duration until = std::min(Elapsed() + pause, end);
   while (Elapsed() < until && !IsCancelled())
     absl::SleepFor(std::min(kPollTime, until - Elapsed()));
-  return true;
+  const bool connected = AwaitConnection(end, /*keep_trying=*/true);
+  try_began_ = Elapsed();
+  // After a cancel or the call's timeout, the next try ends with the right error.
+  return connected || IsCancelled() || Elapsed() >= options_.timeout;
 }
 
 }  // namespace drover

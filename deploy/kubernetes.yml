@@ -1,4 +1,5 @@
 # First: kubectl create secret generic drover-keys --from-file=keys
+# A background request is in one pod's journal. Use them only with one replica, or address that pod.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: drover}

@@ -19,6 +19,13 @@ size_t UsableTokens(const wire::Checkpoint& checkpoint, std::span<const int32_t>
   return usable;
 }
 
+bool IsWorthRestoring(const wire::Checkpoint& checkpoint, size_t gained) {
+  // Only a file on disk has a checksum, and the disk may be a slow card.
+  const size_t tokens_per_prefill_token =
+      checkpoint.has_checksum() ? 8 : kCopiedTokensPerPrefillToken;
+  return gained > 0 && gained >= checkpoint.ids_size() / tokens_per_prefill_token;
+}
+
 bool IsWellFormed(const wire::Checkpoint& checkpoint) {
   uint64_t bytes_left = checkpoint.bytes();
   int64_t tokens = 0;

@@ -22,6 +22,9 @@ size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b);
 // How many leading tokens of `ids` the checkpoint can supply.
 size_t UsableTokens(const wire::Checkpoint& checkpoint, std::span<const int32_t> ids);
 
+// Whether restoring all of the checkpoint is faster than prefilling `gained` tokens.
+bool IsWorthRestoring(const wire::Checkpoint& checkpoint, size_t gained);
+
 // Whether its sizes agree with each other.
 bool IsWellFormed(const wire::Checkpoint& checkpoint);
 

@@ -49,8 +49,8 @@ class Daemon {
         pool_(setup.settings, loop_,
               {[this](const v1::Event& event) { events_.Add(event); },
                [this] { OnChange(); },
-               {[this](const CheckpointPtr& made) { disk_cache_.OnMade(made); },
-                [this](const CheckpointPtr& bad) { disk_cache_.OnBad(bad); }}}),
+               {std::bind_front(&DiskCache::OnWanted, &disk_cache_),
+                std::bind_front(&DiskCache::OnDamaged, &disk_cache_)}}),
         store_(setup.settings.store, worker_program, Hub::FromEnvironment()),
         server_(service_, auth_, journal_.background(),
                 {events_, store_admin_, std::bind_front(&Reloader::Reload, &reloader)}),
@@ -97,6 +97,7 @@ class Daemon {
   absl::Status Listen() {
     const std::shared_ptr<const Settings> settings = settings_.Get();
     InheritedSockets inherited = InheritedSockets::Take(settings->grpc, settings->http);
+    socket_activated_ = !inherited.grpc.empty() || !inherited.http.empty();
     // Start HTTP first: unlike the gRPC server, it can be stopped again before the event loop runs.
     if (!settings->http.empty()) {
       ASSIGN_OR_RETURN(http_address_,
@@ -202,16 +203,39 @@ class Daemon {
     return false;
   }
 
-  // With inherited sockets, new connections wait for the next daemon. So this one refuses nothing,
-  // and serves the connections that it has until they are done. Returns false at a second signal.
-  bool HandOver(std::chrono::steady_clock::time_point deadline) {
-    http_.BeginHandover();
-    server_.BeginHandover();
-    while ((http_.InHandover() || server_.InHandover()) &&
-           std::chrono::steady_clock::now() < deadline) {
+  // Returns false at a second signal.
+  bool AwaitWhile(const std::function<bool()>& busy,
+                  std::chrono::steady_clock::time_point deadline) {
+    while (busy() && std::chrono::steady_clock::now() < deadline) {
       if (AwaitStopSignal(absl::Milliseconds(10))) return false;
     }
     return true;
+  }
+
+  // With inherited sockets, the daemon refuses nothing. It goes on as before until the requests
+  // that are open now have ended, so that a long reply keeps no new client waiting. Then it leaves
+  // new connections to the next daemon, and serves those that it has until they are done. Returns
+  // the deadline for what is left.
+  std::chrono::steady_clock::time_point HandOver(absl::Duration grace) {
+    const auto after_grace = [&] {
+      return std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
+    };
+    Ticket last = 0;
+    loop_.RunAndWait([&] { last = pool_.last_ticket(); });
+    const auto earlier_requests_run = [&] {
+      bool any = false;
+      loop_.RunAndWait([&] { any = pool_.HasRequestsUpTo(last); });
+      return any;
+    };
+    if (!AwaitWhile(earlier_requests_run, after_grace())) return {};
+    loop_.RunAndWait([&] { pool_.EndRequestsUpTo(last); });
+    store_admin_.Stop();
+    const auto deadline = after_grace();
+    http_.BeginHandover();
+    server_.BeginHandover();
+    if (!AwaitWhile([&] { return http_.InHandover() || server_.InHandover(); }, deadline))
+      return {};
+    return deadline;
   }
 
   void ShutDown(std::string_view why) {
@@ -228,7 +252,7 @@ class Daemon {
     spdlog::info("stopping; running requests have {} to finish", HumanDuration(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
     journal_.Suspend();
-    if (!HandOver(deadline)) deadline = {};
+    if (socket_activated_) deadline = HandOver(grace);
     loop_.RunAndWait(
         [&] { pool_.ShutDown(absl::FromChrono(deadline - std::chrono::steady_clock::now())); });
     reloader_.Stop();
@@ -268,7 +292,7 @@ class Daemon {
   FormatCache formats_;
   ServiceContext service_{loop_, tasks_, pool_, settings_, formats_, metrics_, events_};
   DiskCache disk_cache_{service_};
-  JournalKeeper journal_{service_, events_};
+  JournalKeeper journal_{service_, events_, std::bind_front(&ApiKeyAuth::IsCurrentId, &auth_)};
   Dialects dialects_{journal_.background()};
   Store store_;
   Provisioner provisioner_{service_, store_};
@@ -282,6 +306,7 @@ class Daemon {
   std::string http_address_;
 
   std::string address_;
+  bool socket_activated_ = false;
   bool served_ = false;
   std::atomic<bool> gave_up_ = false;
   std::atomic<ExitCode> fetch_failure_ = kExitBadModel;

@@ -1,9 +1,7 @@
 #include "daemon/background/background.h"
 
 #include <random>
-#include <ranges>
 
-#include "absl/strings/numbers.h"
 #include "daemon/background/job_request.h"
 #include "daemon/background/job_runner.h"
 #include "daemon/service/capabilities.h"
@@ -18,17 +16,25 @@ namespace {
 
 constexpr size_t kMaxJobsOfAKey = 10'000;
 constexpr int kMaxWaitingCalls = 1024;
+constexpr uint64_t kMaxBytesInFlight = 256 << 20;
+// Deleting writes as much to the log as it erases, and must fit in the journal's reserve.
+constexpr uint64_t kMostDeletedAtOnce = 4 << 20;
 constexpr uint64_t kRecordOverheadBytes = 256;
 // Each commit waits for the disk, so parts are gathered: briefly, if a client is waiting for them.
 constexpr std::chrono::milliseconds kWatchedCommitDelay{100};
 constexpr std::chrono::milliseconds kSlowWatcherDelay{20};
+
+std::string PositionOf(const v1::Job& job) {
+  return absl::StrCat(absl::Dec(absl::ToUnixNanos(TimeOf(job.create_time())), absl::kZeroPad20),
+                      job.id());
+}
 
 }  // namespace
 
 struct Background::Attached {
   Attached(Background& owner, Journal& journal, std::vector<JobRecord> records)
       : table(journal, std::move(records)),
-        runner(owner.service_, owner.thread_, table, [this, &owner](bool urgent) {
+        runner(owner.service_, owner.thread_, table, owner.is_key_, [this, &owner](bool urgent) {
           if (urgent || !watchers.empty())
             owner.AdvanceSoon(urgent ? std::chrono::milliseconds(0) : kWatchedCommitDelay);
         }) {}
@@ -45,10 +51,12 @@ std::string Background::NewId(std::string_view prefix) {
   return id;
 }
 
-Background::Background(const ServiceContext& service, TimedExecutor& thread, EventLog& events)
+Background::Background(const ServiceContext& service, TimedExecutor& thread, EventLog& events,
+                       KeyCheck is_key)
     : service_(service),
       thread_(thread),
       events_(events),
+      is_key_(std::move(is_key)),
       unavailable_(Failure(Reason::kJournalUnavailable, "the journal is not open")) {}
 
 Background::~Background() = default;
@@ -80,8 +88,18 @@ v1::Job Background::Shown(const JobRecord& record) const {
   return job;
 }
 
+absl::StatusOr<std::shared_ptr<void>> Background::Charge(uint64_t bytes) const {
+  const uint64_t before = bytes_in_flight_->fetch_add(bytes);
+  std::shared_ptr<void> charge(nullptr,
+                               [total = bytes_in_flight_, bytes](void*) { *total -= bytes; });
+  if (before < kMaxBytesInFlight) return charge;
+  return Failure(Reason::kQueueFull,
+                 "too many large background requests are being read or written");
+}
+
 absl::StatusOr<JobView> Background::ViewOf(const JobRecord& record) {
   JobView view{Shown(record)};
+  ASSIGN_OR_RETURN(view.charge, Charge(record.bytes));
   ASSIGN_OR_RETURN(state::v1::JobRequest request, attached_->table.Request(record.number));
   view.dialect_state = std::move(*request.mutable_dialect_state());
   ASSIGN_OR_RETURN(view.parts, attached_->table.AllParts(record.number));
@@ -119,8 +137,10 @@ void Background::Submit(GenerateRequest request, std::string dialect_state, Done
   SetProtoTime(absl::Now(), *record.job.mutable_create_time());
   state::v1::JobRequest stored = ToStored(std::move(request), std::move(dialect_state));
   record.bytes = kRecordOverheadBytes + stored.ByteSizeLong();
+  const absl::StatusOr<std::shared_ptr<void>> charge = Charge(record.bytes);
+  if (!charge.ok()) return done(charge.status());
   Run(
-      [this, record, stored = std::move(stored), done] {
+      [this, record, stored = std::move(stored), charge, done] {
         RETURN_IF_ERROR(CheckQuota(record));
         RETURN_IF_ERROR(attached_->table.Add(record, stored));
         done(record.job);
@@ -171,22 +191,20 @@ void Background::Delete(std::string key, std::string id, std::function<void(absl
 void Background::List(std::string key, v1::ListJobsRequest request,
                       Done<v1::ListJobsResponse> done) {
   Run(
-      [this, key = std::move(key), request = std::move(request), done] {
+      [this, key = std::move(key), request = std::move(request), done]() -> absl::Status {
         RETURN_IF_ERROR(InRange("page_size", request.page_size(), 0U, 1000U));
         const int size = request.page_size() == 0 ? 100 : static_cast<int>(request.page_size());
-        int64_t before = INT64_MAX;
-        if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &before))
-          return BadParam("page_token", "is not the `next_page_token` of an earlier page");
-        v1::ListJobsResponse page;
-        for (const auto& [number, record] : std::views::reverse(attached_->table.all())) {
-          if (number >= before || record.key != key) continue;
-          if (page.jobs_size() == size) {
-            page.set_next_page_token(absl::StrCat(before));
-            break;
-          }
-          *page.add_jobs() = Shown(record);
-          before = number;
+        // A token is the position of its page's last job, so that job may have been deleted.
+        std::map<std::string, const JobRecord*, std::greater<>> by_position;
+        for (const auto& [number, record] : attached_->table.all()) {
+          if (record.key == key) by_position[PositionOf(record.job)] = &record;
         }
+        const std::string& token = request.page_token();
+        auto next = token.empty() ? by_position.begin() : by_position.upper_bound(token);
+        v1::ListJobsResponse page;
+        for (; next != by_position.end() && page.jobs_size() < size; ++next)
+          *page.add_jobs() = Shown(*next->second);
+        if (next != by_position.end()) page.set_next_page_token(std::prev(next)->first);
         done(std::move(page));
         return absl::OkStatus();
       },
@@ -210,6 +228,15 @@ CancelHandle Background::Watch(std::string key, std::string id, uint64_t from, J
 
 absl::Status Background::Attach(Journal& journal, DaemonExit::Kind last_exit) {
   ASSIGN_OR_RETURN(std::vector<JobRecord> records, journal.Jobs());
+  const auto damaged = std::ranges::stable_partition(
+      records, [](const JobRecord& record) { return !record.job.id().empty(); });
+  for (const JobRecord& record : damaged) {
+    events_.Add(DaemonEvent(
+        v1::EVENT_KIND_JOURNAL_FAILED,
+        "the journal's record of a background request is damaged, and that request is lost"));
+    journal.Delete({&record.number, 1}).IgnoreError();
+  }
+  records.erase(damaged.begin(), damaged.end());
   attached_ = std::make_unique<Attached>(*this, journal, std::move(records));
   for (const int64_t job : attached_->runner.BlameDaemonExit(last_exit)) {
     events_.Add(DaemonEvent(v1::EVENT_KIND_REQUEST_POISON,
@@ -251,12 +278,20 @@ void Background::Advance() {
         absl::StrCat(committed.message(), "; background replies are held until it can")));
   }
   if (committed.ok() && !suspended_) attached_->runner.StartMore();
-  if (attached_->watchers.Pump(service_.settings.Get()->limits.stream_keepalive))
-    AdvanceSoon(kSlowWatcherDelay);
+  Pump();
   if (!suspended_) return;
   attached_->watchers.End(Failure(Reason::kShuttingDown, "the daemon is shutting down; the ",
                                   "background request goes on after its restart"),
                           /*only_open_jobs=*/true);
+}
+
+void Background::Pump() {
+  const absl::Duration keepalive = service_.settings.Get()->limits.stream_keepalive;
+  if (!attached_ || !attached_->watchers.Pump(keepalive) || std::exchange(pump_due_, true)) return;
+  thread_.PostAfter(kSlowWatcherDelay, [this] {
+    pump_due_ = false;
+    Pump();
+  });
 }
 
 void Background::Expire() {
@@ -266,9 +301,12 @@ void Background::Expire() {
   expire_at_ = now + absl::ToChronoNanoseconds(std::min(expiry / 2, absl::Minutes(1)));
   const absl::Time oldest = absl::Now() - expiry;
   std::vector<int64_t> expired;
+  uint64_t bytes = 0;
   for (const auto& [number, record] : attached_->table.all()) {
     if (HasEnded(record.job)) {
-      if (TimeOf(record.job.end_time()) < oldest) expired.push_back(number);
+      if (TimeOf(record.job.end_time()) >= oldest || bytes > kMostDeletedAtOnce) continue;
+      expired.push_back(number);
+      bytes += record.bytes;
     } else if (TimeOf(record.job.create_time()) < oldest &&
                attached_->table.open().contains(number)) {
       if (const absl::Status obstacle = attached_->runner.Obstacle(record); !obstacle.ok()) {
@@ -278,7 +316,8 @@ void Background::Expire() {
     }
   }
   // After a failure, the next pass tries again.
-  if (!expired.empty()) attached_->table.Delete(expired).IgnoreError();
+  if (!expired.empty() && attached_->table.Delete(expired).ok() && bytes > kMostDeletedAtOnce)
+    expire_at_ = now;
 }
 
 }  // namespace drover

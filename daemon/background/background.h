@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/background/job_request.h"
 #include "daemon/background/job_watchers.h"
 #include "daemon/journal/exit_record.h"
 #include "daemon/service/context.h"
@@ -23,6 +24,7 @@ struct JobView {
   v1::Job job;
   std::string dialect_state;
   std::vector<v1::StreamChatResponse> parts;
+  std::shared_ptr<void> charge;  // Counts it against a limit on memory while it exists.
 };
 
 // Background requests, called jobs, for all APIs. `key` identifies the caller's API key, and each
@@ -34,7 +36,8 @@ class Background {
   static std::string NewId(std::string_view prefix);
 
   // `thread` must be stopped before this object is destroyed. Events are added to `events`.
-  Background(const ServiceContext& service, TimedExecutor& thread, EventLog& events);
+  Background(const ServiceContext& service, TimedExecutor& thread, EventLog& events,
+             KeyCheck is_key);
   ~Background();
 
   // These are safe on any thread.
@@ -67,16 +70,23 @@ class Background {
   absl::StatusOr<const JobRecord*> Find(const std::string& key, const std::string& id) const;
   v1::Job Shown(const JobRecord& record) const;
   absl::StatusOr<JobView> ViewOf(const JobRecord& record);
+  absl::StatusOr<std::shared_ptr<void>> Charge(uint64_t bytes) const;
   absl::Status CheckQuota(const JobRecord& added) const;
   void AdvanceSoon(std::chrono::milliseconds delay);
+  void Pump();
   void Expire();
 
   ServiceContext service_;
   TimedExecutor& thread_;
   EventLog& events_;
+  KeyCheck is_key_;
+  // Of the requests that wait for the journal, and the views that wait to be formatted.
+  const std::shared_ptr<std::atomic<uint64_t>> bytes_in_flight_ =
+      std::make_shared<std::atomic<uint64_t>>();
   std::atomic<int> waiting_calls_ = 0;
   std::unique_ptr<Attached> attached_;
   absl::Status unavailable_;
+  bool pump_due_ = false;
   bool suspended_ = false;
   bool write_failed_ = false;
   std::chrono::steady_clock::time_point advance_at_ = std::chrono::steady_clock::time_point::max();

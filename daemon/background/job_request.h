@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -10,6 +11,9 @@
 #include "daemon/service/request.h"
 
 namespace drover {
+
+// Whether the id of an API key is that of one which may still make requests.
+using KeyCheck = std::function<bool(const std::string& key)>;
 
 // Also fixes the seed, the call ids and the template's date, so that every try gives the same
 // reply.

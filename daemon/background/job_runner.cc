@@ -51,53 +51,77 @@ std::vector<int64_t> JobRunner::BlameDaemonExit(DaemonExit::Kind exit) {
   return failed;
 }
 
+absl::Status JobRunner::KeyObstacle(const std::string& key, bool has_output) const {
+  if (!is_key_(key)) return Failure(Reason::kUnauthenticated, "its API key is no longer valid");
+  // Replies may take a key over its quota, but not without limit.
+  const uint64_t quota = service_.settings.Get()->background.quota;
+  if (quota == 0 || has_output || table_.UsageOf(key).bytes <= 2 * quota) return absl::OkStatus();
+  return Failure(Reason::kQuotaExceeded, "this key's background requests and their replies take ",
+                 "more than twice its quota of ", FormatBytes(quota), "; delete some");
+}
+
 absl::Status JobRunner::Obstacle(const JobRecord& record) const {
   if (attempts_.contains(record.number)) return absl::OkStatus();
-  // Replies may take a key over its quota, but not without limit.
-  if (const uint64_t quota = service_.settings.Get()->background.quota;
-      quota > 0 && table_.UsageOf(record.key).bytes > 2 * quota && record.job.parts() == 0) {
-    return Failure(Reason::kQuotaExceeded, "this key's background requests and their replies take ",
-                   "more than twice its quota of ", FormatBytes(quota), "; delete some");
-  }
+  RETURN_IF_ERROR(KeyObstacle(record.key, record.job.parts() > 0));
   const auto backoff = backoffs_.find(record.job.model());
   return backoff == backoffs_.end() ? absl::OkStatus() : backoff->second.error;
 }
 
 std::optional<int64_t> JobRunner::Next() const {
-  std::map<std::string, int> by_key;
-  std::map<std::string, int> by_model;
+  struct Load {
+    int attempts = 0;
+    int32_t least_urgent = INT32_MIN;
+    std::map<std::string, int> by_key;
+  };
+  std::map<std::string, Load> loads;  // By model.
   for (const auto& [job, attempt] : attempts_) {
     const JobRecord& record = table_.all().at(job);
     if (RunsAlone(record)) return std::nullopt;
-    ++by_key[record.key];
-    ++by_model[record.job.model()];
+    Load& load = loads[record.job.model()];
+    ++load.attempts;
+    ++load.by_key[record.key];
+    load.least_urgent = std::max(load.least_urgent, record.job.priority());
   }
+  const std::shared_ptr<const Settings> settings = service_.settings.Get();
+  // At least half of a model's queue is left to clients that wait for their replies.
+  const int most = std::clamp(settings->limits.queue_size / 4, 1, settings->background.concurrency);
+  const auto now = Clock::now();
+  const auto may_start = [&](const JobRecord& record) {
+    Load& load = loads[record.job.model()];
+    // The pool can put such a job first only if it has it.
+    const bool jumps = record.job.priority() < load.least_urgent || load.by_key[record.key] == 0;
+    if (load.attempts >= (jumps ? 2 * most : most)) return false;
+    if (const auto backoff = backoffs_.find(record.job.model());
+        backoff != backoffs_.end() && (now < backoff->second.until || load.attempts > 0))
+      return false;
+    // The daemon must first show that it stays up without a suspect, or a crash loop with another
+    // cause would fail one job after another.
+    if (RunsAlone(record) && absl::FromChrono(now - started_) < settings->supervision.healthy_after)
+      return false;
+    return KeyObstacle(record.key, record.job.parts() > 0).ok();
+  };
   const auto rank = [&](const JobRecord& record) {
-    return std::tuple(!RunsAlone(record), record.job.priority(), by_key[record.key],
-                      by_model[record.job.model()], record.number);
+    return std::tuple(!RunsAlone(record), record.job.priority(),
+                      loads[record.job.model()].by_key[record.key], record.number);
   };
   const JobRecord* best = nullptr;
   for (const int64_t job : table_.open()) {
     const JobRecord& record = table_.all().at(job);
-    if (attempts_.contains(job) || (best != nullptr && rank(*best) < rank(record))) continue;
-    if (const auto backoff = backoffs_.find(record.job.model());
-        backoff != backoffs_.end() &&
-        (Clock::now() < backoff->second.until || by_model[record.job.model()] > 0))
-      continue;
-    if (!Is(Obstacle(record), Reason::kQuotaExceeded)) best = &record;
+    if (!attempts_.contains(job) && (best == nullptr || rank(record) < rank(*best)) &&
+        may_start(record))
+      best = &record;
   }
   if (best == nullptr || (RunsAlone(*best) && !attempts_.empty())) return std::nullopt;
   return best->number;
 }
 
 void JobRunner::StartMore() {
-  const std::shared_ptr<const Settings> settings = service_.settings.Get();
-  // At least half of a model's queue is left to clients that wait for their replies.
-  const int most = std::clamp(settings->limits.queue_size / 2, 1, settings->background.concurrency);
+  for (auto attempt = attempts_.begin(); attempt != attempts_.end();) {
+    const int64_t job = (attempt++)->first;
+    if (!is_key_(table_.all().at(job).key)) Stop(job);
+  }
   std::vector<std::shared_ptr<Attempt>> added;
-  while (std::ssize(attempts_) < most) {
-    const std::optional<int64_t> job = Next();
-    if (!job) break;
+  while (const std::optional<int64_t> job = Next()) {
     added.push_back(attempts_[*job] = std::make_shared<Attempt>(*job, [] {}));
     table_.Edit(*job).running = true;
   }
@@ -106,9 +130,7 @@ void JobRunner::StartMore() {
   const absl::Status committed = table_.Commit();
   for (const std::shared_ptr<Attempt>& attempt : added) {
     const absl::Status status = committed.ok() ? Launch(attempt) : committed;
-    if (status.ok()) continue;
-    Stop(attempt->job);
-    BackOff(table_.all().at(attempt->job), status);
+    if (!status.ok()) OnEnd(attempt->job, {}, status);
   }
 }
 

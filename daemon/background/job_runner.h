@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "daemon/background/job_request.h"
 #include "daemon/background/job_table.h"
 #include "daemon/journal/exit_record.h"
 #include "daemon/service/context.h"
@@ -21,9 +22,13 @@ class JobRunner {
  public:
   // All references must outlive this object. `on_change` is called after the table has changed, and
   // is told whether the change should be committed at once.
-  JobRunner(const ServiceContext& service, Executor& thread, JobTable& table,
+  JobRunner(const ServiceContext& service, Executor& thread, JobTable& table, KeyCheck is_key,
             std::function<void(bool urgent)> on_change)
-      : service_(service), thread_(thread), table_(table), on_change_(std::move(on_change)) {}
+      : service_(service),
+        thread_(thread),
+        table_(table),
+        is_key_(std::move(is_key)),
+        on_change_(std::move(on_change)) {}
   JobRunner(const JobRunner&) = delete;
   JobRunner& operator=(const JobRunner&) = delete;
   ~JobRunner();
@@ -32,7 +37,7 @@ class JobRunner {
   // failed for it.
   std::vector<int64_t> BlameDaemonExit(DaemonExit::Kind exit);
 
-  // Starts jobs while there is room, after committing the table.
+  // Starts jobs while there is room, after committing the table. Stops those whose key is gone.
   void StartMore();
   // The job stays open.
   void Stop(int64_t job);
@@ -54,6 +59,8 @@ class JobRunner {
     Clock::time_point until;
   };
 
+  // What keeps all of a key's jobs that have no output from starting, or all its jobs.
+  absl::Status KeyObstacle(const std::string& key, bool has_output) const;
   std::optional<int64_t> Next() const;
   absl::Status Launch(const std::shared_ptr<Attempt>& attempt);
   void OnEnd(int64_t job, Delta rest, const absl::StatusOr<v1::Finish>& finish);
@@ -62,6 +69,8 @@ class JobRunner {
   ServiceContext service_;
   Executor& thread_;
   JobTable& table_;
+  KeyCheck is_key_;
+  Clock::time_point started_ = Clock::now();
   std::function<void(bool)> on_change_;
   // A reply's callbacks hold only a weak pointer, so they do nothing once the attempt is dropped.
   std::map<int64_t, std::shared_ptr<Attempt>> attempts_;

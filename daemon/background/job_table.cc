@@ -10,6 +10,8 @@ namespace {
 
 absl::Status JournalFailure(std::string_view what, const absl::Status& status) {
   if (status.ok()) return status;
+  if (absl::IsAborted(status))
+    return Failure(Reason::kInternal, "the journal's record of this background request is damaged");
   return WithRetryAfter(
       Failure(Reason::kJournalUnavailable, "the journal cannot be ", what, ": ", status.message()),
       absl::Seconds(5));

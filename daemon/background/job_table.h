@@ -14,7 +14,7 @@ namespace drover {
 
 // The jobs of a journal. Changes are gathered, and nobody is shown them until Commit() has put them
 // on disk, so nothing that a client has seen can be lost. Used on the journal's thread only. Errors
-// are JOURNAL_UNAVAILABLE.
+// are JOURNAL_UNAVAILABLE, or INTERNAL for a job whose data is damaged.
 class JobTable {
  public:
   struct Usage {

@@ -5,19 +5,38 @@
 
 namespace drover {
 
+namespace {
+
+// For each key. A dialect keeps its own copy of a job's state for each watcher.
+constexpr size_t kMaxWatchers = 1024;
+constexpr size_t kMaxWatcherBytes = 128 << 20;
+constexpr std::chrono::minutes kLongestStall{5};
+
+}  // namespace
+
 void JobWatchers::Add(const JobRecord& record, uint64_t from, JobWatcher watcher,
                       std::shared_ptr<const std::atomic<bool>> cancelled) {
-  absl::Status status;
-  if (watches_.size() >= kMaxWatchers) {
-    status =
-        Failure(Reason::kQueueFull, kMaxWatchers, " clients already watch background requests");
-  } else if (watcher.on_begin) {
-    const absl::StatusOr<state::v1::JobRequest> request = table_.Request(record.number);
-    status =
-        request.ok() ? watcher.on_begin(record.job, request->dialect_state()) : request.status();
+  size_t count = 0;
+  size_t bytes = 0;
+  for (const Watch& watch : watches_) {
+    if (watch.key != record.key || *watch.cancelled) continue;
+    ++count;
+    bytes += watch.bytes;
   }
-  if (!status.ok()) return watcher.on_end(status);
-  watches_.push_back({record.number, from, std::move(watcher), std::move(cancelled)});
+  if (count >= kMaxWatchers || bytes >= kMaxWatcherBytes) {
+    return watcher.on_end(Failure(Reason::kQueueFull, "this key already watches ", count,
+                                  " background requests, which is all that there is room for"));
+  }
+  bytes = 0;
+  if (watcher.on_begin) {
+    const absl::StatusOr<state::v1::JobRequest> request = table_.Request(record.number);
+    const absl::Status status =
+        request.ok() ? watcher.on_begin(record.job, request->dialect_state()) : request.status();
+    if (!status.ok()) return watcher.on_end(status);
+    bytes = request->dialect_state().size();
+  }
+  watches_.push_back(
+      {record.number, record.key, bytes, from, std::move(watcher), std::move(cancelled)});
 }
 
 JobWatchers::Progress JobWatchers::Advance(Watch& watch, absl::Duration keepalive) {
@@ -31,7 +50,12 @@ JobWatchers::Progress JobWatchers::Advance(Watch& watch, absl::Duration keepaliv
   const v1::Job& job = record->second.job;
   const auto now = std::chrono::steady_clock::now();
   for (const uint64_t first = watch.next; watch.next < job.parts(); watch.last_sent = now) {
-    if (watch.next - first >= kPartsInATurn || !watch.watcher.keeps_up()) return Progress::kBehind;
+    if (watch.next - first >= kPartsInATurn) return Progress::kBehind;
+    if (!watch.watcher.keeps_up()) {
+      if (now - watch.last_sent < kLongestStall) return Progress::kBehind;
+      watch.watcher.on_end(Failure(Reason::kClientTooSlow, "the client stopped reading"));
+      return Progress::kEnded;
+    }
     absl::StatusOr<state::v1::JobParts> parts = table_.PartsFrom(watch.job, watch.next);
     if (!parts.ok()) {
       watch.watcher.on_end(parts.status());

@@ -17,7 +17,7 @@ namespace drover {
 struct JobWatcher {
   // Optional, and called first. An error ends the watch.
   std::function<absl::Status(const v1::Job&, const std::string& dialect_state)> on_begin;
-  // Parts wait in the journal while this is false, so a slow client is never cut off.
+  // Parts wait in the journal while this is false. After five minutes of that, the watch ends.
   std::function<bool()> keeps_up;
   std::function<void(const v1::Job&, uint64_t sequence, v1::StreamChatResponse)> on_part;
   // Optional. Called whenever nothing has been sent for `stream_keepalive`.
@@ -29,8 +29,6 @@ struct JobWatcher {
 // Sends the committed parts of jobs to their watchers. Used on the journal's thread only.
 class JobWatchers {
  public:
-  static constexpr size_t kMaxWatchers = 1024;
-
   // `table` must outlive this object.
   explicit JobWatchers(JobTable& table) : table_(table) {}
 
@@ -47,6 +45,8 @@ class JobWatchers {
  private:
   struct Watch {
     int64_t job;
+    std::string key;
+    size_t bytes;  // Of the dialect's state.
     uint64_t next;
     JobWatcher watcher;
     std::shared_ptr<const std::atomic<bool>> cancelled;

@@ -10,8 +10,8 @@
 
 namespace drover {
 
-JournalKeeper::JournalKeeper(const ServiceContext& service, EventLog& events)
-    : service_(service), events_(events), background_(service, thread_, events) {
+JournalKeeper::JournalKeeper(const ServiceContext& service, EventLog& events, KeyCheck is_key)
+    : service_(service), events_(events), background_(service, thread_, events, std::move(is_key)) {
   thread_.Post([this] { Tick(); });
 }
 
@@ -48,6 +48,9 @@ void JournalKeeper::Tick() {
       spdlog::info("the journal is open, and background requests are served");
     }
   }
+  if (journal_ && ticks_++ % 3600 == 0)
+    Journal::DeleteSetAside(folder_.path, SIZE_MAX,
+                            absl::Now() - service_.settings.Get()->background.expiry);
   background_.Advance();
   SaveHistory();
   thread_.PostAfter(std::chrono::seconds(1), [this] { Tick(); });

@@ -15,8 +15,8 @@ namespace drover {
 // serves everything but background requests.
 class JournalKeeper {
  public:
-  // Both must outlive this object.
-  JournalKeeper(const ServiceContext& service, EventLog& events);
+  // Both references must outlive this object.
+  JournalKeeper(const ServiceContext& service, EventLog& events, KeyCheck is_key);
   ~JournalKeeper() { thread_.Stop(); }
 
   // Calls to it wait until Start() has tried to open the journal.
@@ -45,6 +45,7 @@ class JournalKeeper {
   std::unique_ptr<Journal> journal_;
   Background background_;
   std::string problem_;  // Why the journal is not open, as last logged.
+  uint64_t ticks_ = 0;
   bool stopped_ = false;
   bool history_read_ = false;
   uint64_t saved_events_ = 0;  // The event log's version.

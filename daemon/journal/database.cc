@@ -25,10 +25,7 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& file) {
 
 absl::Status Database::Error() const {
   const int code = sqlite3_errcode(connection_.get());
-  // Our statements are fixed, so an SQL error or a broken constraint means that the schema or an
-  // index is damaged.
-  const bool corrupt = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ||
-                       code == SQLITE_CONSTRAINT;
+  const bool corrupt = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
   return {corrupt ? absl::StatusCode::kDataLoss : absl::StatusCode::kUnavailable,
           sqlite3_errmsg(connection_.get())};
 }
@@ -37,8 +34,11 @@ absl::Status Database::Run(std::string_view sql, std::initializer_list<Value> va
                            const OnRow& on_row) {
   sqlite3_stmt* statement = nullptr;
   if (sqlite3_prepare_v2(connection_.get(), sql.data(), static_cast<int>(sql.size()), &statement,
-                         nullptr) != SQLITE_OK)
-    return Error();
+                         nullptr) != SQLITE_OK) {
+    // Our statements are fixed, so an error in one means that the schema is damaged.
+    const bool bad_sql = sqlite3_errcode(connection_.get()) == SQLITE_ERROR;
+    return bad_sql ? absl::DataLossError(Error().message()) : Error();
+  }
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
   for (int index = 1; const Value& value : values) {
     const auto* bytes = std::get_if<std::string_view>(&value);

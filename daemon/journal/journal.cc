@@ -53,11 +53,12 @@ std::string Encode(const google::protobuf::MessageLite& message) {
   return ChecksumText(bytes) + bytes;
 }
 
+absl::Status DamagedRecord() { return absl::AbortedError("its record is damaged"); }
+
 absl::Status Decode(std::string_view data, google::protobuf::MessageLite& message) {
   const std::string_view bytes = data.substr(std::min<size_t>(8, data.size()));
-  return data.starts_with(ChecksumText(bytes)) && message.ParseFromString(bytes)
-             ? absl::OkStatus()
-             : absl::DataLossError("a record does not match its checksum");
+  return data.starts_with(ChecksumText(bytes)) && message.ParseFromString(bytes) ? absl::OkStatus()
+                                                                                 : DamagedRecord();
 }
 
 }  // namespace
@@ -101,12 +102,7 @@ absl::Status Journal::Prepare() {
 
 absl::StatusOr<std::filesystem::path> Journal::SetAside(const std::filesystem::path& folder) {
   return CatchingDiskErrors([&]() -> absl::StatusOr<std::filesystem::path> {
-    std::vector<std::filesystem::path> earlier;
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      if (entry.path().filename().string().starts_with("corrupt-")) earlier.push_back(entry);
-    }
-    std::ranges::sort(earlier, std::greater());
-    for (size_t i = 2; i < earlier.size(); ++i) Discard(earlier[i]);
+    DeleteSetAside(folder, /*kept=*/2, absl::InfinitePast());
     const std::filesystem::path aside =
         folder / absl::FormatTime("corrupt-%Y%m%dT%H%M%E6SZ", absl::Now(), absl::UTCTimeZone());
     std::filesystem::create_directory(aside);
@@ -118,6 +114,19 @@ absl::StatusOr<std::filesystem::path> Journal::SetAside(const std::filesystem::p
     }
     return aside;
   });
+}
+
+void Journal::DeleteSetAside(const std::filesystem::path& folder, size_t kept, absl::Time oldest) {
+  std::vector<std::filesystem::path> all;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error);
+       entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    if (entry->path().filename().string().starts_with("corrupt-")) all.push_back(*entry);
+  }
+  std::ranges::sort(all, std::greater());
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (i >= kept || FileStamp::Of(all[i]).modified < oldest) Discard(all[i]);
+  }
 }
 
 absl::Status Journal::NoteDamage(absl::Status status) {
@@ -136,7 +145,8 @@ absl::StatusOr<std::vector<JobRecord>> Journal::Jobs() {
              .bytes = static_cast<uint64_t>(row.Number(2)),
              .running = row.Number(3) != 0,
              .strikes = static_cast<int>(std::clamp<int64_t>(row.Number(4), 0, 1000))});
-        return Decode(row.Bytes(5), records.back().job);
+        if (!Decode(row.Bytes(5), records.back().job).ok()) records.back().job.Clear();
+        return absl::OkStatus();
       })));
   return records;
 }
@@ -146,7 +156,7 @@ absl::StatusOr<state::v1::JobRequest> Journal::Request(int64_t job) {
   RETURN_IF_ERROR(
       NoteDamage(database_.Run("SELECT data FROM requests WHERE job = ?", {job},
                                [&](const Row& row) { return Decode(row.Bytes(0), request); })));
-  if (!request.has_chat()) return NoteDamage(absl::DataLossError("a job has no request"));
+  if (!request.has_chat()) return DamagedRecord();
   return request;
 }
 
@@ -159,8 +169,7 @@ absl::StatusOr<state::v1::JobParts> Journal::PartsFrom(int64_t job, uint64_t fir
         skipped = first - row.Number(0);
         return Decode(row.Bytes(1), parts);
       })));
-  if (std::cmp_greater_equal(skipped, parts.parts_size()))
-    return NoteDamage(absl::DataLossError("a part of a reply is missing"));
+  if (std::cmp_greater_equal(skipped, parts.parts_size())) return DamagedRecord();
   parts.mutable_parts()->DeleteSubrange(0, static_cast<int>(skipped));
   return parts;
 }
@@ -228,8 +237,11 @@ absl::Status Journal::Delete(std::span<const int64_t> jobs) {
 }
 
 absl::Status Journal::ReadHistory(std::string_view name, google::protobuf::MessageLite& value) {
-  return NoteDamage(database_.Run("SELECT data FROM history WHERE name = ?", {name},
-                                  [&](const Row& row) { return Decode(row.Bytes(0), value); }));
+  return NoteDamage(
+      database_.Run("SELECT data FROM history WHERE name = ?", {name}, [&](const Row& row) {
+        if (!Decode(row.Bytes(0), value).ok()) value.Clear();
+        return absl::OkStatus();
+      }));
 }
 
 absl::Status Journal::WriteHistory(std::string_view name,

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "daemon/journal/database.h"
 #include "drover/state/v1/journal.pb.h"
 #include "drover/v1/background.pb.h"
@@ -40,10 +41,15 @@ class Journal {
   // Moves a closed journal's files into a new subfolder, which it returns. The last three are kept.
   static absl::StatusOr<std::filesystem::path> SetAside(const std::filesystem::path& folder);
 
-  // Not OK once any call has found the journal corrupt.
+  // Deletes all but the newest `kept` of those subfolders, and any from before `oldest`.
+  static void DeleteSetAside(const std::filesystem::path& folder, size_t kept, absl::Time oldest);
+
+  // Not OK once any call has found the database itself corrupt.
   const absl::Status& damage() const { return damage_; }
 
+  // A record that is damaged has an empty `job`.
   absl::StatusOr<std::vector<JobRecord>> Jobs();
+  // These two fail with kAborted if only this job's data is damaged.
   absl::StatusOr<state::v1::JobRequest> Request(int64_t job);
   // One or more parts, starting with the part `first`, which must exist.
   absl::StatusOr<state::v1::JobParts> PartsFrom(int64_t job, uint64_t first);
@@ -55,7 +61,7 @@ class Journal {
   // Overwrites what it deletes.
   absl::Status Delete(std::span<const int64_t> jobs);
 
-  // Leaves `value` as it is if there is none of that name.
+  // `value` is left empty if there is none of that name, or it is damaged.
   absl::Status ReadHistory(std::string_view name, google::protobuf::MessageLite& value);
   absl::Status WriteHistory(std::string_view name, const google::protobuf::MessageLite& value);
 

@@ -18,9 +18,13 @@ size_t TokensCovered(const wire::Checkpoint& one, const wire::Checkpoint& other)
   return AreComparable(one, other) ? UsableTokens(one, other.ids()) : 0;
 }
 
-bool Extends(const wire::Checkpoint& newer, const wire::Checkpoint& older) {
-  return AreComparable(newer, older) &&
-         std::cmp_equal(CommonPrefix(newer.ids(), older.ids()), older.ids_size());
+bool Supersedes(const wire::Checkpoint& newer, const wire::Checkpoint& older) {
+  const std::span<const int32_t> ids(older.ids());
+  if (!AreComparable(newer, older) || CommonPrefix(newer.ids(), ids) < ids.size()) return false;
+  if (newer.rewinds() || older.rewinds()) return newer.rewinds();
+  return std::ranges::all_of(older.rewind_points(), [&](const wire::RewindPoint& point) {
+    return UsableTokens(newer, ids.first(point.tokens())) == point.tokens();
+  });
 }
 
 void CheckpointCache::Add(CheckpointPtr checkpoint, Origin origin) {
@@ -30,7 +34,7 @@ void CheckpointCache::Add(CheckpointPtr checkpoint, Origin origin) {
     if (std::cmp_equal(TokensCovered(entry.checkpoint->info, info), info.ids_size()))
       return OnUsed(entry.checkpoint);
   }
-  entries_.remove_if([&](const Entry& entry) { return Extends(info, entry.checkpoint->info); });
+  entries_.remove_if([&](const Entry& entry) { return Supersedes(info, entry.checkpoint->info); });
   entries_.push_front({std::move(checkpoint), std::move(origin)});
   Trim();
 }
@@ -53,10 +57,11 @@ void CheckpointCache::Trim() {
 CheckpointCache::Match CheckpointCache::Find(const std::string& layout, const std::string& scope,
                                              std::span<const int32_t> ids) const {
   Match best;
-  // On a tie, the first wins: RAM before disk.
   const auto consider = [&](const CheckpointPtr& checkpoint) {
     if (checkpoint->info.layout() != layout || checkpoint->info.scope() != scope) return;
-    if (const size_t tokens = UsableTokens(checkpoint->info, ids); tokens > best.tokens)
+    if (const size_t tokens = UsableTokens(checkpoint->info, ids);
+        tokens > best.tokens && (!checkpoint->info.has_checksum() ||
+                                 IsWorthRestoring(checkpoint->info, tokens - best.tokens)))
       best = {checkpoint, tokens};
   };
   std::ranges::for_each(entries_, consider, &Entry::checkpoint);

@@ -44,12 +44,12 @@ class CheckpointCache {
   explicit CheckpointCache(std::function<Budget(const Origin&)> budget_of)
       : budget_of_(std::move(budget_of)) {}
 
-  // Replaces the checkpoints that it extends, such as those of the conversation's earlier turns.
+  // Replaces the checkpoints that it supersedes, such as those of the conversation's earlier turns.
   void Add(CheckpointPtr checkpoint, Origin origin);
   // Drops the least recently used until all budgets are met. Call when a budget may have shrunk.
   void Trim();
-  // Replaces the list of those on disk, which take no budget.
-  void SetOnDisk(std::vector<CheckpointPtr> on_disk) { on_disk_ = std::move(on_disk); }
+  // Exchanges the list of those on disk, which take no budget.
+  void SwapOnDisk(std::vector<CheckpointPtr>& on_disk) { on_disk_.swap(on_disk); }
 
   // The one with the longest usable prefix of `ids`.
   Match Find(const std::string& layout, const std::string& scope,
@@ -75,7 +75,7 @@ class CheckpointCache {
 // How many leading tokens of `other` the checkpoint `one` could supply.
 size_t TokensCovered(const wire::Checkpoint& one, const wire::Checkpoint& other);
 
-// Whether `newer` has all of the tokens of `older`, in the same layout and scope.
-bool Extends(const wire::Checkpoint& newer, const wire::Checkpoint& older);
+// Whether `newer` has all the tokens of `older`, and can be cut back wherever that can.
+bool Supersedes(const wire::Checkpoint& newer, const wire::Checkpoint& older);
 
 }  // namespace drover

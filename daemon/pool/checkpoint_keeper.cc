@@ -17,8 +17,10 @@ const PlacedModel* FindModel(const Supervisor& device, const std::string& name) 
 
 }  // namespace
 
-CheckpointKeeper::CheckpointKeeper(const DeviceSet& devices, Observers observers)
+CheckpointKeeper::CheckpointKeeper(const DeviceSet& devices, const RequestRegistry& requests,
+                                   Observers observers)
     : devices_(devices),
+      requests_(requests),
       observers_(std::move(observers)),
       cache_(std::bind_front(&CheckpointKeeper::BudgetOf, this)) {}
 
@@ -41,7 +43,16 @@ void CheckpointKeeper::OnMade(const Supervisor& from, const std::string& model,
       checkpoint->info.layout() != placed->description()->cache_layout() ||
       checkpoint->info.ids_size() > placed->description()->context())
     return;
-  if (observers_.on_made) observers_.on_made(checkpoint);
+  const wire::Checkpoint& info = checkpoint->info;
+  bool has_use = !info.scope().starts_with(kSingleUseScope);
+  for (const auto& [ticket, job] : requests_.all()) {
+    has_use = has_use || job.command.generate().cache_scope() == info.scope();
+    // The checkpoints of running replies are the last to be dropped.
+    if (job.holds_slot()) cache_.OnUsed(Find(job, *job.device).checkpoint);
+  }
+  if (!has_use) return;
+  if (observers_.on_wanted && info.after_prefill())
+    observers_.on_wanted(checkpoint, info.ids_size());
   cache_.Add(std::move(checkpoint), {from.name(), model});
 }
 
@@ -64,7 +75,8 @@ SharedFd CheckpointKeeper::Offer(Job& job, const Supervisor& device) {
   }
   // Nearly all prompts share a few tokens, which is no reason to keep a checkpoint.
   if (tokens * 4 >= static_cast<size_t>(checkpoint->info.ids_size())) cache_.OnUsed(checkpoint);
-  if (job.lost_worker) job.restore = Job::Restore::kUnproven;
+  if (observers_.on_wanted) observers_.on_wanted(checkpoint, tokens);
+  if (job.lost_worker) job.restore = Job::Restore::kAfterCrash;
   *job.command.mutable_generate()->mutable_checkpoint() = checkpoint->info;
   return checkpoint->file;
 }
@@ -73,13 +85,17 @@ void CheckpointKeeper::OnDamaged(Job& job) {
   const CheckpointPtr checkpoint = std::exchange(job.checkpoint, {}).lock();
   if (!checkpoint) return;
   cache_.Drop(checkpoint);
-  if (observers_.on_bad) observers_.on_bad(checkpoint);
+  if (observers_.on_damaged) observers_.on_damaged(checkpoint);
 }
 
-void CheckpointKeeper::OnCrash(Job& job) {
-  if (job.restore != Job::Restore::kUnproven) return;
+void CheckpointKeeper::OnCrash(Job& job, bool alone) {
+  if (job.restore != Job::Restore::kAfterCrash) return;
   job.restore = Job::Restore::kForbidden;
-  OnDamaged(job);
+  if (alone) return OnDamaged(job);
+  // Another job may be to blame, so a file on disk is spared.
+  if (const CheckpointPtr checkpoint = job.checkpoint.lock();
+      checkpoint && !checkpoint->info.has_checksum())
+    cache_.Drop(checkpoint);
 }
 
 void CheckpointKeeper::OnClosed(const Job& job) {

@@ -5,7 +5,7 @@
 
 #include "daemon/pool/checkpoint_cache.h"
 #include "daemon/pool/device_set.h"
-#include "daemon/pool/job.h"
+#include "daemon/pool/request_registry.h"
 
 namespace drover {
 
@@ -15,12 +15,13 @@ class CheckpointKeeper {
  public:
   // Both may be empty.
   struct Observers {
-    std::function<void(const CheckpointPtr&)> on_made;
-    std::function<void(const CheckpointPtr&)> on_bad;
+    // A prompt's first `tokens` were saved in the checkpoint, or were found in it.
+    std::function<void(const CheckpointPtr&, size_t tokens)> on_wanted;
+    std::function<void(const CheckpointPtr&)> on_damaged;
   };
 
-  // `devices` must outlive this object.
-  CheckpointKeeper(const DeviceSet& devices, Observers observers);
+  // Both references must outlive this object.
+  CheckpointKeeper(const DeviceSet& devices, const RequestRegistry& requests, Observers observers);
 
   CheckpointCache& cache() { return cache_; }
   const CheckpointCache& cache() const { return cache_; }
@@ -34,14 +35,16 @@ class CheckpointKeeper {
 
   // The worker has found the job's checkpoint damaged.
   void OnDamaged(Job& job);
-  // A job whose worker dies again after a restore, and before it gets further, recomputes.
-  void OnCrash(Job& job);
+  // A job whose worker dies again after a restore, and before it gets further, recomputes. `alone`
+  // means that the worker had no other job.
+  void OnCrash(Job& job, bool alone);
   void OnClosed(const Job& job);
 
  private:
   CheckpointCache::Budget BudgetOf(const CheckpointCache::Origin& origin) const;
 
   const DeviceSet& devices_;
+  const RequestRegistry& requests_;
   Observers observers_;
   CheckpointCache cache_;
 };

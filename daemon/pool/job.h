@@ -100,8 +100,8 @@ struct Job {
 
   bool lost_worker = false;                    // Has lost a worker since it was last placed.
   std::weak_ptr<const Checkpoint> checkpoint;  // The one that its command came with.
-  // kUnproven from a restore after a crash until the job gets further than it ever has.
-  enum class Restore { kAllowed, kUnproven, kForbidden } restore = Restore::kAllowed;
+  // kAfterCrash from a restore after a crash until the job gets further than it ever has.
+  enum class Restore { kAllowed, kAfterCrash, kForbidden } restore = Restore::kAllowed;
   int start_overs = 0;
   Blame blame;
   // Set while the job waits for its verdict as poison: the device that must pass a trial first.

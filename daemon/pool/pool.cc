@@ -19,8 +19,8 @@ Pool::Pool(const Settings& settings, Host& host, Observers observers)
     : host_(host),
       observers_(std::move(observers)),
       devices_(rules_, host, *this),
-      requests_(host),
-      checkpoints_(devices_, observers_.checkpoints),
+      requests_(host, [this](const Job& job) { checkpoints_.OnClosed(job); }),
+      checkpoints_(devices_, requests_, observers_.checkpoints),
       dispatcher_(models_, devices_, requests_, checkpoints_, limits_, host, *this),
       recovery_(devices_, requests_, checkpoints_, rules_, host, *this) {
   Reconfigure(settings);
@@ -80,11 +80,6 @@ void Pool::Run(Ticket ticket, wire::Command command) {
   job.command = std::move(command);
   job.command.set_model(job.model);
   requests_.Apply(ticket, job_lifecycle::Event::kSubmitted);
-}
-
-void Pool::Close(Ticket ticket, bool succeeded) {
-  if (const Job* job = requests_.Find(ticket)) checkpoints_.OnClosed(*job);
-  requests_.Close(ticket, succeeded);
 }
 
 void Pool::Reconfigure(const Settings& settings) {
@@ -251,14 +246,18 @@ void Pool::ShutDown(absl::Duration grace) {
   changed_ = true;
 }
 
-void Pool::AdvanceShutdown(Deadlines& deadlines) {
-  if (!shutdown_deadline_) return;
-  const absl::Time deadline = *shutdown_deadline_;
-  while (!requests_.all().empty() && deadlines.Due(deadline)) {
+void Pool::EndRequestsUpTo(Ticket last) {
+  while (HasRequestsUpTo(last)) {
     requests_.Fail(
         requests_.all().begin()->first,
         Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));
   }
+}
+
+void Pool::AdvanceShutdown(Deadlines& deadlines) {
+  if (!shutdown_deadline_) return;
+  if (!requests_.all().empty() && deadlines.Due(*shutdown_deadline_))
+    EndRequestsUpTo(last_ticket());
   if (!requests_.all().empty()) return;
   for (const auto& device : devices_.all()) device->Disable(/*now=*/true);
 }

@@ -47,7 +47,7 @@ class Pool final : private Supervisor::Listener {
   void Run(Ticket ticket, wire::Command command);
   // Cancels and closes the request, if it is still open. Its JobCaller gets no more callbacks.
   // A request that succeeded is not blamed for the crashes that it shared with others.
-  void Close(Ticket ticket, bool succeeded);
+  void Close(Ticket ticket, bool succeeded) { requests_.Close(ticket, succeeded); }
 
   // Applies new settings without dropping a running request. A model that is removed, or must be
   // loaded again, first finishes its open requests.
@@ -74,14 +74,21 @@ class Pool final : private Supervisor::Listener {
   // until it is next unloaded.
   void KeepAlive(const std::string& name, absl::Duration time);
 
-  // Replaces the list of the checkpoints on disk.
-  void SetDiskCheckpoints(std::vector<CheckpointPtr> list) {
-    checkpoints_.cache().SetOnDisk(std::move(list));
+  // Exchanges the list of the checkpoints on disk.
+  void SwapDiskCheckpoints(std::vector<CheckpointPtr>& list) {
+    checkpoints_.cache().SwapOnDisk(list);
   }
   uint64_t checkpoint_bytes() const { return checkpoints_.cache().bytes(); }
 
   // Makes health checks fail from now on, while requests are still served.
   void AnnounceShutdown() { changed_ = announced_ = true; }
+  // Each request gets a higher ticket than all before it.
+  Ticket last_ticket() const { return requests_.last_ticket(); }
+  bool HasRequestsUpTo(Ticket last) const {
+    return !requests_.all().empty() && requests_.all().begin()->first <= last;
+  }
+  // Fails them with SHUTTING_DOWN.
+  void EndRequestsUpTo(Ticket last);
   // Refuses new requests, fails any still open after `grace`, and then stops the workers.
   void ShutDown(absl::Duration grace);
   // Whether ShutDown() has finished: no request is open, and every worker is stopped or stuck.

@@ -56,7 +56,7 @@ void Recovery::RecordProgress(Job& job, const wire::Progress& progress) {
   if (job.command.has_encode())
     job.command.mutable_encode()->set_done(job.command.encode().done() + progress.vectors_size());
   if (!progress.tokens().empty()) MeasureSpeed(job, progress.tokens_size());
-  if (progress.bad_checkpoint()) checkpoints_.OnDamaged(job);
+  if (progress.damaged_checkpoint()) checkpoints_.OnDamaged(job);
   if (!job.blame.OnProgress(PositionOf(job, progress))) return;
   job.restore = Job::Restore::kAllowed;
   requests_.EndIsolation(job);
@@ -81,7 +81,7 @@ void Recovery::OnCallsLost(Supervisor& from, std::span<const Ticket> tickets, v1
     if (crash != nullptr) {
       const bool alone = job->isolated && only_calls;
       crash->add_request_ids(job->request_id);
-      checkpoints_.OnCrash(*job);
+      checkpoints_.OnCrash(*job, /*alone=*/tickets.size() == 1);
       if (alone) crash->set_pinned_on("request " + job->request_id);
       job->blame.OnCrash(from.name(), from.history().last_id(), alone);
       if (alone && job->blame.crashes_alone() >= rules_.poison_crashes) {

@@ -141,6 +141,7 @@ void RequestRegistry::Close(Ticket ticket, bool succeeded) {
       device->ReassignBlame(crash, "request " + job.request_id);
   }
   Leave(ticket, job);
+  on_closed_(job);
   if (--counts_.at(job.model).total == 0) counts_.erase(job.model);
   const auto share = shares_.find({job.model, job.needs_slot});
   share->second.Leave(job.share);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -24,7 +25,11 @@ class RequestRegistry {
   };
 
   // `host` must outlive this object.
-  explicit RequestRegistry(const Host& host) : host_(host) {}
+  RequestRegistry(const Host& host, std::function<void(const Job&)> on_closed)
+      : host_(host), on_closed_(std::move(on_closed)) {}
+
+  // Tickets rise with each job.
+  Ticket last_ticket() const { return last_ticket_; }
 
   // The job's state must be kDeferred or kAwaitingModel.
   Ticket Add(Job job);
@@ -71,6 +76,7 @@ class RequestRegistry {
   void Leave(Ticket ticket, Job& job);
 
   const Host& host_;
+  std::function<void(const Job&)> on_closed_;
   std::map<Ticket, Job> jobs_;
   Ticket last_ticket_ = 0;
   Queue queue_;

@@ -69,24 +69,23 @@ const PrivateFolder* DiskCache::Folder() {
   return &folder;
 }
 
-void DiskCache::OnMade(const CheckpointPtr& checkpoint) {
+void DiskCache::OnWanted(const CheckpointPtr& checkpoint, size_t tokens) {
   const wire::Checkpoint& info = checkpoint->info;
-  if (info.bytes() > quota_ || !info.of_prompt() ||
-      std::cmp_less(info.ids_size(), kLeastNewTokens) ||
+  if (info.bytes() > quota_ || tokens < kLeastNewTokens ||
       info.scope().starts_with(kSingleUseScope) || waiting_ >= kMaxWaitingWrites)
     return;
   ++waiting_;
-  thread_.Post([this, checkpoint] {
-    Consider(*checkpoint);
+  thread_.Post([this, checkpoint, tokens] {
+    Keep(*checkpoint, tokens);
     --waiting_;
   });
 }
 
-void DiskCache::OnBad(const CheckpointPtr& checkpoint) {
+void DiskCache::OnDamaged(const CheckpointPtr& checkpoint) {
   thread_.Post([this, checkpoint] {
     DeleteIf([&](const File& file) {
       // A file may also be a copy of it.
-      const bool bad = Extends(checkpoint->info, file.checkpoint->info) &&
+      const bool bad = Supersedes(checkpoint->info, file.checkpoint->info) &&
                        checkpoint->info.bytes() == file.checkpoint->info.bytes();
       if (bad) spdlog::warn("{} could not be restored, and is deleted", file.path.string());
       return bad;
@@ -95,11 +94,13 @@ void DiskCache::OnBad(const CheckpointPtr& checkpoint) {
   });
 }
 
-void DiskCache::Consider(const Checkpoint& checkpoint) {
+void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
   const PrivateFolder* folder = Folder();
   if (folder == nullptr) return;
   const wire::Checkpoint& info = checkpoint.info;
-  const auto covered = [&](const File& file) { return TokensCovered(file.checkpoint->info, info); };
+  const auto covered = [&](const File& file) {
+    return std::min(tokens, TokensCovered(file.checkpoint->info, info));
+  };
   size_t on_disk = 0;
   if (const auto best = std::ranges::max_element(files_, {}, covered);
       best != files_.end() && covered(*best) >= kLeastNewTokens / 2) {
@@ -107,14 +108,16 @@ void DiskCache::Consider(const Checkpoint& checkpoint) {
     futimens(best->checkpoint->file->get(), nullptr);
     files_.splice(files_.begin(), files_, best);
   }
-  if (info.ids_size() - on_disk < kLeastNewTokens || !MayWrite(info.bytes())) return;
+  if (tokens - on_disk < kLeastNewTokens || !MayWrite(info.bytes())) return;
 
-  DeleteIf([&](const File& file) { return Extends(info, file.checkpoint->info); });
   MakeRoom(1, info.bytes());
   PublishList();
   const std::filesystem::path path = folder->path / (Sha256(info.SerializeAsString()) + ".kv");
   const absl::StatusOr<CheckpointPtr> written = WriteDiskCheckpoint(checkpoint, path, stop_);
   if (!written.ok()) return spdlog::warn("the disk cache: {}", written.status().message());
+  DeleteIf([&](const File& file) {
+    return file.path != path && Supersedes(info, file.checkpoint->info);
+  });
   files_.push_front({path, *written});
   PublishList();
 }
@@ -153,7 +156,11 @@ void DiskCache::PublishList() {
   std::vector<CheckpointPtr> list;
   list.reserve(files_.size());
   for (const File& file : files_) list.push_back(file.checkpoint);
-  service_.loop.Post([&pool = service_.pool, list] { pool.SetDiskCheckpoints(list); });
+  service_.loop.Post([this, list]() mutable {
+    service_.pool.SwapDiskCheckpoints(list);
+    // Closing a deleted file frees its blocks, which must not stall the event loop.
+    thread_.Post([old = std::move(list)] {});
+  });
 }
 
 }  // namespace drover

@@ -25,8 +25,8 @@ class DiskCache {
   void Stop();
 
   // As in CheckpointKeeper::Observers.
-  void OnMade(const CheckpointPtr& checkpoint);
-  void OnBad(const CheckpointPtr& checkpoint);
+  void OnWanted(const CheckpointPtr& checkpoint, size_t tokens);
+  void OnDamaged(const CheckpointPtr& checkpoint);
 
  private:
   struct File {
@@ -36,7 +36,8 @@ class DiskCache {
 
   // Null while another daemon with the same store has the folder.
   const PrivateFolder* Folder();
-  void Consider(const Checkpoint& checkpoint);
+  // Marks the file with those tokens as used, or writes one.
+  void Keep(const Checkpoint& checkpoint, size_t tokens);
   bool MayWrite(uint64_t bytes);
   // Deletes the least recently used files, until `added` more of `added_bytes` would fit.
   void MakeRoom(size_t added, uint64_t added_bytes);

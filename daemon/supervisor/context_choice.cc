@@ -15,7 +15,7 @@ int NextLowerContext(const PlacedModel& model, int context) {
 }
 
 // Exceeding `memory_limit` counts as a crash, and it covers more than the estimates do, such as
-// checkpoints. So the estimates may take only half of it.
+// copies between slots. So the estimates may take only half of it.
 uint64_t UsableLimit(const DeviceRoom& device) {
   return device.memory_limit > 0 ? device.memory_limit / 2 : UINT64_MAX;
 }

@@ -4,6 +4,7 @@
 // marked "once" leave a file in $FAULT_DIR, so that the next worker does not repeat them. Other
 // files there are switches: `hold` pauses replies from their fifth token on, `broken` makes the
 // device fail to open, and `dying` makes it crash on every request. A pause creates `held`.
+// If `hold` has a word, it applies only while a prompt with that word runs.
 // `dies-restoring` makes it crash when it is given a checkpoint. Each call adds a line to `cached`,
 // with the number of tokens that it did not have to prefill.
 #include <fcntl.h>
@@ -36,6 +37,13 @@ std::filesystem::path FaultFile(std::string_view name) {
 
 bool Once(std::string_view word) {
   return close(open(FaultFile(word).c_str(), O_CREAT | O_EXCL, 0600)) == 0;
+}
+
+bool IsHeld(const std::string& prompt) {
+  std::ifstream file(FaultFile("hold"));
+  std::string word;
+  file >> word;
+  return file.is_open() && absl::StrContains(prompt, word);
 }
 
 void WriteRaw(std::string_view bytes) {
@@ -130,7 +138,7 @@ class FaultyModel final : public EngineModel {
     for (const auto& [id, call] : calls_) {
       if (absl::StrContains(call.prompt, "SLOW"))
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
-      if (call.tokens >= kFaultAt && std::filesystem::exists(FaultFile("hold"))) {
+      if (call.tokens >= kFaultAt && IsHeld(call.prompt)) {
         std::ofstream(FaultFile("held"), std::ios::app).close();
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
         return absl::OkStatus();

@@ -91,18 +91,18 @@ absl::StatusOr<bool> LlamaModel::Continue(Starting& call) {
   if (call.offered && !cache_.Needs(call.offered->info, sequence.CacheKey()))
     call.offered->file.reset();
   if (call.offered && call.offered->file) {
-    std::optional<bool> sound;
-    while (!(sound = call.verifier.Advance(*call.offered))) {
+    std::optional<bool> valid;
+    while (!(valid = call.verifier.Advance(*call.offered))) {
       if (std::chrono::steady_clock::now() > deadline) return false;
     }
-    sequence.bad_checkpoint = sound == false;
-    if (sequence.bad_checkpoint) call.offered.reset();
+    sequence.damaged_checkpoint = valid == false;
+    if (sequence.damaged_checkpoint) call.offered.reset();
   }
   const std::optional<SlotCache::Taken> taken =
       cache_.Take(call.cache_scope, sequence.CacheKey(), call.offered ? &*call.offered : nullptr);
   if (!taken) return absl::ResourceExhaustedError("no slot is free");
   sequence.slot = taken->slot;
-  sequence.bad_checkpoint = sequence.bad_checkpoint || taken->bad_checkpoint;
+  sequence.damaged_checkpoint = sequence.damaged_checkpoint || taken->damaged_checkpoint;
   if (cache_.needs_rewind_points())
     sequence.rewind_points = RewindPointPlaces(std::span(sequence.ids).first(sequence.prompt_size),
                                                sequence.plan.turn_ids());
@@ -127,25 +127,36 @@ absl::StatusOr<absl::Duration> LlamaModel::Decode(bool measure) {
 }
 
 void LlamaModel::PlanCheckpoint(Sequence& sequence, absl::Duration work) {
-  const size_t size = cache_.Size(sequence.slot);
   const bool prefilling = scheduler_.UncachedTokens(sequence) > 0;
-  bool of_prompt = false;
-  if (!prefilling) {
-    const size_t saved = std::exchange(sequence.saved_at_start, std::nullopt).value_or(size);
-    of_prompt = CheckpointPacer::IsDueAfterPrefill(size, size - saved);
-  }
   sequence.unsaved_work += work;
-  if (!of_prompt && !pacer_.IsDue(size, sequence.unsaved_work, prefilling)) return;
-  sequence.unsaved_work = absl::ZeroDuration();
-  due_.push_back({sequence.slot, of_prompt});
+  if (!prefilling && sequence.saved_at_start) {
+    due_.push_back({sequence.slot, std::exchange(sequence.saved_at_start, std::nullopt)});
+  } else if (due_.empty() &&
+             pacer_.IsDue(cache_.Size(sequence.slot), sequence.unsaved_work, prefilling)) {
+    // One in a step, so that the streams are not held up by several copies in a row.
+    due_.push_back({sequence.slot, std::nullopt});
+  }
+}
+
+bool LlamaModel::MakeCheckpoint(const DueCheckpoint& due) {
+  const size_t size = cache_.Size(due.slot);
+  const auto sequence = std::ranges::find(sequences_, due.slot, &Sequence::slot);
+  if (sequence == sequences_.end() && cache_.IsSingleUse(due.slot)) return false;
+  // Requests that share a new system prompt need only one checkpoint of it.
+  if (due.saved_at_start &&
+      !CheckpointPacer::IsDueAfterPrefill(
+          size, size - std::max(*due.saved_at_start, cache_.SavedByOthers(due.slot))))
+    return false;
+  if (sequence != sequences_.end()) sequence->unsaved_work = absl::ZeroDuration();
+  const auto start = std::chrono::steady_clock::now();
+  if (!cache_.Checkpoint(due.slot, /*after_prefill=*/due.saved_at_start.has_value())) return false;
+  pacer_.OnTimed(size, absl::FromChrono(std::chrono::steady_clock::now() - start));
+  return true;
 }
 
 std::vector<CheckpointFile> LlamaModel::TakeCheckpoints(bool unloading) {
-  for (const auto& [slot, of_prompt] : std::exchange(due_, {})) {
-    const auto start = std::chrono::steady_clock::now();
-    if (cache_.Checkpoint(slot, of_prompt))
-      pacer_.OnTimed(cache_.Size(slot), absl::FromChrono(std::chrono::steady_clock::now() - start));
-  }
+  for (bool made = false; !made && !due_.empty(); due_.pop_front())
+    made = MakeCheckpoint(due_.front());
   if (unloading) cache_.CheckpointAll();
   std::vector<CheckpointFile> made = cache_.TakeCheckpoints();
   for (CheckpointFile& checkpoint : made) checkpoint.info.set_layout(cache_layout_);
@@ -253,7 +264,8 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
     report.set_id(sequence.id);
     report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));
     report.mutable_progress()->set_cached(static_cast<int>(sequence.cached.value_or(0)));
-    report.mutable_progress()->set_bad_checkpoint(std::exchange(sequence.bad_checkpoint, false));
+    report.mutable_progress()->set_damaged_checkpoint(
+        std::exchange(sequence.damaged_checkpoint, false));
     RETURN_IF_ERROR(ScorePrompt(entry, report));
     const absl::Status status =
         scheduler_.UncachedTokens(sequence) == 0 ? AddTokens(entry, report) : absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include <llama-cpp.h>
 
+#include <deque>
 #include <list>
 #include <string>
 #include <vector>
@@ -49,7 +50,8 @@ class LlamaModel final : public LoadedModel {
 
   struct DueCheckpoint {
     int slot;
-    bool of_prompt;
+    // For one after a prefill: how many tokens were in a checkpoint before it.
+    std::optional<size_t> saved_at_start;
   };
 
   // Works for a short time, and returns true once the call has moved into `sequences_`.
@@ -57,6 +59,7 @@ class LlamaModel final : public LoadedModel {
   absl::StatusOr<absl::Duration> Decode(bool measure);
   // `work` is the sequence's share of the step that it has just been in.
   void PlanCheckpoint(Sequence& sequence, absl::Duration work);
+  bool MakeCheckpoint(const DueCheckpoint& due);
   absl::StatusOr<std::span<const float>> LogitsAt(int index) const;
   absl::StatusOr<Sample> SampleAt(int index, const Sequence& sequence);
   absl::Status ScorePrompt(const Scheduler::BatchEntry& entry, wire::Report& report);
@@ -67,7 +70,7 @@ class LlamaModel final : public LoadedModel {
   SlotCache cache_;
   Scheduler scheduler_;
   CheckpointPacer pacer_;
-  std::vector<DueCheckpoint> due_;  // After the last step.
+  std::deque<DueCheckpoint> due_;  // After the last step.
   Sampler sampler_;
   Batch batch_{wire::kMaxBatch};
   std::list<Starting> starting_;

@@ -29,9 +29,9 @@ struct Sequence {
   NgramDrafter drafter{0};
   std::vector<size_t> rewind_points;  // Where prefill stops for one, in ascending order.
   std::optional<size_t> cached;       // Tokens found in the prefix cache. Set at its first step.
-  bool waits = false;           // Waiting for another sequence to prefill their common prefix.
-  size_t scored = 0;            // The prompt's tokens that have had their logprobs reported.
-  bool bad_checkpoint = false;  // To tell the daemon in the next report.
+  bool waits = false;               // Waiting for another sequence to prefill their common prefix.
+  size_t scored = 0;                // The prompt's tokens that have had their logprobs reported.
+  bool damaged_checkpoint = false;  // To tell the daemon in the next report.
   // Until its prefill has ended: how many of its tokens were in a checkpoint at its first step.
   std::optional<size_t> saved_at_start;
   absl::Duration unsaved_work;  // Its share of the steps' time since its last checkpoint.

@@ -52,9 +52,10 @@ class EngineModel {
   // short. An error makes the worker exit.
   virtual absl::Status Step(bool others_waiting, std::vector<wire::Report>& reports) = 0;
 
-  // Makes the checkpoints that are due, and returns those that are new. Called after each Start(),
-  // and after each Step() once its reports are sent. The last call, with `unloading`, is on the
-  // loading thread.
+  // Makes the next checkpoint that is due, and returns those that are new. After each Start(), and
+  // after each Step() once its reports are sent, it is called until it returns none. So the daemon
+  // can drop old checkpoints as new ones come. The last call, with `unloading`, is on the loading
+  // thread.
   virtual std::vector<CheckpointFile> TakeCheckpoints(bool /*unloading*/) { return {}; }
 };
 

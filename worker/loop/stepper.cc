@@ -36,7 +36,7 @@ void Stepper::Apply(const Task& task) {
   } else {
     running_.emplace(id, Running{task.model.get()});
     busy_.emplace(task.model.get(), BusyModel{task.command.model(), task.model});
-    outbox_.SendCheckpoints(task.command.model(), task.model->TakeCheckpoints(/*unloading=*/false));
+    SendCheckpoints(task.command.model(), *task.model);
   }
 }
 
@@ -55,7 +55,15 @@ void Stepper::StepNextModel() {
     if (report.last()) running_.erase(report.id());
   }
   outbox_.Send(reports);
-  outbox_.SendCheckpoints(busy.name, model.TakeCheckpoints(/*unloading=*/false));
+  SendCheckpoints(busy.name, model);
+}
+
+void Stepper::SendCheckpoints(const std::string& name, EngineModel& model) {
+  while (true) {
+    std::vector<CheckpointFile> made = model.TakeCheckpoints(/*unloading=*/false);
+    if (made.empty()) return;
+    outbox_.SendCheckpoints(name, std::move(made));
+  }
 }
 
 }  // namespace drover

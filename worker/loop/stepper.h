@@ -41,6 +41,7 @@ class Stepper {
 
   void Apply(const Task& task);
   void StepNextModel();
+  void SendCheckpoints(const std::string& name, EngineModel& model);
 
   Outbox& outbox_;
   Mailbox<Task> tasks_;

@@ -13,8 +13,11 @@ from contextlib import closing
 import grpc
 from drover.v1 import generation_pb2, inference_pb2, inference_pb2_grpc
 
-# A proxy reports a daemon's death as either of the last two.
-CONNECTION_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL)
+
+def lost_daemon(error: grpc.RpcError) -> bool:
+    codes = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+    # A proxy whose backend has died resets the stream.
+    return error.code() in codes or "RST_STREAM" in error.details()
 
 
 def connect() -> grpc.Channel:
@@ -29,9 +32,10 @@ def reply(
     channel: grpc.Channel, request: inference_pb2.StreamChatRequest
 ) -> Generator[str, None, None]:
     """Yields the reply's text. A stream that breaks off is continued, for up to two minutes."""
+    grpc.channel_ready_future(channel).result(timeout=10)
     stub = inference_pb2_grpc.InferenceServiceStub(channel)
     key = [("authorization", "Bearer " + os.environ.get("DROVER_API_KEY", ""))]
-    continuable = False
+    continuable = True
     deadline: float | None = None
     while True:
         stream = stub.StreamChat(request, metadata=key)
@@ -44,7 +48,7 @@ def reply(
                 if part.HasField("finish"):
                     return
         except grpc.RpcError as error:
-            if not continuable or error.code() not in CONNECTION_LOST:
+            if not continuable or not lost_daemon(error):
                 raise
             deadline = deadline or time.monotonic() + 120
             if time.monotonic() > deadline:

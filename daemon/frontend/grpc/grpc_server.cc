@@ -133,7 +133,6 @@ void GrpcServer::SetHealth(const std::vector<ModelStatus>& models, bool shutting
     impl_->Publish(model.settings->name, model.InService() && !shutting_down);
   const bool all = FindUnhealthy(models) == nullptr && !shutting_down;
   impl_->Publish("drover.v1.InferenceService", all);
-  impl_->Publish("drover.v1.BackgroundService", all);
   impl_->Publish("drover.v1.AdminService", true);
   impl_->Publish("", all);
 }

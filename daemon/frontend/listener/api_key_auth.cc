@@ -88,6 +88,14 @@ std::string ApiKeyAuth::IdOf(std::string_view authorization) const {
   return digest ? std::string(digest->begin(), digest->end()) : "";
 }
 
+bool ApiKeyAuth::IsCurrentId(const std::string& id) const {
+  const MutexLock lock(mutex_);
+  if (keys_.empty()) return id.empty();
+  return std::ranges::any_of(keys_, [&](const Key& key) {
+    return (key.roles & kInference) != 0 && id == std::string(key.digest.begin(), key.digest.end());
+  });
+}
+
 absl::Status ApiKeyAuth::Admit(std::string_view authorization, int roles) const {
   const MutexLock lock(mutex_);
   if (keys_.empty()) return absl::OkStatus();

@@ -32,6 +32,8 @@ class ApiKeyAuth {
   absl::Status Admit(std::string_view authorization, int roles) const;
   // An id for the key of a request that was admitted. Empty if the daemon has no keys.
   std::string IdOf(std::string_view authorization) const;
+  // Whether IdOf() can still return this.
+  bool IsCurrentId(const std::string& id) const;
 
  private:
   mutable Mutex mutex_;

@@ -88,7 +88,8 @@ InheritedSockets InheritedSockets::Take(const std::string& grpc_address,
     spdlog::warn(
         "drover.socket listens on {}, which is neither `grpc` nor `http`, so that socket is "
         "closed; "
-        "give the unit the same addresses as the config, or a restart will refuse connections",
+        "a restart will refuse connections until you run `systemctl daemon-reload`, and stop and "
+        "start the service",
         Printable(address.ToString()));
   }
   return sockets;

@@ -82,6 +82,7 @@ std::string ResponseWriter::KeepAlive() {
 // OpenAI's SDKs raise an exception for the first event, because of its `error`. Other clients read
 // only the second.
 std::string ResponseWriter::FailureEvents(const HttpError& error) {
+  if (background_) Close(/*at_limit=*/true);
   const OrderedJson details = OpenAiError(error);
   SendNumbered("error", {{"code", details["code"]},
                          {"message", error.message},

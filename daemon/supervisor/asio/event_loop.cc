@@ -15,6 +15,7 @@
 #include "daemon/supervisor/watchdog.h"
 #include "lib/hardware/runtime.h"
 #include "lib/process/cpus.h"
+#include "lib/process/signal_stack.h"
 
 namespace drover {
 
@@ -66,7 +67,10 @@ EventLoop::~EventLoop() { Stop(); }
 void EventLoop::Start(std::function<absl::Time()> advance) {
   impl_->advance = std::move(advance);
   Post([] {});
-  impl_->thread = std::thread([this] { impl_->io.run(); });
+  impl_->thread = std::thread([this] {
+    EnsureSignalStack();
+    impl_->io.run();
+  });
 }
 
 void EventLoop::Stop() {

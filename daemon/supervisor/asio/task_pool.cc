@@ -1,4 +1,5 @@
 #include "daemon/supervisor/asio/task_pool.h"
+#include "lib/process/signal_stack.h"
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -13,7 +14,10 @@ TaskPool::TaskPool(int threads) : impl_(new Impl{boost::asio::thread_pool(thread
 TaskPool::~TaskPool() { Join(); }
 
 void TaskPool::Post(std::function<void()> task) {
-  boost::asio::post(impl_->threads, std::move(task));
+  boost::asio::post(impl_->threads, [task = std::move(task)] {
+    EnsureSignalStack();
+    task();
+  });
 }
 void TaskPool::Join() { impl_->threads.join(); }
 

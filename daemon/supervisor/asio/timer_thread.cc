@@ -1,4 +1,5 @@
 #include "daemon/supervisor/asio/timer_thread.h"
+#include "lib/process/signal_stack.h"
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
@@ -18,6 +19,7 @@ TimerThread::~TimerThread() { Stop(); }
 
 void TimerThread::Start() {
   impl_->thread = std::thread([this] {
+    EnsureSignalStack();
     const auto keep_running = boost::asio::make_work_guard(impl_->io);
     impl_->io.run();
   });

@@ -53,7 +53,7 @@ class InProcessDaemon final : private Host, private TimedExecutor {
   Pool pool_;
   ServiceContext service_{*this, *this, pool_, shared_, formats_, metrics_, events_};
   ApiKeyAuth auth_;
-  Background background_{service_, *this, events_};  // It has no journal.
+  Background background_{service_, *this, events_, nullptr};  // It has no journal.
   Dialects dialects_{background_};
   Router router_;
 };

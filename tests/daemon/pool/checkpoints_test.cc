@@ -57,12 +57,27 @@ TEST(Checkpoints, TheLeastRecentlyUsedGoWhenTheBudgetIsFull) {
   EXPECT_EQ(RestoredFor(world, Request(2, 2, 100)), 0);
 }
 
+TEST(Checkpoints, ThatOfARunningReplyIsTheLastToGo) {
+  World world(WithCheckpoints(1, 230));
+  world.most_saved_tokens = 200;
+  const auto slow = world.Send(Request(1, 150, 200));
+  ASSERT_TRUE(world.RunUntil([&] { return !slow->reply.empty(); }));
+  for (int id = 2; id < 8; ++id) RestoredFor(world, Request(id, 2, 20));
+  world.Inject("d0", Fault::kCrash);
+  ExpectWhole(world, slow);
+  EXPECT_EQ(slow->restored, 200);
+}
+
 TEST(Checkpoints, NoScopeGetsAnothersAndASingleUseScopeLeavesNone) {
   World world(WithCheckpoints(1));
   SimRequest request = Request(1, 2, 100);
   request.scope = absl::StrCat(kSingleUseScope, 1);
-  RestoredFor(world, request);
-  EXPECT_EQ(world.pool().checkpoint_bytes(), 0);
+  for (const int length : {1, 2}) {
+    request.length = length;
+    RestoredFor(world, request);
+    world.RunFor(absl::Seconds(1));
+    EXPECT_EQ(world.pool().checkpoint_bytes(), 0);
+  }
   for (const int expected : {0, 99}) {
     for (const char* scope : {"a", "b"}) {
       request.scope = scope;

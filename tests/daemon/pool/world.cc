@@ -247,7 +247,9 @@ class World::Process final : public HostProcess {
   }
 
   void SaveIfDue(Call& call) {
-    if (layouts_[call.model].empty() || call.read < call.saved + 4) return;
+    if (layouts_[call.model].empty() || call.read < call.saved + 4 ||
+        call.read > world_.most_saved_tokens)
+      return;
     call.saved = call.read;
     wire::Report report;
     report.set_model(call.model);
@@ -280,13 +282,13 @@ class World::Process final : public HostProcess {
       call.read = std::min(call.read + 4, call.ids.size());
       report.mutable_progress()->set_read(static_cast<int>(call.read));
       report.mutable_progress()->set_cached(static_cast<int>(call.restored));
-      SaveIfDue(call);
       if (call.read == call.ids.size()) {
         report.mutable_progress()->add_tokens()->set_id(call.ids.emplace_back(NextToken(call.ids)));
         report.set_last(std::ssize(call.ids) ==
                         call.generate.prompt_size() + call.generate.plan().max_tokens());
       }
       Report(report);
+      SaveIfDue(call);
       next = report.last() ? calls_.erase(next) : std::next(next);
     }
     stepping_ = !calls_.empty();

@@ -100,8 +100,9 @@ class World final : public Host {
   int width = 0;
   std::map<std::string, uint64_t> device_memory;
   uint64_t memory = 1000;
-  bool restores_crash = false;  // A worker dies when it is given a checkpoint.
-  bool can_resume = true;       // A model whose source is "no-resume" never can.
+  size_t most_saved_tokens = SIZE_MAX;  // A longer sequence gets no further checkpoint.
+  bool restores_crash = false;          // A worker dies when it is given a checkpoint.
+  bool can_resume = true;               // A model whose source is "no-resume" never can.
 
   std::deque<SimRun> runs;
   std::vector<v1::Event> events;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "absl/strings/str_replace.h"
 #include "drover/v1/inference.grpc.pb.h"
 #include "lib/process/fd_passing.h"
 #include "tests/e2e/durable/fixture.h"
@@ -109,6 +110,42 @@ TEST_F(Activation, RestartsUnderLoadRefuseNoConnectionAndNoRequest) {
       return HasFailure() ||
              std::ranges::all_of(answered, [](const auto& count) { return count > 2; });
     });
+  }
+}
+
+TEST_F(Activation, ALongReplyAtARestartIsFinishedAndKeepsNoNewClientWaiting) {
+  Serve(Babbler());
+  Hold();
+  HttpClient slow = Http();
+  slow.Send(HttpClient::Request("POST", "/v1/chat/completions",
+                                ChatBody("hi", {{"stream", true}}).dump()));
+  AwaitHeld();
+  kill(running->program().pid(), SIGTERM);
+  WaitUntil("it says so", [&] { return Http().Get("/health").status == 503; });
+  EXPECT_EQ(Http().Post("/tokenize", {{"content", "hi"}}).status, 200);
+  Release();
+  EXPECT_THAT(slow.Read().body, testing::EndsWith("[DONE]\n\n"));
+  EXPECT_TRUE(running->program().Wait().ok());
+}
+
+TEST(SocketGenerator, TheUnitGetsTheConfigsNumericAddresses) {
+  for (const auto& [config, expected] : std::vector<std::pair<std::string, std::string>>{
+           {ReadFile(SOURCE_DIR "/config/drover.toml"), "127.0.0.1:50051 127.0.0.1:8080 "},
+           {"\xEF\xBB\xBFgrpc='0.0.0.0:1' # x\r\n  \"http\" = \"[::1]:2\"\r\n",
+            "0.0.0.0:1 [::1]:2 "},
+           {"http = 'OFF'\n[limits]\ngrpc_connections = 5\n[[model]]\ngrpc = '1.1.1.1:1'",
+            "127.0.0.1:50051 "},
+           {"grpc = 'unix:/run/drover/grpc'\nhttp = 'localhost:80'", ""}}) {
+    const TempDir dir;
+    dir.Write("etc/drover/drover.toml", config);
+    const std::string script = absl::StrReplaceAll(ReadFile(SOURCE_DIR "/systemd/drover-generator"),
+                                                   {{"etc=/etc", "etc=" + dir / "etc"}});
+    ASSERT_TRUE(Program({"sh", dir.Write("generator", script), dir / "out"}).Wait().ok());
+    EXPECT_EQ(absl::StrReplaceAll(
+                  ReadFile(dir / "out/drover.socket.d/00-addresses.conf"),
+                  {{"[Socket]\nListenStream=\n", ""}, {"ListenStream=", ""}, {"\n", " "}}),
+              expected);
+    EXPECT_EQ(std::filesystem::exists(dir / "out/drover.service.d"), !expected.empty());
   }
 }
 

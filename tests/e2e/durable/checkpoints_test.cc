@@ -113,15 +113,23 @@ TEST_F(KvCache, ADiskCacheOutlivesTheDaemonButNotDamageOrBeingTurnedOff) {
   WaitUntil("it is deleted", [&] { return !std::filesystem::exists(Private("prefixes")); });
 }
 
-TEST_F(KvCache, ALoweredDiskQuotaKeepsWhatFits) {
+TEST_F(KvCache, ALoweredDiskQuotaKeepsTheFileThatWasUsedLast) {
   Serve(TestModel(), "disk_cache = '10MB'");
   for (size_t count = 1; const char filler : {'a', 'b', 'c'}) {
     CachedFor(Long(filler));
     WaitUntil("it is on disk", [&] { return Files().size() == count; });
     ++count;
   }
+  const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
+  for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+  CachedFor(Long('a'));
+  WaitUntil("it is marked", [&] {
+    return std::ranges::any_of(Files(),
+                               [&](const auto& file) { return last_write_time(file) > earlier; });
+  });
   Serve(TestModel(), "disk_cache = '500kB'");
   WaitUntil("one is left", [&] { return Files().size() == 1; });
+  EXPECT_GT(CachedFor(Long('a')), 600);
 }
 
 }  // namespace

@@ -126,7 +126,7 @@ TEST_F(Continuing, AnotherModelOrRequestOrABrokenContinuationIsRefused) {
   EXPECT_THAT(with([&](auto& r) { r.set_continuation(parts[1].continuation()); }),
               HasSubstr("INVALID_ARGUMENT continuation"));
   EXPECT_THAT(with([](auto& r) { r.mutable_response_format()->set_regex("z+"); }),
-              testing::Not(testing::StartsWith("OK")));
+              HasSubstr("does not fit the grammar"));
   state::v1::Continuation forged;
   forged.add_ids(1'000'000);
   EXPECT_THAT(with([&](auto& r) { *r.mutable_continuation() += forged.SerializeAsString(); }),
@@ -214,6 +214,8 @@ TEST_F(Continuing, TheLibraryGivesUpAtItsDeadlineAtACancelOrIfTheModelCannotResu
   EXPECT_EQ(lose_daemon({.canceller = &canceller,
                          .on_reconnect = [&](const auto&) { canceller.Cancel(); }}),
             absl::StatusCode::kCancelled);
+  Start();
+  EXPECT_EQ(lose_daemon({.timeout = absl::Seconds(2)}), absl::StatusCode::kDeadlineExceeded);
   dir.Write("no-resume", "");
   Start();
   EXPECT_EQ(lose_daemon({.on_reconnect = [](const auto&) { ADD_FAILURE(); }}),

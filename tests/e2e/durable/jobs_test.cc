@@ -79,6 +79,18 @@ TEST_F(Jobs, TheyAreListedCancelledAndDeletedOnlyWithTheirOwnKey) {
   EXPECT_EQ(ReasonName(stranger.WatchJob(Naming<v1::WatchJobRequest>(ids[0]), nullptr)),
             "JOB_NOT_FOUND");
 
+  const std::string as_first = "Authorization: Bearer first-0123456789abcdef\r\n";
+  const std::string path =
+      "/v1/responses/" +
+      Http()
+          .Post("/v1/responses", {{"input", "hi"}, {"background", true}}, as_first)
+          .json()
+          .value("id", "");
+  for (const char* rest : {"", "?stream=true", "/input_items"})
+    EXPECT_EQ(Http().Get(path + rest, "Authorization: Bearer second-0123456789abcdef\r\n").status,
+              404);
+  Must(client().DeleteJob(Naming<v1::DeleteJobRequest>(path.substr(path.rfind('/') + 1))));
+
   v1::ListJobsRequest list;
   list.set_page_size(2);
   const v1::ListJobsResponse page = Must(client().ListJobs(list));
@@ -178,19 +190,74 @@ TEST_F(Jobs, ADiskThatTakesNoMoreRefusesNewOnesAndHarmsNoOther) {
 
 TEST_F(Jobs, OneThatKeepsCrashingTheDaemonFailsAndItsBatchMateDoesNot) {
   launch.wrapper = {"sh", "-c", R"(ulimit -c 0; exec "$@")", "sh"};
-  Serve(Babbler());
+  Serve(Babbler(), "[supervision]\nhealthy_after = '100ms'");
   Hold();
-  const std::string culprit = Submit(Ask("a"));
-  const std::string mate = Submit(Ask("b", 20, 2));
-  WaitUntil("both run", [&] { return running->Worker().running_requests() == 2; });
-  for (int crashes = 0; !Job(culprit).job().has_end_time(); ++crashes) {
-    ASSERT_LT(crashes, 10);
-    AwaitHeld();
-    Restart(SIGABRT);
+  const std::string mate = Submit(Ask("innocent", 20, 2));
+  const std::string culprit = Submit(Ask("deadly"));
+  // The daemon crashes whenever a worker has the culprit. The other job can finish only alone.
+  for (int crashes = 0;; ++crashes) {
+    ASSERT_LT(crashes, 20);
+    const auto runs = [&] { return absl::StrContains(ReadFile(dir / "started"), "deadly"); };
+    WaitUntil("the culprit runs or has failed",
+              [&] { return runs() || Job(culprit).job().has_end_time(); });
+    if (!runs()) break;
+    End(SIGABRT);
+    std::filesystem::remove(dir / "started");
+    if (crashes == 1) dir.Write("hold", "deadly");
+    Start();
   }
   EXPECT_EQ(Job(culprit).job().error().reason(), "POISON_REQUEST");
+  EXPECT_EQ(AwaitEnd(mate).reply().content(), Stream(client(), Ask("innocent", 20, 2)).text);
+}
+
+TEST_F(Jobs, ACrashLoopWithAnotherCauseFailsNone) {
+  launch.wrapper = {"sh", "-c", R"(ulimit -c 0; exec "$@")", "sh"};
+  Serve(Babbler());
+  Hold();
+  const std::string id = Submit(Ask("hi"));
+  AwaitParts(id);
+  for (int crashes = 0; crashes < 8; ++crashes) {
+    Restart(SIGABRT);
+    EXPECT_EQ(Job(id).job().state(), v1::JOB_STATE_IN_PROGRESS);
+  }
   Release();
-  EXPECT_EQ(AwaitEnd(mate).reply().content(), Stream(client(), Ask("b", 20, 2)).text);
+  Serve(Babbler(), "[supervision]\nhealthy_after = '100ms'");
+  EXPECT_EQ(AwaitEnd(id).job().state(), v1::JOB_STATE_COMPLETED);
+}
+
+TEST_F(Jobs, AnUrgentOneDoesNotWaitForThoseThatRun) {
+  Serve(Babbler(), "[background]\nconcurrency = 1", "slots = 1");
+  const std::string slow = Submit(Ask("SLOW", 3000));
+  const std::string next = Submit(Ask("hi"));
+  v1::StreamChatRequest urgent = Ask("hi");
+  urgent.set_priority(-1);
+  EXPECT_EQ(AwaitEnd(Submit(urgent)).job().state(), v1::JOB_STATE_COMPLETED);
+  EXPECT_EQ(Job(next).job().state(), v1::JOB_STATE_QUEUED);
+}
+
+TEST_F(Jobs, ThoseOfARevokedKeyStopAndFailAtTheirExpiry) {
+  const std::string both = "admin first-0123456789abcdef\ninference second-0123456789abcdef\n";
+  dir.Write("keys", both);
+  setenv("DROVER_API_KEY", "first-0123456789abcdef", 1);
+  Serve(Babbler(), "keys_file = 'keys'\n[background]\nexpiry = '1s'");
+  unsetenv("DROVER_API_KEY");
+  const Client second(running->address(), {.api_key = "second-0123456789abcdef"});
+  v1::SubmitJobRequest submit;
+  *submit.mutable_chat() = Whole(Ask("SLOW", 3000));
+  const std::string id = Must(second.SubmitJob(submit)).job().id();
+  v1::Job last;
+  Must(second.WatchJob(Naming<v1::WatchJobRequest>(id),
+                       [&](const v1::WatchJobResponse& response) {
+                         if (response.sequence() == 0) {
+                           dir.Write("keys", both.substr(0, both.find('\n')));
+                           Must(client().Reload());
+                         }
+                         last = response.job();
+                         return true;
+                       },
+                       {.timeout = absl::Minutes(1)}));
+  EXPECT_EQ(last.error().reason(), "INVALID_API_KEY");
+  EXPECT_EQ(running->Worker().running_requests(), 0);
 }
 
 TEST_F(Jobs, TheNextDaemonWithTheSameStoreTakesTheJournalOver) {
@@ -207,26 +274,45 @@ TEST_F(Jobs, TheNextDaemonWithTheSameStoreTakesTheJournalOver) {
   EXPECT_EQ(AwaitEnd(id).reply().content(), expected);
 }
 
-TEST_F(Jobs, ACorruptJournalIsSetAsideAndReportedAndServingGoesOn) {
-  Serve(Babbler());
-  // The first is found when the journal is opened, and the second only when the job is read.
-  for (const std::string_view place : {"SQLite format", "my own prompt"}) {
-    const std::string id = Submit(Ask("my own prompt"));
-    AwaitEnd(id);
+class DamagedJournal : public Durable {
+ protected:
+  void RestartWithDamageTo(std::string_view text) {
     End(SIGTERM);
     std::string bytes = ReadFile(Private("journal") / "journal.db");
-    bytes.at(bytes.find(place)) = '?';
+    for (size_t at = 0; (at = bytes.find(text, at)) != std::string::npos;) bytes[at] = '?';
     std::ofstream(Private("journal") / "journal.db") << bytes;
     Start();
-    EXPECT_FALSE(client().GetJob(Naming<v1::GetJobRequest>(id)).ok());
-    WaitUntil("it is reported",
-              [&] { return absl::StrContains(running->program().err(), "journal is corrupt"); });
+  }
+};
+
+TEST_F(DamagedJournal, ACorruptDatabaseIsSetAsideAndReportedAndServingGoesOn) {
+  Serve(Babbler());
+  for (const std::string_view place : {"SQLite format", "strikes INTEGER"}) {
+    Submit(Ask("hi"));
+    RestartWithDamageTo(place);
+    EXPECT_THAT(Must(client().ListJobs()).jobs(), testing::IsEmpty());
+    EXPECT_THAT(Http().Get("/admin/events").body, HasSubstr("journal is corrupt"));
     EXPECT_EQ(AwaitEnd(Submit(Ask("hi"))).reply().content(), Stream(client(), Ask("hi")).text);
   }
   EXPECT_EQ(
       std::ranges::count_if(std::filesystem::directory_iterator(Private("journal")),
                             [](const auto& entry) { return exists(entry.path() / "journal.db"); }),
       2);
+}
+
+TEST_F(DamagedJournal, ADamagedRecordCostsOnlyItsOwnJob) {
+  Serve(Babbler());
+  Hold();
+  const std::vector<std::string> ids = {Submit(Ask("my own prompt")), Submit(Ask("a")),
+                                        Submit(Ask("hi"))};
+  for (const std::string& text :
+       std::vector<std::string>{"my own prompt", ids[1], "started as pid"})
+    RestartWithDamageTo(text);
+  Release();
+  EXPECT_EQ(AwaitEnd(ids[2]).reply().content(), Stream(client(), Ask("hi")).text);
+  const v1::ListJobsResponse list = Must(client().ListJobs());
+  ASSERT_EQ(list.jobs_size(), 2);
+  EXPECT_THAT(list.jobs(1).error().message(), HasSubstr("damaged"));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ TEST_F(BackgroundResponses, AConversationBuildsOnOneAfterARestart) {
             "previous_response_not_found");
 }
 
-TEST_F(BackgroundResponses, ACancelOrAFailureEndsTheStreamAndKeepsTheOutput) {
+TEST_F(BackgroundResponses, ACancelOrAFailureEndsTheStreamAndKeepsItsOutput) {
   Serve(Babbler(), "", "context = 64");
   Hold();
   const std::string id = Create({{"input", "hi"}});
@@ -91,7 +91,9 @@ TEST_F(BackgroundResponses, ACancelOrAFailureEndsTheStreamAndKeepsTheOutput) {
   EXPECT_EQ(cancelled["output"][0]["content"][0]["text"], Job(id).reply().content());
   EXPECT_EQ(Events(id).back()["response"], cancelled);
 
-  const Json failed = Events(Create({{"input", std::string(100, 'x')}})).back();
+  Release();
+  const Json failed = Events(Create({{"input", "POISON"}})).back();
+  EXPECT_NE(failed["response"]["output"].at(0)["content"][0]["text"], "");
   EXPECT_EQ(failed["type"], "response.failed");
   EXPECT_EQ(failed["response"], Retrieve(failed["response"]["id"]));
 }

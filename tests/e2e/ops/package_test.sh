@@ -12,6 +12,7 @@ for file in usr/share/drover/drover.toml usr/share/man/man{1/drover.1,8/droverd.
   usr/share/{bash-completion/completions/drover,drover/proto/drover/v1/inference.proto} usr/include/drover/client.h; do
   test -s "$work/deb/$file"
 done
+test -x "$work/deb/lib/systemd/system-generators/drover-generator"
 sed "s|/usr/bin/droverd|$work/deb&|; /^Documentation/d" "$work/deb/lib/systemd/system/drover.service" >"$work/drover.service"
 sed /^Documentation/d "$work/deb/lib/systemd/system/drover.socket" >"$work/drover.socket"
 findings=$(systemd-analyze verify "$work"/drover.{service,socket} 2>&1) || true

@@ -61,6 +61,34 @@ TEST_F(Checkpointed, TheOldestGoesWhenTheMemoryIsFull) {
   EXPECT_THAT(ComeBack(tight, 5, {4, 3, 1}), testing::ElementsAre(199, 199, 0));
 }
 
+TEST_F(Checkpointed, OneIsRestoredThoughTheEvictionForItPushesItOut) {
+  Loaded tight(path, 1, kTokenBytes * 211 * 5 / 2);
+  EXPECT_THAT(ComeBack(tight, 3, {2}), testing::ElementsAre(199));
+}
+
+TEST_F(Checkpointed, ASlotWhoseCheckpointWasDroppedGetsAnotherWhenItIsEvicted) {
+  Loaded tight(path, 2, kTokenBytes * 1000);
+  const auto ask = [&](int id, int shared, int own, int variant) {
+    wire::Generate call = Generation(shared, own, variant);
+    call.mutable_plan()->set_max_tokens(1);
+    Must(tight->Start(id, call));
+    tight.Finish();
+    return tight.cached[id];
+  };
+  ask(1, 0, 300, 1);
+  ask(2, 800, 0, 0);
+  ask(3, 0, 100, 2);
+  EXPECT_EQ(ask(4, 0, 300, 1), 299);
+}
+
+TEST_F(Checkpointed, RequestsThatShareANewPrefixSaveItOnce) {
+  for (int id = 1; id <= 3; ++id) Must(model->Start(id, Generation(600, 10, id)));
+  while (
+      std::ranges::any_of(std::array{1, 2, 3}, [&](int id) { return model.replies[id].empty(); }))
+    model.Step();
+  EXPECT_EQ(model->made, 1);
+}
+
 TEST_F(Checkpointed, AShortPromptWithALongReplyComesBackWhole) {
   wire::Generate call = Generation(20, 3, 1);
   call.mutable_plan()->set_max_tokens(300);
@@ -168,7 +196,7 @@ TEST_F(Checkpointed, ADamagedOrHalfWrittenFileIsReportedAndNeverUsed) {
     Must(next->Start(1, call, std::make_shared<Fd>(file)));
     next.Finish();
     EXPECT_EQ(next.cached[1], content == bytes ? 299 : 0);
-    EXPECT_EQ(next.bad_checkpoints, content == bytes ? 0 : 1);
+    EXPECT_EQ(next.damaged_checkpoints, content == bytes ? 0 : 1);
     EXPECT_EQ(next.replies[1], model.replies[1]);
   }
 }

@@ -56,11 +56,18 @@ class CheckpointedModel final : public EngineModel {
   bool Busy() const override { return real_->Busy(); }
 
   std::shared_ptr<CheckpointCache> cache;
+  int made = 0;
 
  private:
   absl::Status Keep(absl::Status status, bool unloading = false) {
-    for (CheckpointFile& made : real_->TakeCheckpoints(unloading))
-      cache->Add(std::make_shared<Checkpoint>(std::move(made.info), std::move(made.file)), {});
+    for (bool more = true; more; more = more && !unloading) {
+      std::vector<CheckpointFile> all = real_->TakeCheckpoints(unloading);
+      more = !all.empty();
+      for (CheckpointFile& one : all) {
+        ++made;
+        cache->Add(std::make_shared<Checkpoint>(std::move(one.info), std::move(one.file)), {});
+      }
+    }
     return status;
   }
 

@@ -59,7 +59,7 @@ class Loaded {
     std::vector<wire::Report> reports;
     Must(model_->Step(false, reports));
     for (const wire::Report& report : reports) {
-      bad_checkpoints += report.progress().bad_checkpoint() ? 1 : 0;
+      damaged_checkpoints += report.progress().damaged_checkpoint() ? 1 : 0;
       cached[report.id()] = report.progress().cached();
       for (const wire::Token& token : report.progress().tokens()) {
         replies[report.id()].push_back(token.id());
@@ -81,7 +81,7 @@ class Loaded {
   std::map<uint64_t, int> cached;
   std::map<uint64_t, std::vector<float>> logprobs;
   std::map<uint64_t, std::vector<float>> scores;  // The logprobs of the prompts.
-  int bad_checkpoints = 0;
+  int damaged_checkpoints = 0;
   int drafted = 0;
   int accepted = 0;
 

@@ -1,7 +1,10 @@
 #include "worker/llama/cache/slots.h"
+#include "absl/strings/str_cat.h"
+#include "lib/text/display.h"
 
 #include <algorithm>
 #include <functional>
+#include <iostream>
 #include <numeric>
 #include <tuple>
 #include <utility>
@@ -67,7 +70,12 @@ std::optional<SlotCache::Taken> SlotCache::Take(const std::string& scope,
   const int slot = *best;
   slots_[slot].taken = true;
   const CheckpointFile checkpoint = BestCheckpoint(slot, scope, ids, offered);
-  if (CheckpointBeforeEviction(slot, Shared(slot, scope, ids))) recent_.push_back(unsent_.back());
+  if (CheckpointBeforeEviction(slot, Shared(slot, scope, ids))) {
+    // These stay in memory even if the daemon drops them, so they have a limit of their own.
+    uint64_t bytes = unsent_.back().info.bytes();
+    for (const CheckpointFile& recent : recent_) bytes += recent.info.bytes();
+    if (bytes <= checkpoint_bytes_) recent_.push_back(unsent_.back());
+  }
   if (std::exchange(slots_[slot].scope, scope) != scope) Truncate(slot, 0);
   const bool failed = checkpoint.file && !Restore(checkpoint, slot);
   Truncate(slot, Shared(slot, scope, ids));
@@ -92,22 +100,45 @@ bool SlotCache::Restore(const CheckpointFile& checkpoint, int slot) {
   return Size(slot) > 0;
 }
 
-bool SlotCache::Checkpoint(int slot, bool of_prompt) {
+bool SlotCache::Checkpoint(int slot, bool after_prefill) {
   std::optional<CheckpointFile> made =
       WriteCheckpoint(context_, slot, slots_[slot].contents, checkpoint_bytes_);
-  if (!made) return false;
+  if (!made) {
+    if (checkpoint_bytes_ > 0 && !std::exchange(warned_of_size_, true)) {
+      std::cerr << absl::StrCat(
+          "a sequence of ", Size(slot),
+          " tokens gets no checkpoint, so a crash would cost its prefill; it needs ",
+          FormatBytes(Snapshot::SizeOf(context_, slot)), ", and the model's `parked_memory` is ",
+          FormatBytes(checkpoint_bytes_), "\n");
+    }
+    return false;
+  }
+  bytes_made_ += made->info.bytes();
   made->info.set_scope(slots_[slot].scope);
   made->info.set_rewinds(CopyRewinds(slot));
-  made->info.set_of_prompt(of_prompt);
+  made->info.set_after_prefill(after_prefill);
   slots_[slot].contents.saved = Size(slot);
   unsent_.push_back(*std::move(made));
   return true;
 }
 
 bool SlotCache::CheckpointBeforeEviction(int slot, size_t kept) {
-  const size_t unsaved = Size(slot) - Saved(slot);
+  // After so many newer ones, the daemon may have dropped the slot's checkpoint.
+  const bool stale = bytes_made_ - slots_[slot].bytes_made_when_freed > checkpoint_bytes_ / 2;
+  const size_t unsaved = Size(slot) - (stale ? 0 : Saved(slot));
   return Size(slot) - kept >= kFewTokens && unsaved * kCopiedTokensPerPrefillToken >= Size(slot) &&
-         !slots_[slot].scope.starts_with(kSingleUseScope) && Checkpoint(slot, /*of_prompt=*/false);
+         !IsSingleUse(slot) && Checkpoint(slot, /*after_prefill=*/false);
+}
+
+size_t SlotCache::SavedByOthers(int slot) const {
+  size_t saved = 0;
+  for (int other = 0; other < std::ssize(slots_); ++other) {
+    if (other == slot || Saved(other) <= saved || !SameScope(slot, other) || !CopyRewinds(other))
+      continue;
+    const size_t shared = CommonPrefix(slots_[slot].contents.ids, slots_[other].contents.ids);
+    saved = std::max(saved, std::min(shared, Saved(other)));
+  }
+  return saved;
 }
 
 void SlotCache::CheckpointAll() {
@@ -128,6 +159,7 @@ void SlotCache::CheckpointAll() {
 void SlotCache::Free(int slot) {
   slots_[slot].taken = false;
   slots_[slot].freed_at = ++clock_;
+  slots_[slot].bytes_made_when_freed = bytes_made_;
 }
 
 void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
@@ -175,6 +207,7 @@ bool SlotCache::Swap(int taken, int free) {
   std::swap(slots_[taken].scope, slots_[free].scope);
   std::swap(slots_[taken].taken, slots_[free].taken);
   std::swap(slots_[taken].freed_at, slots_[free].freed_at);
+  std::swap(slots_[taken].bytes_made_when_freed, slots_[free].bytes_made_when_freed);
   return true;
 }
 
@@ -217,7 +250,7 @@ size_t SlotCache::Gain(const wire::Checkpoint& checkpoint, std::optional<int> in
         std::max(cached, slot == into ? Shared(slot, scope, ids) : SharedByCopy(slot, scope, ids));
   const size_t gain =
       std::max(UsableTokens(checkpoint, ids.first(ids.size() - 1)), cached) - cached;
-  return gain >= checkpoint.ids_size() / kCopiedTokensPerPrefillToken ? gain : 0;
+  return IsWorthRestoring(checkpoint, gain) ? gain : 0;
 }
 
 CheckpointFile SlotCache::BestCheckpoint(int into, const std::string& scope,

@@ -37,7 +37,7 @@ class SlotCache {
 
   struct Taken {
     int slot;
-    bool bad_checkpoint;  // `offered` could not be restored.
+    bool damaged_checkpoint;  // `offered` could not be restored.
   };
   // Takes a free slot for a request with the tokens `ids`, or returns nothing if all are taken. The
   // slot starts with the prefix of `ids` that it already held, or a longer one from a checkpoint.
@@ -78,13 +78,16 @@ class SlotCache {
   bool needs_rewind_points() const { return !can_rewind_ || window_ > 0; }
 
   // Makes a checkpoint of the slot, unless it is too large. Returns whether it did.
-  bool Checkpoint(int slot, bool of_prompt);
+  bool Checkpoint(int slot, bool after_prefill);
   // Makes one of each slot whose tokens since its last checkpoint are worth the copy.
   void CheckpointAll();
   // The checkpoints that were made since the last call.
   std::vector<CheckpointFile> TakeCheckpoints() { return std::exchange(unsent_, {}); }
   // How many of the slot's tokens are in a checkpoint.
   size_t Saved(int slot) const { return slots_[slot].contents.saved; }
+  // How many are in the checkpoint of another slot with the same prefix.
+  size_t SavedByOthers(int slot) const;
+  bool IsSingleUse(int slot) const { return slots_[slot].scope.starts_with(kSingleUseScope); }
 
   size_t Size(int slot) const { return slots_[slot].contents.ids.size(); }
   bool SameScope(int a, int b) const { return slots_[a].scope == slots_[b].scope; }
@@ -98,6 +101,7 @@ class SlotCache {
     Contents contents;
     bool taken = false;
     uint64_t freed_at = 0;
+    uint64_t bytes_made_when_freed = 0;
   };
   // A snapshot that FinishDeferredCopies() restores into `slot` after the next decode.
   struct SavedState {
@@ -139,6 +143,8 @@ class SlotCache {
   // are copied (see buffer_overrides.cc).
   size_t copied_cells_;
   std::vector<Slot> slots_;
+  uint64_t bytes_made_ = 0;  // Of all checkpoints so far.
+  bool warned_of_size_ = false;
   std::vector<CheckpointFile> unsent_;
   // Made for evictions since the last step. The daemon did not have these to offer.
   std::vector<CheckpointFile> recent_;
