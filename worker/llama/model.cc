@@ -145,7 +145,7 @@ bool LlamaModel::MakeCheckpoint(const DueCheckpoint& due) {
   // Requests that share a new system prompt need only one checkpoint of it.
   if (due.saved_at_start &&
       !CheckpointPacer::IsDueAfterPrefill(
-          size, size - std::max(*due.saved_at_start, cache_.SavedByOthers(due.slot))))
+          size, size - std::max(*due.saved_at_start, cache_.CountSavedByOthers(due.slot))))
     return false;
   if (sequence != sequences_.end()) sequence->unsaved_work = absl::ZeroDuration();
   const auto start = std::chrono::steady_clock::now();

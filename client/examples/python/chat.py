@@ -32,30 +32,26 @@ def reply(
     channel: grpc.Channel, request: inference_pb2.StreamChatRequest
 ) -> Generator[str, None, None]:
     """Yields the reply's text. A stream that breaks off is continued, for up to two minutes."""
-    grpc.channel_ready_future(channel).result(timeout=10)
     stub = inference_pb2_grpc.InferenceServiceStub(channel)
     key = [("authorization", "Bearer " + os.environ.get("DROVER_API_KEY", ""))]
+    # Fails at once if there is no daemon to begin with.
+    stub.ListModels(inference_pb2.ListModelsRequest(), metadata=key)
     continuable = True
     deadline: float | None = None
     while True:
-        stream = stub.StreamChat(request, metadata=key)
         try:
-            for part in stream:
+            # A stream that is dropped before its end is cancelled.
+            for part in stub.StreamChat(request, metadata=key):
                 request.continuation += part.continuation
                 continuable = bool(part.continuation)
                 deadline = None
                 yield part.content
-                if part.HasField("finish"):
-                    return
+            return
         except grpc.RpcError as error:
-            if not continuable or not lost_daemon(error):
-                raise
             deadline = deadline or time.monotonic() + 120
-            if time.monotonic() > deadline:
+            if not continuable or not lost_daemon(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.25)
-        finally:
-            stream.cancel()
 
 
 def main() -> None:

@@ -133,12 +133,14 @@ INSTANTIATE_TEST_SUITE_P(Each, CheckpointedAs, testing::Values("llama", "gemma3"
 
 TEST_P(CheckpointedAs, AConversationGoesOnAfterOthersHadItsSlot) {
   Become({.architecture = GetParam()});
-  for (int id = 1; id <= 5; ++id) Run(id, Generation(0, 100, id));
   wire::Generate next = Generation(0, 100, 1);
+  next.mutable_plan()->set_max_tokens(40);
+  Run(1, next);
+  for (int id = 2; id <= 5; ++id) Run(id, Generation(0, 100, id));
   next.mutable_prompt()->Add(model.replies[1].begin(), model.replies[1].end());
   next.add_prompt(kTurnEnd);
   Run(6, next);
-  EXPECT_EQ(model.cached[6], 111);
+  EXPECT_EQ(model.cached[6], 139);
 }
 
 TEST_P(CheckpointedAs, AnotherWorkerResumesAReplyWithoutItsPrefill) {
@@ -164,6 +166,7 @@ TEST_P(CheckpointedAs, AnotherWorkerResumesAReplyWithoutItsPrefill) {
 TEST_P(CheckpointedAs, AModelThatIsUnloadedKeepsItsRepliesToo) {
   Become({.architecture = GetParam()});
   wire::Generate talk = Generation(0, 100, 1);
+  talk.mutable_plan()->set_max_tokens(40);
   Run(1, talk);
   model->Unload();
   const auto cache = model->cache;
@@ -172,7 +175,7 @@ TEST_P(CheckpointedAs, AModelThatIsUnloadedKeepsItsRepliesToo) {
   model = Loaded(path);
   model->cache = cache;
   Run(2, talk);
-  EXPECT_EQ(model.cached[2], 111);
+  EXPECT_EQ(model.cached[2], 139);
 }
 
 TEST_F(Checkpointed, ADamagedOrHalfWrittenFileIsReportedAndNeverUsed) {

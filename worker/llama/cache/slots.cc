@@ -12,7 +12,8 @@
 namespace drover {
 namespace {
 
-// An evicted slot gets a checkpoint only if it would lose at least this many tokens.
+// An evicted slot gets a checkpoint only if it would lose at least this many tokens, and as many
+// are in none yet.
 constexpr size_t kFewTokens = 32;
 constexpr size_t kAnyCost = SIZE_MAX;
 
@@ -104,11 +105,13 @@ bool SlotCache::Checkpoint(int slot, bool after_prefill) {
   std::optional<CheckpointFile> made =
       WriteCheckpoint(context_, slot, slots_[slot].contents, checkpoint_bytes_);
   if (!made) {
-    if (checkpoint_bytes_ > 0 && !std::exchange(warned_of_size_, true)) {
+    const size_t bytes = Snapshot::SizeOf(context_, slot);
+    if (checkpoint_bytes_ > 0 && bytes > checkpoint_bytes_ &&
+        !std::exchange(warned_of_size_, true)) {
       std::cerr << absl::StrCat(
           "a sequence of ", Size(slot),
           " tokens gets no checkpoint, so a crash would cost its prefill; it needs ",
-          FormatBytes(Snapshot::SizeOf(context_, slot)), ", and the model's `parked_memory` is ",
+          FormatBytes(bytes), ", and the model's `parked_memory` is ",
           FormatBytes(checkpoint_bytes_), "\n");
     }
     return false;
@@ -126,11 +129,12 @@ bool SlotCache::CheckpointBeforeEviction(int slot, size_t kept) {
   // After so many newer ones, the daemon may have dropped the slot's checkpoint.
   const bool stale = bytes_made_ - slots_[slot].bytes_made_when_freed > checkpoint_bytes_ / 2;
   const size_t unsaved = Size(slot) - (stale ? 0 : Saved(slot));
-  return Size(slot) - kept >= kFewTokens && unsaved * kCopiedTokensPerPrefillToken >= Size(slot) &&
-         !IsSingleUse(slot) && Checkpoint(slot, /*after_prefill=*/false);
+  return std::min(Size(slot) - kept, unsaved) >= kFewTokens &&
+         unsaved * kCopiedTokensPerPrefillToken >= Size(slot) && !IsSingleUse(slot) &&
+         Checkpoint(slot, /*after_prefill=*/false);
 }
 
-size_t SlotCache::SavedByOthers(int slot) const {
+size_t SlotCache::CountSavedByOthers(int slot) {
   size_t saved = 0;
   for (int other = 0; other < std::ssize(slots_); ++other) {
     if (other == slot || Saved(other) <= saved || !SameScope(slot, other) || !CopyRewinds(other))
@@ -138,6 +142,7 @@ size_t SlotCache::SavedByOthers(int slot) const {
     const size_t shared = CommonPrefix(slots_[slot].contents.ids, slots_[other].contents.ids);
     saved = std::max(saved, std::min(shared, Saved(other)));
   }
+  slots_[slot].contents.saved = std::max(Saved(slot), saved);
   return saved;
 }
 

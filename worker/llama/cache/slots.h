@@ -85,8 +85,9 @@ class SlotCache {
   std::vector<CheckpointFile> TakeCheckpoints() { return std::exchange(unsent_, {}); }
   // How many of the slot's tokens are in a checkpoint.
   size_t Saved(int slot) const { return slots_[slot].contents.saved; }
-  // How many are in the checkpoint of another slot with the same prefix.
-  size_t SavedByOthers(int slot) const;
+  // Returns how many are in the checkpoint of another slot with the same prefix, and counts those
+  // as saved from now on.
+  size_t CountSavedByOthers(int slot);
   bool IsSingleUse(int slot) const { return slots_[slot].scope.starts_with(kSingleUseScope); }
 
   size_t Size(int slot) const { return slots_[slot].contents.ids.size(); }
