@@ -58,7 +58,7 @@ def kill(setup: Setup, model: str, turns: int) -> str:
         with drover(setup, model) as server:
 
             def ask(turn: int, system: str = system, port: int = server.port) -> Reply:
-                asked = stories(1, turn, 96)[0] | {"ignore_eos": True}
+                asked: Json = stories(1, turn, 96)[0] | {"ignore_eos": True}
                 asked["messages"][0]["content"] = system
                 return chat(port, [asked])[0]
 
