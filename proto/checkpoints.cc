@@ -20,9 +20,9 @@ size_t UsableTokens(const wire::Checkpoint& checkpoint, std::span<const int32_t>
 }
 
 bool IsWorthRestoring(const wire::Checkpoint& checkpoint, size_t gained) {
-  // Only a file on disk has a checksum, and the disk may be a slow card.
+  // Only a file on disk has a checksum.
   const size_t tokens_per_prefill_token =
-      checkpoint.has_checksum() ? 8 : kCopiedTokensPerPrefillToken;
+      checkpoint.has_checksum() ? kDiskTokensPerPrefillToken : kCopiedTokensPerPrefillToken;
   return gained > 0 && gained >= checkpoint.ids_size() / tokens_per_prefill_token;
 }
 

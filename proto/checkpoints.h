@@ -13,6 +13,8 @@ namespace drover {
 
 // Prefilling one token takes longer than copying the KV cache of this many.
 inline constexpr size_t kCopiedTokensPerPrefillToken = 128;
+// The same for reading it from a disk, which may be a slow card.
+inline constexpr size_t kDiskTokensPerPrefillToken = 8;
 
 // The start of a cache scope that belongs to one request, and is worthless after it.
 inline constexpr std::string_view kSingleUseScope = "single use ";

@@ -213,9 +213,9 @@ class Daemon {
   }
 
   // With inherited sockets, the daemon refuses nothing. It goes on as before until the requests
-  // that are open now have ended, so that a long reply keeps no new client waiting. Then it leaves
-  // new connections to the next daemon, and serves those that it has until they are done. Returns
-  // the deadline for what is left.
+  // that are open now have ended, so that those keep no new client waiting. Then it leaves new
+  // connections to the next daemon, and serves those that it has until they are done. Returns the
+  // deadline for what is left.
   std::chrono::steady_clock::time_point HandOver(absl::Duration grace) {
     const auto after_grace = [&] {
       return std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
@@ -224,15 +224,18 @@ class Daemon {
     loop_.RunAndWait([&] { last = pool_.last_ticket(); });
     const auto earlier_requests_run = [&] {
       bool any = false;
-      loop_.RunAndWait([&] { any = pool_.HasRequestsUpTo(last); });
+      loop_.RunAndWait([&] { any = pool_.HasForegroundRequestsUpTo(last); });
       return any;
     };
     if (!AwaitWhile(earlier_requests_run, after_grace())) return {};
-    loop_.RunAndWait([&] { pool_.EndRequestsUpTo(last); });
+    journal_.Suspend();
     store_admin_.Stop();
     const auto deadline = after_grace();
     http_.BeginHandover();
     server_.BeginHandover();
+    // A stream that ended before GOAWAY would be continued here, and hold up the next daemon.
+    if (!AwaitWhile([&] { return server_.MayGetCalls(); }, deadline)) return {};
+    loop_.RunAndWait([&] { pool_.EndRequestsUpTo(last); });
     if (!AwaitWhile([&] { return http_.InHandover() || server_.InHandover(); }, deadline))
       return {};
     return deadline;
@@ -251,8 +254,8 @@ class Daemon {
     const absl::Duration grace = hurry ? absl::ZeroDuration() : rules.drain_timeout;
     spdlog::info("stopping; running requests have {} to finish", HumanDuration(grace));
     auto deadline = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(grace);
-    journal_.Suspend();
     if (socket_activated_) deadline = HandOver(grace);
+    journal_.Suspend();
     loop_.RunAndWait(
         [&] { pool_.ShutDown(absl::FromChrono(deadline - std::chrono::steady_clock::now())); });
     reloader_.Stop();

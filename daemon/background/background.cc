@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "absl/strings/ascii.h"
 #include "daemon/background/job_request.h"
 #include "daemon/background/job_runner.h"
 #include "daemon/service/capabilities.h"
@@ -29,11 +30,20 @@ std::string PositionOf(const v1::Job& job) {
                       job.id());
 }
 
+bool IsPosition(std::string_view text) {
+  return text.size() > 20 && std::ranges::all_of(text.substr(0, 20), absl::ascii_isdigit);
+}
+
 }  // namespace
 
 struct Background::Attached {
   Attached(Background& owner, Journal& journal, std::vector<JobRecord> records)
-      : table(journal, std::move(records)),
+      : table(journal, std::move(records),
+              [&owner](const v1::Job& job) {
+                owner.events_.Add(DaemonEvent(v1::EVENT_KIND_JOURNAL_FAILED,
+                                              "its request or reply in the journal is damaged",
+                                              job.id()));
+              }),
         runner(owner.service_, owner.thread_, table, owner.is_key_, [this, &owner](bool urgent) {
           if (urgent || !watchers.empty())
             owner.AdvanceSoon(urgent ? std::chrono::milliseconds(0) : kWatchedCommitDelay);
@@ -100,8 +110,13 @@ absl::StatusOr<std::shared_ptr<void>> Background::Charge(uint64_t bytes) const {
 absl::StatusOr<JobView> Background::ViewOf(const JobRecord& record) {
   JobView view{Shown(record)};
   ASSIGN_OR_RETURN(view.charge, Charge(record.bytes));
-  ASSIGN_OR_RETURN(state::v1::JobRequest request, attached_->table.Request(record.number));
-  view.dialect_state = std::move(*request.mutable_dialect_state());
+  // A damaged request does not hide the job's state and reply.
+  if (absl::StatusOr<state::v1::JobRequest> request = attached_->table.Request(record.number);
+      request.ok()) {
+    view.dialect_state = std::move(*request->mutable_dialect_state());
+  } else if (!Is(request.status(), Reason::kInternal)) {
+    return request.status();
+  }
   ASSIGN_OR_RETURN(view.parts, attached_->table.AllParts(record.number));
   return view;
 }
@@ -119,7 +134,8 @@ absl::Status Background::CheckQuota(const JobRecord& added) const {
                  ", and the [background] quota is ", FormatBytes(quota), "; delete some");
 }
 
-void Background::Submit(GenerateRequest request, std::string dialect_state, Done<v1::Job> done) {
+void Background::Submit(GenerateRequest request, std::string dialect_state,
+                        const Done<v1::Job>& done) {
   const absl::StatusOr<std::string> model =
       ResolveModel(service_, request.head.model, WorkOf(request));
   if (!model.ok()) return done(model.status());
@@ -150,7 +166,7 @@ void Background::Submit(GenerateRequest request, std::string dialect_state, Done
       done);
 }
 
-void Background::Get(std::string key, std::string id, Done<JobView> done) {
+void Background::Get(std::string key, std::string id, const Done<JobView>& done) {
   Run(
       [this, key = std::move(key), id = std::move(id), done]() -> absl::Status {
         ASSIGN_OR_RETURN(const JobRecord* record, Find(key, id));
@@ -160,7 +176,7 @@ void Background::Get(std::string key, std::string id, Done<JobView> done) {
       done);
 }
 
-void Background::Cancel(std::string key, std::string id, Done<JobView> done) {
+void Background::Cancel(std::string key, std::string id, const Done<JobView>& done) {
   Run(
       [this, key = std::move(key), id = std::move(id), done]() -> absl::Status {
         ASSIGN_OR_RETURN(const JobRecord* record, Find(key, id));
@@ -175,7 +191,8 @@ void Background::Cancel(std::string key, std::string id, Done<JobView> done) {
       done);
 }
 
-void Background::Delete(std::string key, std::string id, std::function<void(absl::Status)> done) {
+void Background::Delete(std::string key, std::string id,
+                        const std::function<void(absl::Status)>& done) {
   Run(
       [this, key = std::move(key), id = std::move(id), done]() -> absl::Status {
         ASSIGN_OR_RETURN(const JobRecord* record, Find(key, id));
@@ -189,7 +206,7 @@ void Background::Delete(std::string key, std::string id, std::function<void(absl
 }
 
 void Background::List(std::string key, v1::ListJobsRequest request,
-                      Done<v1::ListJobsResponse> done) {
+                      const Done<v1::ListJobsResponse>& done) {
   Run(
       [this, key = std::move(key), request = std::move(request), done]() -> absl::Status {
         RETURN_IF_ERROR(InRange("page_size", request.page_size(), 0U, 1000U));
@@ -200,6 +217,9 @@ void Background::List(std::string key, v1::ListJobsRequest request,
           if (record.key == key) by_position[PositionOf(record.job)] = &record;
         }
         const std::string& token = request.page_token();
+        if (!token.empty() && !IsPosition(token))
+          return BadParam("page_token", "must be the `next_page_token` of an earlier page, not ",
+                          Quoted(token));
         auto next = token.empty() ? by_position.begin() : by_position.upper_bound(token);
         v1::ListJobsResponse page;
         for (; next != by_position.end() && page.jobs_size() < size; ++next)

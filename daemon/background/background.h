@@ -22,7 +22,7 @@ inline constexpr int32_t kBackgroundPriority = 100;
 // A job with its reply so far.
 struct JobView {
   v1::Job job;
-  std::string dialect_state;
+  std::string dialect_state;  // Empty if the stored request is damaged.
   std::vector<v1::StreamChatResponse> parts;
   std::shared_ptr<void> charge;  // Counts it against a limit on memory while it exists.
 };
@@ -43,11 +43,11 @@ class Background {
   // These are safe on any thread.
   //
   // The job's id is the request's. `dialect_state` is stored with it.
-  void Submit(GenerateRequest request, std::string dialect_state, Done<v1::Job> done);
-  void Get(std::string key, std::string id, Done<JobView> done);
-  void Cancel(std::string key, std::string id, Done<JobView> done);
-  void Delete(std::string key, std::string id, std::function<void(absl::Status)> done);
-  void List(std::string key, v1::ListJobsRequest request, Done<v1::ListJobsResponse> done);
+  void Submit(GenerateRequest request, std::string dialect_state, const Done<v1::Job>& done);
+  void Get(std::string key, std::string id, const Done<JobView>& done);
+  void Cancel(std::string key, std::string id, const Done<JobView>& done);
+  void Delete(std::string key, std::string id, const std::function<void(absl::Status)>& done);
+  void List(std::string key, v1::ListJobsRequest request, const Done<v1::ListJobsResponse>& done);
   CancelHandle Watch(std::string key, std::string id, uint64_t from, JobWatcher watcher);
 
   // These are for the journal's thread.

@@ -37,16 +37,17 @@ state::v1::JobRequest ToStored(GenerateRequest request, std::string dialect_stat
 }
 
 GenerateRequest FromStored(const JobRecord& record, state::v1::JobRequest stored) {
-  GenerateRequest request{.head = {.id = record.job.id(),
-                                   .model = record.job.model(),
-                                   .names = &kJobNames,
-                                   .claim = {.key = record.key, .priority = record.job.priority()},
-                                   .cache = stored.chat().cache()},
-                          .chat = std::move(*stored.mutable_chat()),
-                          .calls_in_pieces = stored.calls_in_pieces(),
-                          .answer_logprobs_only = stored.answer_logprobs_only(),
-                          .continuable = true,
-                          .only_continuable_deltas = true};
+  GenerateRequest request{
+      .head = {.id = record.job.id(),
+               .model = record.job.model(),
+               .names = &kJobNames,
+               .claim = {.key = record.key, .priority = record.job.priority(), .background = true},
+               .cache = stored.chat().cache()},
+      .chat = std::move(*stored.mutable_chat()),
+      .calls_in_pieces = stored.calls_in_pieces(),
+      .answer_logprobs_only = stored.answer_logprobs_only(),
+      .continuable = true,
+      .only_continuable_deltas = true};
   if (stored.has_raw()) {
     const auto& ids = stored.raw().prompt_ids();
     request.raw = RawText{.text = stored.raw().prompt(), .ids = {ids.begin(), ids.end()}};

@@ -10,8 +10,6 @@ namespace {
 
 absl::Status JournalFailure(std::string_view what, const absl::Status& status) {
   if (status.ok()) return status;
-  if (absl::IsAborted(status))
-    return Failure(Reason::kInternal, "the journal's record of this background request is damaged");
   return WithRetryAfter(
       Failure(Reason::kJournalUnavailable, "the journal cannot be ", what, ": ", status.message()),
       absl::Seconds(5));
@@ -19,7 +17,9 @@ absl::Status JournalFailure(std::string_view what, const absl::Status& status) {
 
 }  // namespace
 
-JobTable::JobTable(Journal& journal, std::vector<JobRecord> records) : journal_(journal) {
+JobTable::JobTable(Journal& journal, std::vector<JobRecord> records,
+                   std::function<void(const v1::Job&)> on_damage)
+    : journal_(journal), on_damage_(std::move(on_damage)) {
   for (JobRecord& record : records) Insert(std::move(record));
 }
 
@@ -45,15 +45,21 @@ JobTable::Usage JobTable::UsageOf(const std::string& key) const {
   return usage == usage_.end() ? Usage() : usage->second;
 }
 
+absl::Status JobTable::ReadFailure(int64_t job, const absl::Status& status) {
+  if (!absl::IsAborted(status)) return JournalFailure("read", status);
+  if (damaged_.insert(job).second) on_damage_(records_.at(job).job);
+  return Failure(Reason::kInternal, "the journal's record of this background request is damaged");
+}
+
 absl::StatusOr<state::v1::JobRequest> JobTable::Request(int64_t job) {
   absl::StatusOr<state::v1::JobRequest> request = journal_.Request(job);
-  RETURN_IF_ERROR(JournalFailure("read", request.status()));
+  RETURN_IF_ERROR(ReadFailure(job, request.status()));
   return request;
 }
 
 absl::StatusOr<state::v1::JobParts> JobTable::PartsFrom(int64_t job, uint64_t first) {
   absl::StatusOr<state::v1::JobParts> parts = journal_.PartsFrom(job, first);
-  RETURN_IF_ERROR(JournalFailure("read", parts.status()));
+  RETURN_IF_ERROR(ReadFailure(job, parts.status()));
   return parts;
 }
 
@@ -79,6 +85,7 @@ absl::Status JobTable::Delete(std::span<const int64_t> jobs) {
     numbers_.erase(record.job.id());
     open_.erase(job);
     changes_.erase(job);
+    damaged_.erase(job);
     Usage& usage = usage_.at(record.key);
     usage.bytes -= record.bytes;
     if (--usage.jobs == 0) usage_.erase(record.key);

@@ -22,8 +22,10 @@ class JobTable {
     uint64_t bytes = 0;
   };
 
-  // `journal` must outlive this object, and `records` are its jobs.
-  JobTable(Journal& journal, std::vector<JobRecord> records);
+  // `journal` must outlive this object, and `records` are its jobs. `on_damage` is called once for
+  // each job whose request or reply turns out to be damaged.
+  JobTable(Journal& journal, std::vector<JobRecord> records,
+           std::function<void(const v1::Job&)> on_damage);
 
   // As they are on disk, by number.
   const std::map<int64_t, JobRecord>& all() const { return records_; }
@@ -58,8 +60,11 @@ class JobTable {
   };
 
   void Insert(JobRecord record);
+  absl::Status ReadFailure(int64_t job, const absl::Status& status);
 
   Journal& journal_;
+  std::function<void(const v1::Job&)> on_damage_;
+  std::set<int64_t> damaged_;
   std::map<int64_t, JobRecord> records_;
   std::map<std::string, int64_t> numbers_;  // By id.
   std::set<int64_t> open_;

@@ -103,7 +103,7 @@ absl::Status Journal::Prepare() {
 absl::StatusOr<std::filesystem::path> Journal::SetAside(const std::filesystem::path& folder) {
   return CatchingDiskErrors([&]() -> absl::StatusOr<std::filesystem::path> {
     DeleteSetAside(folder, /*kept=*/2, absl::InfinitePast());
-    const std::filesystem::path aside =
+    std::filesystem::path aside =
         folder / absl::FormatTime("corrupt-%Y%m%dT%H%M%E6SZ", absl::Now(), absl::UTCTimeZone());
     std::filesystem::create_directory(aside);
     // The database goes last, so that a new one never meets the old log.
@@ -203,7 +203,8 @@ absl::Status Journal::Add(JobRecord& record, const state::v1::JobRequest& reques
           record.number = row.Number(0);
           return absl::OkStatus();
         }));
-    return database_.Run("INSERT INTO requests VALUES (?, ?)", {record.number, Encode(request)});
+    return database_.Run("INSERT OR REPLACE INTO requests VALUES (?, ?)",
+                         {record.number, Encode(request)});
   }));
 }
 
@@ -216,9 +217,11 @@ absl::Status Journal::Write(std::span<const Update> updates) {
            Encode(record->job), record->number}));
       if (parts->parts().empty()) continue;
       const auto first = static_cast<int64_t>(record->job.parts()) - parts->parts_size();
-      // A commit that failed while syncing may have been written all the same.
-      RETURN_IF_ERROR(database_.Run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)",
-                                    {record->number, first, Encode(*parts)}));
+      // A commit that failed while syncing may have been written all the same. Neither that nor a
+      // job whose row is gone may break a constraint, which would fail every later commit.
+      RETURN_IF_ERROR(database_.Run(
+          "INSERT OR REPLACE INTO parts SELECT number, ?, ? FROM jobs WHERE number = ?",
+          {first, Encode(*parts), record->number}));
     }
     return absl::OkStatus();
   });

@@ -246,8 +246,13 @@ void Pool::ShutDown(absl::Duration grace) {
   changed_ = true;
 }
 
+bool Pool::HasForegroundRequestsUpTo(Ticket last) const {
+  return std::any_of(requests_.all().begin(), requests_.all().upper_bound(last),
+                     [](const auto& entry) { return !entry.second.claim.background; });
+}
+
 void Pool::EndRequestsUpTo(Ticket last) {
-  while (HasRequestsUpTo(last)) {
+  while (!requests_.all().empty() && requests_.all().begin()->first <= last) {
     requests_.Fail(
         requests_.all().begin()->first,
         Failure(Reason::kShuttingDown, "the daemon shut down before the request was done"));

@@ -84,10 +84,8 @@ class Pool final : private Supervisor::Listener {
   void AnnounceShutdown() { changed_ = announced_ = true; }
   // Each request gets a higher ticket than all before it.
   Ticket last_ticket() const { return requests_.last_ticket(); }
-  bool HasRequestsUpTo(Ticket last) const {
-    return !requests_.all().empty() && requests_.all().begin()->first <= last;
-  }
-  // Fails them with SHUTTING_DOWN.
+  bool HasForegroundRequestsUpTo(Ticket last) const;
+  // Fails the requests up to that ticket with SHUTTING_DOWN.
   void EndRequestsUpTo(Ticket last);
   // Refuses new requests, fails any still open after `grace`, and then stops the workers.
   void ShutDown(absl::Duration grace);

@@ -99,7 +99,8 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
   if (folder == nullptr) return;
   const wire::Checkpoint& info = checkpoint.info;
   const auto covered = [&](const File& file) {
-    return std::min(tokens, TokensCovered(file.checkpoint->info, info));
+    const size_t shared = std::min(tokens, TokensCovered(file.checkpoint->info, info));
+    return IsWorthRestoring(file.checkpoint->info, shared) ? shared : 0;
   };
   size_t on_disk = 0;
   if (const auto best = std::ranges::max_element(files_, {}, covered);
@@ -108,16 +109,20 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
     futimens(best->checkpoint->file->get(), nullptr);
     files_.splice(files_.begin(), files_, best);
   }
-  if (tokens - on_disk < kLeastNewTokens || !MayWrite(info.bytes())) return;
+  // One with a checksum is a file, which may have been deleted since it was offered.
+  if (info.has_checksum() || tokens - on_disk < kLeastNewTokens ||
+      tokens < info.ids_size() / kDiskTokensPerPrefillToken || !MayWrite(info.bytes()))
+    return;
 
+  // The files that it replaces are the first to make room for it.
+  const auto replaced = [&](const File& file) { return Supersedes(info, file.checkpoint->info); };
+  std::ranges::stable_partition(files_, std::not_fn(replaced));
   MakeRoom(1, info.bytes());
   PublishList();
   const std::filesystem::path path = folder->path / (Sha256(info.SerializeAsString()) + ".kv");
   const absl::StatusOr<CheckpointPtr> written = WriteDiskCheckpoint(checkpoint, path, stop_);
   if (!written.ok()) return spdlog::warn("the disk cache: {}", written.status().message());
-  DeleteIf([&](const File& file) {
-    return file.path != path && Supersedes(info, file.checkpoint->info);
-  });
+  DeleteIf([&](const File& file) { return file.path != path && replaced(file); });
   files_.push_front({path, *written});
   PublishList();
 }

@@ -64,7 +64,7 @@ class DaemonChaos {
     config_ = "[supervision]\nquarantine_crashes = 0\n[[device]]\nname = 'cpu0'\n" +
               std::string(real_ ? "" : "threads = 1\n") +
               ModelConfig(source, "slots = 8\ncontext = 1024");
-    daemon_ = std::make_unique<Daemon>(dir_, config_, std::vector<std::string>(), kRestartable);
+    daemon_ = std::make_unique<Daemon>(dir_, config_, std::vector<std::string>(), Restartable());
     grpc_ = std::make_unique<CuttingProxy>(daemon_->address());
     http_ = std::make_unique<CuttingProxy>(daemon_->http_address());
   }

@@ -78,7 +78,7 @@ struct DaemonLaunch {
 };
 
 // Other tests take no ports on this host, so a daemon that restarts finds its own again.
-inline const DaemonLaunch kRestartable = {"127.0.9.9:0", "127.0.9.9:0"};
+inline DaemonLaunch Restartable() { return {"127.0.9.9:0", "127.0.9.9:0"}; }
 
 // Runs droverd on free ports, with its files in `dir`. The destructor stops it, and fails the test
 // unless it exits cleanly.

@@ -37,6 +37,7 @@ def reply(
     # Fails at once if there is no daemon to begin with.
     stub.ListModels(inference_pb2.ListModelsRequest(), metadata=key)
     continuable = True
+    finished = False
     deadline: float | None = None
     while True:
         try:
@@ -44,10 +45,13 @@ def reply(
             for part in stub.StreamChat(request, metadata=key):
                 request.continuation += part.continuation
                 continuable = bool(part.continuation)
+                finished = part.HasField("finish")
                 deadline = None
                 yield part.content
             return
         except grpc.RpcError as error:
+            if finished:
+                return
             deadline = deadline or time.monotonic() + 120
             if not continuable or not lost_daemon(error) or time.monotonic() > deadline:
                 raise

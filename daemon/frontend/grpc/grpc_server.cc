@@ -56,6 +56,11 @@ struct GrpcServer::Impl {
     }
   }
 
+  bool IsShuttingDown() const {
+    return handover.valid() &&
+           handover.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+  }
+
   const Settings settings;
   std::atomic<int> open_replies = 0;
   std::unique_ptr<grpc::Service> inference;
@@ -149,12 +154,14 @@ void GrpcServer::BeginHandover() {
   });
 }
 
+bool GrpcServer::MayGetCalls() const {
+  return impl_->IsShuttingDown() &&
+         std::chrono::steady_clock::now() < impl_->handover_began + 2 * kFirstCallTime;
+}
+
 bool GrpcServer::InHandover() const {
-  if (!impl_->handover.valid()) return false;
   // Shutdown() also waits for streams that never end, such as a health watch.
-  return impl_->handover.wait_for(std::chrono::seconds(0)) != std::future_status::ready &&
-         (HasOpenReplies() ||
-          std::chrono::steady_clock::now() < impl_->handover_began + 2 * kFirstCallTime);
+  return MayGetCalls() || (impl_->IsShuttingDown() && HasOpenReplies());
 }
 
 void GrpcServer::Stop() {

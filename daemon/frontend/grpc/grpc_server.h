@@ -24,7 +24,9 @@ class GrpcServer {
   // Leaves new connections to the next daemon, and tells connected clients to make new ones. Does
   // nothing unless the sockets were inherited.
   void BeginHandover();
-  // Whether calls may still arrive or are running, after BeginHandover().
+  // These two are for the time after BeginHandover(). It lasts while calls may arrive or are
+  // running.
+  bool MayGetCalls() const;
   bool InHandover() const;
 
   // Publishes each model's health. The server as a whole is healthy when all its models are.

@@ -143,6 +143,17 @@ TEST(Journal, AChangedByteInAReplyIsFoundAndDeletedTextIsGone) {
   EXPECT_TRUE(journal->damage().ok());
 }
 
+TEST(Journal, AJobWhoseRowIsGoneHoldsUpNoOther) {
+  const TempDir dir;
+  const std::unique_ptr<Journal> journal = Must(Journal::Open(dir.path()));
+  JobRecord gone = AddJob(*journal, "gone", "hi");
+  JobRecord kept = AddJob(*journal, "kept", "hi");
+  Must(journal->Delete({&gone.number, 1}));
+  Must(AddParts(*journal, gone, 1));
+  Must(AddParts(*journal, kept, 2));
+  EXPECT_THAT(ReadAll(*journal), testing::ElementsAre(testing::Pair("kept", 2)));
+}
+
 TEST(Journal, OneFromALaterReleaseIsLeftAsItIs) {
   const TempDir dir;
   Must(Must(Database::Open(dir / "journal.db")).Run("PRAGMA user_version = 2"));

@@ -128,6 +128,45 @@ TEST_F(Activation, ALongReplyAtARestartIsFinishedAndKeepsNoNewClientWaiting) {
   EXPECT_TRUE(running->program().Wait().ok());
 }
 
+TEST_F(Activation, AStreamThatOutlastsTheDrainGoesStraightToTheNextDaemon) {
+  Serve(Babbler(), "[supervision]\ndrain_timeout = '2s'");
+  std::atomic<bool> began = false;
+  std::atomic<bool> restarted = false;
+  int losses = 0;
+  auto stream = std::async(std::launch::async, [&, own = client()] {
+    return own.StreamChat(Ask("SLOW", 3000),
+                          [&](const v1::StreamChatResponse& /*part*/) {
+                            began = true;
+                            return !restarted;
+                          },
+                          {.on_reconnect = [&](const absl::Status& /*error*/) { ++losses; }});
+  });
+  WaitUntil("it has begun", [&] { return began.load(); });
+  Restart(SIGTERM);
+  restarted = true;
+  stream.wait();
+  EXPECT_EQ(losses, 1);
+}
+
+TEST_F(Activation, JobsRunWhileARestartWaitsForAReplyAndDoNotDelayIt) {
+  Serve(Babbler(), "[supervision]\ndrain_timeout = '1h'");
+  const std::string long_job = Submit(Ask("SLOW", 3000));
+  AwaitParts(long_job);
+  Hold();
+  HttpClient slow = Http();
+  slow.Send(HttpClient::Request("POST", "/v1/chat/completions",
+                                ChatBody("hi", {{"max_tokens", 10}}).dump()));
+  WaitUntil("both run", [&] { return running->Worker().running_requests() == 2; });
+  kill(running->program().pid(), SIGTERM);
+  WaitUntil("it says so", [&] { return Http().Get("/health").status == 503; });
+  EXPECT_EQ(AwaitEnd(Submit(Ask("hi", 2))).job().state(), v1::JOB_STATE_COMPLETED);
+  Release();
+  EXPECT_EQ(slow.Read().status, 200);
+  EXPECT_TRUE(running->program().Wait().ok());
+  Start();
+  EXPECT_EQ(Job(long_job).job().state(), v1::JOB_STATE_IN_PROGRESS);
+}
+
 TEST(SocketGenerator, TheUnitGetsTheConfigsNumericAddresses) {
   for (const auto& [config, expected] : std::vector<std::pair<std::string, std::string>>{
            {ReadFile(SOURCE_DIR "/config/drover.toml"), "127.0.0.1:50051 127.0.0.1:8080 "},

@@ -113,6 +113,18 @@ TEST_F(KvCache, ADiskCacheOutlivesTheDaemonButNotDamageOrBeingTurnedOff) {
   WaitUntil("it is deleted", [&] { return !std::filesystem::exists(Private("prefixes")); });
 }
 
+TEST_F(KvCache, AShortPromptIsWrittenThoughAFileTooLongToRestoreHasIt) {
+  Serve(TestModel(), "disk_cache = '10MB'", "context = 4096");
+  CachedFor(Ask(std::string(3000, 'a')));
+  WaitUntil("it is on disk", [&] { return Files().size() == 1; });
+  Restart(SIGKILL);
+  const v1::StreamChatRequest brief = Ask(std::string(300, 'a'));
+  EXPECT_EQ(CachedFor(brief), 0);
+  WaitUntil("both are on disk", [&] { return Files().size() == 2; });
+  Restart(SIGKILL);
+  EXPECT_GT(CachedFor(brief), 300);
+}
+
 TEST_F(KvCache, ALoweredDiskQuotaKeepsTheFileThatWasUsedLast) {
   Serve(TestModel(), "disk_cache = '10MB'");
   for (size_t count = 1; const char filler : {'a', 'b', 'c'}) {

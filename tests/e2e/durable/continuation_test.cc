@@ -11,7 +11,7 @@ using Parts = std::vector<v1::StreamChatResponse>;
 
 absl::StatusOr<Parts> PartsOf(const Client& client, const v1::StreamChatRequest& request) {
   Parts parts;
-  const absl::Status status = client.StreamChat(request, [&](const v1::StreamChatResponse& part) {
+  absl::Status status = client.StreamChat(request, [&](const v1::StreamChatResponse& part) {
     parts.push_back(part);
     return true;
   });
@@ -154,7 +154,7 @@ TEST_F(Continuing, NoChangedContinuationHarmsTheDaemonOrAWorker) {
 TEST_F(Continuing, TheLibraryTheCliAndThePythonExampleOutlastRestarts) {
   Serve(Babbler(), "[supervision]\ndrain_timeout = '0s'",
         "max_tokens = 30\nsampling.temperature = 0");
-  Program protoc({TEST_PYTHON, "-m", "grpc_tools.protoc", "-I" SOURCE_DIR "/proto",
+  Program protoc({TEST_PYTHON, "-m", "grpc_tools.protoc", absl::StrCat("-I", SOURCE_DIR, "/proto"),
                   "--python_out=" + dir.path(), "--grpc_python_out=" + dir.path(),
                   "drover/v1/inference.proto", "drover/v1/generation.proto",
                   "drover/v1/decision.proto", "drover/v1/embedding.proto"});

@@ -73,7 +73,7 @@ class Durable : public testing::Test {
   TempDir dir;
   std::string config;
   std::vector<std::string> environment = {"FAULT_DIR=" + dir.path()};
-  DaemonLaunch launch = kRestartable;
+  DaemonLaunch launch = Restartable();
   std::unique_ptr<Daemon> running;
 };
 

@@ -99,6 +99,8 @@ TEST_F(Jobs, TheyAreListedCancelledAndDeletedOnlyWithTheirOwnKey) {
   list.set_page_token(page.next_page_token());
   EXPECT_EQ(Must(client().ListJobs(list)).jobs(0).id(), ids[0]);
   EXPECT_EQ(Must(client().ListJobs(list)).next_page_token(), "");
+  list.set_page_token("2");
+  EXPECT_EQ(ReasonName(client().ListJobs(list)), "INVALID_ARGUMENT");
 
   AwaitParts(ids[0]);
   Must(client().CancelJob(Naming<v1::CancelJobRequest>(ids[0])));
@@ -227,7 +229,7 @@ TEST_F(Jobs, ACrashLoopWithAnotherCauseFailsNone) {
 
 TEST_F(Jobs, AnUrgentOneDoesNotWaitForThoseThatRun) {
   Serve(Babbler(), "[background]\nconcurrency = 1", "slots = 1");
-  const std::string slow = Submit(Ask("SLOW", 3000));
+  Submit(Ask("SLOW", 3000));
   const std::string next = Submit(Ask("hi"));
   v1::StreamChatRequest urgent = Ask("hi");
   urgent.set_priority(-1);
@@ -313,6 +315,9 @@ TEST_F(DamagedJournal, ADamagedRecordCostsOnlyItsOwnJob) {
   const v1::ListJobsResponse list = Must(client().ListJobs());
   ASSERT_EQ(list.jobs_size(), 2);
   EXPECT_THAT(list.jobs(1).error().message(), HasSubstr("damaged"));
+  EXPECT_EQ(Job(ids[0]).job().state(), v1::JOB_STATE_FAILED);
+  EXPECT_THAT(Http().Get("/admin/events").body,
+              HasSubstr("request or reply in the journal is damaged"));
 }
 
 }  // namespace

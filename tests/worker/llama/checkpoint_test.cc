@@ -89,6 +89,19 @@ TEST_F(Checkpointed, RequestsThatShareANewPrefixSaveItOnce) {
   EXPECT_EQ(model->made, 1);
 }
 
+TEST_F(Checkpointed, APrefixFromASlotWhoseCheckpointWasDroppedIsSavedAgain) {
+  Loaded tight(path, 3, kTokenBytes * 1000);
+  const std::array calls = {Generation(300, 400, 1), Generation(0, 800, 2), Generation(300, 10, 3)};
+  for (int id = 0; id < 3; ++id) {
+    Must(tight->Start(id, calls[id]));
+    tight.Finish();
+  }
+  EXPECT_EQ(tight.cached[2], 300);
+  const CheckpointPtr best = tight->Best(calls[2]);
+  ASSERT_NE(best, nullptr);
+  EXPECT_GE(UsableTokens(best->info, calls[2].prompt()), 300);
+}
+
 TEST_F(Checkpointed, AShortPromptWithALongReplyComesBackWhole) {
   wire::Generate call = Generation(20, 3, 1);
   call.mutable_plan()->set_max_tokens(300);

@@ -1,6 +1,4 @@
 #include "worker/llama/cache/slots.h"
-#include "absl/strings/str_cat.h"
-#include "lib/text/display.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,6 +6,9 @@
 #include <numeric>
 #include <tuple>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "lib/text/display.h"
 
 namespace drover {
 namespace {
@@ -70,6 +71,7 @@ std::optional<SlotCache::Taken> SlotCache::Take(const std::string& scope,
   if (!best) return std::nullopt;
   const int slot = *best;
   slots_[slot].taken = true;
+  slots_[slot].bytes_made.taken = bytes_made_;
   const CheckpointFile checkpoint = BestCheckpoint(slot, scope, ids, offered);
   if (CheckpointBeforeEviction(slot, Shared(slot, scope, ids))) {
     // These stay in memory even if the daemon drops them, so they have a limit of their own.
@@ -117,6 +119,7 @@ bool SlotCache::Checkpoint(int slot, bool after_prefill) {
     return false;
   }
   bytes_made_ += made->info.bytes();
+  slots_[slot].bytes_made.saved = bytes_made_;
   made->info.set_scope(slots_[slot].scope);
   made->info.set_rewinds(CopyRewinds(slot));
   made->info.set_after_prefill(after_prefill);
@@ -127,7 +130,7 @@ bool SlotCache::Checkpoint(int slot, bool after_prefill) {
 
 bool SlotCache::CheckpointBeforeEviction(int slot, size_t kept) {
   // After so many newer ones, the daemon may have dropped the slot's checkpoint.
-  const bool stale = bytes_made_ - slots_[slot].bytes_made_when_freed > checkpoint_bytes_ / 2;
+  const bool stale = bytes_made_ - slots_[slot].bytes_made.freed > checkpoint_bytes_ / 2;
   const size_t unsaved = Size(slot) - (stale ? 0 : Saved(slot));
   return std::min(Size(slot) - kept, unsaved) >= kFewTokens &&
          unsaved * kCopiedTokensPerPrefillToken >= Size(slot) && !IsSingleUse(slot) &&
@@ -137,7 +140,8 @@ bool SlotCache::CheckpointBeforeEviction(int slot, size_t kept) {
 size_t SlotCache::CountSavedByOthers(int slot) {
   size_t saved = 0;
   for (int other = 0; other < std::ssize(slots_); ++other) {
-    if (other == slot || Saved(other) <= saved || !SameScope(slot, other) || !CopyRewinds(other))
+    if (other == slot || slots_[other].bytes_made.saved <= slots_[slot].bytes_made.taken ||
+        Saved(other) <= saved || !SameScope(slot, other) || !CopyRewinds(other))
       continue;
     const size_t shared = CommonPrefix(slots_[slot].contents.ids, slots_[other].contents.ids);
     saved = std::max(saved, std::min(shared, Saved(other)));
@@ -164,7 +168,7 @@ void SlotCache::CheckpointAll() {
 void SlotCache::Free(int slot) {
   slots_[slot].taken = false;
   slots_[slot].freed_at = ++clock_;
-  slots_[slot].bytes_made_when_freed = bytes_made_;
+  slots_[slot].bytes_made.freed = bytes_made_;
 }
 
 void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
@@ -212,7 +216,7 @@ bool SlotCache::Swap(int taken, int free) {
   std::swap(slots_[taken].scope, slots_[free].scope);
   std::swap(slots_[taken].taken, slots_[free].taken);
   std::swap(slots_[taken].freed_at, slots_[free].freed_at);
-  std::swap(slots_[taken].bytes_made_when_freed, slots_[free].bytes_made_when_freed);
+  std::swap(slots_[taken].bytes_made, slots_[free].bytes_made);
   return true;
 }
 

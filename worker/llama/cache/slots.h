@@ -85,8 +85,8 @@ class SlotCache {
   std::vector<CheckpointFile> TakeCheckpoints() { return std::exchange(unsent_, {}); }
   // How many of the slot's tokens are in a checkpoint.
   size_t Saved(int slot) const { return slots_[slot].contents.saved; }
-  // Returns how many are in the checkpoint of another slot with the same prefix, and counts those
-  // as saved from now on.
+  // Returns how many are in a checkpoint that another slot has got since this one was taken, and
+  // counts those as saved from now on. The daemon may have dropped an older one.
   size_t CountSavedByOthers(int slot);
   bool IsSingleUse(int slot) const { return slots_[slot].scope.starts_with(kSingleUseScope); }
 
@@ -102,7 +102,12 @@ class SlotCache {
     Contents contents;
     bool taken = false;
     uint64_t freed_at = 0;
-    uint64_t bytes_made_when_freed = 0;
+    // `bytes_made_` when it was last taken, got a checkpoint, and was freed.
+    struct Stamps {
+      uint64_t taken = 0;
+      uint64_t saved = 0;
+      uint64_t freed = 0;
+    } bytes_made;
   };
   // A snapshot that FinishDeferredCopies() restores into `slot` after the next decode.
   struct SavedState {
