@@ -114,15 +114,25 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
       tokens < info.ids_size() / kDiskTokensPerPrefillToken || !MayWrite(info.bytes()))
     return;
 
+  const auto superseded = [&](const File& file) { return Supersedes(info, file.checkpoint->info); };
+  int fewest = info.ids_size();
+  for (const File& file : files_) {
+    if (superseded(file)) fewest = std::min(fewest, file.checkpoint->info.ids_size());
+  }
+  // A conversation's first file stays. A later one may be too long to restore for a request that
+  // shares only the system prompt.
+  const auto replaced = [&](const File& file) {
+    return superseded(file) && file.checkpoint->info.ids_size() > fewest;
+  };
   // The files that it replaces are the first to make room for it.
-  const auto replaced = [&](const File& file) { return Supersedes(info, file.checkpoint->info); };
   std::ranges::stable_partition(files_, std::not_fn(replaced));
   MakeRoom(1, info.bytes());
   PublishList();
   const std::filesystem::path path = folder->path / (Sha256(info.SerializeAsString()) + ".kv");
   const absl::StatusOr<CheckpointPtr> written = WriteDiskCheckpoint(checkpoint, path, stop_);
   if (!written.ok()) return spdlog::warn("the disk cache: {}", written.status().message());
-  DeleteIf([&](const File& file) { return file.path != path && replaced(file); });
+  files_.remove_if([&](const File& file) { return file.path == path; });
+  DeleteIf(replaced);
   files_.push_front({path, *written});
   PublishList();
 }

@@ -44,7 +44,9 @@ def reply(
             # A stream that is dropped before its end is cancelled.
             for part in stub.StreamChat(request, metadata=key):
                 request.continuation += part.continuation
-                continuable = bool(part.continuation)
+                # A keep-alive has neither, and changes nothing.
+                if part.continuation or part.content:
+                    continuable = bool(part.continuation)
                 finished = part.HasField("finish")
                 deadline = None
                 yield part.content

@@ -24,9 +24,9 @@ class GrpcServer {
   // Leaves new connections to the next daemon, and tells connected clients to make new ones. Does
   // nothing unless the sockets were inherited.
   void BeginHandover();
-  // These two are for the time after BeginHandover(). It lasts while calls may arrive or are
-  // running.
+  // True from BeginHandover() until clients have been told to make new connections.
   bool MayGetCalls() const;
+  // Whether calls may still arrive or are running, after BeginHandover().
   bool InHandover() const;
 
   // Publishes each model's health. The server as a whole is healthy when all its models are.

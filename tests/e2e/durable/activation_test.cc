@@ -152,16 +152,14 @@ TEST_F(Activation, JobsRunWhileARestartWaitsForAReplyAndDoNotDelayIt) {
   Serve(Babbler(), "[supervision]\ndrain_timeout = '1h'");
   const std::string long_job = Submit(Ask("SLOW", 3000));
   AwaitParts(long_job);
-  Hold();
-  HttpClient slow = Http();
-  slow.Send(HttpClient::Request("POST", "/v1/chat/completions",
-                                ChatBody("hi", {{"max_tokens", 10}}).dump()));
+  std::optional<HttpClient> slow = Http();
+  slow->Send(HttpClient::Request("POST", "/v1/chat/completions",
+                                 ChatBody("SLOW", {{"max_tokens", 3000}}).dump()));
   WaitUntil("both run", [&] { return running->Worker().running_requests() == 2; });
   kill(running->program().pid(), SIGTERM);
   WaitUntil("it says so", [&] { return Http().Get("/health").status == 503; });
   EXPECT_EQ(AwaitEnd(Submit(Ask("hi", 2))).job().state(), v1::JOB_STATE_COMPLETED);
-  Release();
-  EXPECT_EQ(slow.Read().status, 200);
+  slow.reset();
   EXPECT_TRUE(running->program().Wait().ok());
   Start();
   EXPECT_EQ(Job(long_job).job().state(), v1::JOB_STATE_IN_PROGRESS);

@@ -125,6 +125,24 @@ TEST_F(KvCache, AShortPromptIsWrittenThoughAFileTooLongToRestoreHasIt) {
   EXPECT_GT(CachedFor(brief), 300);
 }
 
+TEST_F(KvCache, AGrowingConversationKeepsItsFirstFileAndItsLast) {
+  Serve(TestModel(), "disk_cache = '20MB'");
+  const auto ask = [&](size_t length) {
+    v1::CompleteRequest request;
+    request.set_prompt(std::string(length, 'a'));
+    request.mutable_sampling()->set_max_tokens(1);
+    return Must(client().Complete(request)).finish().usage().cached_tokens();
+  };
+  for (const size_t length : {300, 1500, 3000}) {
+    const std::vector<std::filesystem::path> before = Files();
+    ask(length);
+    WaitUntil("it is on disk", [&] { return Files() != before && Files().size() <= 2; });
+  }
+  Restart(SIGKILL);
+  EXPECT_GE(ask(300), 299);
+  EXPECT_GE(ask(3000), 2999);
+}
+
 TEST_F(KvCache, ALoweredDiskQuotaKeepsTheFileThatWasUsedLast) {
   Serve(TestModel(), "disk_cache = '10MB'");
   for (size_t count = 1; const char filler : {'a', 'b', 'c'}) {

@@ -83,8 +83,8 @@ std::optional<SlotCache::Taken> SlotCache::Take(const std::string& scope,
   const bool failed = checkpoint.file && !Restore(checkpoint, slot);
   Truncate(slot, Shared(slot, scope, ids));
   // The daemon may have dropped the slot's earlier checkpoints, so only its offer counts.
-  slots_[slot].contents.saved =
-      offered != nullptr && !failed ? std::min(Size(slot), UsableTokens(offered->info, ids)) : 0;
+  slots_[slot].offered = offered != nullptr && !failed ? UsableTokens(offered->info, ids) : 0;
+  slots_[slot].contents.saved = std::min(Size(slot), slots_[slot].offered);
   return Taken{slot, failed && offered != nullptr && checkpoint.file == offered->file};
 }
 
@@ -186,8 +186,11 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
   if (donor == slot) return;
   // A deferred copy would overwrite the rewind point that is restored after it.
   const bool may_defer = CopyRewinds(donor) || longest == Size(donor);
-  if (Copy(donor, slot, longest - Size(slot), may_defer))
-    Truncate(slot, std::min(longest, Size(slot)));
+  const size_t saved = std::max(Saved(slot), slots_[slot].offered);
+  if (!Copy(donor, slot, longest - Size(slot), may_defer)) return;
+  Truncate(slot, std::min(longest, Size(slot)));
+  // The daemon may have dropped the donor's checkpoint.
+  slots_[slot].contents.saved = std::min(Size(slot), saved);
 }
 
 bool SlotCache::Copy(int from, int to, size_t spared, bool may_defer) {
@@ -215,6 +218,7 @@ bool SlotCache::Swap(int taken, int free) {
   Truncate(taken, 0);
   std::swap(slots_[taken].scope, slots_[free].scope);
   std::swap(slots_[taken].taken, slots_[free].taken);
+  std::swap(slots_[taken].offered, slots_[free].offered);
   std::swap(slots_[taken].freed_at, slots_[free].freed_at);
   std::swap(slots_[taken].bytes_made, slots_[free].bytes_made);
   return true;

@@ -102,6 +102,7 @@ class SlotCache {
     Contents contents;
     bool taken = false;
     uint64_t freed_at = 0;
+    size_t offered = 0;  // How many of its request's tokens the daemon's checkpoint has.
     // `bytes_made_` when it was last taken, got a checkpoint, and was freed.
     struct Stamps {
       uint64_t taken = 0;
