@@ -233,7 +233,8 @@ class Daemon {
     const auto deadline = after_grace();
     http_.BeginHandover();
     server_.BeginHandover();
-    // A stream that ended before GOAWAY would be continued here, and hold up the next daemon.
+    // Wait for GOAWAY first. A client whose stream failed earlier would continue it on this daemon,
+    // and so delay the next one.
     if (!AwaitWhile([&] { return server_.MayGetCalls(); }, deadline)) return {};
     loop_.RunAndWait([&] { pool_.EndRequestsUpTo(last); });
     if (!AwaitWhile([&] { return http_.InHandover() || server_.InHandover(); }, deadline))

@@ -15,7 +15,7 @@ struct Claim {
   std::string key;       // Identifies the API key. Empty if the daemon has none.
   uint64_t call = 0;     // The same for all requests of one call. 0 if the call has only this one.
   int32_t priority = 0;  // Lower is more urgent.
-  bool background = false;  // The next daemon can take it up, so a shutdown need not wait for it.
+  bool background = false;  // A shutdown does not wait for it, since the next daemon resumes it.
 
   auto operator<=>(const Claim&) const = default;
 };

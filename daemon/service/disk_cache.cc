@@ -109,7 +109,8 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
     futimens(best->checkpoint->file->get(), nullptr);
     files_.splice(files_.begin(), files_, best);
   }
-  // One with a checksum is a file, which may have been deleted since it was offered.
+  // A checkpoint with a checksum came from disk, and is not written again even if its file has been
+  // deleted. Nor is one written that would be too long to restore for this request.
   if (info.has_checksum() || tokens - on_disk < kLeastNewTokens ||
       tokens < info.ids_size() / kDiskTokensPerPrefillToken || !MayWrite(info.bytes()))
     return;

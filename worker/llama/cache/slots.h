@@ -85,8 +85,8 @@ class SlotCache {
   std::vector<CheckpointFile> TakeCheckpoints() { return std::exchange(unsent_, {}); }
   // How many of the slot's tokens are in a checkpoint.
   size_t Saved(int slot) const { return slots_[slot].contents.saved; }
-  // Returns how many are in a checkpoint that another slot has got since this one was taken, and
-  // counts those as saved from now on. The daemon may have dropped an older one.
+  // Returns how many are in a checkpoint of another slot, made since this slot was taken, and
+  // counts those as saved from now on. The daemon may have dropped older checkpoints.
   size_t CountSavedByOthers(int slot);
   bool IsSingleUse(int slot) const { return slots_[slot].scope.starts_with(kSingleUseScope); }
 
@@ -103,7 +103,8 @@ class SlotCache {
     bool taken = false;
     uint64_t freed_at = 0;
     size_t offered = 0;  // How many of its request's tokens the daemon's checkpoint has.
-    // `bytes_made_` when it was last taken, got a checkpoint, and was freed.
+    // The value of `bytes_made_` when the slot was last taken, checkpointed and freed. That total
+    // only grows, so it also tells whether a checkpoint was made after one of these events.
     struct Stamps {
       uint64_t taken = 0;
       uint64_t saved = 0;
