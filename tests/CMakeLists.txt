@@ -45,7 +45,8 @@ drover_test(supervisor
 drover_test(pool
   SOURCES daemon/pool/placement_test.cc daemon/pool/poison_test.cc daemon/pool/pool_test.cc
           daemon/pool/residency_test.cc daemon/pool/fairness_test.cc daemon/pool/rollout_test.cc
-          daemon/pool/checkpoints_test.cc daemon/pool/context_test.cc daemon/pool/simulation_test.cc daemon/pool/world.cc
+          daemon/pool/checkpoints_test.cc daemon/pool/context_test.cc daemon/pool/simulation_test.cc
+          daemon/pool/sim_process.cc daemon/pool/world.cc
   PRIVATE drover_pool)
 drover_test(store SOURCES daemon/store/policies_test.cc daemon/store/store_test.cc PRIVATE drover_store)
 drover_test(journal SOURCES daemon/journal/faulty_disk.cc daemon/journal/journal_test.cc

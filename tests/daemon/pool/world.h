@@ -12,6 +12,7 @@ namespace drover::test {
 
 enum class Fault { kCrash, kFreeze, kStall, kGarble, kForeignFrame, kUnkillable, kKillFromOutside };
 
+class SimProcess;
 class World;
 
 // One client's request, and everything that the client received.
@@ -109,7 +110,7 @@ class World final : public Host {
   std::vector<std::string> violations;
 
  private:
-  class Process;
+  friend class SimProcess;
 
   std::unique_ptr<HostProcess> Start(const std::string& device, bool reset,
                                      ProcessListener& listener);
@@ -122,7 +123,7 @@ class World final : public Host {
   absl::Time now_ = absl::UnixEpoch();
   absl::Time wake_ = now_;
   std::multimap<absl::Time, std::function<void()>> agenda_;
-  std::map<std::string, Process*> processes_;
+  std::map<std::string, SimProcess*> processes_;
   std::vector<std::shared_ptr<SimRequest>> sent_;
   std::unique_ptr<Pool> pool_;
 };
