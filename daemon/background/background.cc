@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "daemon/background/job_request.h"
 #include "daemon/background/job_runner.h"
 #include "daemon/service/capabilities.h"
@@ -24,14 +25,16 @@ constexpr uint64_t kRecordOverheadBytes = 256;
 // Each commit waits for the disk, so parts are gathered: briefly, if a client is waiting for them.
 constexpr std::chrono::milliseconds kWatchedCommitDelay{100};
 constexpr std::chrono::milliseconds kSlowWatcherDelay{20};
+constexpr int kTimeDigits = 20;
 
 std::string PositionOf(const v1::Job& job) {
-  return absl::StrCat(absl::Dec(absl::ToUnixNanos(TimeOf(job.create_time())), absl::kZeroPad20),
-                      job.id());
+  return absl::StrFormat("%0*d%s", kTimeDigits, absl::ToUnixNanos(TimeOf(job.create_time())),
+                         job.id());
 }
 
 bool IsPosition(std::string_view text) {
-  return text.size() > 20 && std::ranges::all_of(text.substr(0, 20), absl::ascii_isdigit);
+  return text.size() > kTimeDigits &&
+         std::ranges::all_of(text.substr(0, kTimeDigits), absl::ascii_isdigit);
 }
 
 }  // namespace
