@@ -222,9 +222,16 @@ class Daemon {
     };
     Ticket last = 0;
     loop_.RunAndWait([&] { last = pool_.last_ticket(); });
+    bool suspended = false;
     const auto earlier_requests_run = [&] {
       bool any = false;
-      loop_.RunAndWait([&] { any = pool_.HasForegroundRequestsUpTo(last); });
+      bool waiting = false;
+      loop_.RunAndWait([&] {
+        any = pool_.HasForegroundRequestsUpTo(last);
+        waiting = pool_.HasWaitingForegroundRequestsUpTo(last, absl::Seconds(1));
+      });
+      // It may be behind a job that it cannot preempt, and would fail at the end of the drain.
+      if (waiting && !std::exchange(suspended, true)) journal_.Suspend();
       return any;
     };
     if (!AwaitWhile(earlier_requests_run, after_grace())) return {};

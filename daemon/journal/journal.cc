@@ -203,6 +203,8 @@ absl::Status Journal::Add(JobRecord& record, const state::v1::JobRequest& reques
           record.number = row.Number(0);
           return absl::OkStatus();
         }));
+    // In a damaged database, a lost job may have left rows under the same number.
+    RETURN_IF_ERROR(database_.Run("DELETE FROM parts WHERE job = ?", {record.number}));
     return database_.Run("INSERT OR REPLACE INTO requests VALUES (?, ?)",
                          {record.number, Encode(request)});
   }));

@@ -251,6 +251,16 @@ bool Pool::HasForegroundRequestsUpTo(Ticket last) const {
                      [](const auto& entry) { return !entry.second.claim.background; });
 }
 
+bool Pool::HasWaitingForegroundRequestsUpTo(Ticket last, absl::Duration patience) const {
+  using enum job_lifecycle::State;
+  return std::any_of(requests_.all().begin(), requests_.all().upper_bound(last),
+                     [&](const auto& entry) {
+                       const Job& job = entry.second;
+                       return !job.claim.background && job.state != kRunning &&
+                              job.state != kPreparing && host_.Now() - job.waiting_since > patience;
+                     });
+}
+
 void Pool::EndRequestsUpTo(Ticket last) {
   while (!requests_.all().empty() && requests_.all().begin()->first <= last) {
     requests_.Fail(

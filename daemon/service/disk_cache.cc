@@ -102,12 +102,21 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
     const size_t shared = std::min(tokens, TokensCovered(file.checkpoint->info, info));
     return IsWorthRestoring(file.checkpoint->info, shared) ? shared : 0;
   };
+  const auto superseded = [&](const File& file) { return Supersedes(info, file.checkpoint->info); };
+  const auto mark_used = [&](std::list<File>::iterator file) {
+    futimens(file->checkpoint->file->get(), nullptr);
+    files_.splice(files_.begin(), files_, file);
+  };
+  // The conversation's first file must not age out while the conversation goes on.
+  for (auto next = files_.begin(); next != files_.end();) {
+    const auto file = next++;
+    if (superseded(*file) && covered(*file) >= kLeastNewTokens / 2) mark_used(file);
+  }
   size_t on_disk = 0;
   if (const auto best = std::ranges::max_element(files_, {}, covered);
       best != files_.end() && covered(*best) >= kLeastNewTokens / 2) {
     on_disk = covered(*best);
-    futimens(best->checkpoint->file->get(), nullptr);
-    files_.splice(files_.begin(), files_, best);
+    mark_used(best);
   }
   // A checkpoint with a checksum came from disk, and is not written again even if its file has been
   // deleted. Nor is one written that would be too long to restore for this request.
@@ -115,7 +124,6 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
       tokens < info.ids_size() / kDiskTokensPerPrefillToken || !MayWrite(info.bytes()))
     return;
 
-  const auto superseded = [&](const File& file) { return Supersedes(info, file.checkpoint->info); };
   int fewest = info.ids_size();
   for (const File& file : files_) {
     if (superseded(file)) fewest = std::min(fewest, file.checkpoint->info.ids_size());

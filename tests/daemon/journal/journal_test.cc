@@ -154,6 +154,25 @@ TEST(Journal, AJobWhoseRowIsGoneHoldsUpNoOther) {
   EXPECT_THAT(ReadAll(*journal), testing::ElementsAre(testing::Pair("kept", 2)));
 }
 
+TEST(Journal, AJobThatGetsALostJobsNumberGetsNoneOfItsReply) {
+  const TempDir dir;
+  {
+    const std::unique_ptr<Journal> journal = Must(Journal::Open(dir.path()));
+    JobRecord lost = AddJob(*journal, "lost", "hi");
+    for (int i = 0; i < 2; ++i) Must(AddParts(*journal, lost, 3));
+  }
+  for (const char* damage : {"DELETE FROM jobs", "DELETE FROM sqlite_sequence"}) {
+    Database database = Must(Database::Open(dir / "journal.db"));
+    Must(database.Run("PRAGMA foreign_keys = OFF"));
+    Must(database.Run(damage));
+  }
+  const std::unique_ptr<Journal> journal = Must(Journal::Open(dir.path()));
+  JobRecord next = AddJob(*journal, "next", "hi");
+  ASSERT_EQ(next.number, 1);
+  Must(AddParts(*journal, next, 8));
+  EXPECT_EQ(Must(journal->PartsFrom(next.number, 4)).parts_size(), 4);
+}
+
 TEST(Journal, OneFromALaterReleaseIsLeftAsItIs) {
   const TempDir dir;
   Must(Must(Database::Open(dir / "journal.db")).Run("PRAGMA user_version = 2"));

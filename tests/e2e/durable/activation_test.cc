@@ -165,6 +165,23 @@ TEST_F(Activation, JobsRunWhileARestartWaitsForAReplyAndDoNotDelayIt) {
   EXPECT_EQ(Job(long_job).job().state(), v1::JOB_STATE_IN_PROGRESS);
 }
 
+TEST_F(Activation, ARequestThatWaitsBehindAJobIsServedBeforeARestart) {
+  Serve(Babbler(), "[supervision]\ndrain_timeout = '7s'", "slots = 1");
+  v1::StreamChatRequest urgent = Ask("SLOW", 3000);
+  urgent.set_priority(-1);
+  const std::string job = Submit(urgent);
+  AwaitParts(job);
+  HttpClient waiting = Http();
+  waiting.Send(HttpClient::Request("POST", "/v1/chat/completions",
+                                   ChatBody("SLOW", {{"max_tokens", 20}}).dump()));
+  WaitUntil("it is queued", [&] { return running->Worker().queued_requests() == 1; });
+  kill(running->program().pid(), SIGTERM);
+  EXPECT_EQ(waiting.Read().status, 200);
+  EXPECT_TRUE(running->program().Wait().ok());
+  Start();
+  EXPECT_EQ(Job(job).job().state(), v1::JOB_STATE_IN_PROGRESS);
+}
+
 TEST(SocketGenerator, TheUnitGetsTheConfigsNumericAddresses) {
   for (const auto& [config, expected] : std::vector<std::pair<std::string, std::string>>{
            {ReadFile(SOURCE_DIR "/config/drover.toml"), "127.0.0.1:50051 127.0.0.1:8080 "},

@@ -138,6 +138,13 @@ TEST_F(KvCache, AGrowingConversationKeepsItsFirstFileAndItsLast) {
     ask(length);
     WaitUntil("it is on disk", [&] { return Files() != before && Files().size() <= 2; });
   }
+  const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
+  for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+  ask(3000);
+  WaitUntil("both count as used", [&] {
+    return std::ranges::all_of(Files(),
+                               [&](const auto& file) { return last_write_time(file) > earlier; });
+  });
   Restart(SIGKILL);
   EXPECT_GE(ask(300), 299);
   EXPECT_GE(ask(3000), 2999);
