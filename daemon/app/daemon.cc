@@ -222,7 +222,7 @@ class Daemon {
     };
     Ticket last = 0;
     loop_.RunAndWait([&] { last = pool_.last_ticket(); });
-    bool suspended = false;
+    bool jobs_stopped = false;
     const auto earlier_requests_run = [&] {
       bool any = false;
       bool waiting = false;
@@ -231,7 +231,7 @@ class Daemon {
         waiting = pool_.HasWaitingForegroundRequestsUpTo(last, absl::Seconds(1));
       });
       // It may be behind a job that it cannot preempt, and would fail at the end of the drain.
-      if (waiting && !std::exchange(suspended, true)) journal_.Suspend();
+      if (waiting && !std::exchange(jobs_stopped, true)) journal_.StopRunning();
       return any;
     };
     if (!AwaitWhile(earlier_requests_run, after_grace())) return {};

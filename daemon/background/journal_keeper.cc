@@ -15,6 +15,10 @@ JournalKeeper::JournalKeeper(const ServiceContext& service, EventLog& events, Ke
   thread_.Post([this] { Tick(); });
 }
 
+void JournalKeeper::StopRunning() {
+  thread_.RunAndWait([this] { background_.StopRunning(); });
+}
+
 void JournalKeeper::Suspend() {
   thread_.RunAndWait([this] { background_.Suspend(); });
 }

@@ -182,6 +182,24 @@ TEST_F(Activation, ARequestThatWaitsBehindAJobIsServedBeforeARestart) {
   EXPECT_EQ(Job(job).job().state(), v1::JOB_STATE_IN_PROGRESS);
 }
 
+TEST_F(Activation, AJobThatMadeWayInARestartCanStillBeWatched) {
+  Serve(Babbler(), "[supervision]\ndrain_timeout = '1h'", "slots = 1");
+  v1::StreamChatRequest urgent = Ask("SLOW", 3000);
+  urgent.set_priority(-1);
+  const std::string job = Submit(urgent);
+  AwaitParts(job);
+  HttpClient waiting = Http();
+  waiting.Send(HttpClient::Request("POST", "/v1/chat/completions",
+                                   ChatBody("SLOW", {{"max_tokens", 3000}}).dump()));
+  WaitUntil("it is queued", [&] { return running->Worker().queued_requests() == 1; });
+  kill(running->program().pid(), SIGTERM);
+  WaitUntil("it has the slot", [&] { return running->Worker().queued_requests() == 0; });
+  const absl::Status watched = client().WatchJob(
+      Naming<v1::WatchJobRequest>(job), [](const v1::WatchJobResponse& /*part*/) { return true; },
+      {.timeout = absl::Milliseconds(500), .reconnect_timeout = absl::ZeroDuration()});
+  EXPECT_TRUE(absl::IsDeadlineExceeded(watched)) << watched;
+}
+
 TEST(SocketGenerator, TheUnitGetsTheConfigsNumericAddresses) {
   for (const auto& [config, expected] : std::vector<std::pair<std::string, std::string>>{
            {ReadFile(SOURCE_DIR "/config/drover.toml"), "127.0.0.1:50051 127.0.0.1:8080 "},
