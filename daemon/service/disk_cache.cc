@@ -107,10 +107,12 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
     futimens(file->checkpoint->file->get(), nullptr);
     files_.splice(files_.begin(), files_, file);
   };
-  // The conversation's first file must not age out while the conversation goes on.
+  // The conversation's first file must not age out while the conversation goes on. A request's last
+  // token is never restored.
   for (auto next = files_.begin(); next != files_.end();) {
     const auto file = next++;
-    if (superseded(*file) && covered(*file) >= kLeastNewTokens / 2) mark_used(file);
+    if (superseded(*file) && std::cmp_greater_equal(tokens + 1, file->checkpoint->info.ids_size()))
+      mark_used(file);
   }
   size_t on_disk = 0;
   if (const auto best = std::ranges::max_element(files_, {}, covered);

@@ -150,6 +150,31 @@ TEST_F(KvCache, AGrowingConversationKeepsItsFirstFileAndItsLast) {
   EXPECT_GE(ask(3000), 2999);
 }
 
+TEST_F(KvCache, ARequestThatSharesOnlyTheStartOfAConversationUsesOneOfItsFiles) {
+  Serve(TestModel(), "disk_cache = '20MB'");
+  const auto ask = [&](const std::string& prompt) {
+    v1::CompleteRequest request;
+    request.set_prompt(prompt);
+    request.mutable_sampling()->set_max_tokens(1);
+    Must(client().Complete(request));
+  };
+  for (size_t count = 1; const size_t length : {500, 2000}) {
+    ask(std::string(length, 'a'));
+    WaitUntil("it is on disk", [&] { return Files().size() == count; });
+    ++count;
+  }
+  const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
+  for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+  const auto used = [&] {
+    return std::ranges::count_if(Files(),
+                                 [&](const auto& file) { return last_write_time(file) > earlier; });
+  };
+  ask(std::string(300, 'a') + "b");
+  WaitUntil("a file is used", [&] { return used() > 0; });
+  End(SIGTERM);
+  EXPECT_EQ(used(), 1);
+}
+
 TEST_F(KvCache, ALoweredDiskQuotaKeepsTheFileThatWasUsedLast) {
   Serve(TestModel(), "disk_cache = '10MB'");
   for (size_t count = 1; const char filler : {'a', 'b', 'c'}) {
