@@ -2,7 +2,7 @@
 //
 // A keyword in a prompt selects a fault, which is injected at the reply's fifth token. Faults
 // marked "once" leave a file in $FAULT_DIR, so that the next worker does not repeat them. Other
-// files there are switches: `hold` pauses replies from their fifth token on, `broken` makes the
+// files there are switches: `hold` pauses all replies once one has five tokens, `broken` makes the
 // device fail to open, and `dying` makes it crash on every request. A pause creates `held`.
 // If `hold` has a word, it applies only while a prompt with that word runs.
 // `dies-restoring` makes it crash when it is given a checkpoint. Each call adds a line to `cached`,

@@ -38,7 +38,7 @@ class Durable : public testing::Test {
     return PrivateFolder::PathOf(dir / "store", name);
   }
 
-  // Replies pause at their fifth token, until Release().
+  // When one reply reaches its fifth token, all of them pause until Release().
   void Hold() const { dir.Write("hold", ""); }
   void AwaitHeld() const {
     std::filesystem::remove(dir / "held");

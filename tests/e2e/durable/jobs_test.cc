@@ -70,7 +70,9 @@ TEST_F(Jobs, TheyAreListedCancelledAndDeletedOnlyWithTheirOwnKey) {
   setenv("DROVER_API_KEY", "first-0123456789abcdef", 1);
   Serve(Babbler(), "keys_file = 'keys'");
   Hold();
-  const std::vector<std::string> ids = {Submit(Ask("a")), Submit(Ask("b")), Submit(Ask("c"))};
+  const std::string first = Submit(Ask("a"));
+  AwaitParts(first);
+  const std::vector<std::string> ids = {first, Submit(Ask("b")), Submit(Ask("c"))};
   const Client stranger(running->address(), {.api_key = "second-0123456789abcdef"});
   EXPECT_EQ(Must(stranger.ListJobs()).jobs_size(), 0);
   EXPECT_EQ(ReasonName(stranger.GetJob(Naming<v1::GetJobRequest>(ids[0]))), "JOB_NOT_FOUND");
@@ -102,7 +104,6 @@ TEST_F(Jobs, TheyAreListedCancelledAndDeletedOnlyWithTheirOwnKey) {
   list.set_page_token("2");
   EXPECT_EQ(ReasonName(client().ListJobs(list)), "INVALID_ARGUMENT");
 
-  AwaitParts(ids[0]);
   Must(client().CancelJob(Naming<v1::CancelJobRequest>(ids[0])));
   Must(client().DeleteJob(Naming<v1::DeleteJobRequest>(ids[1])));
   WaitUntil("their slots are free", [&] { return running->Worker().running_requests() == 1; });
