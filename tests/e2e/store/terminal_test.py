@@ -5,8 +5,16 @@ import pty
 import select
 import termios
 import time
+from pathlib import Path
 
 UP, START_OF_LINE = "\x1b[A", "\x01"
+
+
+def awaits_a_key(pid, terminal):
+    # The kernel edits keys until libedit has the terminal, and libedit misses a Ctrl-C that arrives
+    # between an echo and its next read.
+    raw = not termios.tcgetattr(terminal)[3] & termios.ICANON
+    return raw and "State:\tS" in Path(f"/proc/{pid}/status").read_text()
 
 
 def converse(turns):
@@ -16,8 +24,7 @@ def converse(turns):
     for awaited, typed in turns:
         seen = b""
         deadline = time.monotonic() + 60
-        # Keys that arrive before libedit has the terminal would be edited by the kernel.
-        while awaited.encode() not in seen or termios.tcgetattr(terminal)[3] & termios.ICANON:
+        while awaited.encode() not in seen or not awaits_a_key(pid, terminal):
             assert time.monotonic() < deadline, (awaited, seen)
             if select.select([terminal], [], [], 0.05)[0]:
                 seen += os.read(terminal, 4096)
