@@ -230,8 +230,9 @@ class Daemon {
         any = pool_.HasForegroundRequestsUpTo(last);
         waiting = pool_.HasWaitingForegroundRequestsUpTo(last, absl::Seconds(1));
       });
-      // It may be behind a job that it cannot preempt, and would fail at the end of the drain.
-      if (waiting && !std::exchange(jobs_stopped, true)) journal_.StopRunning();
+      // A queued request may be behind a job that it cannot preempt, and would then fail when the
+      // drain ends.
+      if (waiting && !std::exchange(jobs_stopped, true)) journal_.StopJobs();
       return any;
     };
     if (!AwaitWhile(earlier_requests_run, after_grace())) return {};

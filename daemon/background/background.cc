@@ -275,15 +275,15 @@ void Background::Detach(const absl::Status& why) {
   unavailable_ = why;
 }
 
-void Background::StopRunning() {
-  may_run_ = false;
+void Background::StopJobs() {
+  may_start_jobs_ = false;
   if (attached_) attached_->runner.StopAll();
   Advance();
 }
 
 void Background::Suspend() {
   suspended_ = true;
-  StopRunning();
+  StopJobs();
 }
 
 void Background::AdvanceSoon(std::chrono::milliseconds delay) {
@@ -305,7 +305,7 @@ void Background::Advance() {
         v1::EVENT_KIND_JOURNAL_FAILED,
         absl::StrCat(committed.message(), "; background replies are held until it can")));
   }
-  if (committed.ok() && may_run_) attached_->runner.StartMore();
+  if (committed.ok() && may_start_jobs_) attached_->runner.StartMore();
   Pump();
   if (!suspended_) return;
   attached_->watchers.End(Failure(Reason::kShuttingDown, "the daemon is shutting down; the ",

@@ -59,8 +59,8 @@ class Background {
   // Commits, starts and expires jobs, and serves their watchers. Call it at least every second.
   void Advance();
   // For a shutdown: leaves the open jobs to the next daemon. New ones are still accepted.
-  void StopRunning();
-  // As StopRunning(), and from now on the watchers of open jobs get SHUTTING_DOWN.
+  void StopJobs();
+  // As StopJobs(), and from now on the watchers of open jobs get SHUTTING_DOWN.
   void Suspend();
 
  private:
@@ -89,7 +89,7 @@ class Background {
   std::unique_ptr<Attached> attached_;
   absl::Status unavailable_;
   bool pump_due_ = false;
-  bool may_run_ = true;
+  bool may_start_jobs_ = true;
   bool suspended_ = false;
   bool write_failed_ = false;
   std::chrono::steady_clock::time_point advance_at_ = std::chrono::steady_clock::time_point::max();

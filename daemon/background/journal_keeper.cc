@@ -15,8 +15,8 @@ JournalKeeper::JournalKeeper(const ServiceContext& service, EventLog& events, Ke
   thread_.Post([this] { Tick(); });
 }
 
-void JournalKeeper::StopRunning() {
-  thread_.RunAndWait([this] { background_.StopRunning(); });
+void JournalKeeper::StopJobs() {
+  thread_.RunAndWait([this] { background_.StopJobs(); });
 }
 
 void JournalKeeper::Suspend() {

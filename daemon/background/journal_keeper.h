@@ -25,7 +25,7 @@ class JournalKeeper {
   // The event loop must be running from here until Stop() has returned.
   void Start() { thread_.Start(); }
   // See Background for these two.
-  void StopRunning();
+  void StopJobs();
   void Suspend();
   // `why` is as for ExitRecord::OnStopped().
   void Stop(std::string_view why);

@@ -251,13 +251,13 @@ bool Pool::HasForegroundRequestsUpTo(Ticket last) const {
                      [](const auto& entry) { return !entry.second.claim.background; });
 }
 
-bool Pool::HasWaitingForegroundRequestsUpTo(Ticket last, absl::Duration patience) const {
+bool Pool::HasWaitingForegroundRequestsUpTo(Ticket last, absl::Duration duration) const {
   using enum job_lifecycle::State;
   return std::any_of(requests_.all().begin(), requests_.all().upper_bound(last),
                      [&](const auto& entry) {
                        const Job& job = entry.second;
                        return !job.claim.background && job.state != kRunning &&
-                              job.state != kPreparing && host_.Now() - job.waiting_since > patience;
+                              job.state != kPreparing && host_.Now() - job.waiting_since > duration;
                      });
 }
 

@@ -85,8 +85,8 @@ class Pool final : private Supervisor::Listener {
   // Each request gets a higher ticket than all before it.
   Ticket last_ticket() const { return requests_.last_ticket(); }
   bool HasForegroundRequestsUpTo(Ticket last) const;
-  // Whether one of those has now been waiting for its model or a slot for longer than `patience`.
-  bool HasWaitingForegroundRequestsUpTo(Ticket last, absl::Duration patience) const;
+  // Whether one of those has now been waiting for its model or a slot for longer than `duration`.
+  bool HasWaitingForegroundRequestsUpTo(Ticket last, absl::Duration duration) const;
   // Fails the requests up to `last` with SHUTTING_DOWN.
   void EndRequestsUpTo(Ticket last);
   // Refuses new requests, fails any still open after `grace`, and then stops the workers.

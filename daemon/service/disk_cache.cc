@@ -107,8 +107,8 @@ void DiskCache::Keep(const Checkpoint& checkpoint, size_t tokens) {
     futimens(file->checkpoint->file->get(), nullptr);
     files_.splice(files_.begin(), files_, file);
   };
-  // The conversation's first file must not age out while the conversation goes on. A request's last
-  // token is never restored.
+  // Marks the files that this request extends, so that a conversation's first file is not evicted
+  // while it goes on. The + 1 is for the prompt's last token, which is always recomputed.
   for (auto next = files_.begin(); next != files_.end();) {
     const auto file = next++;
     if (superseded(*file) && std::cmp_greater_equal(tokens + 1, file->checkpoint->info.ids_size()))

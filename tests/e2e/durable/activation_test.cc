@@ -40,6 +40,19 @@ class Activation : public Durable {
   }
   ~Activation() override { shutdown(init_.get(), SHUT_RDWR); }
 
+  // Fills the only slot with a job that cannot be preempted, and queues a request behind it.
+  // Returns the job's id.
+  std::string QueueBehindAJob(HttpClient& http, int max_tokens) {
+    v1::StreamChatRequest urgent = Ask("SLOW", 3000);
+    urgent.set_priority(-1);
+    std::string job = Submit(urgent);
+    AwaitParts(job);
+    http.Send(HttpClient::Request("POST", "/v1/chat/completions",
+                                  ChatBody("SLOW", {{"max_tokens", max_tokens}}).dump()));
+    WaitUntil("it is queued", [&] { return running->Worker().queued_requests() == 1; });
+    return job;
+  }
+
  private:
   static std::string Listen(Fd& held) {
     held = Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -167,14 +180,8 @@ TEST_F(Activation, JobsRunWhileARestartWaitsForAReplyAndDoNotDelayIt) {
 
 TEST_F(Activation, ARequestThatWaitsBehindAJobIsServedBeforeARestart) {
   Serve(Babbler(), "[supervision]\ndrain_timeout = '7s'", "slots = 1");
-  v1::StreamChatRequest urgent = Ask("SLOW", 3000);
-  urgent.set_priority(-1);
-  const std::string job = Submit(urgent);
-  AwaitParts(job);
   HttpClient waiting = Http();
-  waiting.Send(HttpClient::Request("POST", "/v1/chat/completions",
-                                   ChatBody("SLOW", {{"max_tokens", 20}}).dump()));
-  WaitUntil("it is queued", [&] { return running->Worker().queued_requests() == 1; });
+  const std::string job = QueueBehindAJob(waiting, /*max_tokens=*/20);
   kill(running->program().pid(), SIGTERM);
   EXPECT_EQ(waiting.Read().status, 200);
   EXPECT_TRUE(running->program().Wait().ok());
@@ -182,16 +189,10 @@ TEST_F(Activation, ARequestThatWaitsBehindAJobIsServedBeforeARestart) {
   EXPECT_EQ(Job(job).job().state(), v1::JOB_STATE_IN_PROGRESS);
 }
 
-TEST_F(Activation, AJobThatMadeWayInARestartCanStillBeWatched) {
+TEST_F(Activation, AJobThatARestartPausedEarlyCanStillBeWatched) {
   Serve(Babbler(), "[supervision]\ndrain_timeout = '1h'", "slots = 1");
-  v1::StreamChatRequest urgent = Ask("SLOW", 3000);
-  urgent.set_priority(-1);
-  const std::string job = Submit(urgent);
-  AwaitParts(job);
   HttpClient waiting = Http();
-  waiting.Send(HttpClient::Request("POST", "/v1/chat/completions",
-                                   ChatBody("SLOW", {{"max_tokens", 3000}}).dump()));
-  WaitUntil("it is queued", [&] { return running->Worker().queued_requests() == 1; });
+  const std::string job = QueueBehindAJob(waiting, /*max_tokens=*/3000);
   kill(running->program().pid(), SIGTERM);
   WaitUntil("it has the slot", [&] { return running->Worker().queued_requests() == 0; });
   const absl::Status watched = client().WatchJob(

@@ -22,6 +22,14 @@ class KvCache : public Durable {
     return reply.finish.usage().cached_tokens();
   }
 
+  // Sends a prompt without a chat template, and returns how many of its tokens were cached.
+  int Prefill(const std::string& prompt) {
+    v1::CompleteRequest request;
+    request.set_prompt(prompt);
+    request.mutable_sampling()->set_max_tokens(1);
+    return Must(client().Complete(request)).finish().usage().cached_tokens();
+  }
+
   // Kills the worker in mid-reply, and returns how many tokens its successor did not prefill.
   int RestoredAfterAKill(const std::function<void()>& before_kill) {
     Hold();
@@ -47,6 +55,13 @@ class KvCache : public Durable {
       if (entry.path().extension() == ".kv") files.push_back(entry);
     }
     return files;
+  }
+
+  // Sets every file's time of last use to an hour ago, and returns that time.
+  std::filesystem::file_time_type BackdateFiles() const {
+    const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
+    for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+    return earlier;
   }
 
   std::map<std::string, std::string> texts;
@@ -127,19 +142,13 @@ TEST_F(KvCache, AShortPromptIsWrittenThoughAFileTooLongToRestoreHasIt) {
 
 TEST_F(KvCache, AGrowingConversationKeepsItsFirstFileAndItsLast) {
   Serve(TestModel(), "disk_cache = '20MB'");
-  const auto ask = [&](size_t length) {
-    v1::CompleteRequest request;
-    request.set_prompt(std::string(length, 'a'));
-    request.mutable_sampling()->set_max_tokens(1);
-    return Must(client().Complete(request)).finish().usage().cached_tokens();
-  };
+  const auto ask = [&](size_t length) { return Prefill(std::string(length, 'a')); };
   for (const size_t length : {300, 1500, 3000}) {
     const std::vector<std::filesystem::path> before = Files();
     ask(length);
     WaitUntil("it is on disk", [&] { return Files() != before && Files().size() <= 2; });
   }
-  const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
-  for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+  const auto earlier = BackdateFiles();
   ask(3000);
   WaitUntil("both count as used", [&] {
     return std::ranges::all_of(Files(),
@@ -152,24 +161,17 @@ TEST_F(KvCache, AGrowingConversationKeepsItsFirstFileAndItsLast) {
 
 TEST_F(KvCache, ARequestThatSharesOnlyTheStartOfAConversationUsesOneOfItsFiles) {
   Serve(TestModel(), "disk_cache = '20MB'");
-  const auto ask = [&](const std::string& prompt) {
-    v1::CompleteRequest request;
-    request.set_prompt(prompt);
-    request.mutable_sampling()->set_max_tokens(1);
-    Must(client().Complete(request));
-  };
   for (size_t count = 1; const size_t length : {500, 2000}) {
-    ask(std::string(length, 'a'));
+    Prefill(std::string(length, 'a'));
     WaitUntil("it is on disk", [&] { return Files().size() == count; });
     ++count;
   }
-  const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
-  for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+  const auto earlier = BackdateFiles();
   const auto used = [&] {
     return std::ranges::count_if(Files(),
                                  [&](const auto& file) { return last_write_time(file) > earlier; });
   };
-  ask(std::string(300, 'a') + "b");
+  Prefill(std::string(300, 'a') + "b");
   WaitUntil("a file is used", [&] { return used() > 0; });
   End(SIGTERM);
   EXPECT_EQ(used(), 1);
@@ -182,8 +184,7 @@ TEST_F(KvCache, ALoweredDiskQuotaKeepsTheFileThatWasUsedLast) {
     WaitUntil("it is on disk", [&] { return Files().size() == count; });
     ++count;
   }
-  const auto earlier = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
-  for (const std::filesystem::path& file : Files()) last_write_time(file, earlier);
+  const auto earlier = BackdateFiles();
   CachedFor(Long('a'));
   WaitUntil("it is marked", [&] {
     return std::ranges::any_of(Files(),
