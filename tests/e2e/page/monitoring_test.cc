@@ -39,7 +39,9 @@ TEST_F(Monitoring, CrashesAreListedAndCountedByCause) {
   EXPECT_EQ(Http().Get("/admin/crashes?device=other").status, 404);
 
   const Json events = Http().Get("/admin/events").json()["events"];
-  EXPECT_EQ(events.front()["state"], "WORKER_STATE_STARTING");
+  // The journal opens while the worker starts, so either may report first.
+  const int first_of_worker = events.front()["kind"] == "EVENT_KIND_DAEMON_STARTED" ? 1 : 0;
+  EXPECT_EQ(events.at(first_of_worker)["state"], "WORKER_STATE_STARTING");
   EXPECT_EQ(events.back()["kind"], "EVENT_KIND_REQUEST_RESUMED");
   EXPECT_EQ(Http().Get("/admin/events?recent=1").json()["events"], Json::array({events.back()}));
   EXPECT_EQ(Http().Get("/admin/events?recent=-1").json()["error"]["param"], "recent");
