@@ -70,6 +70,7 @@ absl::Status JobRunner::Obstacle(const JobRecord& record) const {
 std::optional<int64_t> JobRunner::Next() const {
   struct Load {
     int attempts = 0;
+    bool all_accepted = true;
     int32_t least_urgent = INT32_MIN;
     std::map<std::string, int> by_key;
   };
@@ -79,6 +80,7 @@ std::optional<int64_t> JobRunner::Next() const {
     if (RunsAlone(record)) return std::nullopt;
     Load& load = loads[record.job.model()];
     ++load.attempts;
+    load.all_accepted = load.all_accepted && attempt->accepted;
     ++load.by_key[record.key];
     load.least_urgent = std::max(load.least_urgent, record.job.priority());
   }
@@ -92,7 +94,7 @@ std::optional<int64_t> JobRunner::Next() const {
     const bool jumps = record.job.priority() < load.least_urgent || load.by_key[record.key] == 0;
     if (load.attempts >= (jumps ? 2 * most : most)) return false;
     if (const auto backoff = backoffs_.find(record.job.model());
-        backoff != backoffs_.end() && (now < backoff->second.until || load.attempts > 0))
+        backoff != backoffs_.end() && (now < backoff->second.until || !load.all_accepted))
       return false;
     // The daemon must first show that it stays up without a suspect, or a crash loop with another
     // cause would fail one job after another.
@@ -150,8 +152,9 @@ absl::Status JobRunner::Launch(const std::shared_ptr<Attempt>& attempt) {
     });
   };
   ReplySink sink;
-  sink.on_accepted = [this, post, model = record.job.model()] {
-    post([this, model] {
+  sink.on_accepted = [this, post, job, model = record.job.model()] {
+    post([this, job, model] {
+      attempts_.at(job)->accepted = true;
       if (backoffs_.erase(model) > 0) on_change_(/*urgent=*/true);
     });
   };

@@ -51,8 +51,10 @@ class JobRunner {
   struct Attempt {
     int64_t job;
     CancelHandle cancel;
+    bool accepted = false;  // The model has taken its prompt, though it may still wait for a slot.
   };
-  // A model whose last job ended with an error that may pass. Its jobs try one at a time.
+  // A model whose last job ended with a retryable error. Its waiting jobs start one at a time,
+  // until one is accepted.
   struct Backoff {
     absl::Status error;
     Clock::duration delay{};

@@ -238,6 +238,19 @@ TEST_F(Jobs, AnUrgentOneDoesNotWaitForThoseThatRun) {
   EXPECT_EQ(Job(next).job().state(), v1::JOB_STATE_QUEUED);
 }
 
+TEST_F(Jobs, OneThatTimedOutInTheQueueTakesAFreeSlotWhileAnotherStillRuns) {
+  Serve(Babbler(), "[limits]\nqueue_timeout = '200ms'", "slots = 2");
+  const std::string running_on = Submit(Ask("SLOW", 3000));
+  const std::string cancelled = Submit(Ask("SLOW", 3000));
+  AwaitParts(running_on);
+  AwaitParts(cancelled);
+  const std::string id = Submit(Ask("hi"));
+  WaitUntil("it has timed out", [&] { return Job(id).job().error().reason() == "QUEUE_TIMEOUT"; });
+  Must(client().CancelJob(Naming<v1::CancelJobRequest>(cancelled)));
+  EXPECT_EQ(AwaitEnd(id).job().state(), v1::JOB_STATE_COMPLETED);
+  EXPECT_EQ(Job(running_on).job().state(), v1::JOB_STATE_IN_PROGRESS);
+}
+
 TEST_F(Jobs, ThoseOfARevokedKeyStopAndFailAtTheirExpiry) {
   const std::string both = "admin first-0123456789abcdef\ninference second-0123456789abcdef\n";
   dir.Write("keys", both);
