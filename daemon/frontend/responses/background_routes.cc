@@ -16,12 +16,12 @@ constexpr size_t kMaxFetched = 64;
 // Sends a response's events to one client. Closing the connection leaves the job running.
 class EventStream {
  public:
-  static void Start(const Dialect& dialect, const Responder& responder, Background& background,
-                    const std::string& key, const std::string& id, int64_t skipped_through) {
-    const auto stream = std::make_shared<EventStream>(dialect, responder, skipped_through);
+  static void Watch(const std::shared_ptr<EventStream>& stream, Background& background,
+                    const std::string& key, const std::string& id) {
+    const Responder& responder = stream->responder_;
     responder.OnDisconnect(background.Watch(
         key, id, 0,
-        {.on_begin = std::bind_front(&EventStream::OnBegin, stream),
+        {.on_begin = std::bind_front(&EventStream::Begin, stream),
          .keeps_up = [responder] { return responder.KeepsUp(); },
          .on_part = std::bind_front(&EventStream::OnPart, stream),
          .on_silence = [responder] { responder.Stream(kKeepAliveComment, /*last=*/false); },
@@ -31,13 +31,15 @@ class EventStream {
   EventStream(const Dialect& dialect, Responder responder, int64_t skipped_through)
       : dialect_(dialect), responder_(std::move(responder)), skipped_through_(skipped_through) {}
 
- private:
-  absl::Status OnBegin(const v1::Job& job, const std::string& dialect_state) {
+  // Sends the first events, which have the response's id, unless they have been sent.
+  absl::Status Begin(const v1::Job& job, const std::string& dialect_state) {
+    if (response_.ok()) return absl::OkStatus();
     response_ = BackgroundResponse::Of(job, dialect_state, skipped_through_);
     if (response_.ok()) responder_.Stream(response_->FirstEvents(), /*last=*/false);
     return response_.status();
   }
 
+ private:
   void OnPart(const v1::Job& job, uint64_t /*sequence*/, const v1::StreamChatResponse& part) {
     responder_.Stream(response_->Events(job, part), /*last=*/false);
   }
@@ -136,7 +138,12 @@ void CreateInBackground(RouteContext& call, Background& background, ResponseRequ
                      state, stream](const absl::StatusOr<v1::Job>& job) {
                       if (!job.ok()) return responder.Fail(job.status());
                       if (!stream) return answer(JobView{*job, state});
-                      EventStream::Start(dialect, responder, background, key, job->id(), -1);
+                      // The job exists, so the client gets its id even if the watch is refused.
+                      // After an HTTP error, an SDK would submit the job again.
+                      const auto events = std::make_shared<EventStream>(dialect, responder, -1);
+                      if (const absl::Status begun = events->Begin(*job, state); !begun.ok())
+                        return responder.Fail(begun);
+                      EventStream::Watch(events, background, key, job->id());
                     });
 }
 
@@ -145,8 +152,8 @@ absl::Status StreamFromBackground(RouteContext& call, Background& background) {
   if (const std::string text = call.request().Query("starting_after");
       !text.empty() && (!absl::SimpleAtoi(text, &after) || after < -1))
     return BadParam("starting_after", "must be an event's sequence number, not ", Quoted(text));
-  EventStream::Start(call.dialect(), call.responder(), background, call.key_id(),
-                     call.path_argument(), after);
+  EventStream::Watch(std::make_shared<EventStream>(call.dialect(), call.responder(), after),
+                     background, call.key_id(), call.path_argument());
   return absl::OkStatus();
 }
 

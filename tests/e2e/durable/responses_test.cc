@@ -1,4 +1,6 @@
 // Background requests, through the Responses API.
+#include <list>
+
 #include "tests/e2e/durable/fixture.h"
 
 namespace drover::test {
@@ -96,6 +98,27 @@ TEST_F(BackgroundResponses, ACancelOrAFailureEndsTheStreamAndKeepsItsOutput) {
   EXPECT_NE(failed["response"]["output"].at(0)["content"][0]["text"], "");
   EXPECT_EQ(failed["type"], "response.failed");
   EXPECT_EQ(failed["response"], Retrieve(failed["response"]["id"]));
+}
+
+TEST_F(BackgroundResponses, AStreamedCreateGivesItsIdEvenIfNoMoreStreamsFit) {
+  Serve(Babbler(), "[background]\nconcurrency = 1");
+  Hold();
+  AwaitParts(Create({{"input", "hi"}}));
+  const std::string queued = Create({{"input", std::string(2 << 20, 'x')}});
+  std::list<HttpClient> watchers;
+  while (watchers.size() < 64) {  // Together they hold 128 MiB of inputs.
+    HttpClient& watcher = watchers.emplace_back(running->http_address());
+    watcher.Send(HttpClient::Request("GET", "/v1/responses/" + queued + "?stream=true"));
+    ASSERT_EQ(watcher.ReadHead().status, 200);
+  }
+
+  const HttpReply reply =
+      Http().Post("/v1/responses", {{"input", "hi"}, {"background", true}, {"stream", true}});
+  ASSERT_EQ(reply.status, 200) << reply.body;
+  const std::vector<Json> events = reply.named_events();
+  EXPECT_EQ(events.back()["code"], "queue_full");
+  Release();
+  EXPECT_EQ(AwaitEnd(events.front()["response"]["id"]).job().state(), v1::JOB_STATE_COMPLETED);
 }
 
 TEST_F(BackgroundResponses, ALongReplyIsReplayedThroughASmallBuffer) {
