@@ -21,6 +21,8 @@ class Client::Rpc {
     }
     if (const std::string id = HeaderText(options.request_id); !id.empty())
       context_.AddMetadata("x-request-id", id);
+    if (const std::string id = HeaderText(options.conversation_id); !id.empty())
+      context_.AddMetadata("x-conversation-id", id);
     if (!client.api_key_.empty())
       context_.AddMetadata("authorization", "Bearer " + HeaderText(client.api_key_));
     Attach(&context_);

@@ -55,6 +55,9 @@ struct CallOptions {
   absl::Duration reconnect_timeout = absl::Minutes(2);
   // Optional. Is told the error each time that such a wait begins.
   std::function<void(const absl::Status&)> on_reconnect = nullptr;
+  // Optional printable ASCII, sent as the header x-conversation-id. A load balancer can use it to
+  // send a conversation's calls, or those about one job, to the same box.
+  std::string conversation_id;
 };
 
 // How a client proves who it is, and checks who the daemon is.

@@ -172,6 +172,13 @@ TEST_F(Service, BehindHaproxyARestartFailsNoRequestAndAKillNoStream) {
   }
   EXPECT_EQ(used.size(), 2);
 
+  const auto grpc_box_of = [&](int conversation) {
+    return Must(balanced.Chat(Whole(Ask("hi")), {.conversation_id = absl::StrCat(conversation)}))
+        .finish()
+        .device();
+  };
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(grpc_box_of(i), grpc_box_of(i));
+
   // Each box in turn is killed while streams run on both.
   const std::string expected = Stream(balanced, Ask("hi", 500)).text;
   for (int box = 0; box < 2; ++box) {
