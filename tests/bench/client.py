@@ -27,6 +27,7 @@ class Reply:
     text: str = ""
     tokens: int = 0
     prompt_tokens: int = 0
+    resumes: int = 0  # Only Drover reports these.
     times: list[float] = field(default_factory=list)  # The arrival time of each part with text.
 
 
@@ -61,6 +62,7 @@ class Capture:
                 reply.tokens = usage["completion_tokens"]
                 reply.prompt_tokens = usage["prompt_tokens"]
             for choice in event["choices"]:
+                reply.resumes += choice.get("drover", {}).get("resumes", 0)
                 delta = choice["delta"]
                 if (
                     text := delta.get("content")

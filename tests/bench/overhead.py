@@ -73,6 +73,8 @@ def kill(setup: Setup, model: str, turns: int) -> str:
                 killer.start()
                 killed = ask(turn)
                 killer.join()
+                if not killed.resumes:
+                    raise BenchError("a kill came after the reply; run this on an idle machine")
                 pauses.append(max(b - a for a, b in pairwise(killed.times)) * 1000)
                 if ask(turn).text != killed.text:
                     raise BenchError("a kill changed a reply")

@@ -70,14 +70,14 @@ class DaemonChaos {
   }
 
   bool Run(int faults) {
-    using Asker = std::string (DaemonChaos::*)(int, std::atomic<bool>&);
+    using Asker = absl::StatusOr<std::string> (DaemonChaos::*)(int, std::atomic<bool>&);
     constexpr std::array<Asker, 3> kKinds = {&DaemonChaos::AskStream, &DaemonChaos::AskJob,
                                              &DaemonChaos::AskResponse};
     daemon_->WaitUntilHealthy();
     std::array<std::array<std::string, kTopics>, kKinds.size()> expected;
     for (size_t kind = 0; kind < kKinds.size(); ++kind) {
       for (int topic = 0; topic < kTopics; ++topic)
-        expected[kind][topic] = (this->*kKinds[kind])(topic, advanced_[0]);
+        expected[kind][topic] = Must((this->*kKinds[kind])(topic, advanced_[0]));
     }
     std::array<std::atomic<int>, kKinds.size()> equal{};
     std::atomic<int> wrong = 0;
@@ -87,7 +87,8 @@ class DaemonChaos {
         clients[i] = std::jthread([&, i, kind = i % kKinds.size()](const std::stop_token& stop) {
           for (int topic = static_cast<int>(i); !stop.stop_requested();
                topic = (topic + 1) % kTopics) {
-            const std::string reply = (this->*kKinds[kind])(topic, advanced_[i]);
+            const absl::StatusOr<std::string> got = (this->*kKinds[kind])(topic, advanced_[i]);
+            const std::string reply = got.ok() ? *got : got.status().ToString();
             ++(reply == expected[kind][topic] ? equal[kind] : wrong);
             if (reply != expected[kind][topic])
               std::cerr << absl::StrCat("expected: ", expected[kind][topic], "\n     got: ", reply,
@@ -146,7 +147,7 @@ class DaemonChaos {
     return status;
   }
 
-  std::string AskStream(int topic, std::atomic<bool>& advanced) {
+  absl::StatusOr<std::string> AskStream(int topic, std::atomic<bool>& advanced) {
     std::string output;
     const absl::Status status =
         OnceConnected([&](const Client& client, const CallOptions& options) {
@@ -158,10 +159,11 @@ class DaemonChaos {
               },
               options);
         });
-    return status.ok() ? output : status.ToString();
+    if (!status.ok()) return status;
+    return output;
   }
 
-  std::string AskJob(int topic, std::atomic<bool>& advanced) {
+  absl::StatusOr<std::string> AskJob(int topic, std::atomic<bool>& advanced) {
     v1::SubmitJobRequest submit;
     *submit.mutable_chat() = Whole(StoryRequest(topic));
     submit.set_priority(0);
@@ -172,21 +174,25 @@ class DaemonChaos {
       return submitted.status();
     });
     std::string output;
+    std::string error;
     uint64_t next = 0;
     status.Update(OnceConnected([&](const Client& client, const CallOptions& options) {
       return client.WatchJob(
           watch,
           [&](const v1::WatchJobResponse& response) {
             if (response.sequence() != next++) output += "[a part is missing or repeated]";
-            output += OutputOf(response.part()) + response.job().error().message();
+            output += OutputOf(response.part());
+            error = response.job().error().message();
             return advanced = true;
           },
           options);
     }));
-    return status.ok() ? output : status.ToString();
+    if (!status.ok()) return status;
+    if (!error.empty()) return absl::UnknownError(error);
+    return output;
   }
 
-  std::string AskResponse(int topic, std::atomic<bool>& advanced) {
+  absl::StatusOr<std::string> AskResponse(int topic, std::atomic<bool>& advanced) {
     const Json body = {{"input", Question(topic)},
                        {"seed", topic},
                        {"max_output_tokens", kStoryTokens},
@@ -205,11 +211,14 @@ class DaemonChaos {
       connection.Send(HttpClient::Request(
           "GET", absl::StrCat("/v1/responses/", id, "?stream=true&starting_after=", last)));
       HttpReply reply = connection.ReadHead();
-      if (reply.status != 0 && reply.status != 200) return absl::StrCat("status ", reply.status);
+      if (reply.status != 0 && reply.status != 200)
+        return absl::UnknownError(absl::StrCat("status ", reply.status));
       while (reply.status == 200 && (reply.body = connection.ReadChunk()).ends_with("\n\n")) {
         for (const Json& event : reply.named_events()) {
           advanced = true;
-          if (event.value("sequence_number", -1) != ++last) return "out of order: " + event.dump();
+          if (event.value("sequence_number", -1) != ++last)
+            return absl::UnknownError("out of order: " + event.dump());
+          if (event["type"] == "response.failed") return absl::UnknownError(event.dump());
           output += event.value("delta", "");
           if (!event.contains("response") || !event["response"].contains("usage")) continue;
           interrupted_ += tries > 0 ? 1 : 0;
