@@ -9,7 +9,7 @@ import json
 import selectors
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,7 +76,9 @@ class Capture:
         return reply
 
 
-def chat(port: int, requests: list[Json]) -> list[Reply]:
+def chat(
+    port: int, requests: list[Json], on_read: Callable[[Capture], None] | None = None
+) -> list[Reply]:
     """Sends the chat requests together, each on a connection of its own, and streams the replies."""
     captures = []
     with selectors.DefaultSelector() as selector:
@@ -102,6 +104,8 @@ def chat(port: int, requests: list[Json]) -> list[Reply]:
                 capture.raw += data
                 capture.ends.append(len(capture.raw))
                 capture.times.append(time.perf_counter())
+                if on_read:
+                    on_read(capture)
                 if not data:
                     selector.unregister(connection)
                     connection.close()

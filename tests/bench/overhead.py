@@ -4,12 +4,12 @@ import json
 import os
 import signal
 import time
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
-from threading import Timer
 
-from client import BenchError, Json, Reply, chat
+from client import BenchError, Capture, Json, Reply, chat
 from report import markdown
 from servers import Server, Setup, drover, run
 from workloads import request, rules, stories
@@ -51,16 +51,32 @@ def idle(setup: Setup, model: str) -> str:
     return markdown([["Idle", "Share of a core", "Resident MB"], *rows])
 
 
+def kill_after(events: int, pid: int) -> Callable[[Capture], None]:
+    """Kills the process once, when that many events of a stream have arrived."""
+    alive = [pid]
+
+    def on_read(capture: Capture) -> None:
+        if alive and capture.raw.count(b"data: ") >= events:
+            os.kill(alive.pop(), signal.SIGKILL)
+
+    return on_read
+
+
 def kill(setup: Setup, model: str, turns: int) -> str:
     """The pause after a SIGKILL in mid-reply, with a short context and with a long one."""
     rows = []
     for system in ("You are helpful.", rules(LONG_RULES, 1)):
         with drover(setup, model) as server:
 
-            def ask(turn: int, system: str = system, port: int = server.port) -> Reply:
+            def ask(
+                turn: int,
+                on_read: Callable[[Capture], None] | None = None,
+                system: str = system,
+                port: int = server.port,
+            ) -> Reply:
                 asked: Json = stories(1, turn, 96)[0] | {"ignore_eos": True}
                 asked["messages"][0]["content"] = system
-                return chat(port, [asked])[0]
+                return chat(port, [asked], on_read)[0]
 
             cold = ask(turns)
             calm, pauses = ask(turns + 1), []
@@ -68,13 +84,10 @@ def kill(setup: Setup, model: str, turns: int) -> str:
                 # Reset the backoff, so that each kill counts as the first.
                 run([setup.programs / "drover", "enable", "cpu0", "--server", server.grpc])
                 # The kills are spread over the reply, and so over the time between checkpoints.
-                when = calm.times[len(calm.times) * (turns + 4 * turn) // (6 * turns)] - calm.sent
-                killer = Timer(when, os.kill, (worker_of(setup, server)["pid"], signal.SIGKILL))
-                killer.start()
-                killed = ask(turn)
-                killer.join()
+                events = len(calm.times) * (turns + 4 * turn) // (6 * turns)
+                killed = ask(turn, kill_after(events, worker_of(setup, server)["pid"]))
                 if not killed.resumes:
-                    raise BenchError("a kill came after the reply; run this on an idle machine")
+                    raise BenchError("a kill did not interrupt its reply")
                 pauses.append(max(b - a for a, b in pairwise(killed.times)) * 1000)
                 if ask(turn).text != killed.text:
                     raise BenchError("a kill changed a reply")
