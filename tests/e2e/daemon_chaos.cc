@@ -149,16 +149,15 @@ class DaemonChaos {
 
   absl::StatusOr<std::string> AskStream(int topic, std::atomic<bool>& advanced) {
     std::string output;
-    const absl::Status status =
-        OnceConnected([&](const Client& client, const CallOptions& options) {
-          return client.StreamChat(
-              StoryRequest(topic),
-              [&](const v1::StreamChatResponse& part) {
-                output += OutputOf(part);
-                return advanced = true;
-              },
-              options);
-        });
+    absl::Status status = OnceConnected([&](const Client& client, const CallOptions& options) {
+      return client.StreamChat(
+          StoryRequest(topic),
+          [&](const v1::StreamChatResponse& part) {
+            output += OutputOf(part);
+            return advanced = true;
+          },
+          options);
+    });
     if (!status.ok()) return status;
     return output;
   }
