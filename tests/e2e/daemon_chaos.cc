@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "lib/errors/macros.h"
 #include "tests/support/cutting_proxy.h"
 #include "tests/support/daemon.h"
 #include "tests/support/expect.h"
@@ -149,7 +150,7 @@ class DaemonChaos {
 
   absl::StatusOr<std::string> AskStream(int topic, std::atomic<bool>& advanced) {
     std::string output;
-    absl::Status status = OnceConnected([&](const Client& client, const CallOptions& options) {
+    RETURN_IF_ERROR(OnceConnected([&](const Client& client, const CallOptions& options) {
       return client.StreamChat(
           StoryRequest(topic),
           [&](const v1::StreamChatResponse& part) {
@@ -157,8 +158,7 @@ class DaemonChaos {
             return advanced = true;
           },
           options);
-    });
-    if (!status.ok()) return status;
+    }));
     return output;
   }
 
@@ -181,12 +181,12 @@ class DaemonChaos {
           [&](const v1::WatchJobResponse& response) {
             if (response.sequence() != next++) output += "[a part is missing or repeated]";
             output += OutputOf(response.part());
-            error = response.job().error().message();
+            error += response.job().error().message();
             return advanced = true;
           },
           options);
     }));
-    if (!status.ok()) return status;
+    RETURN_IF_ERROR(status);
     if (!error.empty()) return absl::UnknownError(error);
     return output;
   }

@@ -14,22 +14,21 @@ namespace {
 constexpr size_t kMaxFetched = 64;
 
 // Sends a response's events to one client. Closing the connection leaves the job running.
-class EventStream {
+class EventStream : public std::enable_shared_from_this<EventStream> {
  public:
-  static void Watch(const std::shared_ptr<EventStream>& stream, Background& background,
-                    const std::string& key, const std::string& id) {
-    const Responder& responder = stream->responder_;
-    responder.OnDisconnect(background.Watch(
-        key, id, 0,
-        {.on_begin = std::bind_front(&EventStream::Begin, stream),
-         .keeps_up = [responder] { return responder.KeepsUp(); },
-         .on_part = std::bind_front(&EventStream::OnPart, stream),
-         .on_silence = [responder] { responder.Stream(kKeepAliveComment, /*last=*/false); },
-         .on_end = std::bind_front(&EventStream::OnEnd, stream)}));
-  }
-
   EventStream(const Dialect& dialect, Responder responder, int64_t skipped_through)
       : dialect_(dialect), responder_(std::move(responder)), skipped_through_(skipped_through) {}
+
+  void Watch(Background& background, const std::string& key, const std::string& id) {
+    const std::shared_ptr<EventStream> stream = shared_from_this();
+    responder_.OnDisconnect(background.Watch(
+        key, id, 0,
+        {.on_begin = std::bind_front(&EventStream::Begin, stream),
+         .keeps_up = [stream] { return stream->responder_.KeepsUp(); },
+         .on_part = std::bind_front(&EventStream::OnPart, stream),
+         .on_silence = [stream] { stream->responder_.Stream(kKeepAliveComment, /*last=*/false); },
+         .on_end = std::bind_front(&EventStream::OnEnd, stream)}));
+  }
 
   // Sends the first events, which have the response's id, unless they have been sent.
   absl::Status Begin(const v1::Job& job, const std::string& dialect_state) {
@@ -143,7 +142,7 @@ void CreateInBackground(RouteContext& call, Background& background, ResponseRequ
                       const auto events = std::make_shared<EventStream>(dialect, responder, -1);
                       if (const absl::Status begun = events->Begin(*job, state); !begun.ok())
                         return responder.Fail(begun);
-                      EventStream::Watch(events, background, key, job->id());
+                      events->Watch(background, key, job->id());
                     });
 }
 
@@ -152,8 +151,8 @@ absl::Status StreamFromBackground(RouteContext& call, Background& background) {
   if (const std::string text = call.request().Query("starting_after");
       !text.empty() && (!absl::SimpleAtoi(text, &after) || after < -1))
     return BadParam("starting_after", "must be an event's sequence number, not ", Quoted(text));
-  EventStream::Watch(std::make_shared<EventStream>(call.dialect(), call.responder(), after),
-                     background, call.key_id(), call.path_argument());
+  std::make_shared<EventStream>(call.dialect(), call.responder(), after)
+      ->Watch(background, call.key_id(), call.path_argument());
   return absl::OkStatus();
 }
 
