@@ -20,7 +20,7 @@ add_subdirectory(client)
 add_subdirectory(systemd)
 add_subdirectory(deploy/packaging)
 
-add_custom_target(programs DEPENDS droverd drover-worker drover)
+add_custom_target(programs DEPENDS droverd drover-worker drover-image drover)
 
 if(DROVER_TESTS AND DROVER_LLAMA)
   enable_testing()

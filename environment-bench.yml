@@ -4,4 +4,5 @@ channels:
   - nodefaults
 dependencies:
   - ollama=0.24.0=cpu*
+  - pillow
   - python=3.12

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - grpcio-tools
   - jinja2=3.1
+  - pillow
   - pip
   - python=3.12
   # The official clients, from their makers.

@@ -9,6 +9,7 @@ dependencies:
   - patchelf=0.19
   - ccache=4.14
   - cli11=2.7
+  - giflib=6.1
   - gmock=1.17
   - gtest=1.17
   - indicators=2.3
@@ -16,11 +17,15 @@ dependencies:
   - libboost-devel=1.91
   - libcurl=8.23
   - libedit=3.1
+  - libexif=0.6
   - libgrpc=1.83
   - libhwy=1.4
+  - libjpeg-turbo=3.2
+  - libpng=1.6
   - libprotobuf=7.35
   - libsqlite=3.54
   - libutf8proc=2.11
+  - libwebp-base=1.6
   - llama.cpp=9222=cpu*
   - nlohmann_json=3.12
   - openssl=3.6
@@ -29,3 +34,4 @@ dependencies:
   - spdlog=1.17
   - tomlplusplus=3.3
   - xxhash=0.8
+  - zimg=3.0

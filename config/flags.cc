@@ -10,6 +10,7 @@
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
+#include "proto/images.h"
 
 namespace drover {
 namespace {
@@ -35,6 +36,8 @@ struct Flags {
   std::optional<int> slots;
   std::optional<int> context;
   std::optional<std::string> kv_cache;
+  std::optional<std::string> mmproj;
+  std::optional<int> image_size;
   std::optional<std::string> template_file;
   std::vector<std::string> stops;
   bool trim_role_markers = false;
@@ -72,6 +75,12 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(kMinContext, kMaxContext));
   app.add_option("--kv-cache", flags.kv_cache, "The type of the KV cache (f16)")
       ->transform(CLI::IsMember(KvCacheTypes(), CLI::ignore_case));
+  app.add_option("--mmproj", flags.mmproj,
+                 "The model's vision projector, or off (the one beside its file)")
+      ->type_name("FILE");
+  app.add_option("--image-size", flags.image_size,
+                 "The size in pixels at which a model sees images (the model's own)")
+      ->check(CLI::Range(64, kMaxImageSize));
   app.add_option("--chat-template", flags.template_file,
                  "A Jinja template, in place of the model's own")
       ->type_name("FILE");
@@ -128,6 +137,7 @@ std::optional<bool> IfSet(bool flag) { return flag ? std::optional(true) : std::
 void ApplyResourceFlags(const Flags& flags, ModelSettings& model) {
   Override(model.slots, flags.slots, "slots", model.origins);
   Override(model.context, flags.context, "context", model.origins);
+  Override(model.image_size, flags.image_size, "image_size", model.origins);
   model.context_is_limit |= flags.context.has_value();
   if (!TraitsOf(model.engine).runs_profiles)
     Override(model.kv_cache, flags.kv_cache, "kv_cache", model.origins);
@@ -149,6 +159,17 @@ absl::Status ApplyModelFlags(const Flags& flags, Settings& settings) {
     return Failure(Reason::kInvalidArgument,
                    "--chat-template, --stop and --trim-role-markers apply only to the models that "
                    "--model or the config file names, and there are none");
+  }
+  if (flags.mmproj) {
+    if (settings.models.size() != 1 || TraitsOf(settings.models[0].engine).runs_profiles) {
+      return Failure(Reason::kInvalidArgument,
+                     "--mmproj goes with exactly one --model; for several, set `mmproj` in the "
+                     "config file");
+    }
+    settings.models[0].mmproj = IsOff(*flags.mmproj)
+                                    ? std::string(kNoProjector)
+                                    : std::filesystem::absolute(*flags.mmproj).string();
+    settings.models[0].origins["mmproj"] = kFromFlag;
   }
   ApplyResourceFlags(flags, settings.stored_models);
   for (ModelSettings& model : settings.models) {

@@ -6,6 +6,7 @@
 #include "config/sampling.h"
 #include "config/toml_file.h"
 #include "lib/errors/failure.h"
+#include "proto/images.h"
 
 namespace drover {
 namespace {
@@ -57,14 +58,18 @@ void ReadSource(TableReader& in, ModelSettings& model) {
   if (!TraitsOf(model.engine).runs_profiles) {
     in.Require("source");
     in.Text("source", model.source);
+    in.Text("mmproj", model.mmproj);
     if (in.listing()) return;
+    if (!model.mmproj.empty())
+      model.mmproj =
+          IsOff(model.mmproj) ? std::string(kNoProjector) : in.Resolve(model.mmproj).string();
     model.source = WithHubPrefix(model.source, in.Resolve(""));
     in.Check("source", ParseReference(model.source).status());
     if (!IsHubReference(model.source)) model.source = in.Resolve(model.source);
     return;
   }
   if (!in.listing()) in.Text("source", model.source);
-  for (const char* key : {"draft", "parked_memory", "kv_cache"})
+  for (const char* key : {"draft", "parked_memory", "kv_cache", "mmproj"})
     in.Check(key, Failure(Reason::kInvalidArgument, "`", key, "` is not for a vendor's program"));
   for (const char* key : {"slots", "pooling"}) {
     in.Check(key, Failure(Reason::kInvalidArgument, "`", key,
@@ -78,6 +83,7 @@ void ReadResources(TableReader& in, ModelSettings& model) {
   in.List("devices", model.devices);
   in.Int("context", model.context, kMinContext, kMaxContext);
   in.Duration("idle_unload", model.idle_unload, absl::Milliseconds(10));
+  in.Int("image_size", model.image_size, 64, kMaxImageSize);
   if (in.listing() && TraitsOf(model.engine).runs_profiles) return;
   in.Int("slots", model.slots, 1, kMaxSlots);
   in.Choice("kv_cache", model.kv_cache, KvCacheTypes());

@@ -137,6 +137,7 @@ class ProfileReader {
     out_.set_port(Int("port", out_.port(), 1, 65535));
     in_.Text("model", *out_.mutable_model());
     out_.set_nameless(!Bool("lists_model", !out_.nameless()));
+    out_.set_vision(Bool("vision", out_.vision()));
     std::string api = out_.ollama_api() ? "ollama" : "openai";
     in_.Choice("api", api, {"openai", "ollama"});
     out_.set_ollama_api(api == "ollama");

@@ -11,10 +11,13 @@
 #include "absl/strings/strip.h"
 #include "lib/errors/failure.h"
 #include "lib/text/display.h"
+#include "lib/text/gguf_names.h"
 #include "lib/text/percent.h"
 
 namespace drover {
 namespace {
+
+constexpr std::string_view kBeforeMmproj = ", with the mmproj ";
 
 bool IsPlainChar(char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.'; }
 
@@ -85,12 +88,6 @@ std::string WithTags(std::string name, const ModelReference& reference) {
 
 }  // namespace
 
-std::string GgufStem(std::string_view file) {
-  std::string stem(absl::StripSuffix(absl::AsciiStrToUpper(file), ".GGUF"));
-  if (stem.size() > 15 && stem.substr(stem.size() - 9, 4) == "-OF-") stem.resize(stem.size() - 15);
-  return stem;
-}
-
 std::string QuantOfPath(std::string_view path) {
   std::string quant = GgufStem(path);
   std::ranges::replace_if(quant, std::not_fn(IsPlainChar), '-');
@@ -130,6 +127,18 @@ absl::StatusOr<ModelReference> ParseHubReference(std::string_view source) {
   reference.repo = absl::StrCat(parts[0], "/", parts[1]);
   if (reference.revision == "main") reference.revision.clear();
   if (reference.quant == "LATEST") reference.quant.clear();  // Ollama's clients add this.
+  return reference;
+}
+
+std::string SourceKey(std::string_view source, std::string_view mmproj) {
+  return absl::StrCat(source, mmproj.empty() ? "" : kBeforeMmproj, mmproj);
+}
+
+absl::StatusOr<ModelReference> ParseSourceKey(std::string_view key) {
+  const size_t end = key.find(kBeforeMmproj);
+  absl::StatusOr<ModelReference> reference = ParseReference(key.substr(0, end));
+  if (reference.ok() && end != std::string_view::npos)
+    reference->mmproj = key.substr(end + kBeforeMmproj.size());
   return reference;
 }
 

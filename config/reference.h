@@ -14,14 +14,12 @@ struct ModelReference {
   std::filesystem::path path;
   std::string quant;     // Upper case; empty for the default.
   std::string revision;  // A branch, tag or commit; empty for the main branch.
+  std::string mmproj;    // As in the model's settings.
 
   std::string DefaultName() const;
   // For a repository: "hf:OWNER/REPO[@REVISION][:QUANT]".
   std::string ToString() const;
 };
-
-// A GGUF file's name in upper case, without ".gguf" and a shard's suffix such as "-00001-of-00003".
-std::string GgufStem(std::string_view file);
 
 // The `quant` that stands for exactly this GGUF file of a repository.
 std::string QuantOfPath(std::string_view path);
@@ -34,6 +32,11 @@ absl::StatusOr<ModelReference> ParseHubReference(std::string_view source);
 
 // Reads a source that passes IsHubReference(), or else "FILE" or "FOLDER[:QUANT]".
 absl::StatusOr<ModelReference> ParseReference(std::string_view source);
+
+// Names a model's set of files: its source, with its `mmproj` if that is set. Models with the same
+// key share one ModelFile.
+std::string SourceKey(std::string_view source, std::string_view mmproj);
+absl::StatusOr<ModelReference> ParseSourceKey(std::string_view key);
 
 // Puts "hf:" before a source of the form OWNER/REPO, unless it may be a path relative to `folder`.
 std::string WithHubPrefix(std::string_view source, const std::filesystem::path& folder);

@@ -83,8 +83,9 @@ bool SameWorkerSettings(const DeviceSettings& a, const DeviceSettings& b) {
 
 bool SameLoadSettings(const ModelSettings& a, const ModelSettings& b) {
   const auto fields = [](const ModelSettings& m) {
-    return std::tuple(m.source, m.slots, m.context, m.context > 0 && m.context_is_limit, m.kv_cache,
-                      m.draft, m.parked_memory, m.pooling, m.engine, m.profile.SerializeAsString(),
+    return std::tuple(m.source_key(), m.image_size, m.slots, m.context,
+                      m.context > 0 && m.context_is_limit, m.kv_cache, m.draft, m.parked_memory,
+                      m.pooling, m.engine, m.profile.SerializeAsString(),
                       TraitsOf(m.engine).runs_profiles && m.decide_only);
   };
   return fields(a) == fields(b);

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "config/address.h"
+#include "config/reference.h"
 #include "drover/v1/generation.pb.h"
 #include "proto/wire.h"
 
@@ -50,8 +51,12 @@ struct DeviceSettings {
 };
 
 struct ModelSettings {
+  std::string source_key() const { return SourceKey(source, mmproj); }
+
   std::string name;
   std::string source;
+  std::string mmproj;  // The vision projector's path, "off", or empty to look for one.
+  int image_size = 0;  // 0 for the model's own.
   std::vector<std::string> devices;
   int slots = 4;
   int context = 0;                // 0 for the default.
@@ -86,7 +91,7 @@ struct ModelSettings {
 struct Limits {
   int queue_size = 256;
   absl::Duration queue_timeout = absl::Minutes(10);
-  uint64_t request_size = 8 << 20;
+  uint64_t request_size = 32 << 20;
   uint64_t stream_buffer = 1 << 20;
   uint64_t response_store = 64 << 20;
   absl::Duration stream_keepalive = absl::Seconds(15);

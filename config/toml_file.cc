@@ -56,7 +56,7 @@ void ReadListeners(TableReader& in, Settings& settings) {
 void ReadLimits(TableReader& in, Limits& limits) {
   in.Int("queue_size", limits.queue_size, 0, 100'000);
   in.Duration("queue_timeout", limits.queue_timeout, absl::Milliseconds(10));
-  in.Size("request_size", limits.request_size, 1000, 16 << 20);
+  in.Size("request_size", limits.request_size, 1000, 32 << 20);
   in.Size("stream_buffer", limits.stream_buffer, 1000, 1 << 30);
   in.Size("response_store", limits.response_store, 0, uint64_t{16} << 30);
   in.Duration("stream_keepalive", limits.stream_keepalive, absl::Milliseconds(10));

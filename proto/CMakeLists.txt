@@ -34,7 +34,8 @@ function(proto_library name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
-proto_library(drover_proto_worker MESSAGES drover/wire/v1/one_off drover/wire/v1/profile drover/wire/v1/worker)
+proto_library(drover_proto_worker
+              MESSAGES drover/wire/v1/image drover/wire/v1/one_off drover/wire/v1/profile drover/wire/v1/worker)
 proto_library(drover_proto_standard MESSAGES google/rpc/error_details grpc/health/v1/health)
 proto_library(drover_proto_api
               MESSAGES drover/v1/decision drover/v1/embedding drover/v1/generation drover/wire/v1/error_details
@@ -45,7 +46,7 @@ proto_library(drover_proto_state MESSAGES drover/state/v1/continuation drover/st
 target_link_libraries(drover_proto_state PUBLIC drover_proto_api)
 add_dependencies(drover_proto_state drover_proto_api_sources)
 
-drover_library(drover_frames SOURCES checkpoints.cc frames.cc PUBLIC drover_proto_worker drover_errors)
+drover_library(drover_frames SOURCES checkpoints.cc frames.cc images.cc PUBLIC drover_proto_worker drover_errors)
 
 install(DIRECTORY drover/v1 DESTINATION ${CMAKE_INSTALL_DATADIR}/drover/proto/drover)
 install(DIRECTORY ${generated_dir}/drover/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drover

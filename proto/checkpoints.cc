@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "proto/images.h"
+
 namespace drover {
 
 size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
+  return WithoutPartialRun({a.begin(), std::ranges::mismatch(a, b).in1});
 }
 
 size_t UsableTokens(const wire::Checkpoint& checkpoint, std::span<const int32_t> ids) {

@@ -19,6 +19,7 @@ inline constexpr size_t kDiskTokensPerPrefillToken = 8;
 // The start of a cache scope that belongs to one request, and is worthless after it.
 inline constexpr std::string_view kSingleUseScope = "single use ";
 
+// It never ends inside a run of image tokens.
 size_t CommonPrefix(std::span<const int32_t> a, std::span<const int32_t> b);
 
 // How many leading tokens of `ids` the checkpoint can supply.

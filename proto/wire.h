@@ -10,7 +10,7 @@ namespace drover::wire {
 using namespace v1;  // NOLINT(google-build-using-namespace)
 
 // Increment whenever a daemon and a worker of different builds would misread each other.
-inline constexpr uint32_t kVersion = 9;
+inline constexpr uint32_t kVersion = 10;
 
 // The version of llama.cpp that a worker can run on, as in "b9222".
 inline constexpr int kLlamaBuild = 9222;
@@ -44,6 +44,11 @@ inline constexpr int32_t kLimitId = -3;
 inline constexpr int kBytesPerToken = 4;
 inline int EstimateTokens(size_t bytes) {
   return static_cast<int>((bytes + kBytesPerToken - 1) / kBytesPerToken);
+}
+
+// The image that the call tokenizes, or null if it is for text.
+inline const Image* ImageOf(const Tokenize& call) {
+  return call.pieces_size() == 1 && call.pieces(0).has_image() ? &call.pieces(0).image() : nullptr;
 }
 
 // Whether a command of this kind runs the model, and holds one of its slots while it does.

@@ -57,7 +57,10 @@ drover_test(worker SOURCES daemon/chat/grammar/schema_test.cc worker/llama/draft
             worker/import/roberta_test.cc
             worker/llama/lookahead_test.cc worker/llama/model_test.cc worker/llama/rewind_test.cc worker/llama/sampler_test.cc
             worker/llama/checkpoint_test.cc worker/llama/compaction_test.cc worker/llama/footprint_test.cc worker/llama/matcher_test.cc
-            worker/llama/kv_cache_test.cc worker/llama/scoring_test.cc PRIVATE drover_import drover_llama drover_pool drover_tools)
+            worker/llama/kv_cache_test.cc worker/llama/scoring_test.cc worker/llama/vision_test.cc
+            worker/image/sandbox_test.cc
+            PRIVATE drover_image_decoder drover_import drover_llama drover_pool drover_tools)
+add_dependencies(worker_test drover-image)
 drover_test(kernels
   SOURCES worker/kernels/attention_test.cc worker/kernels/graph_hook_test.cc worker/kernels/matmul_test.cc
           worker/kernels/rows_test.cc worker/kernels/team_test.cc
@@ -78,6 +81,8 @@ drover_test(durable
   SOURCES e2e/durable/activation_test.cc e2e/durable/checkpoints_test.cc e2e/durable/continuation_test.cc
           e2e/durable/jobs_test.cc e2e/durable/responses_test.cc e2e/durable/restarts_test.cc
   PRIVATE drover_journal LABEL e2e)
+drover_test(vision SOURCES e2e/vision/apis_test.cc e2e/vision/files_test.cc e2e/vision/promise_test.cc
+  PRIVATE drover_download LABEL e2e)
 drover_test(vendor
   SOURCES worker/external/devices_test.cc worker/external/runner_test.cc worker/external/scanner_test.cc worker/external/server_test.cc
   PRIVATE drover_config drover_hardware drover_external_stdio)
@@ -87,7 +92,7 @@ if(NOT DROVER_SANITIZE)
   drover_test(real_model SOURCES e2e/real_model_test.cc LABEL unsanitized)
   add_dependencies(real_model_test programs faulty-worker)
 endif()
-foreach(test durable_test journal_test store_test stored_test e2e_test apis_test page_test vendor_test ops_test)
+foreach(test durable_test journal_test store_test stored_test e2e_test apis_test page_test vendor_test ops_test vision_test)
   add_dependencies(${test} programs faulty-worker)
 endforeach()
 
@@ -107,6 +112,10 @@ set_tests_properties(Client.InstalledPackageBuildsAProgram PROPERTIES TIMEOUT 60
 add_executable(example-chat ${PROJECT_SOURCE_DIR}/client/examples/cpp/chat.cc)
 target_link_libraries(example-chat PRIVATE drover_client)
 add_dependencies(ops_test example-chat)
+
+add_test(NAME Images.DecodeAsInPillow
+         COMMAND ${DROVER_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/worker/image/decoder_test.py $<TARGET_FILE:drover-image>)
+set_tests_properties(Images.DecodeAsInPillow PROPERTIES TIMEOUT 600)
 
 add_executable(divergence bench/reference/divergence.cc)
 target_link_libraries(divergence PRIVATE drover_llama drover_process)

@@ -1,4 +1,5 @@
 add_subdirectory(loop)
+add_subdirectory(image)
 add_subdirectory(external)
 
 if(DROVER_LLAMA)

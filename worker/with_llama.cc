@@ -19,11 +19,18 @@ absl::StatusOr<wire::OneOffReport> Inspect(const wire::OneOffCommand& command) {
   *report.mutable_footprint() = FootprintOf(path);
   const absl::StatusOr<wire::ModelDescription> preview = PreviewModel(path);
   if (preview.ok()) *report.mutable_description() = *preview;
+  ASSIGN_OR_RETURN(const std::optional<ProjectorFile> projector,
+                   FindProjector(path, command.mmproj()));
+  if (projector && !report.footprint().encoder()) {
+    *report.mutable_footprint()->mutable_projector() = projector->footprint;
+    if (preview.ok()) DescribeVision(*report.mutable_description());
+  }
   if (command.digest_folder().empty()) {
     RETURN_IF_ERROR(preview.status());
     return report;
   }
-  ASSIGN_OR_RETURN(const ModelFiles files, ModelFiles::Open(path, command.digest_folder()));
+  ASSIGN_OR_RETURN(const ModelFiles files,
+                   ModelFiles::Open(path, command.mmproj(), command.digest_folder()));
   report.mutable_footprint()->set_digest(files.Fingerprint());
   return report;
 }

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
 
@@ -7,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "client/cli/files.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/line_editor.h"
 #include "client/cli/output.h"
@@ -81,6 +83,7 @@ absl::Status Reply(const Client& client, const ChatOptions& options,
 constexpr std::string_view kChatHelp =
     "/clear       Forget the conversation\n"
     "/exit, /bye  Leave, as does Ctrl-D\n"
+    "/image FILE  Attach an image to the next message\n"
     "/help        Show this\n"
     "\"\"\"          Begin or end a message of several lines\n"
     "Ctrl-C stops a reply. Up and Down recall earlier lines, and Ctrl-R searches them.\n";
@@ -106,6 +109,19 @@ std::optional<std::string> ReadMessage(LineEditor& editor) {
   return std::string(absl::StripSuffix(absl::StripPrefix(inside, "\n"), "\n"));
 }
 
+// `typed` may have the quotation marks that a terminal puts around a dropped file.
+void Attach(std::string_view typed, std::vector<v1::Image>& images) {
+  typed = absl::StripAsciiWhitespace(typed);
+  if (typed.size() > 2 && typed.front() == typed.back() && (typed[0] == '\'' || typed[0] == '"'))
+    typed = typed.substr(1, typed.size() - 2);
+  try {
+    images.push_back(ReadImageFile(std::string(typed)));
+    std::cerr << "The image goes with your next message.\n";
+  } catch (const CLI::ValidationError& error) {
+    std::cerr << "drover: " << error.what() << '\n';
+  }
+}
+
 ExitCode Converse(const Client& client, const ChatOptions& options,
                   const v1::StreamChatRequest& start) {
   if (const auto models = client.ListModels({}, QuickCall()); !models.ok())
@@ -113,16 +129,21 @@ ExitCode Converse(const Client& client, const ChatOptions& options,
   std::cerr << "Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the commands.\n";
   LineEditor editor(options.forget_history ? "" : HistoryFile());
   v1::StreamChatRequest request = start;
+  std::vector<v1::Image> images = options.images;
   while (const std::optional<std::string> message = ReadMessage(editor)) {
     const std::string_view line = absl::StripAsciiWhitespace(*message);
     if (line == "/exit" || line == "/bye") return kOk;
     if (line == "/clear") {
       request = start;
+      images.clear();
+    } else if (line.starts_with("/image ")) {
+      Attach(absl::StripPrefix(line, "/image "), images);
     } else if (IsCommand(line)) {
-      if (line != "/help" && line != "/?") std::cerr << "There is no command " << line << ".\n";
+      if (line != "/help" && line != "/image" && line != "/?")
+        std::cerr << "There is no command " << line << ".\n";
       std::cerr << kChatHelp;
     } else if (!line.empty()) {
-      AddMessage(request, "user", *message);
+      AddMessage(request, "user", *message, std::exchange(images, {}));
       const absl::Status status = Reply(client, options, request);
       if (!status.ok() && !absl::IsCancelled(status)) Report(status);
     }

@@ -116,6 +116,16 @@ std::vector<std::string> PromptWords(const CLI::App& command) {
   return words;
 }
 
+void AddImageFlag(CLI::App& command, std::vector<v1::Image>& images) {
+  command
+      .add_option_function<std::string>(
+          "-i,--image",
+          [&images](const std::string& path) { images.push_back(ReadImageFile(path)); },
+          "A JPEG, PNG, WebP or GIF file for a vision model; may be repeated")
+      ->trigger_on_parse()
+      ->type_name("FILE");
+}
+
 void AddChatFlags(CLI::App& command, ChatOptions& options) {
   command.allow_extras()->parse_complete_callback([&] { options.words = PromptWords(command); });
   command.usage("drover " + command.get_name() + " [OPTIONS] [PROMPT...]");
@@ -123,6 +133,7 @@ void AddChatFlags(CLI::App& command, ChatOptions& options) {
       "What is piped in follows the prompt. With neither, it holds a conversation.\n"
       "`drover show` has the defaults of the sampling settings.");
   AddRequestFlags(command, options.request);
+  AddImageFlag(command, options.images);
   command.add_option("--system", options.system, "A system message");
   command.add_option("--request-id", options.call.request_id,
                      "The request's id in the daemon's log");

@@ -13,4 +13,7 @@ std::vector<std::string> PromptWords(const CLI::App& command);
 // The flags and the prompt of `chat` and `render`. Parsing fills `options`.
 void AddChatFlags(CLI::App& command, ChatOptions& options);
 
+// --image, which adds to `images`.
+void AddImageFlag(CLI::App& command, std::vector<v1::Image>& images);
+
 }  // namespace drover::cli

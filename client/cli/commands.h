@@ -14,6 +14,7 @@ struct ChatOptions {
   v1::StreamChatRequest request;  // What the flags have set.
   std::string system;
   std::vector<std::string> words;
+  std::vector<v1::Image> images;  // For the first message of the user.
 
   CallOptions call;
   bool stats = false;

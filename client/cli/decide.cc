@@ -35,8 +35,8 @@ void AddDecideFlags(CLI::App& command, DecideOptions& options) {
   command.allow_extras()->parse_complete_callback([&] { options.words = PromptWords(command); });
   command.usage("drover decide [OPTIONS] [STATE...]");
   command.footer(
-      "With no STATE, it is read from stdin. With no options and no levels, the question is one of "
-      "yes or no.");
+      "With no STATE and no image, the state is read from stdin. With no options and no levels, "
+      "the question is one of yes or no.");
   v1::Question& question = options.question;
   using Text = const std::string&;
   const auto add = [&](const char* flag, const char* type, const std::function<void(Text)>& set,
@@ -62,6 +62,7 @@ void AddDecideFlags(CLI::App& command, DecideOptions& options) {
   add(
       "-q,--question", "TEXT",
       [&question](Text text) { question.set_instructions(ToValidUtf8(text)); }, "The question");
+  AddImageFlag(command, options.images);
   CLI::Option* choices = add_options("-o,--option", v1::QUESTION_TYPE_CHOICE,
                                      "One of the answers to choose from; repeat it");
   add_options("-l,--level", v1::QUESTION_TYPE_SCORE,
@@ -75,6 +76,7 @@ void AddDecideFlags(CLI::App& command, DecideOptions& options) {
 ExitCode Decide(const Client& client, const DecideOptions& options, bool json) {
   v1::DecideRequest request = options.request;
   if (!options.model.empty()) request.set_model(ToValidUtf8(options.model));
+  request.mutable_images()->Add(options.images.begin(), options.images.end());
   if (options.question.ByteSizeLong() > 0) {
     v1::Question& question = *request.add_questions() = options.question;
     question.set_id("question");
@@ -86,7 +88,7 @@ ExitCode Decide(const Client& client, const DecideOptions& options, bool json) {
   }
   if (!options.words.empty()) {
     request.set_state(ToValidUtf8(absl::StrJoin(options.words, " ")));
-  } else if (request.state().empty()) {
+  } else if (request.state().empty() && request.images().empty()) {
     const absl::StatusOr<std::string> input = ReadInput();
     if (!input.ok()) return Report(input.status());
     request.set_state(*input);

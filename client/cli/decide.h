@@ -10,6 +10,7 @@ struct DecideOptions {
   std::string model;
   v1::Question question;  // From the other flags.
   std::vector<std::string> words;
+  std::vector<v1::Image> images;
 };
 
 // Parsing fills `options`.

@@ -28,10 +28,13 @@ bool HasPipedInput() {
 
 }  // namespace
 
-void AddMessage(v1::StreamChatRequest& request, std::string_view role, std::string_view content) {
+void AddMessage(v1::StreamChatRequest& request, std::string_view role, std::string_view content,
+                std::span<const v1::Image> images) {
   v1::Message& message = *request.add_messages();
   message.set_role(role);
-  message.set_content(ToValidUtf8(content));
+  for (const v1::Image& image : images) *message.add_parts()->mutable_image() = image;
+  *(images.empty() ? message.mutable_content() : message.add_parts()->mutable_text()) =
+      ToValidUtf8(content);
 }
 
 v1::StreamChatRequest StartOf(const ChatOptions& options) {
@@ -45,7 +48,7 @@ v1::StreamChatRequest StartOf(const ChatOptions& options) {
 
 ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request) {
   std::vector<std::string> words = options.words;
-  if (words.empty() && !options.request.messages().empty()) return kOk;
+  if (words.empty() && options.images.empty() && !options.request.messages().empty()) return kOk;
   const bool wants_input = words.empty() || words.back() == "-";
   if (wants_input && !words.empty()) words.pop_back();
   std::string prompt = absl::StrJoin(words, " ");
@@ -58,7 +61,7 @@ ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request) {
     std::cerr << "drover: there is no prompt; give one as an argument, or on stdin\n";
     return kUsage;
   }
-  AddMessage(request, "user", prompt);
+  AddMessage(request, "user", prompt, options.images);
   return kOk;
 }
 

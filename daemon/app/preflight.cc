@@ -25,14 +25,14 @@ uint64_t MachineRam() {
 
 absl::Status CheckFile(const ModelSettings& model, const Store& store, const FetchControl& control,
                        SourceFiles& files) {
-  if (TraitsOf(model.engine).runs_profiles) files[model.source] = ModelFile{model.source};
-  if (!files.contains(model.source)) {
-    ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(model.source));
+  if (TraitsOf(model.engine).runs_profiles) files[model.source_key()] = ModelFile{model.source};
+  if (!files.contains(model.source_key())) {
+    ASSIGN_OR_RETURN(const ModelReference reference, ParseSourceKey(model.source_key()));
     ASSIGN_OR_RETURN(const std::optional<StoredModel> stored,
                      CatchingDiskErrors([&] { return store.Preview(reference, control); }));
-    files[model.source] = stored ? std::optional(FileOf(*stored)) : std::nullopt;
+    files[model.source_key()] = stored ? std::optional(FileOf(*stored)) : std::nullopt;
   }
-  return CheckContext(model, files[model.source].value_or(ModelFile()).footprint);
+  return CheckContext(model, files[model.source_key()].value_or(ModelFile()).footprint);
 }
 
 // Renders one user message. A template may refuse that on purpose, but must not fail on it.
@@ -81,7 +81,7 @@ std::vector<PlacedModel> ModelsOn(const DeviceSettings& device, const Settings& 
   std::vector<PlacedModel> placed;
   for (const ModelSettings& model : settings.models) {
     if (std::ranges::count(model.devices, device.name) == 0) continue;
-    const auto file = files.find(model.source);
+    const auto file = files.find(model.source_key());
     placed.emplace_back(ModelAssignment{.settings = std::make_shared<ModelSettings>(model),
                                         .file = file == files.end() ? std::nullopt : file->second,
                                         .pinned = !model.on_demand},

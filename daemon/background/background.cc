@@ -148,6 +148,14 @@ void Background::Submit(GenerateRequest request, std::string dialect_state,
                                   request.media->kind),
                           request.media->param));
   }
+  if (const std::optional<std::string> image = FirstImageName(request.chat, request.image_names)) {
+    const std::shared_ptr<const ModelDirectory> directory = service_.pool.models().Directory();
+    const ModelDirectory::Entry* entry = directory->Find(*model);
+    if (entry != nullptr && entry->description && !entry->description->vision()) {
+      return done(Capabilities(*entry->settings, *entry->description, nullptr)
+                      .CheckSees(WorkOf(request), *image, request.head));
+    }
+  }
   JobRecord record{.key = request.head.claim.key};
   record.job.set_id(request.head.id);
   record.job.set_model(*model);

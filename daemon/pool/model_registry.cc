@@ -99,13 +99,14 @@ void ModelRegistry::Reconfigure(const Settings& all) {
     if (!latest || latest->on_demand != wanted.on_demand) SetPinned(wanted.name, !wanted.on_demand);
     // A version without a file has served nothing, so nothing has to finish before it is replaced.
     if (!model.current.file || SameLoadSettings(*model.current.settings, wanted)) {
-      if (latest && latest->source != wanted.source) model.file_problem = absl::OkStatus();
+      if (latest && latest->source_key() != wanted.source_key())
+        model.file_problem = absl::OkStatus();
       model.current.settings = settings;
       model.next.reset();
-    } else if (model.next && model.next->settings->source == wanted.source) {
+    } else if (model.next && model.next->settings->source_key() == wanted.source_key()) {
       model.next->settings = settings;
     } else {
-      const bool same_file = wanted.source == model.current.settings->source;
+      const bool same_file = wanted.source_key() == model.current.settings->source_key();
       model.next = Version{settings, same_file ? model.current.file : std::nullopt};
     }
   }
@@ -188,7 +189,7 @@ void ModelRegistry::PublishDirectory() {
 void ModelRegistry::RenewFile(const std::string& source, const std::optional<ModelFile>& file) {
   for (auto& [name, model] : models_) {
     const ModelSettingsPtr latest = model.latest().settings;
-    if (!model.retired && model.current.file && latest->source == source)
+    if (!model.retired && model.current.file && latest->source_key() == source)
       model.next = Version{latest};
   }
   if (file) SetFile(source, *file);
@@ -197,7 +198,7 @@ void ModelRegistry::RenewFile(const std::string& source, const std::optional<Mod
 void ModelRegistry::SetFile(const std::string& source, const absl::StatusOr<ModelFile>& file) {
   for (auto& [name, model] : models_) {
     Version& version = model.next ? *model.next : model.current;
-    if (version.file || version.settings->source != source) continue;
+    if (version.file || version.settings->source_key() != source) continue;
     (model.next ? model.next_problem : model.file_problem) = file.status();
     if (!file.ok()) continue;
     version.file = *file;

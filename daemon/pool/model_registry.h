@@ -22,6 +22,8 @@ namespace drover {
 // gets a `next` version, and the `current` version keeps serving until `next` has its file and the
 // earlier requests have ended.
 //
+// A `source` argument is a ModelSettings::source_key().
+//
 // Used on the host's thread only, except where a method says otherwise.
 class ModelRegistry {
  public:

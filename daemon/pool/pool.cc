@@ -182,7 +182,7 @@ void Pool::SetStored(std::vector<StoredFile> stored) {
 void Pool::OnFetchingOnly(const std::vector<std::string>& sources) {
   for (const auto& [name, model] : models_.all()) {
     if (model.retired && !model.current.file &&
-        std::ranges::count(sources, model.current.settings->source) == 0)
+        std::ranges::count(sources, model.current.settings->source_key()) == 0)
       requests_.FailAll(name, JustRemoved(name));
   }
 }

@@ -22,8 +22,8 @@ Rollout::Rollout(const ModelRegistry& models, DeviceSet& devices,
     // A model that has run before, and whose worker is only restarting, counts as working.
     const bool works = status.InService() || (status.problem.ok() && model.description);
     (works ? working_ : failing_).insert(status.settings->name);
-    if (!works) failing_sources_.insert(status.settings->source);
-    if (model.current.file) old_files_[status.settings->source] = model.current.file;
+    if (!works) failing_sources_.insert(status.settings->source_key());
+    if (model.current.file) old_files_[status.settings->source_key()] = model.current.file;
     for (const Replica& replica : devices.ReplicasOf(status.settings->name)) {
       if (works && !replica.device->Availability(status.settings->name).ok())
         broken_devices_.insert(replica.device->name());
@@ -83,10 +83,11 @@ std::vector<std::string> Rollout::SourcesToAwait(const Settings& settings,
   std::set<std::string> sources;
   bool adds_download = false;
   for (const ModelSettings& model : settings.models) {
-    const auto file = files.find(model.source);
+    const auto file = files.find(model.source_key());
     if (file == files.end() || file->second) continue;
     const bool fails = failing_.contains(model.name);
-    if (!fails || !failing_sources_.contains(model.source)) sources.insert(model.source);
+    if (!fails || !failing_sources_.contains(model.source_key()))
+      sources.insert(model.source_key());
     adds_download = adds_download || (!fails && !working_.contains(model.name));
   }
   const auto is_removed = [&](const std::string& name) {
@@ -100,7 +101,7 @@ std::vector<std::string> Rollout::GiveUpReplacedFiles() {
   SourceFiles replaced;
   std::vector<std::string> names;
   for (const auto& [name, model] : models_.all()) {
-    const auto old = old_files_.find(model.current.settings->source);
+    const auto old = old_files_.find(model.current.settings->source_key());
     if (old == old_files_.end()) continue;
     const ModelFile before = old->second.value_or(ModelFile());
     const ModelFile now = model.current.file.value_or(before);

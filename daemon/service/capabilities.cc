@@ -31,6 +31,18 @@ bool Capabilities::Can(Work work) const {
   return model_.output() == wire::OUTPUT_LABELS || (generates && has_template);
 }
 
+// A vendor's server has no standard way to take an image with a decision.
+bool Capabilities::CanSee(Work work) const {
+  return model_.vision() && model_.output() == wire::OUTPUT_UNSPECIFIED &&
+         (work != Work::kDecide || model_.input() == wire::INPUT_UNSPECIFIED);
+}
+
+absl::Status Capabilities::CheckSees(Work work, const std::string& field,
+                                     const RequestHead& head) const {
+  if (CanSee(work)) return absl::OkStatus();
+  return WithParam(Refuse(Reason::kUnsupported, "read an image", head), field);
+}
+
 std::vector<v1::Capability> Capabilities::List() const {
   std::vector<v1::Capability> list;
   const auto add = [&](v1::Capability capability, bool has) {
@@ -47,11 +59,15 @@ std::vector<v1::Capability> Capabilities::List() const {
   add(v1::CAPABILITY_EMBED, Can(Work::kEmbed));
   add(v1::CAPABILITY_RERANK, Can(Work::kRerank));
   add(v1::CAPABILITY_DECIDE, Can(Work::kDecide));
+  add(v1::CAPABILITY_VISION,
+      (chats && CanSee(Work::kChat)) || (Can(Work::kDecide) && CanSee(Work::kDecide)));
   return list;
 }
 
 std::string Capabilities::WhatItDoes(const ApiNames& names) const {
-  if (Can(Work::kChat)) return absl::StrCat("it answers text with text, ", names.chat);
+  if (Can(Work::kChat))
+    return absl::StrCat("it answers text", model_.vision() ? " and images" : "", " with text, ",
+                        names.chat);
   if (Can(Work::kEmbed)) return absl::StrCat("it makes embeddings, ", names.embed);
   if (Can(Work::kRerank)) return absl::StrCat("it ranks documents, ", names.rerank);
   if (Can(Work::kDecide)) return absl::StrCat("it only decides, ", names.decide);

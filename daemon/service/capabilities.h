@@ -25,11 +25,15 @@ class Capabilities {
       : settings_(settings), model_(model), format_(format) {}
 
   bool Can(Work work) const;
+  // Whether it takes images in that kind of work.
+  bool CanSee(Work work) const;
   std::vector<v1::Capability> List() const;
 
   // An error names the model, says what the model can do, and suggests only an endpoint that works
   // for that model.
   absl::Status Check(Work work, const RequestHead& head) const;
+  // The same for images. `field` is the request's first.
+  absl::Status CheckSees(Work work, const std::string& field, const RequestHead& head) const;
   absl::Status Refuse(Reason reason, std::string_view what, const RequestHead& head) const;
 
  private:

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
+
 #include "daemon/pool/pool.h"
 #include "daemon/service/event_log.h"
 #include "daemon/service/format_cache.h"
@@ -18,6 +21,8 @@ struct ServiceContext {
   FormatCache& formats;
   Metrics& metrics;
   const EventLog& events;
+  // The size of the images that open requests hold.
+  std::shared_ptr<std::atomic<uint64_t>> image_bytes = std::make_shared<std::atomic<uint64_t>>();
 };
 
 }  // namespace drover

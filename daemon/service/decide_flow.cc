@@ -17,9 +17,11 @@ namespace {
 class DecideFlow final : public WholeFlow<v1::DecideResponse> {
  public:
   DecideFlow(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
-             Done<v1::DecideResponse> done)
+             const ImageNames& image_names, Done<v1::DecideResponse> done)
       : WholeFlow(std::move(done), service, std::move(head), Work::kDecide),
-        request_(std::move(request)) {}
+        request_(std::move(request)) {
+    images_.TakeFrom(request_, image_names);
+  }
 
  private:
   std::string_view TextField() const override { return "state"; }
@@ -53,7 +55,7 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     return command;
   }
 
-  void OnReport(const wire::Report& report) override {
+  void OnResult(const wire::Report& report) override {
     if (report.has_tokenized()) {
       return RunPrepared([this, tokenized = report.tokenized()] {
         return choice_prompt_ ? NextPrompt(*choice_prompt_, tokenized) : ClassifyCommand(tokenized);
@@ -113,12 +115,13 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
     }
     if (std::ssize(prompts_) == request_.questions_size()) return ScoreCommand();
     const v1::Question& question = request_.questions(static_cast<int>(prompts_.size()));
-    absl::StatusOr<ChoicePrompt::Asked> asked = choice_prompt.Ask(request_.state(), question);
+    absl::StatusOr<ChoicePrompt::Asked> asked =
+        choice_prompt.Ask(images_.size(), request_.state(), question);
     RETURN_IF_ERROR(OfQuestion(question, asked.status()));
     LogPrompt(asked->prompt.text);
     outputs_.push_back(std::move(asked->mark_ids));
     wire::Command command;
-    *command.mutable_tokenize() = std::move(asked->prompt.pieces);
+    ASSIGN_OR_RETURN(*command.mutable_tokenize(), images_.PiecesOf(asked->prompt));
     command.mutable_tokenize()->set_max_tokens(description().context());
     return command;
   }
@@ -172,9 +175,11 @@ class DecideFlow final : public WholeFlow<v1::DecideResponse> {
 }  // namespace
 
 CancelHandle Decide(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
-                    Done<v1::DecideResponse> done) {
-  const absl::Status checked = CheckQuestions(request);
-  return std::make_shared<DecideFlow>(service, std::move(head), std::move(request), std::move(done))
+                    const ImageNames& image_names, Done<v1::DecideResponse> done) {
+  absl::Status checked = CheckQuestions(request);
+  checked.Update(CheckImages(request, image_names));
+  return std::make_shared<DecideFlow>(service, std::move(head), std::move(request), image_names,
+                                      std::move(done))
       ->Start(checked);
 }
 

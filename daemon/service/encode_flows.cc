@@ -60,7 +60,7 @@ class EncodeFlow : public WholeFlow<Response> {
   Request request_;
 
  private:
-  void OnReport(const wire::Report& report) final {
+  void OnResult(const wire::Report& report) final {
     if (report.has_tokenized()) {
       return this->RunPrepared(
           [this, tokenized = report.tokenized()] { return EncodeCommand(tokenized); });

@@ -46,8 +46,10 @@ Flow::Flow(const ServiceContext& service, RequestHead head, Work work)
 CancelHandle Flow::Start(const absl::Status& checked) {
   const absl::StatusOr<std::string> model = ResolveModel(service_, head_.model, work_);
   head_.model = model.value_or("");
-  if (!model.ok() || !checked.ok()) {
-    End(model.ok() ? checked : model.status());
+  absl::Status status = model.ok() ? checked : model.status();
+  if (status.ok()) status = images_.Charge(service_.image_bytes);
+  if (!status.ok()) {
+    End(status);
     return [] {};
   }
   service_.loop.Post([self = shared_from_this()] { self->Admit(); });
@@ -64,9 +66,11 @@ void Flow::Admit() {
   // If the model can never do this work, say so even while the queue is full or the worker is down.
   if (const ModelRegistry::Model* known = service_.pool.models().Find(head_.model);
       known != nullptr && !known->next) {
-    if (const DescriptionPtr description = known->KnownDescription();
-        description && !Capabilities(*known->current.settings, *description, nullptr).Can(work_))
-      return OnDescribed(known->current.settings, description);
+    if (const DescriptionPtr description = known->KnownDescription()) {
+      const Capabilities model(*known->current.settings, *description, nullptr);
+      if (!model.Can(work_) || (images_.size() > 0 && !model.CanSee(work_)))
+        return OnDescribed(known->current.settings, description);
+    }
   }
   const bool needs_slot = work_ != Work::kTokenize && work_ != Work::kLoad;
   const absl::StatusOr<Ticket> ticket =
@@ -82,7 +86,24 @@ void Flow::OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& d
   RunPrepared([this]() -> absl::StatusOr<wire::Command> {
     format_ = service_.formats.Get(settings_, description_);
     RETURN_IF_ERROR(capabilities().Check(work_, head_));
-    return Prepare();
+    if (images_.size() > 0)
+      RETURN_IF_ERROR(capabilities().CheckSees(work_, images_.name(0), head_));
+    images_.ForgetIds();
+    return NextImageOrPrepare();
+  });
+}
+
+absl::StatusOr<wire::Command> Flow::NextImageOrPrepare() {
+  if (description_->input() != wire::INPUT_UNSPECIFIED) return Prepare();
+  std::optional<wire::Command> command = images_.NextCommand();
+  return command ? *std::move(command) : Prepare();
+}
+
+void Flow::OnReport(const wire::Report& report) {
+  if (!images_.pending()) return OnResult(report);
+  RunPrepared([this, ids = report.tokenized()]() -> absl::StatusOr<wire::Command> {
+    RETURN_IF_ERROR(images_.OnTokenized(ids, *description_));
+    return NextImageOrPrepare();
   });
 }
 
@@ -103,6 +124,11 @@ void Flow::OnPlaced(const std::string& /*device*/, bool resumed) {
 }
 
 void Flow::OnFailed(const absl::Status& status) {
+  // Only a worker's answer has this reason, so no task thread is using `images_`.
+  if (Is(status, Reason::kInvalidArgument)) {
+    if (const std::optional<int> image = images_.pending())
+      return End(WithParam(status, images_.name(*image)));
+  }
   if (!Is(status, Reason::kPromptTooLong)) return End(status);
   // Agents look for these words, and then shorten their history.
   End(WithParam(WithContext(status, "the input exceeds the context window"), TextField()));
@@ -112,7 +138,9 @@ void Flow::Run(wire::Command command) {
   if (command.has_generate()) {
     command.mutable_generate()->set_cache_scope(cache_scope_);
     command.mutable_generate()->set_loggable(service_.settings.Get()->log_prompts);
+    images_.AttachTo(*command.mutable_generate());
   }
+  if (command.has_tokenize()) command.mutable_tokenize()->set_cache_scope(cache_scope_);
   wants_slot_ = wire::TakesSlot(command.body_case());
   service_.pool.Run(ticket_, std::move(command));
 }

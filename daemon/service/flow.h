@@ -10,9 +10,9 @@
 namespace drover {
 
 // The base class for one request in flight. Every request takes the same steps: it is admitted,
-// gets the model's description, prepares a command on a task thread, runs the command, and ends
-// exactly once. Must be owned by a shared_ptr. After Start() it is used on the event loop's thread,
-// except as RunPrepared() describes.
+// gets the model's description, has its images tokenized, prepares a command on a task thread, runs
+// the command, and ends exactly once. Must be owned by a shared_ptr. After Start() it is used on
+// the event loop's thread, except as RunPrepared() describes.
 class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
  public:
   // `checked` is the result of validating the request. An error ends the flow at once, on the
@@ -25,6 +25,8 @@ class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
   // Builds the first command, on a task thread as with RunPrepared(). The model has already been
   // checked to support this kind of work.
   virtual absl::StatusOr<wire::Command> Prepare() = 0;
+  // Gets the reports of the commands that the subclass has made.
+  virtual void OnResult(const wire::Report& report) = 0;
   virtual void OnEnd(const absl::Status& status) = 0;
   // The request field to name if a worker finds the text too long.
   virtual std::string_view TextField() const = 0;
@@ -53,8 +55,12 @@ class Flow : public JobCaller, public std::enable_shared_from_this<Flow> {
     return absl::FromChrono(std::chrono::steady_clock::now() - arrived_);
   }
 
+  RequestImages images_;  // The subclass's constructor fills it.
+
  private:
   void Admit();
+  absl::StatusOr<wire::Command> NextImageOrPrepare();
+  void OnReport(const wire::Report& report) final;
   void OnDescribed(const ModelSettingsPtr& settings, const DescriptionPtr& description) final;
   void OnPreempted() final { metrics().OnPreemption(head_.model); }
   void OnFailed(const absl::Status& status) final;

@@ -62,9 +62,10 @@ class GenerateFlow final : public PromptFlow {
       continuation_.emplace(request_, description(), prompt.ids());
     finish_.mutable_usage()->set_prompt_tokens(prompt.ids_size());
     plan->set_prompt_logprobs(request_.prompt_logprobs);
-    prepared.rules.return_ids = request_.chat.return_token_ids() || request_.ids_if_any;
+    prepared.rules.return_ids =
+        request_.chat.return_token_ids() || (request_.ids_if_any && images_.size() == 0);
     if (prepared.rules.return_ids && !continued())
-      unsent_.prompt_ids.assign(prompt.ids().begin(), prompt.ids().end());
+      unsent_.prompt_ids = IdsForClient(prompt.ids(), description());
     finish_.mutable_ignored()->Assign(prepared.ignored.begin(), prepared.ignored.end());
     StartPipeline(*plan, std::move(prepared.rules));
     plan->MergeFrom(prepared.guidance);

@@ -28,7 +28,7 @@ CancelHandle Embed(const ServiceContext& service, RequestHead head, v1::EmbedReq
 CancelHandle Rerank(const ServiceContext& service, RequestHead head, v1::RerankRequest request,
                     Done<v1::RerankResponse> done);
 CancelHandle Decide(const ServiceContext& service, RequestHead head, v1::DecideRequest request,
-                    Done<v1::DecideResponse> done);
+                    const ImageNames& image_names, Done<v1::DecideResponse> done);
 
 CancelHandle Detokenize(const ServiceContext& service, RequestHead head, std::vector<int32_t> ids,
                         bool skip_special, Done<std::string> done);

@@ -18,7 +18,7 @@ class LoadFlow final : public WholeFlow<std::string> {
   }
 
   std::string_view TextField() const override { return "model"; }
-  void OnReport(const wire::Report& /*report*/) override { Succeed(head().model); }
+  void OnResult(const wire::Report& /*report*/) override { Succeed(head().model); }
 };
 
 }  // namespace

@@ -46,7 +46,7 @@ absl::Status CheckChat(const v1::ChatRequest& chat) {
           "needs a last message that is the assistant's, with no tool calls, and no `previous`");
     }
     if ((Constrains(chat.response_format()) || RequiresCall(chat.tool_choice())) &&
-        !last.content().empty()) {
+        (!last.content().empty() || !last.parts().empty())) {
       return BadParam("continue_final_message",
                       "cannot continue an answer under a response format or a required tool call");
     }
@@ -84,6 +84,7 @@ absl::Status CheckSampling(const v1::Sampling& s) {
 
 absl::Status CheckRequest(const GenerateRequest& request) {
   if (!request.raw) RETURN_IF_ERROR(CheckChat(request.chat));
+  RETURN_IF_ERROR(CheckImages(request.chat, request.image_names));
   if (request.raw && !request.raw->ids.empty() && !request.raw->text.empty())
     return BadParam("prompt", "must be given as text or as ids, not both");
   return CheckSampling(request.chat.sampling());

@@ -56,6 +56,13 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
     RETURN_IF_ERROR(WithParam(CheckPromptFits(std::ssize(given), description()), param));
   if (!request_.chat.has_previous()) return TokenizeCommand(nullptr);
 
+  if (description().has_image_token_id() &&
+      std::ranges::count(request_.chat.previous().prompt_ids(), description().image_token_id()) >
+          0) {
+    return BadParam(
+        param, "stands for a prompt with an image, which token ids cannot hold; send the whole ",
+        "conversation as messages instead");
+  }
   stage_ = Stage::kReadingPrevious;
   wire::Command command;
   command.mutable_tokenize()->set_want_pieces(true);
@@ -74,7 +81,8 @@ absl::StatusOr<wire::Command> PromptFlow::TokenizeCommand(const PreviousText* pr
   wire::Command command;
   wire::Tokenize& call = *command.mutable_tokenize();
   for (const int32_t id : GivenIds()) call.add_pieces()->set_id(id);
-  call.MergeFrom(std::exchange(prepared_.prompt.pieces, {}));
+  ASSIGN_OR_RETURN(const wire::Tokenize rendered, images_.PiecesOf(prepared_.prompt));
+  call.MergeFrom(rendered);
   call.set_want_pieces(want_pieces_);
   if (must_fit_) call.set_max_tokens(description().context());
   return command;
@@ -94,7 +102,7 @@ void PromptFlow::AddSpecialIds(wire::TokenIds& prompt) const {
   std::ranges::for_each(description().trail_ids(), add);
 }
 
-void PromptFlow::OnReport(const wire::Report& report) {
+void PromptFlow::OnResult(const wire::Report& report) {
   if (stage_ == Stage::kDone) return OnLaterReport(report);
   if (stage_ == Stage::kReadingPrevious) {
     return RunPrepared([this, read = report.tokenized()] {

@@ -16,6 +16,7 @@ class PromptFlow : public Flow {
         request_(std::move(request)),
         want_pieces_(want_pieces),
         must_fit_(work != Work::kTokenize) {
+    images_.TakeFrom(request_.chat, request_.image_names);
     if (!request_.continuation.has_choices())
       *request_.continuation.mutable_choices() = MakeChoices();
   }
@@ -44,7 +45,7 @@ class PromptFlow : public Flow {
   enum class Stage { kReadingPrevious, kTokenizing, kDone };
 
   absl::StatusOr<wire::Command> Prepare() final;
-  void OnReport(const wire::Report& report) final;
+  void OnResult(const wire::Report& report) final;
   absl::StatusOr<wire::Command> TokenizeCommand(const PreviousText* previous);
   std::vector<int32_t> GivenIds() const;
   void AddSpecialIds(wire::TokenIds& prompt) const;

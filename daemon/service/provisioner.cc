@@ -48,12 +48,12 @@ std::vector<std::string> Provisioner::WantedSources() const {
       service_.loop.Post([&pool = service_.pool, source = model->source] {
         pool.SetModelFile(source, ModelFile{source});
       });
-    } else if (std::ranges::count(sources, model->source) == 0) {
-      sources.push_back(model->source);
+    } else if (std::ranges::count(sources, model->source_key()) == 0) {
+      sources.push_back(model->source_key());
     }
   }
   std::ranges::stable_partition(sources, [&](const std::string& source) {
-    const absl::StatusOr<ModelReference> reference = ParseReference(source);
+    const absl::StatusOr<ModelReference> reference = ParseSourceKey(source);
     return reference.ok() && !store_.NeedsFetch(*reference);
   });
   return sources;
@@ -70,7 +70,7 @@ void Provisioner::Provide(const Progress& progress,
     }
     const absl::Status failure = TryAll(missing, progress);
     const auto is_missing = [&](const ModelSettingsPtr& model) {
-      return std::ranges::count(missing, model->source) > 0;
+      return std::ranges::count(missing, model->source_key()) > 0;
     };
     if (round == 1 && !Interrupted() && !failure.ok() &&
         std::ranges::all_of(service_.pool.models().Configured(), is_missing))

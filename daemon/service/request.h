@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "daemon/chat/reply/pipeline.h"
 #include "daemon/pool/fair_share.h"
+#include "daemon/service/request_images.h"
 #include "drover/state/v1/continuation.pb.h"
 #include "drover/v1/inference.pb.h"
 
@@ -51,9 +52,10 @@ struct GenerateRequest {
   // A raw prompt, instead of messages. The reply is then plain text, with no parsing of reasoning
   // or tool calls.
   std::optional<RawText> raw;
-  // Set if a message had a part that is not text.
+  ImageNames image_names;
+  // Set if a message had a part that is neither text nor an image.
   struct Media {
-    std::string kind;  // Such as "an image".
+    std::string kind;  // Such as "audio".
     std::string param;
   };
   std::optional<Media> media;
@@ -65,7 +67,8 @@ struct GenerateRequest {
   bool answer_logprobs_only = false;
   // The reply ends, and has no tokens, as soon as the model has read the prompt.
   bool prefill_only = false;
-  // Like `return_token_ids`, but an engine without ids returns none, and is not refused.
+  // Like `return_token_ids`, but an engine without ids returns none, and is not refused. A request
+  // with images returns none either.
   bool ids_if_any = false;
   // Each delta gets its `continuation`, if the model can resume.
   bool continuable = false;

@@ -29,7 +29,7 @@ v1::ShowModelResponse Shown(const DescribedModel& one) {
   const wire::Footprint& file = one.status.footprint;
   response.set_parameters(file.parameters());
   response.set_quantization(file.quantization());
-  response.set_size_bytes(file.weight_bytes());
+  response.set_size_bytes(file.weight_bytes() + file.projector().weight_bytes());
   response.set_trained_context(file.trained_context());
   const ModelSettings& settings = *one.status.settings;
   for (v1::Setting& setting : ListSettings(settings)) {

@@ -47,7 +47,7 @@ decltype(FetchControl::progress) Throttled(decltype(FetchControl::progress) prog
 
 absl::StatusOr<StoredModel> FetchSource(const Store& store, const std::string& source,
                                         const FetchControl& control) {
-  ASSIGN_OR_RETURN(const ModelReference reference, ParseReference(source));
+  ASSIGN_OR_RETURN(const ModelReference reference, ParseSourceKey(source));
   return CatchingDiskErrors([&] { return store.Resolve(reference, control); });
 }
 
@@ -107,9 +107,16 @@ absl::StatusOr<Pulled> StoreAdmin::PullNow(const std::string& wanted,
     ASSIGN_OR_RETURN(model, store_.Resolve(*reference, control));
   }
   const ModelFile file = FileOf(model.value());
-  for (const std::string& renewed : sources)
-    service_.loop.Post(
-        [&pool = service_.pool, renewed, file] { pool.RenewModelFile(renewed, file); });
+  for (const std::string& renewed : sources) {
+    // With a projector of its own, a model has another set of files than the one in the store.
+    ASSIGN_OR_RETURN(const ModelReference configured, ParseSourceKey(renewed));
+    ASSIGN_OR_RETURN(const StoredModel own, configured.mmproj.empty()
+                                                ? model.value()
+                                                : store_.Resolve(configured, control));
+    service_.loop.Post([&pool = service_.pool, renewed, renewed_file = FileOf(own)] {
+      pool.RenewModelFile(renewed, renewed_file);
+    });
+  }
   catalog_.Refresh();
   return Pulled{file.path, ServedAs(reference->ToString())};
 }
@@ -134,7 +141,7 @@ absl::Status StoreAdmin::ApproveUpdate(const std::filesystem::path& old_file,
       busy |= model.running + model.waiting > 0;
       if (!model.configured) continue;
       RETURN_IF_ERROR(CheckUpdateSuits(*model.settings, old_file, next));
-      sources.push_back(model.settings->source);
+      sources.push_back(model.settings->source_key());
     }
     if (!busy) return absl::OkStatus();
     RETURN_IF_ERROR(control.Check());

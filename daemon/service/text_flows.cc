@@ -21,7 +21,8 @@ class RenderFlow final : public WholeFlow<v1::RenderResponse, PromptFlow> {
     response.set_request_id(head().id);
     response.set_prompt(ToValidUtf8(
         request_.chat.has_previous() ? absl::StrJoin(prompt.pieces(), "") : prepared.prompt.text));
-    response.mutable_ids()->Swap(prompt.mutable_ids());
+    const std::vector<int32_t> ids = IdsForClient(prompt.ids(), description());
+    response.mutable_ids()->Assign(ids.begin(), ids.end());
     response.mutable_pieces()->Swap(prompt.mutable_pieces());
     if (!request_.raw) *response.mutable_reply_format() = format().reply_format();
     Succeed(std::move(response));
@@ -46,7 +47,7 @@ class DetokenizeFlow final : public WholeFlow<std::string> {
   }
 
   std::string_view TextField() const override { return head().names->ids_field; }
-  void OnReport(const wire::Report& report) override { Succeed(ToValidUtf8(report.detokenized())); }
+  void OnResult(const wire::Report& report) override { Succeed(ToValidUtf8(report.detokenized())); }
 
   std::vector<int32_t> ids_;
   bool skip_special_;

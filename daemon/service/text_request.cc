@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "daemon/chat/prompt/flatten.h"
+#include "daemon/chat/prompt/image_marks.h"
 #include "daemon/chat/tools/call_writer.h"
 #include "daemon/chat/tools/reply_grammar.h"
 #include "daemon/service/continuation.h"
@@ -67,12 +68,41 @@ std::vector<std::string> IgnoredSettings(const GenerateRequest& request, bool se
   return ignored;
 }
 
+// The worker fills in each image's URL.
+OrderedJson ContentJson(const v1::Message& message) {
+  if (message.parts().empty()) return message.content();
+  OrderedJson parts = OrderedJson::array();
+  const auto add_text = [&](const std::string& text) {
+    if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
+  };
+  add_text(message.content());
+  for (const v1::ContentPart& part : message.parts()) {
+    add_text(part.text());
+    if (part.has_image()) parts.push_back({{"type", "image_url"}, {"image_url", {{"url", ""}}}});
+  }
+  return parts;
+}
+
+v1::Message MessageOf(const ChatTurn& turn) {
+  v1::Message message = MakeMessage(turn.role, "");
+  for (const auto& [text, image] : SplitAtImages(turn.content)) {
+    if (image) {
+      message.add_parts()->mutable_image();
+    } else if (message.parts().empty()) {
+      message.set_content(text.bytes());
+    } else {
+      message.add_parts()->set_text(text.bytes());
+    }
+  }
+  return message;
+}
+
 std::string ChatBodyOf(const Conversation& conversation) {
   OrderedJson body;
   for (const v1::Message& message : conversation.messages) {
     OrderedJson& out = body["messages"].emplace_back(
         OrderedJson{{"role", message.role() == "developer" ? "system" : message.role()},
-                    {"content", message.content()}});
+                    {"content", ContentJson(message)}});
     if (message.role() == "tool") out["tool_call_id"] = message.tool_call_id();
     for (const v1::ToolCall& call : message.tool_calls()) {
       out["tool_calls"].push_back(
@@ -105,11 +135,16 @@ void EscapeMarkers(const ModelSettings& settings, Conversation& conversation) {
     markers.insert(markers.end(),
                    {"<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"});
   }
+  if (settings.profile.vision())
+    markers.insert(markers.end(), {"<__media", "<image", "<start_of_image>", "[img-", "[IMG"});
   const auto escape = [&](std::string* text) { *text = WithMarkersEscaped(*text, markers); };
   for (v1::Message& message : conversation.messages) {
     for (std::string* text : {message.mutable_content(), message.mutable_reasoning(),
                               message.mutable_name(), message.mutable_tool_call_id()})
       escape(text);
+    for (v1::ContentPart& part : *message.mutable_parts()) {
+      if (part.has_text()) escape(part.mutable_text());
+    }
     for (v1::ToolCall& made : *message.mutable_tool_calls()) {
       escape(made.mutable_id());
       escape(made.mutable_name());
@@ -149,8 +184,7 @@ absl::Status AddMessages(Conversation conversation, const ModelSettings& setting
         WithoutRepeats(Transcribed(ReadHistory(conversation.messages), conversation.tools,
                                    format.reply_format(), {true, true, true}));
     conversation.messages.clear();
-    for (const ChatTurn& turn : history)
-      conversation.messages.push_back(MakeMessage(turn.role, turn.content.bytes()));
+    for (const ChatTurn& turn : history) conversation.messages.push_back(MessageOf(turn));
   }
   prepared.call.set_text(input == wire::INPUT_BODY ? ChatBodyOf(conversation)
                                                    : Flattened(conversation.messages));

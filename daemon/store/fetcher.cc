@@ -9,6 +9,7 @@
 #include "lib/errors/macros.h"
 #include "lib/process/one_off.h"
 #include "lib/text/display.h"
+#include "lib/text/gguf_names.h"
 
 namespace drover {
 namespace {
@@ -53,6 +54,13 @@ absl::StatusOr<fs::path> Fetcher::FromHub(const HubSnapshot& snapshot, const Sel
   RETURN_IF_ERROR(PrepareDownload(StagingOf(folder), Origin::Of(snapshot, selection)));
   for (const HubFile& file : selection.weights)
     RETURN_IF_ERROR(hub_.Download(snapshot, file, StagingOf(folder), control_));
+  if (const std::optional<HubFile>& projector = selection.projector) {
+    RETURN_IF_ERROR(hub_.Download(snapshot, *projector, StagingOf(folder), control_));
+    const fs::path stored = StagingOf(folder) / kStoredProjector;
+    if (rename((StagingOf(folder) / fs::path(projector->path).filename()).c_str(),
+               stored.c_str()) != 0)
+      return DiskError("write", stored, errno);
+  }
   return folder;
 }
 

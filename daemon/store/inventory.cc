@@ -42,7 +42,7 @@ StoreEntry EntryOf(const fs::path& file) {
   StoreEntry entry{.file = file,
                    .real_path = RealPathOf(file),
                    .quant = Printable(FolderName::Parse(file.parent_path()).quant)};
-  for (const fs::path& part : GgufFiles(entry.folder())) {
+  for (const fs::path& part : GgufFilesWithProjector(entry.folder())) {
     const FileStamp stamp = FileStamp::Of(part);
     entry.bytes += stamp.size;
     absl::StrAppend(&entry.stamp, stamp.ToString(), " ");

@@ -1,5 +1,6 @@
 #include "daemon/store/origin.h"
 
+#include <algorithm>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -15,12 +16,13 @@ constexpr std::string_view kOriginFile = ".origin";
 
 Origin Origin::Of(const HubSnapshot& snapshot, const Selection& selection) {
   Origin origin{snapshot.commit};
-  for (const std::vector<HubFile>* list : {&selection.weights, &selection.settings}) {
-    for (const HubFile& file : *list) {
-      const std::string& id = file.sha256.empty() ? file.id : file.sha256;
-      origin.files[file.path] = id.empty() ? snapshot.commit : id;
-    }
-  }
+  const auto add = [&](const HubFile& file) {
+    const std::string& id = file.sha256.empty() ? file.id : file.sha256;
+    origin.files[file.path] = id.empty() ? snapshot.commit : id;
+  };
+  std::ranges::for_each(selection.weights, add);
+  std::ranges::for_each(selection.settings, add);
+  if (selection.projector) add(*selection.projector);
   return origin;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "config/reference.h"
 #include "lib/errors/failure.h"
+#include "lib/text/gguf_names.h"
 
 namespace drover {
 namespace {
@@ -20,7 +21,8 @@ constexpr auto kPreferredQuants =
 constexpr auto kSettingsFiles = std::to_array<std::string_view>(
     {"config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
      "additional_chat_templates/tool_use.jinja", "model.safetensors.index.json", "vocab.txt",
-     "modules.json", "1_Pooling/config.json", "generation_config.json"});
+     "modules.json", "1_Pooling/config.json", "generation_config.json", "chat_template.json",
+     "preprocessor_config.json"});
 
 // The names of draft models for speculative decoding, which lie beside the model that they are for.
 constexpr auto kDraftPrefixes =
@@ -94,6 +96,16 @@ std::map<std::string, const GgufModel*> ByQuant(const std::vector<GgufModel>& mo
   return by_quant;
 }
 
+Selection SelectGguf(const std::vector<HubFile>& files, const std::string& quant,
+                     const GgufModel& model) {
+  std::vector<std::string> paths(files.size());
+  std::ranges::transform(files, paths.begin(), &HubFile::path);
+  Selection selection{quant, model.parts};
+  if (const auto projector = ChooseProjector(model.parts[0].path, paths, /*any_name=*/true))
+    selection.projector = files[*projector];
+  return selection;
+}
+
 Selection SelectSafetensors(const std::vector<HubFile>& files, const std::string& quant) {
   Selection selection{.quant = quant};
   for (const HubFile& file : files) {
@@ -116,9 +128,9 @@ absl::StatusOr<Selection> SelectFiles(const std::vector<HubFile>& files, const s
       return std::pair(std::ranges::find(kPreferredQuants, model.first),
                        model.second->parts[0].size);
     });
-    return Selection{best->first, best->second->parts};
+    return SelectGguf(files, best->first, *best->second);
   }
-  if (const GgufModel* named = FindNamed(all, quant)) return Selection{quant, named->parts};
+  if (const GgufModel* named = FindNamed(all, quant)) return SelectGguf(files, quant, *named);
   if (Selection import = SelectSafetensors(files, quant);
       !import.weights.empty() && !import.settings.empty()) {
     return import;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Selection {
   std::vector<HubFile> weights;
   // The small files that an import needs; empty for a GGUF model.
   std::vector<HubFile> settings;
+  std::optional<HubFile> projector;  // For a GGUF model that has one.
 };
 
 // Prefers a GGUF of `quant` to importing safetensors. If `quant` is empty, picks the GGUF with the

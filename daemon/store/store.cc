@@ -36,6 +36,7 @@ absl::StatusOr<bool> IsUpToDate(const fs::path& file, const HubSnapshot& snapsho
   if (const std::optional<Origin> origin = Origin::Read(file.parent_path()))
     return origin->files == Origin::Of(snapshot, selection).files;
   if (!selection.settings.empty()) return snapshot.modified < FileStamp::Of(file).modified;
+  if (selection.projector) return false;
   control.progress("Comparing the stored files with the hub's", 0, 0);
   for (const HubFile& part : selection.weights) {
     const fs::path stored = file.parent_path() / fs::path(part.path).filename();
@@ -124,10 +125,11 @@ absl::StatusOr<StoredModel> Store::Replace(const fs::path& old_file, const Fetch
   const fs::path staged = StagingOf(folder);
   const std::vector<fs::path> parts = GgufFiles(staged);
   const fs::path staged_file = parts.empty() ? staged : parts[0];
-  const absl::Cleanup forget_digests = [&] {
-    for (const fs::path& part : parts) Discard(DigestEntry(part, DigestFolder(root_)));
+  const absl::Cleanup forget_digests = [this, files = GgufFilesWithProjector(staged)] {
+    for (const fs::path& part : files) Discard(DigestEntry(part, DigestFolder(root_)));
   };
-  ASSIGN_OR_RETURN(StoredModel next, Inspect(staged_file, /*check_loadable=*/true, control));
+  ASSIGN_OR_RETURN(StoredModel next,
+                   Inspect(staged_file, /*mmproj=*/"", /*check_loadable=*/true, control));
   RETURN_IF_ERROR(SyncFolder(staged));
   // Settings and other daemons may know the model by its path, so the parts keep their names.
   const std::vector<fs::path> old_parts = GgufFiles(folder);
@@ -137,7 +139,8 @@ absl::StatusOr<StoredModel> Store::Replace(const fs::path& old_file, const Fetch
   RETURN_IF_ERROR(control.Check());
   for (size_t i = 0; keeps_names && i < parts.size(); ++i)
     fs::rename(parts[i], staged / old_parts[i].filename());
-  for (const fs::path& part : old_parts) Discard(DigestEntry(part, DigestFolder(root_)));
+  for (const fs::path& part : GgufFilesWithProjector(folder))
+    Discard(DigestEntry(part, DigestFolder(root_)));
   if (const std::optional<absl::Time> used = LastUse(folder)) MarkUsed(staged, *used);
   RETURN_IF_ERROR(Publish(staged, folder));
   return next;
@@ -149,7 +152,7 @@ absl::StatusOr<StoredModel> Store::Resolve(const ModelReference& reference,
   const std::optional<fs::path> file = FindModel(root_, reference);
   if (!file)
     return Failure(Reason::kModelInvalid, "the model's files changed while they were read");
-  return Inspect(*file, /*check_loadable=*/false, control);
+  return Inspect(*file, reference.mmproj, /*check_loadable=*/false, control);
 }
 
 absl::StatusOr<std::optional<StoredModel>> Store::Preview(const ModelReference& reference,
@@ -163,7 +166,7 @@ absl::StatusOr<std::optional<StoredModel>> Store::Preview(const ModelReference& 
   }
   const std::optional<fs::path> file = FindModel(root_, reference);
   if (!file) return std::nullopt;
-  return Inspect(*file, /*check_loadable=*/true, control);
+  return Inspect(*file, reference.mmproj, /*check_loadable=*/true, control);
 }
 
 absl::StatusOr<StoredModel> Store::ReadHeader(const fs::path& file,
@@ -171,8 +174,8 @@ absl::StatusOr<StoredModel> Store::ReadHeader(const fs::path& file,
   return RunInspection({}, file, control);
 }
 
-absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool check_loadable,
-                                           const FetchControl& control) const {
+absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, const std::string& mmproj,
+                                           bool check_loadable, const FetchControl& control) const {
   // Take the lease first, so that the file cannot be deleted after it passes the checks below.
   std::shared_ptr<const void> lease = TakeLease(file, root_);
   if (std::error_code error; !fs::exists(file, error) && !error) {
@@ -182,6 +185,7 @@ absl::StatusOr<StoredModel> Store::Inspect(const fs::path& file, bool check_load
   }
   wire::OneOffCommand command;
   command.set_check_loadable(check_loadable);
+  command.set_mmproj(mmproj);
   command.set_digest_folder(DigestFolder(root_));
   ASSIGN_OR_RETURN(StoredModel model, RunInspection(command, file, control));
   model.lease = std::move(lease);

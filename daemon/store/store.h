@@ -59,8 +59,8 @@ class Store {
   const std::filesystem::path& root() const { return root_; }
 
  private:
-  absl::StatusOr<StoredModel> Inspect(const std::filesystem::path& file, bool check_loadable,
-                                      const FetchControl& control) const;
+  absl::StatusOr<StoredModel> Inspect(const std::filesystem::path& file, const std::string& mmproj,
+                                      bool check_loadable, const FetchControl& control) const;
   absl::StatusOr<StoredModel> RunInspection(wire::OneOffCommand command,
                                             const std::filesystem::path& file,
                                             const FetchControl& control) const;

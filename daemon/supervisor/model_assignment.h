@@ -18,7 +18,7 @@ using DescriptionPtr = std::shared_ptr<const wire::ModelDescription>;
 inline bool SameModel(const wire::ModelDescription& a, const wire::ModelDescription& b) {
   return a.fingerprint() == b.fingerprint() && a.input() == b.input() && a.output() == b.output() &&
          a.vocabulary_size() == b.vocabulary_size() && a.width() == b.width() &&
-         a.context() == b.context();
+         a.context() == b.context() && a.vision() == b.vision();
 }
 
 // A model's file, as the store found it.

@@ -95,6 +95,8 @@ wire::Command ModelLoader::LoadCommand(const PlacedModel& model, uint64_t memory
   wire::Load& load = *command.mutable_load();
   const ModelFile file = model.assignment().file.value_or(ModelFile());
   load.set_path(file.path);
+  load.set_mmproj(settings.mmproj);
+  load.set_image_size(settings.image_size);
   load.set_digest_folder(file.digest_folder);
   load.set_slots(settings.slots);
   load.set_context(model.ContextToLoad());

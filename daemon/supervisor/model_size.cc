@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/errors/failure.h"
+#include "proto/images.h"
 
 namespace drover {
 namespace {
@@ -14,6 +15,16 @@ bool IsEncoder(const ModelSettings& model, const wire::Footprint& file) {
 int WithinTrained(int context, const wire::Footprint& file) {
   const uint64_t trained = file.trained_context();
   return trained > 0 ? static_cast<int>(std::min<uint64_t>(context, trained)) : context;
+}
+
+// libmtmd reads the projector's weights into memory, so unlike the model's they are never shared.
+uint64_t VisionBytes(const ModelSettings& model, const wire::ProjectorFootprint& projector) {
+  if (projector.weight_bytes() == 0) return 0;
+  const uint64_t side = projector.tile() > 0   ? projector.tile()
+                        : model.image_size > 0 ? model.image_size
+                                               : kDefaultImageSize;
+  return projector.weight_bytes() + side * side * projector.activation_bytes_per_pixel() +
+         kImageIdsCacheBytes + kPixelCacheBytes + kEmbeddingCacheBytes;
 }
 
 }  // namespace
@@ -51,7 +62,7 @@ uint64_t WorkingBytes(const ModelSettings& model, const wire::Footprint& file, i
   const uint64_t logit_rows = encoder ? 0 : on_cpu ? 2 * (slots + wire::kMaxExtraLogits) : batch;
   return KvCacheBytes(model, file, context) + slots * file.state_bytes_per_slot() +
          batch * (file.activation_bytes_per_token() + attention_mask) +
-         logit_rows * file.logit_bytes_per_token();
+         logit_rows * file.logit_bytes_per_token() + VisionBytes(model, file.projector());
 }
 
 }  // namespace drover

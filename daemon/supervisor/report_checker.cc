@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "proto/images.h"
 
 namespace drover {
 namespace {
@@ -32,7 +33,8 @@ std::string CheckDescription(const wire::ModelDescription& model) {
                          std::ranges::all_of(model.end_ids(), known) &&
                          std::ranges::all_of(model.between_ids(), known) &&
                          std::ranges::all_of(model.trail_ids(), known) &&
-                         (!model.add_bos() || known(model.bos_id()));
+                         (!model.add_bos() || known(model.bos_id())) &&
+                         (!model.has_image_token_id() || known(model.image_token_id()));
   return ids_known ? "" : "a special token that is not in the vocabulary";
 }
 
@@ -44,6 +46,9 @@ ReportChecker::ReportChecker(const wire::Command& command, DescriptionPtr model)
       want_pieces_(command.tokenize().want_pieces()),
       vectors_left_(command.encode().sequences_size() - command.encode().done()),
       encodes_(command.has_encode()) {
+  has_images_ = std::ranges::any_of(command.tokenize().pieces(), [](const wire::Piece& piece) {
+    return piece.has_image() || IsImageId(piece.id());
+  });
   const wire::Generate& call = command.generate();
   ids_so_far_ = call.prompt_size() + call.reply_size();
   const int limit = call.plan().max_tokens() > 0 ? call.plan().max_tokens() : wire::kMaxTokenCount;
@@ -69,7 +74,9 @@ std::string ReportChecker::CheckTokenized(const wire::TokenIds& result) const {
   if (result.pieces_size() != (want_pieces_ ? result.ids_size() : 0))
     return absl::StrCat("the text of ", result.pieces_size(), " tokens for ", result.ids_size(),
                         " ids");
-  const auto known = [&](int32_t id) { return InVocabulary(id, *model_); };
+  const auto known = [&](int32_t id) {
+    return InVocabulary(id, *model_) || (has_images_ && IsImageId(id));
+  };
   return std::ranges::all_of(result.ids(), known) ? "" : "an id that is not in the vocabulary";
 }
 

@@ -34,6 +34,7 @@ class ReportChecker {
   int most_top_ = 0;
   int vectors_left_ = 0;
   bool encodes_ = false;
+  bool has_images_ = false;
 };
 
 }  // namespace drover

@@ -60,14 +60,14 @@ std::optional<std::string> Watchdog::Check(const Work& work, Deadlines& deadline
   // A busy flag in the heartbeat counts even if the request was cancelled. Otherwise clients that
   // keep giving up early would hide a hang forever. A model's first step is exempt, because the
   // longer load deadline covers it.
-  if (overdue(generating_, (work.generating || heartbeat_.stepping().busy()) && !work.first_step,
+  bool stalled =
+      overdue(generating_, (work.generating || heartbeat_.stepping().busy()) && !work.first_step,
               rules_->stall_timeout) ||
       overdue(tokenizing_, work.tokenizing || heartbeat_.tokenizing().busy(),
-              rules_->stall_timeout) ||
-      overdue(tokenizing_long_[0], LongLane(heartbeat_, 0).busy(), rules_->stall_timeout) ||
-      overdue(tokenizing_long_[1], LongLane(heartbeat_, 1).busy(), rules_->stall_timeout)) {
-    return "made no progress for " + HumanDuration(rules_->stall_timeout);
-  }
+              rules_->stall_timeout);
+  for (int i = 0; !stalled && i < std::ssize(tokenizing_long_); ++i)
+    stalled = overdue(tokenizing_long_[i], LongLane(heartbeat_, i).busy(), rules_->stall_timeout);
+  if (stalled) return "made no progress for " + HumanDuration(rules_->stall_timeout);
   return std::nullopt;
 }
 

@@ -53,7 +53,7 @@ class Watchdog {
   absl::Duration extra_load_time_;
   Since generating_;
   Since tokenizing_;
-  std::array<Since, 2> tokenizing_long_;
+  std::array<Since, 3> tokenizing_long_;
 };
 
 // A clock that advances only while the daemon is running. The event loop updates it at least once

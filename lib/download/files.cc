@@ -24,6 +24,7 @@
 #include "lib/errors/macros.h"
 #include "lib/process/proc.h"
 #include "lib/text/display.h"
+#include "lib/text/gguf_names.h"
 
 namespace drover {
 namespace {
@@ -124,9 +125,18 @@ std::vector<std::filesystem::path> GgufFiles(const std::filesystem::path& folder
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error);
        entry != std::filesystem::directory_iterator(); entry.increment(error)) {
-    if (absl::EndsWithIgnoreCase(entry->path().string(), ".gguf")) files.push_back(entry->path());
+    if (absl::EndsWithIgnoreCase(entry->path().string(), ".gguf") &&
+        entry->path().filename() != kStoredProjector)
+      files.push_back(entry->path());
   }
   std::ranges::sort(files);
+  return files;
+}
+
+std::vector<std::filesystem::path> GgufFilesWithProjector(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files = GgufFiles(folder);
+  if (std::error_code error; std::filesystem::exists(folder / kStoredProjector, error))
+    files.push_back(folder / kStoredProjector);
   return files;
 }
 

@@ -46,8 +46,10 @@ struct PrivateFolder {
 // writes the version into a store that has none.
 absl::Status CheckFormat(const std::filesystem::path& root, bool mark);
 
-// Sorted by name.
+// Sorted by name, and without a stored model's vision projector.
 std::vector<std::filesystem::path> GgufFiles(const std::filesystem::path& folder);
+// The same, and then the projector if there is one.
+std::vector<std::filesystem::path> GgufFilesWithProjector(const std::filesystem::path& folder);
 // The first of them. For a split model, that is the part to open.
 std::optional<std::filesystem::path> FirstGguf(const std::filesystem::path& folder);
 

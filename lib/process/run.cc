@@ -16,11 +16,20 @@ namespace {
 // True if there was anything to read.
 bool ReadChannel(Fd& channel, const RunOptions& options) {
   if (!channel.valid()) return false;
-  std::array<char, 4096> buffer;
+  std::array<char, 65536> buffer;
   const ssize_t size = recv(channel.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
   if (size > 0) options.on_channel({buffer.data(), static_cast<size_t>(size)});
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) channel = Fd();
   return size > 0;
+}
+
+// Sends as much of `unsent` as the channel takes now.
+void WriteChannel(const Fd& channel, std::string_view& unsent) {
+  if (!channel.valid() || unsent.empty()) return;
+  const ssize_t size =
+      send(channel.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (size >= 0) unsent.remove_prefix(size);
+  if (size < 0 && errno != EAGAIN && errno != EINTR) unsent = {};
 }
 
 }  // namespace
@@ -28,17 +37,16 @@ bool ReadChannel(Fd& channel, const RunOptions& options) {
 absl::StatusOr<RunResult> RunToEnd(const ChildSpec& spec, const RunOptions& options) {
   using enum OutputPump::Stream;
   ASSIGN_OR_RETURN(const std::unique_ptr<Child> child, Child::Start(spec));
-  if (child->channel.valid()) {
-    send(child->channel.get(), options.channel_input.data(), options.channel_input.size(),
-         MSG_NOSIGNAL | MSG_DONTWAIT);
-  }
+  std::string_view unsent = options.channel_input;
   const auto start = std::chrono::steady_clock::now();
   RunResult result;
   absl::Status outcome;
   while (true) {
+    WriteChannel(child->channel, unsent);
+    const int16_t channel_events = unsent.empty() ? POLLIN : POLLIN | POLLOUT;
     std::array<pollfd, 4> fds = {{{child->output.fd(kStdout), POLLIN, 0},
                                   {child->output.fd(kStderr), POLLIN, 0},
-                                  {child->channel.get(), POLLIN, 0},
+                                  {child->channel.get(), channel_events, 0},
                                   {child->exited.get(), POLLIN, 0}}};
     poll(fds.data(), fds.size(), 100);
     // Check for exit before reading, so that output written just before the exit is not missed.

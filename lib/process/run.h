@@ -14,7 +14,7 @@ struct RunOptions {
   absl::Duration timeout;
   std::function<void(std::string_view)> on_line;  // Each line of stdout.
   std::function<bool()> cancelled;                // Polled at least ten times a second.
-  // For a child with a channel: a short request to send on it, and a callback for the bytes that
+  // For a child with a channel: a request to send on it, and a callback for the bytes that
   // the child sends back.
   std::string channel_input;
   std::function<void(std::string_view)> on_channel;

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import images
 import overhead
 import report
 from client import BenchError
@@ -14,7 +15,7 @@ from race import race
 from servers import Setup, drover, run
 from workloads import WORKLOADS
 
-PARTS = [work.name for work in WORKLOADS] + ["idle", "kill", "growth"]
+PARTS = [work.name for work in WORKLOADS] + ["idle", "kill", "growth", "images"]
 
 
 def positive(text: str) -> int:
@@ -82,6 +83,8 @@ def measure(flags: argparse.Namespace, scratch: Path) -> None:
         print(overhead.kill(setup, model, flags.turns), flush=True)
     if "growth" in flags.only:
         print(overhead.growth(setup, scripted), flush=True)
+    if "images" in flags.only and images.projector_of(model).exists():
+        print(images.first_token(setup, model, flags.turns), flush=True)
 
 
 def main() -> None:

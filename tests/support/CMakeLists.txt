@@ -1,6 +1,6 @@
-drover_library(test_support SOURCES cutting_proxy.cc daemon.cc fake_hub.cc files.cc http.cc models.cc repositories.cc
+drover_library(test_support SOURCES cutting_proxy.cc daemon.cc fake_hub.cc files.cc http.cc images.cc models.cc repositories.cc
   PUBLIC drover_client drover_process GTest::gmock absl::strings nlohmann_json::nlohmann_json
-  PRIVATE llama OpenSSL::Crypto Threads::Threads)
+  PRIVATE llama PNG::PNG OpenSSL::Crypto Threads::Threads)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PYTHON="${DROVER_TEST_PYTHON}"
   LLAMA_LIB_DIR="${LLAMA_LIB_DIR}")
@@ -8,6 +8,10 @@ target_compile_definitions(test_support PUBLIC
 add_executable(faulty-worker faulty_worker.cc)
 target_link_libraries(faulty-worker PRIVATE drover_llama)
 set_target_properties(faulty-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# The engine looks for the decoder beside its own program, which here is a test or the faulty worker.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+file(CREATE_LINK ../bin/drover-image ${PROJECT_BINARY_DIR}/tests/drover-image SYMBOLIC)
 
 add_executable(write-babbler write_babbler.cc)
 target_link_libraries(write-babbler PRIVATE test_support)

@@ -21,6 +21,7 @@
 #include "absl/strings/match.h"
 #include "lib/errors/macros.h"
 #include "proto/frames.h"
+#include "proto/images.h"
 #include "worker/llama/engine.h"
 #include "worker/loop/one_off.h"
 #include "worker/loop/serve.h"
@@ -113,7 +114,8 @@ class FaultyModel final : public EngineModel {
   absl::Status Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) override {
     if (checkpoint && std::filesystem::exists(FaultFile("dies-restoring"))) Crash();
     wire::Detokenize ids;
-    *ids.mutable_ids() = call.prompt();
+    std::ranges::remove_copy_if(call.prompt(), RepeatedFieldBackInserter(ids.mutable_ids()),
+                                IsImageId);
     ASSIGN_OR_RETURN(const std::string prompt, real_->Detokenize(ids));
     std::ofstream(FaultFile("started"), std::ios::app) << prompt << '\n';
     if (absl::StrContains(prompt, "REFUSED"))

@@ -67,6 +67,11 @@ void DescribeTestModel(const TestModel& model, const TestVocabulary& vocabulary,
                       heads.size());
     gguf_set_val_u32(file, "lfm2.shortconv.l_cache", 3);
   }
+  if (model.architecture == "qwen2vl") {
+    const std::array<int32_t, 4> sections = {4, 6, 6, 0};
+    gguf_set_arr_data(file, "qwen2vl.rope.dimension_sections", GGUF_TYPE_INT32, sections.data(),
+                      sections.size());
+  }
   gguf_set_val_str(file, "tokenizer.ggml.model", "llama");
   std::vector<const char*> texts;
   texts.reserve(vocabulary.texts.size());
@@ -109,7 +114,7 @@ std::string TestModel::Write(const std::string& path) const {
   const float spread = 1.6F / std::sqrt(static_cast<float>(width));
   std::vector<ggml_tensor*> tensors;
   const auto add = [&](const std::string& name, int64_t rows, int64_t length = 0,
-                       int64_t planes = 1) {
+                       int64_t planes = 1, const char* kind = ".weight") {
     ggml_tensor* tensor =
         ggml_new_tensor_3d(memory.get(), GGML_TYPE_F32, length > 0 ? length : width, rows, planes);
     const std::span<float> values(static_cast<float*>(tensor->data), ggml_nelements(tensor));
@@ -118,7 +123,7 @@ std::string TestModel::Write(const std::string& path) const {
               : script.empty() ? std::normal_distribution<float>(0, spread)(random)
                                : 0;
     }
-    tensors.push_back(ggml_set_name(tensor, (name + ".weight").c_str()));
+    tensors.push_back(ggml_set_name(tensor, (name + kind).c_str()));
     return values;
   };
   const std::span<float> embeddings = add("token_embd", size);
@@ -139,7 +144,13 @@ std::string TestModel::Write(const std::string& path) const {
       add_all({"attn_q"}, width, width);
       add_all({"attn_k", "attn_v"}, 2 * width / heads, width);
       add_all({"attn_output"}, width, width);
-      if (architecture != "llama") add_all({"attn_q_norm", "attn_k_norm"}, 1, width / heads);
+      if (architecture == "qwen2vl") {
+        add(absl::StrCat("blk.", layer, ".attn_q"), 1, width, 1, ".bias");
+        for (const char* name : {".attn_k", ".attn_v"})
+          add(absl::StrCat("blk.", layer, name), 1, 2 * width / heads, 1, ".bias");
+      }
+      if (architecture == "gemma3" || architecture == "lfm2")
+        add_all({"attn_q_norm", "attn_k_norm"}, 1, width / heads);
     }
     if (experts > 0) {
       add_all({"ffn_gate_inp"}, experts, width);

@@ -29,7 +29,7 @@ struct TestModel {
   std::vector<std::string> controls;  // Pieces that are control tokens.
   bool add_bos = false;
   bool add_space_prefix = false;
-  // Or "gemma3", with a sliding window; or "lfm2", with a recurrent layer.
+  // Or "gemma3", with a sliding window; "lfm2", with a recurrent layer; or "qwen2vl", with M-RoPE.
   std::string architecture = "llama";
   bool causal = true;
   ggml_type type = GGML_TYPE_F32;  // The type of the weight matrices.

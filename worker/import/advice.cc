@@ -42,7 +42,7 @@ std::string_view AdviceFor(const Json& config) {
   }
   if (name.ends_with("ForConditionalGeneration")) {
     return "Use a GGUF of this model if llama.cpp supports it, as a file or as hf:OWNER/REPO-GGUF; "
-           "Drover then serves it for text only";
+           "for images it needs its mmproj file too";
   }
   if (is_base && config.contains("vocab_size")) {
     return "Use an embedding model based on plain BERT, DistilBERT, RoBERTa or XLM-R, such as "

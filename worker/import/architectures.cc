@@ -7,6 +7,7 @@
 #include "lib/errors/macros.h"
 #include "lib/text/display.h"
 #include "worker/import/bert_architecture.h"
+#include "worker/import/idefics3_architecture.h"
 #include "worker/import/llama_architecture.h"
 #include "worker/import/mapping.h"
 #include "worker/import/pooling.h"
@@ -98,6 +99,15 @@ absl::StatusOr<TensorMapper> PlanSmolLm3(const ImportSource& source) {
   return PlanDecoder("smollm3", shape, source);
 }
 
+absl::StatusOr<TensorMapper> PlanIdefics3(const ImportSource& source) {
+  const Json text = Idefics3TextConfig(source.config);
+  if (const auto type = MemberOr<std::string>(text, "model_type", "llama"); type != "llama")
+    return CannotImport("an Idefics3 with a language model of the type " + Quoted(type));
+  ASSIGN_OR_RETURN(const TensorMapper map_llama,
+                   PlanLlama({source.folder, text, false, source.metadata}));
+  return [map_llama](const TensorIndex& stored) { return map_llama(Idefics3TextTensors(stored)); };
+}
+
 template <BertFamily kFamily>
 absl::StatusOr<TensorMapper> PlanEncoder(const ImportSource& source) {
   ASSIGN_OR_RETURN(BertShape shape,
@@ -116,6 +126,7 @@ struct Architecture {
   bool Matches(std::string_view name) const {
     if (name == model_type) return true;
     if (!absl::ConsumePrefix(&name, class_prefix)) return false;
+    if (plan_projector != nullptr) return name == "ForConditionalGeneration";
     if (!is_encoder) return name == "Model" || name == "ForCausalLM";
     return name == "Model" || name == "ForMaskedLM" || name == "ForPreTraining" ||
            name == kClassifierSuffix;
@@ -125,6 +136,8 @@ struct Architecture {
   std::string_view model_type;
   absl::StatusOr<TensorMapper> (*plan)(const ImportSource&);
   bool is_encoder = false;
+  absl::StatusOr<ProjectorPlan> (*plan_projector)(const std::filesystem::path&,
+                                                  const Json&) = nullptr;
 };
 
 constexpr auto kArchitectures = std::to_array<Architecture>({
@@ -134,6 +147,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"Qwen2", "qwen2", PlanQwen<2>},
     {"Qwen3", "qwen3", PlanQwen<3>},
     {"SmolLM3", "smollm3", PlanSmolLm3},
+    {"Idefics3", "idefics3", PlanIdefics3, false, PlanIdefics3Projector},
+    {"SmolVLM", "smolvlm", PlanIdefics3, false, PlanIdefics3Projector},
     {"Bert", "bert", PlanEncoder<BertFamily::kBert>, true},
     {"DistilBert", "distilbert", PlanEncoder<BertFamily::kDistilBert>, true},
     {"Roberta", "roberta", PlanEncoder<BertFamily::kRoberta>, true},
@@ -155,7 +170,11 @@ absl::StatusOr<ArchitecturePlan> PlanArchitecture(const std::filesystem::path& f
   ASSIGN_OR_RETURN(TensorMapper map_tensors,
                    found->plan({folder, config, name.ends_with(kClassifierSuffix), metadata}));
   // Encoders are small, and at Q8_0 a classifier's probabilities are off by hundredths.
-  return ArchitecturePlan{found->is_encoder ? "F16" : "Q8_0", std::move(map_tensors)};
+  ArchitecturePlan plan{found->is_encoder ? "F16" : "Q8_0", std::move(map_tensors)};
+  if (found->plan_projector != nullptr) {
+    ASSIGN_OR_RETURN(plan.projector, found->plan_projector(folder, config));
+  }
+  return plan;
 }
 
 }  // namespace drover

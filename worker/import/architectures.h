@@ -1,10 +1,11 @@
 // The table of architectures that can be imported.
 #pragma once
 
-#include <gguf.h>
+#include <ggml-cpp.h>
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -16,9 +17,16 @@ namespace drover {
 
 using TensorMapper = std::function<absl::StatusOr<std::vector<OutputTensor>>(const TensorIndex&)>;
 
+// The second file of a vision model.
+struct ProjectorPlan {
+  gguf_context_ptr metadata;
+  TensorMapper map_tensors;
+};
+
 struct ArchitecturePlan {
   std::string_view default_type;
   TensorMapper map_tensors;
+  std::optional<ProjectorPlan> projector;
 };
 
 // Finds the architecture that `config` names, and writes its settings and its tokenizer into

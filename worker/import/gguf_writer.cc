@@ -14,7 +14,7 @@ namespace {
 
 void QuantizeRows(const std::vector<float>& values, const ggml_tensor& shape, int threads,
                   char* out) {
-  const int64_t rows = shape.ne[1];
+  const int64_t rows = ggml_nrows(&shape);
   const int64_t share = (rows + threads - 1) / threads;
   std::vector<std::jthread> running;
   for (int64_t first = 0; first < rows; first += share) {
@@ -44,7 +44,11 @@ absl::Status WriteGguf(gguf_context* metadata, const std::vector<OutputTensor>& 
     const ggml_type chosen = tensor.rows == 1 || tensor.exact             ? GGML_TYPE_F32
                              : tensor.columns % ggml_blck_size(type) != 0 ? GGML_TYPE_F16
                                                                           : type;
-    ggml_tensor* shape = ggml_new_tensor_2d(shapes.get(), chosen, tensor.columns, tensor.rows);
+    std::vector<int64_t> extents =
+        tensor.kernel.empty() ? std::vector{tensor.columns} : tensor.kernel;
+    extents.push_back(tensor.rows);
+    ggml_tensor* shape =
+        ggml_new_tensor(shapes.get(), chosen, static_cast<int>(extents.size()), extents.data());
     gguf_add_tensor(metadata, ggml_set_name(shape, tensor.name.c_str()));
     layout.push_back(shape);
     total += GGML_PAD(ggml_nbytes(shape), alignment);

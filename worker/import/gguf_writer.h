@@ -18,6 +18,8 @@ struct OutputTensor {
   int64_t rows;  // 1 for a vector.
   std::function<absl::StatusOr<std::vector<float>>()> values;
   bool exact = false;  // Stays F32.
+  // For a convolution's kernel: the three dimensions in `columns`, innermost first.
+  std::vector<int64_t> kernel;
 };
 
 void SetStrings(gguf_context* metadata, const char* key, const std::vector<std::string>& strings);

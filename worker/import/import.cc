@@ -13,6 +13,7 @@
 #include "lib/errors/macros.h"
 #include "lib/process/cpus.h"
 #include "lib/text/display.h"
+#include "lib/text/gguf_names.h"
 #include "worker/import/advice.h"
 #include "worker/import/architectures.h"
 #include "worker/llama/base/library.h"
@@ -123,6 +124,14 @@ absl::Status Import(const std::filesystem::path& folder, const std::string& type
                    WithAdvice(plan.advice, plan.architecture.map_tensors(stored)));
   const std::filesystem::path first = plan.type.mixed ? out.string() + ".f16" : out.string();
   const int threads = ComputeThreads(AllowedCpus());
+  if (const std::optional<ProjectorPlan>& projector = plan.architecture.projector) {
+    ASSIGN_OR_RETURN(const std::vector<OutputTensor> vision,
+                     WithAdvice(plan.advice, projector->map_tensors(stored)));
+    // An image encoder is small, and loses more than a language model does below eight bits.
+    const ggml_type vision_type = plan.type.mixed ? GGML_TYPE_Q8_0 : plan.type.main_type;
+    RETURN_IF_ERROR(WriteGguf(projector->metadata.get(), vision, vision_type,
+                              out.parent_path() / kStoredProjector, threads, progress));
+  }
   absl::Status status =
       WriteGguf(plan.metadata.get(), tensors, plan.type.mixed ? GGML_TYPE_F16 : plan.type.main_type,
                 first, threads, progress);

@@ -1,4 +1,5 @@
-// Converts a Hugging Face folder of safetensors to one GGUF file.
+// Converts a Hugging Face folder of safetensors to a GGUF file, and for a vision model to a second
+// one beside it, the projector.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,7 @@ absl::StatusOr<std::string> PlanImport(const std::filesystem::path& folder,
                                        const std::string& type);
 
 // `type` is a quantization such as "Q8_0". Holds one tensor in memory at a time, and uses every
-// CPU. A type below Q8_0 takes two passes, and `progress` starts again for the second.
+// CPU. `progress` starts again for each file, and for the second pass of a type below Q8_0.
 absl::Status Import(const std::filesystem::path& folder, const std::string& type,
                     const std::filesystem::path& out, const ImportProgress& progress);
 

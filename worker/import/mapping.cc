@@ -46,6 +46,9 @@ absl::StatusOr<std::vector<OutputTensor>> MapTensors(const std::vector<TensorRul
     };
     tensors.push_back({rule.to, rule.shape.back(), rule.shape.size() == 2 ? rule.shape[0] : 1,
                        values, rule.exact});
+    if (const std::vector<int64_t>& shape = rule.shape; shape.size() == 4)
+      tensors.back() = {rule.to, shape[1] * shape[2] * shape[3], shape[0], values,
+                        true,    {shape[3], shape[2], shape[1]}};
   }
   for (const auto& entry : stored) {
     const auto in_name = [&](std::string_view part) {

@@ -34,7 +34,9 @@ absl::StatusOr<std::string> ReadChatTemplate(const std::filesystem::path& folder
       folder /
       (name == "default" ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja");
   if (std::error_code error; std::filesystem::exists(file, error)) return ReadTextFile(file);
-  const Json& listed = Member(settings, "chat_template");
+  // A vision model's processor keeps its template in a file of its own.
+  ASSIGN_OR_RETURN(const Json processor, ReadOptionalJsonFile(folder / "chat_template.json"));
+  const Json& listed = Member(processor.is_null() ? settings : processor, "chat_template");
   if (listed.is_string()) return name == "default" ? listed.get<std::string>() : "";
   for (const Json& entry : listed) {
     if (entry.at("name") == name) return entry.at("template").get<std::string>();

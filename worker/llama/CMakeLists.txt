@@ -10,7 +10,9 @@ add_subdirectory(draft)
 add_subdirectory(grammar)
 add_subdirectory(sampling)
 add_subdirectory(encoder)
+add_subdirectory(vision)
 
-drover_library(drover_llama SOURCES engine.cc model.cc scheduler.cc
+drover_library(drover_llama SOURCES engine.cc image_scheduler.cc model.cc scheduler.cc
   PUBLIC drover_llama_base drover_llama_cache drover_llama_draft drover_llama_encoder drover_llama_sampling
+         drover_llama_vision
   PRIVATE drover_process)

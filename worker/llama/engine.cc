@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <iostream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -107,7 +109,8 @@ class LlamaEngine final : public Engine {
   absl::StatusOr<std::unique_ptr<EngineModel>> Load(const wire::Load& call) override {
     // libllama opens the files by name, so it has read ours only if they are still in place.
     while (true) {
-      ASSIGN_OR_RETURN(ModelFiles opened, ModelFiles::Open(call.path(), call.digest_folder()));
+      ASSIGN_OR_RETURN(ModelFiles opened,
+                       ModelFiles::Open(call.path(), call.mmproj(), call.digest_folder()));
       const auto files = std::make_shared<ModelFiles>(std::move(opened));
       absl::StatusOr<std::unique_ptr<EngineModel>> model = LoadFrom(files, call);
       if (files->AreInPlace()) return model;
@@ -191,7 +194,23 @@ class LlamaEngine final : public Engine {
                               .on_cpu = OnCpu()};
     if (call.checkpoint_bytes() > 0) tuning.cache_layout = CacheLayout(parts, call);
     if (call.draft()) tuning.draft_cost = CostOf(parts.model.get(), kernels_);
-    return std::make_unique<LlamaModel>(std::move(parts), tuning);
+    ASSIGN_OR_RETURN(std::unique_ptr<ImageEncoder> images, LoadImageEncoder(parts, call));
+    return std::make_unique<LlamaModel>(std::move(parts), tuning, std::move(images));
+  }
+
+  // Null for a model that takes only text.
+  absl::StatusOr<std::unique_ptr<ImageEncoder>> LoadImageEncoder(const LoadedModel::Parts& parts,
+                                                                 const wire::Load& call) const {
+    const std::optional<ProjectorFile>& file = parts.files->projector();
+    if (!file) return nullptr;
+    auto projector = Projector::Load(*file, parts.model.get(), {threads_, !OnCpu(), UsesKernels()});
+    if (projector.ok())
+      return std::make_unique<ImageEncoder>(*std::move(projector), *file, call.image_size(),
+                                            step_budget_);
+    if (!call.mmproj().empty()) return projector.status();
+    std::cerr << absl::StrCat("the model is served for text only: ", projector.status().message(),
+                              "\n");
+    return nullptr;
   }
 
   // All that decides the format of a saved KV cache, or the numbers in it. libllama saves the
@@ -241,6 +260,8 @@ class LlamaEngine final : public Engine {
 absl::StatusOr<std::unique_ptr<Engine>> OpenLlamaEngine(const wire::Setup& setup) {
   CaptureLlamaLog(/*to_stderr=*/true);
   ASSIGN_OR_RETURN(ggml_backend_dev_t device, OpenBackend(setup.backend()));
+  // libmtmd would take the first GPU.
+  setenv("MTMD_BACKEND_DEVICE", ggml_backend_dev_name(device), 1);
   std::string target = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU ? "off" : "";
   if (!target.empty() && setup.kernels() != "off") {
     ASSIGN_OR_RETURN(target, kernels::UseTarget(setup.kernels()));

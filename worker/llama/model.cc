@@ -8,6 +8,7 @@
 
 #include "worker/llama/base/library.h"
 #include "worker/llama/base/preview.h"
+#include "worker/llama/vision/image_batch.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {
@@ -28,25 +29,37 @@ wire::Token TokenOf(const Sample& sample, const TextOf& text_of) {
 
 }  // namespace
 
-LlamaModel::LlamaModel(Parts parts, const Tuning& tuning)
+LlamaModel::LlamaModel(Parts parts, const Tuning& tuning, std::unique_ptr<ImageEncoder> images)
     : LoadedModel(std::move(parts)),
       cache_layout_(tuning.cache_layout),
       cache_(parts_.context.get(), parts_.slots, tuning.cache, tuning.on_cpu),
-      scheduler_(cache_, parts_.slots, parts_.step_budget, tuning.draft_cost) {}
+      scheduler_(cache_, parts_.slots, parts_.step_budget, tuning.draft_cost),
+      images_(std::move(images)) {
+  if (images_) image_scheduler_.emplace(cache_, scheduler_, *images_);
+}
 
 wire::ModelDescription LlamaModel::Describe() const {
   wire::ModelDescription description = LoadedModel::Describe();
   description.set_cache_layout(cache_layout_);
   DescribeGeneration(parts_.model.get(), description);
+  if (images_) DescribeVision(description);
   return description;
+}
+
+absl::StatusOr<wire::TokenIds> LlamaModel::Tokenize(const wire::Tokenize& call) const {
+  const wire::Image* image = wire::ImageOf(call);
+  if (image == nullptr) return LoadedModel::Tokenize(call);
+  if (!images_) return absl::InvalidArgumentError("the model has no vision projector");
+  return images_->tokenizer().Tokenize(*image, call.cache_scope(), vocabulary_);
 }
 
 absl::Status LlamaModel::Probe() {
   const std::array<llama_token, 2> ids = {vocabulary_.size() / 2, vocabulary_.size() / 3};
   const int slot = cache_.Borrow(ids.size());
   batch_.Clear();
-  const int last = batch_.Add(slot, cache_.Size(slot), ids, cache_.Size(slot) + ids.size() - 1);
-  RETURN_IF_ERROR(Decode(/*measure=*/!scheduler_.has_timing()).status());
+  const int last =
+      batch_.Add(slot, cache_.Position(slot), ids, cache_.Position(slot) + ids.size() - 1);
+  RETURN_IF_ERROR(Decode(batch_.get(), /*measure=*/!scheduler_.has_timing()).status());
   if (!cache_.DropUncommitted(slot)) return absl::InternalError("the cache cannot drop a probe");
   cache_.FinishDeferredCopies();
   Sequence greedy{};
@@ -58,9 +71,13 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call, SharedFd
   std::vector<llama_token> ids(call.prompt().begin(), call.prompt().end());
   ids.insert(ids.end(), call.reply().begin(), call.reply().end());
   const auto known = [&](llama_token token) { return token >= 0 && token < vocabulary_.size(); };
+  const auto in_prompt = [&](llama_token token) {
+    return known(token) || (images_ && IsImageId(token) && !call.plan().prompt_logprobs());
+  };
   if (call.prompt().empty() || call.reply_size() >= call.plan().max_tokens() ||
       call.plan().max_tokens() > parts_.context_size - call.prompt_size() ||
-      !std::ranges::all_of(ids, known) || !std::ranges::all_of(call.plan().scored_ids(), known) ||
+      !std::ranges::all_of(call.prompt(), in_prompt) || !std::ranges::all_of(call.reply(), known) ||
+      !std::ranges::all_of(call.plan().scored_ids(), known) ||
       !std::ranges::all_of(call.plan().end_ids(), known) ||
       !std::ranges::all_of(call.plan().biases(), known, &wire::Bias::id)) {
     return absl::InvalidArgumentError("the request does not fit the model");
@@ -72,6 +89,10 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call, SharedFd
                     call.cache_scope(),
                     prompt_size};
   starting.sequence.scored = call.scored();
+  if (images_) {
+    ASSIGN_OR_RETURN(starting.sequence.image_runs,
+                     FindImageRuns(call, images_->tokenizer().size()));
+  }
   if (checkpoint && !cache_layout_.empty() && call.checkpoint().layout() == cache_layout_)
     starting.offered = CheckpointFile{call.checkpoint(), std::move(checkpoint)};
   ASSIGN_OR_RETURN(const bool started, Continue(starting));
@@ -118,11 +139,11 @@ void LlamaModel::Cancel(uint64_t id) {
   sequences_.erase(sequence);
 }
 
-absl::StatusOr<absl::Duration> LlamaModel::Decode(bool measure) {
+absl::StatusOr<absl::Duration> LlamaModel::Decode(const llama_batch& batch, bool measure) {
   const auto start = std::chrono::steady_clock::now();
-  RETURN_IF_ERROR(Run(batch_));
+  RETURN_IF_ERROR(Run(batch));
   const absl::Duration time = absl::FromChrono(std::chrono::steady_clock::now() - start);
-  if (measure) scheduler_.OnTimed(batch_.get().n_tokens, time);
+  if (measure) scheduler_.OnTimed(batch.n_tokens, time);
   return time;
 }
 
@@ -231,6 +252,72 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
   }
   if (sequences_.empty()) return absl::OkStatus();
   std::vector<Scheduler::BatchEntry> entries = scheduler_.Plan(sequences_, exact(), others_waiting);
+  RETURN_IF_ERROR(StepText(entries, reports));
+  const auto choice = image_scheduler_ ? image_scheduler_->Choose(sequences_) : std::nullopt;
+  return choice ? StepImage(*choice, others_waiting || !entries.empty(), reports)
+                : absl::OkStatus();
+}
+
+void LlamaModel::NoteCached(Sequence& sequence) const {
+  if (sequence.cached) return;
+  sequence.cached = cache_.Size(sequence.slot);
+  sequence.saved_at_start = cache_.Saved(sequence.slot);
+}
+
+wire::Report LlamaModel::ProgressOf(Sequence& sequence) const {
+  wire::Report report;
+  report.set_id(sequence.id);
+  wire::Progress& progress = *report.mutable_progress();
+  progress.set_read(static_cast<int>(cache_.Size(sequence.slot)));
+  progress.set_cached(static_cast<int>(sequence.cached.value_or(0)));
+  progress.set_damaged_checkpoint(std::exchange(sequence.damaged_checkpoint, false));
+  return report;
+}
+
+absl::Status LlamaModel::StepImage(const ImageScheduler::Choice& choice, bool others_waiting,
+                                   std::vector<wire::Report>& reports) {
+  Sequence& sequence = *choice.sequence;
+  const auto start = std::chrono::steady_clock::now();
+  if (sequence.embedding) {
+    RETURN_IF_ERROR(PrefillImage(sequence, *choice.run, others_waiting));
+    reports.push_back(ProgressOf(sequence));
+  } else if (const auto encoded = images_->Step(*choice.run, others_waiting); encoded.ok()) {
+    sequence.embedding = *encoded;
+  } else {
+    reports.push_back(ErrorReport(sequence.id, encoded.status()));
+    Cancel(sequence.id);
+    return absl::OkStatus();
+  }
+  // The text after the run gets the checkpoint for this.
+  sequence.unsaved_work += absl::FromChrono(std::chrono::steady_clock::now() - start);
+  return absl::OkStatus();
+}
+
+absl::Status LlamaModel::PrefillImage(Sequence& sequence, const ImageRun& run,
+                                      bool others_waiting) {
+  NoteCached(sequence);
+  const size_t done = cache_.Size(sequence.slot);
+  const bool bidirectional = sequence.embedding->bidirectional;
+  const size_t count = std::min(
+      run.end - done, bidirectional ? SIZE_MAX : scheduler_.ChunkSize(others_waiting ? 1 : 0, 1));
+  const ImageBatch batch(*sequence.embedding, done - run.begin, count, sequence.slot,
+                         cache_.Position(sequence.slot));
+  llama_set_causal_attn(parts_.context.get(), !bidirectional);
+  RETURN_IF_ERROR(Decode(batch.get(), /*measure=*/true).status());
+  llama_set_causal_attn(parts_.context.get(), true);
+  cache_.Append(sequence.slot, std::span(sequence.ids).subspan(done, count));
+  if (done + count < run.end) return absl::OkStatus();
+  sequence.embedding = nullptr;
+  if (std::ranges::count(sequence.rewind_points, run.end) > 0) cache_.AddRewindPoint(sequence.slot);
+  return absl::OkStatus();
+}
+
+absl::Status LlamaModel::StepText(std::vector<Scheduler::BatchEntry>& entries,
+                                  std::vector<wire::Report>& reports) {
+  if (entries.empty()) {
+    cache_.FinishDeferredCopies();
+    return absl::OkStatus();
+  }
   const auto tokens_of = [&](const Scheduler::BatchEntry& entry) {
     return std::span(entry.sequence->ids).subspan(cache_.Size(entry.sequence->slot), entry.tokens);
   };
@@ -238,19 +325,15 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
   bool reads_prompt = false;
   for (Scheduler::BatchEntry& entry : entries) {
     Sequence& sequence = *entry.sequence;
-    if (!sequence.cached) {
-      sequence.cached = cache_.Size(sequence.slot);
-      sequence.saved_at_start = cache_.Saved(sequence.slot);
-    }
-    entry.logits_index = batch_.Add(sequence.slot, cache_.Size(sequence.slot), tokens_of(entry),
-                                    sequence.FirstLogits());
-    for (size_t i = 0; i < entry.draft.size(); ++i)
-      batch_.Add(sequence.slot, sequence.ids.size() + i, {&entry.draft[i], 1},
-                 /*logits_from=*/0);
+    NoteCached(sequence);
+    const size_t position = cache_.Position(sequence.slot);
+    entry.logits_index = batch_.Add(sequence.slot, position, tokens_of(entry),
+                                    position + sequence.FirstLogits() - cache_.Size(sequence.slot));
+    batch_.Add(sequence.slot, position + entry.tokens, entry.draft, /*logits_from=*/0);
     reads_prompt = reads_prompt || scheduler_.UncachedTokens(sequence) > 1;
   }
   ASSIGN_OR_RETURN(const absl::Duration time,
-                   Decode(/*measure=*/reads_prompt && !cache_.copies_wait()));
+                   Decode(batch_.get(), /*measure=*/reads_prompt && !cache_.copies_wait()));
   cache_.FinishDeferredCopies();
 
   std::vector<uint64_t> ended;
@@ -260,12 +343,7 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
     if (std::ranges::count(sequence.rewind_points, cache_.Size(sequence.slot)) > 0)
       cache_.AddRewindPoint(sequence.slot);
     PlanCheckpoint(sequence, time * (entry.tokens + entry.draft.size()) / batch_.get().n_tokens);
-    wire::Report& report = reports.emplace_back();
-    report.set_id(sequence.id);
-    report.mutable_progress()->set_read(static_cast<int>(cache_.Size(sequence.slot)));
-    report.mutable_progress()->set_cached(static_cast<int>(sequence.cached.value_or(0)));
-    report.mutable_progress()->set_damaged_checkpoint(
-        std::exchange(sequence.damaged_checkpoint, false));
+    wire::Report& report = reports.emplace_back(ProgressOf(sequence));
     RETURN_IF_ERROR(ScorePrompt(entry, report));
     const absl::Status status =
         scheduler_.UncachedTokens(sequence) == 0 ? AddTokens(entry, report) : absl::OkStatus();

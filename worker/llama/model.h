@@ -11,13 +11,14 @@
 #include "worker/llama/base/batch.h"
 #include "worker/llama/base/loaded_model.h"
 #include "worker/llama/cache/checkpoint_pacer.h"
+#include "worker/llama/image_scheduler.h"
 #include "worker/llama/sampling/sampler.h"
 #include "worker/llama/scheduler.h"
 
 namespace drover {
 
 // A generative model on libllama, with continuous batching. Each step runs the batch that its
-// Scheduler plans, and samples the next tokens.
+// Scheduler plans, and samples the next tokens. Then it does what its ImageScheduler chooses.
 class LlamaModel final : public LoadedModel {
  public:
   struct Tuning {
@@ -27,9 +28,11 @@ class LlamaModel final : public LoadedModel {
     bool on_cpu = false;
   };
 
-  LlamaModel(Parts parts, const Tuning& tuning);
+  // `images` is null for a model that takes only text.
+  LlamaModel(Parts parts, const Tuning& tuning, std::unique_ptr<ImageEncoder> images);
 
   wire::ModelDescription Describe() const override;
+  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const override;
   absl::Status Probe() override;
   absl::Status Start(uint64_t id, const wire::Generate& call, SharedFd checkpoint) override;
   void Cancel(uint64_t id) override;
@@ -56,7 +59,16 @@ class LlamaModel final : public LoadedModel {
 
   // Works for a short time, and returns true once the call has moved into `sequences_`.
   absl::StatusOr<bool> Continue(Starting& call);
-  absl::StatusOr<absl::Duration> Decode(bool measure);
+  absl::StatusOr<absl::Duration> Decode(const llama_batch& batch, bool measure);
+  absl::Status StepText(std::vector<Scheduler::BatchEntry>& entries,
+                        std::vector<wire::Report>& reports);
+  absl::Status StepImage(const ImageScheduler::Choice& choice, bool others_waiting,
+                         std::vector<wire::Report>& reports);
+  absl::Status PrefillImage(Sequence& sequence, const ImageRun& run, bool others_waiting);
+  // Call before a sequence's tokens are decoded.
+  void NoteCached(Sequence& sequence) const;
+  // Call after they are.
+  wire::Report ProgressOf(Sequence& sequence) const;
   // `work` is the sequence's share of the step that it has just been in.
   void PlanCheckpoint(Sequence& sequence, absl::Duration work);
   bool MakeCheckpoint(const DueCheckpoint& due);
@@ -69,6 +81,8 @@ class LlamaModel final : public LoadedModel {
   std::string cache_layout_;
   SlotCache cache_;
   Scheduler scheduler_;
+  std::unique_ptr<ImageEncoder> images_;
+  std::optional<ImageScheduler> image_scheduler_;  // Set with `images_`.
   CheckpointPacer pacer_;
   std::deque<DueCheckpoint> due_;  // After the last step.
   Sampler sampler_;

@@ -39,12 +39,15 @@ size_t Scheduler::ChunkSize(size_t held_up, size_t prompts) const {
 
 // The number of the sequence's tokens that may be prefilled in one chunk. If the model is not
 // bit-exact, a prompt's last token gets its own step, as it does after a full prefix cache hit, so
-// that both cases give the same reply. A chunk also ends where a rewind point is due.
+// that both cases give the same reply. A chunk also ends at an image, and where a rewind point is
+// due.
 size_t Scheduler::PrefillableTokens(const Sequence& sequence, bool exact) const {
   const size_t cached = cache_.Size(sequence.slot);
   const auto rewind_point = std::ranges::upper_bound(sequence.rewind_points, cached);
-  if (rewind_point != sequence.rewind_points.end()) return *rewind_point - cached;
-  return UncachedTokens(sequence) - (exact ? 0 : 1);
+  size_t end = rewind_point != sequence.rewind_points.end() ? *rewind_point
+                                                            : sequence.ids.size() - (exact ? 0 : 1);
+  if (const ImageRun* run = sequence.RunFrom(cached)) end = std::min(end, run->begin);
+  return end - cached;
 }
 
 // The length of the prefix that `leader` shares with `sequence`, if enough of it remains to be
@@ -105,7 +108,7 @@ std::vector<Scheduler::BatchEntry> Scheduler::Plan(std::vector<Sequence>& sequen
   for (Sequence& sequence : sequences) {
     if (UncachedTokens(sequence) == 1) {
       entries.push_back({&sequence, 1});
-    } else {
+    } else if (!IsAtImage(sequence)) {
       reading.push_back(&sequence);
     }
   }

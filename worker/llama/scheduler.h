@@ -40,13 +40,18 @@ class Scheduler {
     return sequence.ids.size() - cache_.Size(sequence.slot);
   }
 
+  // Such a sequence is in no batch from Plan(), until ImageScheduler has taken it past the image.
+  bool IsAtImage(const Sequence& sequence) const {
+    return IsImageId(sequence.ids[cache_.Size(sequence.slot)]);
+  }
+  size_t ChunkSize(size_t held_up, size_t prompts) const;
+
  private:
   struct TimedStep {
     int64_t tokens = 0;
     absl::Duration time;
   };
 
-  size_t ChunkSize(size_t held_up, size_t prompts) const;
   size_t PrefillableTokens(const Sequence& sequence, bool exact) const;
   size_t PendingCommonPrefix(const Sequence& leader, const Sequence& sequence) const;
   bool Follow(BatchEntry& leader, const Sequence& sequence, bool exact) const;

@@ -15,8 +15,9 @@ namespace drover {
 namespace {
 
 // Each kind of text is tokenized on its own thread, so that it never waits for a slower kind. The
-// work on a long prompt is limited by the model's context, and that on bulk text is not.
-enum Lane { kShort, kLongPrompts, kBulk, kLanes };
+// work on a long prompt is limited by the model's context, and that on bulk text is not. Images are
+// decoded one at a time, which bounds the memory that this takes.
+enum Lane { kShort, kLongPrompts, kBulk, kImages, kLanes };
 
 struct TextLane {
   Mailbox<Task> tasks;
@@ -25,6 +26,7 @@ struct TextLane {
 
 Lane LaneOf(const wire::Command& command) {
   constexpr size_t kShortBytes = 32 << 10;
+  if (wire::ImageOf(command.tokenize()) != nullptr) return kImages;
   if (command.ByteSizeLong() <= kShortBytes) return kShort;
   return command.tokenize().max_tokens() > 0 && !command.tokenize().limits_each() ? kLongPrompts
                                                                                   : kBulk;
@@ -98,7 +100,7 @@ class Worker {
       wire::Report report;
       stepper_.progress().Read(*report.mutable_heartbeat()->mutable_stepping());
       text_lanes_[kShort].progress.Read(*report.mutable_heartbeat()->mutable_tokenizing());
-      for (const Lane lane : {kLongPrompts, kBulk})
+      for (const Lane lane : {kLongPrompts, kBulk, kImages})
         text_lanes_[lane].progress.Read(*report.mutable_heartbeat()->add_tokenizing_long());
       outbox_.Send(report);
     }

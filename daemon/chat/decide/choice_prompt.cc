@@ -49,8 +49,10 @@ std::string QuestionText(const v1::Question& question, const std::vector<std::st
 
 }  // namespace
 
-absl::StatusOr<jinja::Text> ChoicePrompt::UpToAnswer(const std::string& text) const {
-  Conversation conversation{{MakeMessage("user", text)}};
+absl::StatusOr<jinja::Text> ChoicePrompt::UpToAnswer(int images, const std::string& text) const {
+  Conversation conversation{{MakeMessage("user", "")}};
+  for (int i = 0; i < images; ++i) conversation.messages[0].add_parts()->mutable_image();
+  conversation.messages[0].add_parts()->set_text(text);
   const std::string answer = UnusedWord(conversation);
   conversation.messages.push_back(MakeMessage("assistant", answer));
   conversation.arguments = {{"enable_thinking", false}, {"add_generation_prompt", false}};
@@ -64,7 +66,7 @@ absl::StatusOr<jinja::Text> ChoicePrompt::UpToAnswer(const std::string& text) co
 }
 
 absl::StatusOr<wire::Tokenize> ChoicePrompt::Candidates() const {
-  ASSIGN_OR_RETURN(const jinja::Text lead, UpToAnswer("?"));
+  ASSIGN_OR_RETURN(const jinja::Text lead, UpToAnswer(0, "?"));
   const wire::Tokenize cut = format_.PromptOf(lead).pieces;
   const bool after_marker = !cut.pieces().empty() && cut.pieces().rbegin()->has_id();
   // A space belongs to the token of the word after it.
@@ -97,7 +99,7 @@ std::vector<std::string> ChoicePrompt::MarksFor(v1::QuestionType type, size_t co
   return marks;
 }
 
-absl::StatusOr<ChoicePrompt::Asked> ChoicePrompt::Ask(const std::string& state,
+absl::StatusOr<ChoicePrompt::Asked> ChoicePrompt::Ask(int images, const std::string& state,
                                                       const v1::Question& question) const {
   const size_t count = OptionsOf(question).size();
   const std::vector<std::string> marks = MarksFor(question.type(), count);
@@ -105,9 +107,9 @@ absl::StatusOr<ChoicePrompt::Asked> ChoicePrompt::Ask(const std::string& state,
     return Failure(Reason::kUnsupported, "this model's vocabulary can mark only ", marks.size(),
                    " options with one token each, not ", count);
   }
-  ASSIGN_OR_RETURN(
-      const jinja::Text text,
-      UpToAnswer(absl::StrCat(state, state.empty() ? "" : "\n\n", QuestionText(question, marks))));
+  ASSIGN_OR_RETURN(const jinja::Text text,
+                   UpToAnswer(images, absl::StrCat(state, state.empty() ? "" : "\n\n",
+                                                   QuestionText(question, marks))));
   Asked asked{format_.PromptOf(text.Slice(0, text.size() - (text.bytes().ends_with(' ') ? 1 : 0)))};
   for (const std::string& mark : marks) asked.mark_ids.push_back(ids_.at(mark));
   return asked;

@@ -26,12 +26,14 @@ class ChoicePrompt {
   absl::StatusOr<wire::Tokenize> Candidates() const;
   void Learn(const wire::TokenIds& candidates);
 
-  absl::StatusOr<Asked> Ask(const std::string& state, const v1::Question& question) const;
+  // The prompt starts with as many images as `images` says.
+  absl::StatusOr<Asked> Ask(int images, const std::string& state,
+                            const v1::Question& question) const;
 
  private:
   // Renders `text` as a user message, up to where the assistant's answer starts, with reasoning
   // off.
-  absl::StatusOr<jinja::Text> UpToAnswer(const std::string& text) const;
+  absl::StatusOr<jinja::Text> UpToAnswer(int images, const std::string& text) const;
   std::vector<std::string> MarksFor(v1::QuestionType type, size_t count) const;
 
   const ChatFormat& format_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/chat/prompt/image_marks.h"
 #include "daemon/chat/tools/call_writer.h"
 #include "lib/errors/failure.h"
 
@@ -41,10 +42,28 @@ History Arranged(const Conversation& conversation, const TemplateTraits& traits,
   return traits.has_repeats ? history : WithoutRepeats(std::move(history));
 }
 
-jinja::Value MessageValue(const ChatTurn& turn, const TemplateTraits& traits) {
-  jinja::Value content = turn.content;
-  if (traits.wants_parts)
-    content = jinja::Items{jinja::Entries{{"type", "text"}, {"text", content}}};
+jinja::Value TextPart(const jinja::Text& text) {
+  return jinja::Entries{{"type", "text"}, {"text", text}};
+}
+
+jinja::Value ContentValue(const ChatTurn& turn, const TemplateTraits& traits,
+                          std::vector<int>* image_parts) {
+  if (image_parts != nullptr && turn.role == "user") {
+    const size_t before = image_parts->size();
+    jinja::Items parts;
+    for (const auto& [text, image] : SplitAtImages(turn.content)) {
+      parts.push_back(image ? jinja::Value(jinja::Entries{{"type", "image"}}) : TextPart(text));
+      if (image) image_parts->push_back(*image);
+    }
+    if (image_parts->size() > before) return parts;
+  }
+  if (traits.wants_parts) return jinja::Items{TextPart(turn.content)};
+  return turn.content;
+}
+
+jinja::Value MessageValue(const ChatTurn& turn, const TemplateTraits& traits,
+                          std::vector<int>* image_parts) {
+  jinja::Value content = ContentValue(turn, traits, image_parts);
   if (traits.wants_null_content && !turn.calls.empty() && turn.content.empty())
     content = jinja::Value::None();
   jinja::Entries entries = {{"role", jinja::Text(turn.role)}, {"content", content}};
@@ -104,10 +123,11 @@ jinja::Value UntrustedValue(const OrderedJson& json) {
 
 absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
                                            const TemplateTraits& traits,
-                                           const v1::ReplyFormat& format) {
+                                           const v1::ReplyFormat& format,
+                                           std::vector<int>* image_parts) {
   jinja::Items messages;
   for (const ChatTurn& turn : Arranged(conversation, traits, format))
-    messages.push_back(MessageValue(turn, traits));
+    messages.push_back(MessageValue(turn, traits, image_parts));
   jinja::Items tools;
   for (const Tool& tool : conversation.tools) {
     if (!traits.transcribed.tools)

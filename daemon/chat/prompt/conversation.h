@@ -43,9 +43,13 @@ struct TemplateTraits {
 
 // The template variables for a conversation, adapted to the template's traits. All text from the
 // request is marked as untrusted (see jinja::Text). `format` spells the calls that are transcribed.
+//
+// An image is a mark in its message's text. But with `image_parts`, one in a user's message is a
+// part of the type "image", and its number is added to that list.
 absl::StatusOr<jinja::Entries> VariablesOf(const Conversation& conversation,
                                            const TemplateTraits& traits,
-                                           const v1::ReplyFormat& format);
+                                           const v1::ReplyFormat& format,
+                                           std::vector<int>* image_parts = nullptr);
 
 jinja::Value UntrustedValue(const OrderedJson& json);
 

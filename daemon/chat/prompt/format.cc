@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "daemon/chat/prompt/flatten.h"
 #include "daemon/chat/prompt/format_probe.h"
+#include "daemon/chat/prompt/image_marks.h"
 #include "lib/errors/failure.h"
 #include "lib/errors/macros.h"
 
@@ -53,6 +54,7 @@ ChatFormat::ChatFormat(const wire::ModelDescription& model, const v1::ReplyForma
   }
   visible_ids_ = ControlIds(MarkersOf(format));
   syntax_ = std::make_shared<ReplySyntax>(format);
+  if (model.vision()) image_placeholder_ = LearnImagePlaceholder();
   if (model.tool_template().empty()) return;
   wire::ModelDescription with_tools = model;
   with_tools.set_chat_template(std::exchange(*with_tools.mutable_tool_template(), {}));
@@ -148,10 +150,37 @@ std::vector<int32_t> ChatFormat::ControlIds(std::string_view text) const {
   return ids;
 }
 
+std::string ChatFormat::LearnImagePlaceholder() const {
+  Conversation conversation = ProbeTurns({"user"});
+  conversation.messages[0].add_parts()->mutable_image();
+  conversation.messages[0].add_parts()->set_text(Sentinel(1));
+  std::vector<int> images;
+  const auto text = RunTemplate(conversation, traits_, absl::UnixEpoch(), &images);
+  const std::string between = text.ok() ? TextBetween(text->bytes(), Sentinel(0), Sentinel(1)) : "";
+  // A template that expects a string prints the list.
+  return absl::StrContains(between, "type") ? "" : std::string(absl::StripAsciiWhitespace(between));
+}
+
+// A template may write a message differently if it has images, so it gets them as parts if it can.
+// The worker supplies all the tokens of an image, in place of the template's placeholder.
 absl::StatusOr<jinja::Text> ChatFormat::Render(const Conversation& conversation,
                                                const TemplateTraits& traits, absl::Time now) const {
+  const auto has_parts = [](const v1::Message& message) { return !message.parts().empty(); };
+  if (!image_placeholder_.empty() && std::ranges::any_of(conversation.messages, has_parts)) {
+    std::vector<int> images;
+    const absl::StatusOr<jinja::Text> text = RunTemplate(conversation, traits, now, &images);
+    if (auto marked = text.ok() ? WithImageMarks(*text, image_placeholder_, images) : std::nullopt)
+      return *std::move(marked);
+  }
+  return RunTemplate(conversation, traits, now, nullptr);
+}
+
+absl::StatusOr<jinja::Text> ChatFormat::RunTemplate(const Conversation& conversation,
+                                                    const TemplateTraits& traits, absl::Time now,
+                                                    std::vector<int>* image_parts) const {
   RETURN_IF_ERROR(status());
-  ASSIGN_OR_RETURN(jinja::Entries variables, VariablesOf(conversation, traits, reply_format()));
+  ASSIGN_OR_RETURN(jinja::Entries variables,
+                   VariablesOf(conversation, traits, reply_format(), image_parts));
   variables.insert(variables.end(), special_tokens_.begin(), special_tokens_.end());
   return template_->Render(variables, now);
 }
@@ -209,7 +238,7 @@ absl::StatusOr<RenderedPrompt> ChatFormat::Continuation(Conversation conversatio
     if (start != ReplyStart::kInReasoning)
       text.Append(WithoutPlaceholders(reply_format().reasoning_open()));
     text.Append(reasoning, /*untrusted=*/true);
-    return RenderedPrompt{text.bytes(), markers_.Cut(text), ReplyStart::kInReasoning};
+    return PromptOf(text, Markers::kAtStart, ReplyStart::kInReasoning);
   }
   const std::string word = UnusedWord(conversation);
   *last.mutable_content() += word;
@@ -219,8 +248,7 @@ absl::StatusOr<RenderedPrompt> ChatFormat::Continuation(Conversation conversatio
   if (end == std::string::npos)
     return Failure(Reason::kUnsupported,
                    "the chat template does not write the message to continue");
-  const jinja::Text text = whole.Slice(0, end);
-  return RenderedPrompt{text.bytes(), markers_.Cut(text), ReplyStart::kInAnswer};
+  return PromptOf(whole.Slice(0, end), Markers::kAtStart, ReplyStart::kInAnswer);
 }
 
 ReplyStart ChatFormat::StartAfter(const jinja::Text& text) const {
@@ -238,7 +266,17 @@ ReplyStart ChatFormat::StartAfter(const jinja::Text& text) const {
 }
 
 RenderedPrompt ChatFormat::PromptOf(const jinja::Text& text, int32_t after) const {
-  return {text.bytes(), markers_.Cut(text, after), StartAfter(text)};
+  return PromptOf(text, after, StartAfter(text));
+}
+
+RenderedPrompt ChatFormat::PromptOf(const jinja::Text& text, int32_t after,
+                                    ReplyStart start) const {
+  RenderedPrompt prompt{.text = text.bytes(), .start = start};
+  for (const TextOrImage& part : SplitAtImages(text)) {
+    if (part.image) prompt.images.push_back({*part.image, prompt.pieces.pieces_size()});
+    prompt.pieces.MergeFrom(markers_.Cut(part.text, std::exchange(after, Markers::kAtStart)));
+  }
+  return prompt;
 }
 
 bool LacksBos(const wire::ModelDescription& model, std::span<const int32_t> ids) {

@@ -15,9 +15,15 @@
 namespace drover {
 
 struct RenderedPrompt {
+  struct ImagePlace {
+    int image;         // Its number in the request.
+    int before_piece;  // An index into `pieces`.
+  };
+
   std::string text;
   wire::Tokenize pieces;
   ReplyStart start = ReplyStart::kMayReason;
+  std::vector<ImagePlace> images;  // In order.
 };
 
 // One model's chat template, and what was learnt from it about its input, its replies and its end
@@ -60,6 +66,12 @@ class ChatFormat {
  private:
   absl::StatusOr<jinja::Text> Render(const Conversation& conversation, const TemplateTraits& traits,
                                      absl::Time now) const;
+  // `image_parts` is as for VariablesOf().
+  absl::StatusOr<jinja::Text> RunTemplate(const Conversation& conversation,
+                                          const TemplateTraits& traits, absl::Time now,
+                                          std::vector<int>* image_parts) const;
+  RenderedPrompt PromptOf(const jinja::Text& text, int32_t after, ReplyStart start) const;
+  std::string LearnImagePlaceholder() const;
   absl::StatusOr<RenderedPrompt> Continuation(Conversation conversation, absl::Time now) const;
   v1::ReplyFormat Learn(const wire::ModelDescription& model);
   void LearnEnds(const v1::ReplyFormat& corrections, v1::ReplyFormat& format);
@@ -71,6 +83,8 @@ class ChatFormat {
   Markers markers_;
   jinja::Entries special_tokens_;
   TemplateTraits traits_;
+  // What the template writes for a part of the type "image". Empty if it knows no such part.
+  std::string image_placeholder_;
   std::shared_ptr<const ReplySyntax> syntax_;
   std::unique_ptr<const ChatFormat> for_tools_;
   std::vector<int32_t> turn_ids_;

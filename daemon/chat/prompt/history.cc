@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "daemon/chat/prompt/image_marks.h"
 #include "daemon/chat/tools/literal_reader.h"
 
 namespace drover {
@@ -58,9 +59,13 @@ History ReadHistory(const std::vector<v1::Message>& messages) {
   History history;
   std::vector<PastCall> unanswered;
   uint64_t made_ids = 0;
+  int images = 0;
   for (const v1::Message& message : messages) {
     ChatTurn& turn = history.emplace_back(ChatTurn{
         message.role(), jinja::Text(message.content(), /*untrusted=*/true), message.reasoning()});
+    for (const v1::ContentPart& part : message.parts())
+      turn.content.Append(part.has_image() ? ImageMark(images++)
+                                           : jinja::Text(part.text(), /*untrusted=*/true));
     if (!message.tool_calls().empty()) unanswered.clear();
     for (const v1::ToolCall& call : message.tool_calls()) {
       turn.calls.push_back({call.id().empty() ? ToolCallId(++made_ids) : call.id(), call.name(),

@@ -24,7 +24,8 @@ struct ChatTurn {
 };
 using History = std::vector<ChatTurn>;
 
-// Gives each call an id and an object of arguments, and each result the id and name of its call.
+// Puts a mark in the content for each image. Gives each call an id and an object of arguments, and
+// each result the id and name of its call.
 History ReadHistory(const std::vector<v1::Message>& messages);
 
 enum class CallIds {

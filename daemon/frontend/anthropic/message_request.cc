@@ -26,7 +26,8 @@ void ReadSystem(const BodyField& system, GenerateRequest& request) {
   v1::Message message;
   message.set_role("system");
   ReadParts(blocks, message, request);
-  if (!message.content().empty()) *request.chat.add_messages() = std::move(message);
+  if (!message.content().empty() || !message.parts().empty())
+    *request.chat.add_messages() = std::move(message);
 }
 
 void ReadToolResult(const BodyField& block, GenerateRequest& request) {

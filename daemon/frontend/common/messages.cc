@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "daemon/frontend/common/images.h"
 #include "lib/text/display.h"
 
 namespace drover {
@@ -19,10 +20,9 @@ std::string ReasoningOf(const BodyField& part) {
 }  // namespace
 
 void ReadParts(std::span<const BodyField> parts, v1::Message& message, GenerateRequest& request) {
-  bool first = message.content().empty();
+  bool first = message.content().empty() || !message.parts().empty();
   const auto add = [&](const BodyField& text) {
-    absl::StrAppend(message.mutable_content(), std::exchange(first, false) ? "" : "\n",
-                    text.Text());
+    absl::StrAppend(&LastText(message), std::exchange(first, false) ? "" : "\n", text.Text());
   };
   for (const BodyField& part : parts) {
     if (part.json().is_string()) {
@@ -43,11 +43,13 @@ void ReadParts(std::span<const BodyField> parts, v1::Message& message, GenerateR
       add(part["source"].Required("data"));
     } else if (type == "thinking" || type == "reasoning" || type == "redacted_thinking") {
       *message.mutable_reasoning() += ReasoningOf(part);
+    } else if (type == "image_url" || type == "input_image" || type == "image") {
+      AddImage(ReadImagePart(part), part, message, request);
+      first = true;
     } else if (!request.media) {
-      request.media = {absl::StrContains(type, "image")   ? "an image"
-                       : absl::StrContains(type, "audio") ? "audio"
-                                                          : "a part of type " + Quoted(type),
-                       part.name()};
+      request.media = {
+          absl::StrContains(type, "audio") ? "audio" : "a part of type " + Quoted(type),
+          part.name()};
     }
   }
 }

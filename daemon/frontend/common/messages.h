@@ -8,8 +8,8 @@
 
 namespace drover {
 
-// Appends parts to a message: text on a new line, and thinking to its reasoning. The first part of
-// any other kind is noted in `request.media`.
+// Appends parts to a message: images, text that follows text on a new line, and thinking to its
+// reasoning. The first part of any other kind is noted in `request.media`.
 void ReadParts(std::span<const BodyField> parts, v1::Message& message, GenerateRequest& request);
 // The same for a string or a list of parts.
 void ReadContent(const BodyField& content, v1::Message& message, GenerateRequest& request);

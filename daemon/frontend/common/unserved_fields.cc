@@ -79,7 +79,7 @@ constexpr auto kGeneration = std::to_array<Unserved>({
 });
 
 constexpr auto kMessage = std::to_array<Unserved>({
-    {"images"},
+    {"images", "[]", "use parts of the type `image_url`"},
     {"audio"},
     {"function_call", "[]", "use `tool_calls`"},
 });

@@ -99,7 +99,8 @@ class InferenceApi final : public v1::InferenceService::CallbackService {
                                    v1::DecideResponse* response) override {
     if (auto* refusal = Refusal(auth_, context, kInference)) return refusal;
     return Relay(context, response, [&](const std::string& id, const auto& done) {
-      return drover::Decide(service_, HeadOf(context, *request, id), *request, done);
+      return drover::Decide(service_, HeadOf(context, *request, id), *request, /*image_names=*/{},
+                            done);
     });
   }
 

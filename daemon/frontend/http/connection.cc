@@ -29,9 +29,11 @@ using ErrorCode = boost::system::error_code;
 
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
 constexpr size_t kReadBytes = 16 << 10;
-// Bodies over kSmallBody may together take at most kLargeBodies times `request_size`.
+// Bodies over kSmallBody may together take at most kLargeBodies times `request_size`, and at most
+// kLargeBodyBytes.
 constexpr size_t kSmallBody = 64 << 10;
 constexpr size_t kLargeBodies = 16;
+constexpr size_t kLargeBodyBytes = size_t{256} << 20;
 // The time allowed for a whole body to arrive, and for a client to accept each write.
 constexpr std::chrono::minutes kTransferLimit{5};
 // How long input is read and discarded before closing. Closing a socket with unread input resets
@@ -223,7 +225,8 @@ class BeastConnection final : public HttpConnection,
     if (!Fits(size)) return;
     if (size > kSmallBody) {
       server_.body_bytes += size - std::exchange(charged_, size);
-      if (server_.body_bytes > kLargeBodies * server_.limits.request_size) {
+      if (server_.body_bytes >
+          std::min(kLargeBodies * server_.limits.request_size, kLargeBodyBytes)) {
         server_.body_bytes -= std::exchange(charged_, 0);
         return Refuse(503, "too_many_uploads", "too many large requests are under way");
       }

@@ -1,6 +1,7 @@
 // /api/chat and /api/generate.
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "daemon/frontend/common/images.h"
 #include "daemon/frontend/common/messages.h"
 #include "daemon/frontend/common/sampling.h"
 #include "daemon/frontend/common/tools.h"
@@ -13,8 +14,10 @@
 namespace drover {
 namespace {
 
-void ReadImages(const BodyField& images, GenerateRequest& request) {
-  if (!images.Items().empty() && !request.media) request.media = {"an image", images.name()};
+// As in Ollama, they come before the message's text.
+void ReadImages(const BodyField& images, v1::Message& message, GenerateRequest& request) {
+  for (const BodyField& image : images.Items())
+    AddImage(ReadImageText(image), image, message, request);
 }
 
 void ReadThink(const BodyField& think, v1::ChatRequest& chat) {
@@ -57,7 +60,7 @@ absl::Status StartReply(RouteContext& call, GenerateRequest request, bool chat, 
   ASSIGN_OR_RETURN(const std::string model, call.ResolveModel(request.head, WorkOf(request)));
   auto writer = std::make_unique<LineWriter>(
       request.head.model.empty() ? model : request.head.model, chat, call.Ignored());
-  if (!has_input && !request.media) {
+  if (!has_input && request.image_names.empty()) {
     return LoadOrUnload(call, std::move(request.head), [lines = *writer](std::string_view action) {
       return Dump(lines.Object({}, action));
     });
@@ -69,9 +72,9 @@ absl::Status StartReply(RouteContext& call, GenerateRequest request, bool chat, 
 void ReadMessage(const BodyField& in, GenerateRequest& request) {
   v1::Message& message = *request.chat.add_messages();
   message.set_role(absl::AsciiStrToLower(in.Required("role").Text()));
+  ReadImages(in["images"], message, request);
   ReadContent(in["content"], message, request);
   *message.mutable_reasoning() += in["thinking"].Text();
-  ReadImages(in["images"], request);
   ReadToolCalls(in["tool_calls"], message);
   message.set_name(in.Either("tool_name", "name").Text());
   message.set_tool_call_id(in["tool_call_id"].Text());
@@ -102,7 +105,9 @@ void ReadPrompt(const BodyField& body, GenerateRequest& request) {
   } else if (std::string system = body["system"].Text(); !system.empty()) {
     MessageFor("system", request.chat).set_content(std::move(system));
   }
-  MessageFor("user", request.chat).set_content(body["prompt"].Text());
+  v1::Message& message = MessageFor("user", request.chat);
+  ReadImages(body["images"], message, request);
+  LastText(message) = body["prompt"].Text();
 }
 
 }  // namespace
@@ -127,15 +132,15 @@ absl::Status ServeOllamaChat(RouteContext& call) {
 absl::Status ServeOllamaGenerate(RouteContext& call) {
   const BodyField body = call.body();
   GenerateRequest request = ReadSettings(call);
-  ReadImages(body["images"], request);
   if (!body["suffix"].Text().empty())
     body["suffix"].Fail(
         "is not served; write the model's own fill-in markers into the prompt, and set `raw`");
   if (!body["template"].Text().empty())
     body["template"].Fail("is not served; write the whole prompt, and set `raw`");
   if (body["raw"].Bool().value_or(false)) {
-    if (!body["system"].Text().empty() || !body["context"].Ids().empty())
-      body["raw"].Fail("cannot be combined with `system` or `context`");
+    if (!body["system"].Text().empty() || !body["context"].Ids().empty() ||
+        !body["images"].Items().empty())
+      body["raw"].Fail("cannot be combined with `system`, `context` or `images`");
     request.raw = RawText{body["prompt"].Text()};
   } else {
     ReadPrompt(body, request);

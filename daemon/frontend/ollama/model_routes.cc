@@ -33,6 +33,7 @@ OrderedJson CapabilitiesJson(const v1::Model& model) {
     return std::ranges::count(model.capabilities(), capability) > 0;
   };
   if (has(v1::CAPABILITY_GENERATE) || has(v1::CAPABILITY_CHAT)) list.push_back("completion");
+  if (has(v1::CAPABILITY_VISION)) list.push_back("vision");
   if (has(v1::CAPABILITY_TOOLS)) list.push_back("tools");
   if (has(v1::CAPABILITY_REASONING)) list.push_back("thinking");
   if (has(v1::CAPABILITY_EMBED)) list.push_back("embedding");
@@ -87,7 +88,9 @@ absl::Status ServeOllamaTags(RouteContext& call) {
     OrderedJson models = OrderedJson::array();
     for (const DescribedModel& one : list) {
       OrderedJson& out = models.emplace_back(ListedJson(one));
-      out.update({{"modified_at", ModifiedAt(one)}, {"size", one.status.footprint.weight_bytes()}});
+      out.update({{"modified_at", ModifiedAt(one)},
+                  {"size", one.status.footprint.weight_bytes() +
+                               one.status.footprint.projector().weight_bytes()}});
       if (one.status.description) out["capabilities"] = CapabilitiesJson(one.model);
     }
     return Dump({{"models", models}});

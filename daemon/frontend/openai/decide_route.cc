@@ -1,4 +1,5 @@
 // /v1/systemone.
+#include "daemon/frontend/common/images.h"
 #include "daemon/frontend/openai/routes.h"
 #include "lib/errors/macros.h"
 
@@ -53,8 +54,13 @@ OrderedJson AnswerJson(const v1::Question& question, const v1::Decision& decisio
 absl::Status ServeDecide(RouteContext& call) {
   const BodyField body = call.body();
   v1::DecideRequest request;
-  const BodyField state = body.Required("state");
-  if (!state.json().is_string() && !state.json().is_structured())
+  ImageNames image_names;
+  for (const BodyField& image : body["images"].Items()) {
+    *request.add_images() = image.json().is_object() ? ReadImagePart(image) : ReadImageText(image);
+    image_names.push_back(image.name());
+  }
+  const BodyField state = image_names.empty() ? body.Required("state") : body["state"];
+  if (state && !state.json().is_string() && !state.json().is_structured())
     state.Expected("a string, an object or a list");
   const BodyField questions = body.Required("questions");
   if (!questions.json().is_object()) questions.Expected("an object from ids to questions");
@@ -75,7 +81,7 @@ absl::Status ServeDecide(RouteContext& call) {
     return Dump({{"model", response.model()}, {"answers", answers}, {"usage", usage}});
   };
   request.set_state(state.TextOrJson());
-  return call.Started(Decide(call.service(), std::move(head), std::move(request),
+  return call.Started(Decide(call.service(), std::move(head), std::move(request), image_names,
                              call.AnswerWith<v1::DecideResponse>(write)));
 }
 

@@ -23,8 +23,8 @@ constexpr auto kAssets = std::to_array<Asset>({
 // it. With Trusted Types required and no policy allowed, the browser refuses to parse a string as
 // HTML, so a model's output or a log line cannot become markup.
 constexpr const char* kContentSecurityPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
 const char* ContentTypeOf(std::string_view name) {

@@ -46,6 +46,29 @@ class Crash(PageTest):
             self.page.evaluate("document.body.innerHTML = '<p>'")
 
 
+class Attachment(PageTest):
+    def test_an_image_can_be_attached_for_a_model_that_sees(self):
+        self.start_daemon(model("babbler", "text") + model("eye", "eye", "max_tokens = 3"))
+        self.open()
+        self.shows("#models", "vision")
+        self.page.select_option("#chat-model", "text")
+        expect(self.page.locator("#chat-attach")).to_be_hidden()
+        self.page.select_option("#chat-model", "eye")
+        for _ in range(2):
+            with self.page.expect_file_chooser() as chooser:
+                self.page.click("#chat-attach")
+            chooser.value.set_files(FOLDER / "door.png")
+        expect(self.page.locator("#chat-attached img")).to_have_count(2)
+        self.page.click("#chat-attached button")
+        with self.page.expect_request("**/chat/completions") as sent:
+            self.send("Open?")
+        parts = sent.value.post_data_json["messages"][0]["content"]
+        self.assertEqual([part["type"] for part in parts], ["image_url", "text"])
+        self.shows(LAST_REPLY + " .facts", "token")
+        expect(self.page.locator(".user img")).to_have_js_property("naturalWidth", 96)
+        expect(self.page.locator("#chat-attached")).to_be_hidden()
+
+
 class LongReply(PageTest):
     def test_the_graphs_move_before_a_reply_ends_and_stop_cancels_it(self):
         self.start_daemon(model("babbler", "m"))

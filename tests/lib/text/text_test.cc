@@ -1,4 +1,5 @@
 #include "lib/text/display.h"
+#include "lib/text/gguf_names.h"
 #include "lib/text/nearest.h"
 #include "lib/text/table.h"
 #include "lib/text/utf8.h"
@@ -52,6 +53,29 @@ TEST(Table, FitsItsWidthWithoutCuttingACell) {
             "köln  1   alpha beta gamma delta\n"
             "          epsilon zeta\n" +
                 name + "\n      22\n");
+}
+
+TEST(GgufNames, AProjectorGoesOnlyWithItsOwnModel) {
+  const auto chosen = [](const std::vector<std::string>& files, bool any_name = false) {
+    const std::optional<size_t> index = ChooseProjector(files[0], files, any_name);
+    return index ? files[*index] : "";
+  };
+  EXPECT_EQ(chosen({"gemma-3-4b-it-UD-Q4_K_XL.gguf", "mmproj-BF16.gguf", "mmproj-F16.gguf",
+                    "gemma-3-4b-it-Q8_0.gguf"}),
+            "mmproj-F16.gguf");
+  EXPECT_EQ(chosen({"Eye-2B-Q4_K_M.gguf", "mmproj-Eye-2B-f16.gguf", "mmproj-Eye-2B-Q8_0.gguf"}),
+            "mmproj-Eye-2B-Q8_0.gguf");
+  EXPECT_EQ(chosen({"Eye-2B-f16.gguf", "mmproj-Eye-2B-f16.gguf", "mmproj-Eye-2B-Q8_0.gguf"}),
+            "mmproj-Eye-2B-f16.gguf");
+  EXPECT_EQ(chosen({"eye.i1-IQ4_XS.GGUF", "Eye.mmproj-fp16.gguf", "text.gguf"}),
+            "Eye.mmproj-fp16.gguf");
+  EXPECT_EQ(chosen({"eye_q4_0-00001-of-00002.gguf", "eye_q4_0-00002-of-00002.gguf",
+                    "mmproj-model-f16.gguf"}),
+            "mmproj-model-f16.gguf");
+  EXPECT_EQ(chosen({"text-Q4_K_M.gguf", "eye-Q4_K_M.gguf", "mmproj-F16.gguf"}), "");
+  EXPECT_EQ(chosen({"eye-7B.gguf", "mmproj-eye-2B.gguf"}), "");
+  EXPECT_EQ(chosen({"eye-7B.gguf", "mmproj-eye.gguf"}, /*any_name=*/true), "mmproj-eye.gguf");
+  EXPECT_EQ(chosen({"mmproj-test.gguf"}), "");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <llama.h>
+#include <mtmd.h>
 
 #include <ggml-cpu.h>
 #include <algorithm>
@@ -122,7 +123,10 @@ absl::StatusOr<std::vector<ggml_backend_dev_t>> LoadDevices() {
 
 }  // namespace
 
-void CaptureLlamaLog(bool to_stderr) { llama_log_set(OnLog, to_stderr ? stderr : nullptr); }
+void CaptureLlamaLog(bool to_stderr) {
+  llama_log_set(OnLog, to_stderr ? stderr : nullptr);
+  mtmd_log_set(OnLog, to_stderr ? stderr : nullptr);
+}
 
 std::string TakeLlamaError() {
   std::string error = std::exchange(first_error, {});

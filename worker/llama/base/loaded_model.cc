@@ -16,10 +16,10 @@ wire::ModelDescription LoadedModel::Describe() const {
   return description;
 }
 
-absl::Status LoadedModel::Run(const Batch& batch) const {
+absl::Status LoadedModel::Run(const llama_batch& batch) const {
   // Checked first too, since reading a truncated file would end the worker with no explanation.
   RETURN_IF_ERROR(parts_.files->CheckUnchanged(/*was_read=*/false));
-  if (const int code = llama_decode(parts_.context.get(), batch.get()); code != 0) {
+  if (const int code = llama_decode(parts_.context.get(), batch); code != 0) {
     return absl::InternalError(absl::StrCat("decoding failed (", code, "): ", TakeLlamaError()));
   }
   llama_synchronize(parts_.context.get());

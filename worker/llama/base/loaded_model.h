@@ -27,7 +27,7 @@ class LoadedModel : public EngineModel {
   };
 
   wire::ModelDescription Describe() const override;
-  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const final {
+  absl::StatusOr<wire::TokenIds> Tokenize(const wire::Tokenize& call) const override {
     return vocabulary_.Tokenize(call);
   }
   absl::StatusOr<std::string> Detokenize(const wire::Detokenize& call) const final {
@@ -42,7 +42,7 @@ class LoadedModel : public EngineModel {
   bool exact() const { return parts_.hook != nullptr && parts_.hook->batch_invariant(); }
   // Calls llama_decode(), and waits for the device to finish the batch. Fails if the weights
   // have changed in their file.
-  absl::Status Run(const Batch& batch) const;
+  absl::Status Run(const llama_batch& batch) const;
 
   Parts parts_;
   Vocabulary vocabulary_;

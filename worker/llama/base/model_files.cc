@@ -28,15 +28,23 @@ absl::Status AwaitWholeFile(const std::filesystem::path& path) {
 }  // namespace
 
 absl::StatusOr<ModelFiles> ModelFiles::Open(const std::filesystem::path& path,
+                                            const std::string& mmproj,
                                             const std::filesystem::path& digests) {
   ModelFiles all;
-  for (const std::filesystem::path& part : PartsOfModel(path)) {
-    RETURN_IF_ERROR(AwaitWholeFile(part));
-    File& file = all.files_.emplace_back(File{part, Fd(open(part.c_str(), O_RDONLY | O_CLOEXEC))});
-    file.stamp = FileStamp::OfOpenFile(file.fd.get());
-    ASSIGN_OR_RETURN(file.digest, CachedDigest(part, file.fd.get(), digests));
-  }
+  for (const std::filesystem::path& part : PartsOfModel(path))
+    RETURN_IF_ERROR(all.Add(part, digests));
+  ASSIGN_OR_RETURN(all.projector_, FindProjector(path, mmproj));
+  if (all.projector_) RETURN_IF_ERROR(all.Add(all.projector_->path, digests));
   return all;
+}
+
+absl::Status ModelFiles::Add(const std::filesystem::path& path,
+                             const std::filesystem::path& digests) {
+  RETURN_IF_ERROR(AwaitWholeFile(path));
+  File& file = files_.emplace_back(File{path, Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))});
+  file.stamp = FileStamp::OfOpenFile(file.fd.get());
+  ASSIGN_OR_RETURN(file.digest, CachedDigest(path, file.fd.get(), digests));
+  return absl::OkStatus();
 }
 
 std::string ModelFiles::Fingerprint() const {

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "lib/download/digest.h"
 #include "lib/process/fd.h"
+#include "worker/llama/base/projector_file.h"
 
 namespace drover {
 
@@ -15,9 +16,12 @@ namespace drover {
 class ModelFiles {
  public:
   // `path` is the model's only file or its first part. Waits for a copy that is still being written
-  // there. `digests` is as for CachedDigest().
+  // there. `mmproj` is as for FindProjector(), and `digests` as for CachedDigest().
   static absl::StatusOr<ModelFiles> Open(const std::filesystem::path& path,
+                                         const std::string& mmproj,
                                          const std::filesystem::path& digests);
+
+  const std::optional<ProjectorFile>& projector() const { return projector_; }
 
   // Identifies the contents, whatever the files' names and times.
   std::string Fingerprint() const;
@@ -35,7 +39,10 @@ class ModelFiles {
     std::string digest;
   };
 
+  absl::Status Add(const std::filesystem::path& path, const std::filesystem::path& digests);
+
   std::vector<File> files_;
+  std::optional<ProjectorFile> projector_;
 };
 
 }  // namespace drover

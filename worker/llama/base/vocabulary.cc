@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/errors/macros.h"
 #include "lib/text/utf8.h"
+#include "proto/images.h"
 #include "worker/llama/base/library.h"
 #include "worker/llama/base/tekken.h"
 #include "worker/llama/base/unigram.h"
@@ -259,9 +260,11 @@ absl::StatusOr<wire::TokenIds> Vocabulary::Tokenize(const wire::Tokenize& call) 
                                                              " tokens, and the pieces of only ",
                                                              kMaxPieces, " can be shown")),
                      wire::FAULT_REQUEST);
-  for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i)
-    out.add_pieces(Bytes(out.ids(i), !call.has_visible() ||
-                                         std::ranges::count(call.visible().ids(), out.ids(i)) > 0));
+  for (int i = 0; call.want_pieces() && i < out.ids_size(); ++i) {
+    const int32_t id = out.ids(i);
+    const bool special = !call.has_visible() || std::ranges::count(call.visible().ids(), id) > 0;
+    out.add_pieces(IsImageId(id) ? "" : Bytes(id, special));
+  }
   return out;
 }
 

@@ -73,7 +73,10 @@ std::optional<Contents> ReadCheckpoint(llama_context* context, llama_seq_id sequ
       contents.AddRewindPoint(point.tokens(), *std::move(state));
     offset += point.bytes();
   }
-  if (offset == info.bytes() && llama_memory_seq_pos_max(memory, sequence) + 1 == info.ids_size())
+  // The ids do not tell the position of an image's token.
+  if (offset == info.bytes() && !contents.ids.empty() &&
+      (IsImageId(contents.ids.back()) ||
+       llama_memory_seq_pos_max(memory, sequence) + 1 == PositionAfter(contents.ids)))
     return contents;
   llama_memory_seq_rm(memory, sequence, -1, -1);
   return std::nullopt;

@@ -28,7 +28,11 @@ std::vector<size_t> RewindPointPlaces(std::span<const llama_token> prompt,
   // A longer text may tokenize this one's end in another way.
   if (last + kLongestHeader < prompt.size() || last == 0) last = prompt.size() - kHeaderTokens;
   std::vector<size_t> places = {turn_before(last - std::min(last, kHeaderTokens)), last};
+  places.push_back(prompt.rend() - std::find_if(prompt.rbegin(), prompt.rend(), IsImageId));
+  for (size_t& place : places) place = WithoutPartialRun(prompt.first(place));
   std::erase_if(places, [](size_t place) { return place < kShortestRewindPoint; });
+  std::ranges::sort(places);
+  places.erase(std::ranges::unique(places).begin(), places.end());
   return places;
 }
 

@@ -8,13 +8,15 @@
 #include <vector>
 
 #include "proto/checkpoints.h"
+#include "proto/images.h"
 #include "worker/llama/cache/snapshot.h"
 
 namespace drover {
 
 // The prefix sizes of a prompt that are worth a rewind point, in ascending order: before its last
-// message, and before the assistant's header at its end. The next turn's prompt has these prefixes
-// even if the template rewrites the reply. `turn_ids` are the tokens that stand between turns.
+// message, after its last image, and before the assistant's header at its end. The next turn's
+// prompt has these prefixes even if the template rewrites the reply. `turn_ids` are the tokens that
+// stand between turns.
 std::vector<size_t> RewindPointPlaces(std::span<const llama_token> prompt,
                                       std::span<const llama_token> turn_ids);
 

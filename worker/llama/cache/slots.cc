@@ -185,7 +185,8 @@ void SlotCache::Reuse(int slot, std::span<const llama_token> ids) {
   }
   if (donor == slot) return;
   // A deferred copy would overwrite the rewind point that is restored after it.
-  const bool may_defer = CopyRewinds(donor) || longest == Size(donor);
+  // And before an image, the next decode may be many steps away.
+  const bool may_defer = (CopyRewinds(donor) || longest == Size(donor)) && !IsImageId(ids[longest]);
   const size_t saved = std::max(Saved(slot), slots_[slot].offered);
   if (!Copy(donor, slot, longest - Size(slot), may_defer)) return;
   Truncate(slot, std::min(longest, Size(slot)));
@@ -227,9 +228,10 @@ bool SlotCache::Swap(int taken, int free) {
 int SlotCache::Borrow(size_t tokens) {
   const auto size = [](const Slot& slot) { return slot.contents.ids.size(); };
   const auto slot = static_cast<int>(std::ranges::min_element(slots_, {}, size) - slots_.begin());
-  if (Rewinds(slot)) {
+  const bool inside_image = WithoutPartialRun(slots_[slot].contents.ids) < Size(slot);
+  if (Rewinds(slot) && !inside_image) {
     Truncate(slot, std::min(Size(slot), llama_n_ctx_seq(context_) - tokens));
-  } else if (!can_rewind_ || Size(slot) + tokens > llama_n_ctx_seq(context_)) {
+  } else if (!can_rewind_ || inside_image || Size(slot) + tokens > llama_n_ctx_seq(context_)) {
     SaveState(slot, slot, /*most_bytes=*/UINT64_MAX);
     Truncate(slot, 0);
   }
@@ -304,19 +306,21 @@ void SlotCache::AddRewindPoint(int slot) {
 }
 
 bool SlotCache::DropUncommitted(int slot) {
-  return llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(Size(slot)), -1);
+  return llama_memory_seq_rm(memory_, slot, Position(slot), -1);
 }
 
 void SlotCache::Truncate(int slot, size_t size) {
   if (size == Size(slot)) return;
   Contents& contents = slots_[slot].contents;
+  const std::span<const llama_token> ids = contents.ids;
+  size = WithoutPartialRun(ids.first(size));
   if (size > 0 && !Rewinds(slot)) {
     const Contents::RewindPoint* rewind_point = contents.RewindPointUpTo(size);
     size = rewind_point != nullptr && rewind_point->state->Restore(context_, slot)
                ? rewind_point->size
                : 0;
   }
-  if (size == 0 || !llama_memory_seq_rm(memory_, slot, static_cast<llama_pos>(size), -1)) {
+  if (size == 0 || !llama_memory_seq_rm(memory_, slot, PositionAfter(ids.first(size)), -1)) {
     llama_memory_seq_rm(memory_, slot, -1, -1);
     size = 0;
   }

@@ -91,6 +91,8 @@ class SlotCache {
   bool IsSingleUse(int slot) const { return slots_[slot].scope.starts_with(kSingleUseScope); }
 
   size_t Size(int slot) const { return slots_[slot].contents.ids.size(); }
+  // The position of the slot's next text token, or of the run of image tokens that it is in.
+  llama_pos Position(int slot) const { return PositionAfter(slots_[slot].contents.ids); }
   bool SameScope(int a, int b) const { return slots_[a].scope == slots_[b].scope; }
   // False for recurrent and hybrid models. Their state cannot be rolled back, so it is reused whole
   // or up to a rewind point.
@@ -138,7 +140,8 @@ class SlotCache {
   // copying, if that is too few to be worth it.
   bool Copy(int from, int to, size_t spared, bool may_defer);
   bool SaveState(int slot, int later, uint64_t most_bytes);
-  // If the slot cannot return to `size`, it goes back further: to a rewind point, or to nothing.
+  // If the slot cannot return to `size`, it goes back further: to the start of an image's run, to a
+  // rewind point, or to nothing.
   void Truncate(int slot, size_t size);
 
   llama_context* context_;

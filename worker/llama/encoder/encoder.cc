@@ -56,7 +56,7 @@ absl::Status Encoder::Read(const std::vector<const wire::Sequence*>& sequences) 
   // A decoder-only embedding model has a KV cache, which would still hold the previous batch.
   if (llama_memory_t memory = llama_get_memory(parts_.context.get()))
     llama_memory_clear(memory, false);
-  return Run(batch_);
+  return Run(batch_.get());
 }
 
 absl::Status Encoder::VectorOf(int sequence, wire::Vector& out) const {

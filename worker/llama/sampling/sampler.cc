@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "lib/errors/macros.h"
+#include "proto/images.h"
 #include "worker/loop/outbox.h"
 
 namespace drover {
@@ -76,6 +77,7 @@ std::span<const float> Sampler::Adjust(std::span<const float> logits, const wire
   if (repeat) {
     const auto window = ids.last(std::min<size_t>(ids.size(), plan.repeat_window()));
     for (const int32_t id : std::unordered_set<int32_t>(window.begin(), window.end())) {
+      if (IsImageId(id)) continue;
       float& logit = adjusted_[id];
       logit = logit > 0 ? logit / plan.repeat_penalty() : logit * plan.repeat_penalty();
     }

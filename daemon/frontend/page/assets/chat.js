@@ -1,5 +1,6 @@
 // The chat box.
 import { streamChat } from "./api.js";
+import { offerAttachments, startAttachments, takeAttachments } from "./attachments.js";
 import { element, find, showItems, showText } from "./dom.js";
 import { count, facts } from "./format.js";
 
@@ -58,9 +59,11 @@ async function receive(messages, reasoning, content) {
 }
 
 async function send(text) {
-  const messages = [...history, { role: "user", content: text }];
+  const images = takeAttachments();
+  const parts = [...images.map(({ src }) => ({ type: "image_url", image_url: { url: src } })), { type: "text", text }];
+  const messages = [...history, { role: "user", content: images.length > 0 ? parts : text }];
   const [reasoning, content] = [new Text(), new Text()];
-  addMessage("user", text);
+  addMessage("user", ...images, text);
   const reply = addMessage("assistant", element("p", "reasoning", reasoning), element("p", "content", content));
   reply.setAttribute("aria-busy", "true");
   setRunning(new AbortController());
@@ -78,6 +81,7 @@ async function send(text) {
 }
 
 export function startChat() {
+  startAttachments();
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     if (running || !input.value.trim()) return;
@@ -94,6 +98,7 @@ export function startChat() {
   find("#chat-clear").addEventListener("click", () => {
     history = [];
     log.replaceChildren();
+    takeAttachments();
   });
 }
 
@@ -109,6 +114,7 @@ export function showChat(models, note) {
   showItems(picker, names, (name) => new Option(name, name));
   const value = choice.find((name) => names.includes(name)) ?? "";
   if (picker.value !== value) picker.value = value;
+  offerAttachments(able.some(({ id, capabilities }) => id === value && capabilities.includes("vision")));
   picker.hidden = names.length === 0;
   const obstacle = note || (names.length > 0 ? "" : "There is no chat model to talk to.");
   showText(find("#chat .note"), obstacle);

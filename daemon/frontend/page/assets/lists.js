@@ -20,7 +20,7 @@ const TONES = {
   unavailable: "bad",
 };
 const MODEL_ORDER = ["unavailable", "loading", "ready", "unloaded"];
-const SHOWN_CAPABILITIES = ["chat", "tools", "reasoning", "embed", "rerank", "decide"];
+const SHOWN_CAPABILITIES = ["chat", "vision", "tools", "reasoning", "embed", "rerank", "decide"];
 const BAD_EVENTS = ["WORKER_CRASHED", "MEMORY_LIMIT", "MODEL_FAILED", "REQUEST_POISON"].map((k) => `EVENT_KIND_${k}`);
 
 const words = (name) => name.toLowerCase().replaceAll("_", " ");

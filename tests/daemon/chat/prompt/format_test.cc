@@ -208,5 +208,27 @@ TEST(ChatFormat, AModelWithoutATemplateCannotChat) {
   EXPECT_TRUE(Is(ChatFormat(Described("{% if")).status(), Reason::kTemplateFailed));
 }
 
+TEST(ChatFormat, AnImageIsAPartIfTheTemplateKnowsThoseAndOtherwiseAMarkInTheText) {
+  Conversation talk = Talk({{"user", ""}, {"assistant", "a"}, {"tool", "<img> <image 0>"}});
+  for (const int message : {0, 2}) talk.messages[message].add_parts()->mutable_image();
+  talk.messages[0].add_parts()->set_text("b");
+  const auto rendered = [&](std::string_view content) {
+    wire::ModelDescription model =
+        Described(absl::StrCat("{% for m in messages %}", content, "|{% endfor %}"));
+    model.set_vision(true);
+    const RenderedPrompt prompt = Must(ChatFormat(model).Prompt(talk, absl::UnixEpoch()));
+    std::string shown = prompt.text;
+    for (const auto& [image, piece] : prompt.images)
+      absl::StrAppend(&shown, " ", image, "@", piece);
+    return shown;
+  };
+  const std::string rest = "b|a|<tool_response>\n<img> <image 0><image 1>\n</tool_response>|";
+  EXPECT_EQ(rendered("{{ m.content }}"), "<image 0>" + rest + " 0@0 1@1");
+  EXPECT_THAT(
+      rendered("{% if m.content is string %}{{ m.content }}{% else %}!{% for p in m.content %}"
+               "{{ '<img>\\n' if p.type == 'image' else p.text }}{% endfor %}{% endif %}"),
+      testing::AllOf(testing::StartsWith("!<image 0>\nb|a|"), testing::EndsWith(" 0@1 1@2")));
+}
+
 }  // namespace
 }  // namespace drover::test
