@@ -84,6 +84,7 @@ constexpr std::string_view kChatHelp =
     "/clear       Forget the conversation\n"
     "/exit, /bye  Leave, as does Ctrl-D\n"
     "/image FILE  Attach an image to the next message\n"
+    "/detach      Drop the images for the next message\n"
     "/help        Show this\n"
     "\"\"\"          Begin or end a message of several lines\n"
     "Ctrl-C stops a reply. Up and Down recall earlier lines, and Ctrl-R searches them.\n";
@@ -136,6 +137,8 @@ ExitCode Converse(const Client& client, const ChatOptions& options,
     if (line == "/clear") {
       request = start;
       images.clear();
+    } else if (line == "/detach") {
+      images.clear();
     } else if (line.starts_with("/image ")) {
       Attach(absl::StripPrefix(line, "/image "), images);
     } else if (IsCommand(line)) {
@@ -143,9 +146,13 @@ ExitCode Converse(const Client& client, const ChatOptions& options,
         std::cerr << "There is no command " << line << ".\n";
       std::cerr << kChatHelp;
     } else if (!line.empty()) {
-      AddMessage(request, "user", *message, std::exchange(images, {}));
+      AddMessage(request, "user", *message, images);
+      const int size = request.messages_size();
       const absl::Status status = Reply(client, options, request);
       if (!status.ok() && !absl::IsCancelled(status)) Report(status);
+      if (request.messages_size() >= size) images.clear();
+      if (!images.empty())
+        std::cerr << "The images go with your next message, or /detach drops them.\n";
     }
   }
   std::cerr << '\n';

@@ -15,8 +15,7 @@ void AddMessage(v1::StreamChatRequest& request, std::string_view role, std::stri
 v1::StreamChatRequest StartOf(const ChatOptions& options);
 
 // Adds a user message made of the images, the arguments and stdin. Does nothing if there are no
-// images or arguments and
-// --request supplied messages.
+// images or arguments and --request supplied messages.
 ExitCode AddPrompt(const ChatOptions& options, v1::StreamChatRequest& request);
 
 }  // namespace drover::cli

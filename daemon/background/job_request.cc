@@ -29,6 +29,7 @@ state::v1::JobRequest ToStored(GenerateRequest request, std::string dialect_stat
     stored.mutable_raw()->mutable_prompt_ids()->Assign(request.raw->ids.begin(),
                                                        request.raw->ids.end());
   }
+  stored.mutable_image_names()->Assign(request.image_names.begin(), request.image_names.end());
   stored.set_calls_in_pieces(request.calls_in_pieces);
   stored.set_answer_logprobs_only(request.answer_logprobs_only);
   *stored.mutable_choices() = MakeChoices();
@@ -44,6 +45,7 @@ GenerateRequest FromStored(const JobRecord& record, state::v1::JobRequest stored
                .claim = {.key = record.key, .priority = record.job.priority(), .background = true},
                .cache = stored.chat().cache()},
       .chat = std::move(*stored.mutable_chat()),
+      .image_names = {stored.image_names().begin(), stored.image_names().end()},
       .calls_in_pieces = stored.calls_in_pieces(),
       .answer_logprobs_only = stored.answer_logprobs_only(),
       .continuable = true,

@@ -32,7 +32,7 @@ class Capabilities {
   // An error names the model, says what the model can do, and suggests only an endpoint that works
   // for that model.
   absl::Status Check(Work work, const RequestHead& head) const;
-  // The same for images. `field` is the request's first.
+  // The same for images. The error names `field`, which holds the request's first image.
   absl::Status CheckSees(Work work, const std::string& field, const RequestHead& head) const;
   absl::Status Refuse(Reason reason, std::string_view what, const RequestHead& head) const;
 

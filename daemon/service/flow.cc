@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/time/clock.h"
+#include "daemon/chat/jinja/error.h"
 #include "daemon/service/resolve_model.h"
 #include "lib/download/files.h"
 #include "lib/errors/failure.h"
@@ -27,6 +28,17 @@ absl::Status ForClient(const absl::Status& status, const std::string& model) {
           Reason::kModelUnavailable, "model ", Quoted(model),
           " is unavailable: it could not be fetched, loaded or run; `drover status` has the cause"),
       RetryAfterOf(status).value_or(absl::Seconds(1)));
+}
+
+// A conversation is put together as jinja::Text before any template runs, and that has a size
+// limit.
+absl::StatusOr<wire::Command> CatchingTextLimit(
+    const std::function<absl::StatusOr<wire::Command>()>& prepare) {
+  try {
+    return prepare();
+  } catch (const jinja::Error& error) {
+    return Failure(Reason::kPromptTooLong, "the input exceeds the context window: ", error.what());
+  }
 }
 
 // Requests share the prefix cache only if this is equal.
@@ -110,7 +122,7 @@ void Flow::OnReport(const wire::Report& report) {
 void Flow::RunPrepared(std::function<absl::StatusOr<wire::Command>()> prepare) {
   service_.tasks.Post([this, self = shared_from_this(), prepare = std::move(prepare)] {
     if (ended_) return;
-    service_.loop.Post([this, self, command = prepare()]() mutable {
+    service_.loop.Post([this, self, command = CatchingTextLimit(prepare)]() mutable {
       if (ended_) return;
       if (!command.ok()) return End(command.status());
       Run(*std::move(command));

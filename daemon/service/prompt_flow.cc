@@ -52,17 +52,16 @@ absl::StatusOr<wire::Command> PromptFlow::Prepare() {
   const std::vector<int32_t> given = GivenIds();
   const std::string_view param = request_.raw ? "prompt" : head().names->previous_field;
   RETURN_IF_ERROR(CheckTokenIds(given, param, description()));
-  if (!given.empty())
-    RETURN_IF_ERROR(WithParam(CheckPromptFits(std::ssize(given), description()), param));
-  if (!request_.chat.has_previous()) return TokenizeCommand(nullptr);
-
   if (description().has_image_token_id() &&
-      std::ranges::count(request_.chat.previous().prompt_ids(), description().image_token_id()) >
-          0) {
+      std::ranges::count(given, description().image_token_id()) > 0) {
     return BadParam(
         param, "stands for a prompt with an image, which token ids cannot hold; send the whole ",
         "conversation as messages instead");
   }
+  if (!given.empty())
+    RETURN_IF_ERROR(WithParam(CheckPromptFits(std::ssize(given), description()), param));
+  if (!request_.chat.has_previous()) return TokenizeCommand(nullptr);
+
   stage_ = Stage::kReadingPrevious;
   wire::Command command;
   command.mutable_tokenize()->set_want_pieces(true);

@@ -13,6 +13,17 @@ namespace {
 
 // For the images of all open requests together.
 constexpr uint64_t kMaxHeldImageBytes = uint64_t{256} << 20;
+// The rest of a request's size is for images. Text grows when it is escaped, and must still fit in
+// a frame.
+constexpr size_t kMaxBytesBesideImages = size_t{16} << 20;
+
+absl::Status CheckTextSize(size_t bytes, std::string_view field) {
+  if (bytes <= kMaxBytesBesideImages) return absl::OkStatus();
+  return WithParam(Failure(Reason::kPromptTooLong, "the input exceeds the context window: it has ",
+                           FormatBytes(bytes), " besides images, and the limit is ",
+                           kMaxBytesBesideImages >> 20, " MiB"),
+                   field);
+}
 
 std::string PartName(int message, int part) {
   return absl::StrCat("messages[", message, "].parts[", part, "]");
@@ -35,6 +46,7 @@ absl::Status CheckImage(const v1::Image& image, int number, const std::string& n
 
 absl::Status CheckImages(const v1::ChatRequest& chat, const ImageNames& names) {
   int count = 0;
+  size_t bytes = chat.ByteSizeLong();
   for (int m = 0; m < chat.messages_size(); ++m) {
     const v1::Message& message = chat.messages(m);
     for (int p = 0; p < message.parts_size(); ++p) {
@@ -45,16 +57,20 @@ absl::Status CheckImages(const v1::ChatRequest& chat, const ImageNames& names) {
       if (message.role() == "assistant")
         return BadParam(name, "is an image, which an assistant's message may not have");
       RETURN_IF_ERROR(CheckImage(part.image(), count++, name));
+      bytes -= part.image().data().size();
     }
   }
-  return absl::OkStatus();
+  return CheckTextSize(bytes, "messages");
 }
 
 absl::Status CheckImages(const v1::DecideRequest& request, const ImageNames& names) {
-  for (int i = 0; i < request.images_size(); ++i)
+  size_t bytes = request.ByteSizeLong();
+  for (int i = 0; i < request.images_size(); ++i) {
     RETURN_IF_ERROR(
         CheckImage(request.images(i), i, ImageName(names, i, absl::StrCat("images[", i, "]"))));
-  return absl::OkStatus();
+    bytes -= request.images(i).data().size();
+  }
+  return CheckTextSize(bytes, "state");
 }
 
 std::optional<std::string> FirstImageName(const v1::ChatRequest& chat, const ImageNames& names) {

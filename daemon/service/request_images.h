@@ -17,7 +17,8 @@ namespace drover {
 // the names of the gRPC API.
 using ImageNames = std::vector<std::string>;
 
-// Checks the limits that need no decoding, and the form of the messages' parts.
+// Checks the limits that need no decoding, the form of the messages' parts, and the size of all
+// that is not an image.
 absl::Status CheckImages(const v1::ChatRequest& chat, const ImageNames& names);
 absl::Status CheckImages(const v1::DecideRequest& request, const ImageNames& names);
 

@@ -109,11 +109,14 @@ absl::StatusOr<Pulled> StoreAdmin::PullNow(const std::string& wanted,
   const ModelFile file = FileOf(model.value());
   for (const std::string& renewed : sources) {
     // With a projector of its own, a model has another set of files than the one in the store.
-    ASSIGN_OR_RETURN(const ModelReference configured, ParseSourceKey(renewed));
-    ASSIGN_OR_RETURN(const StoredModel own, configured.mmproj.empty()
-                                                ? model.value()
-                                                : store_.Resolve(configured, control));
-    service_.loop.Post([&pool = service_.pool, renewed, renewed_file = FileOf(own)] {
+    const bool has_own = !ParseSourceKey(renewed).value_or(ModelReference()).mmproj.empty();
+    const absl::StatusOr<StoredModel> own =
+        has_own ? FetchSource(store_, renewed, control) : model.value();
+    if (!own.ok()) {
+      spdlog::error("model {}: {}", Printable(renewed), Printable(own.status().message()));
+      continue;
+    }
+    service_.loop.Post([&pool = service_.pool, renewed, renewed_file = FileOf(*own)] {
       pool.RenewModelFile(renewed, renewed_file);
     });
   }

@@ -64,6 +64,11 @@ CancelHandle Render(const ServiceContext& service, GenerateRequest request, bool
 
 CancelHandle Bridge(const ServiceContext& service, GenerateRequest request,
                     Done<v1::BridgeResponse> done) {
+  if (const std::optional<std::string> image = FirstImageName(request.chat, request.image_names)) {
+    done(BadParam(*image,
+                  "is an image, which token ids cannot hold; send it in a chat request instead"));
+    return [] {};
+  }
   const v1::PreviousTurn& turn = request.chat.previous();
   auto answer = [done = std::move(done),
                  given = turn.prompt_ids_size() +

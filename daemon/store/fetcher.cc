@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "daemon/store/layout.h"
 #include "daemon/store/origin.h"
+#include "lib/download/digest.h"
 #include "lib/download/files.h"
 #include "lib/errors/macros.h"
 #include "lib/process/one_off.h"
@@ -32,6 +33,21 @@ absl::Status PrepareDownload(const fs::path& folder, const Origin& origin) {
   return origin.Write(folder);
 }
 
+// An update, such as one that only adds a projector, need not download a file that it leaves as it
+// is.
+absl::Status CopyIfUnchanged(const HubFile& file, const fs::path& folder,
+                             const FetchControl& control) {
+  const fs::path name = fs::path(file.path).filename();
+  if (file.sha256.empty() || std::cmp_not_equal(FileStamp::Of(folder / name).size, file.size))
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string sum, Sha256OfFile(folder / name, control));
+  // What a failed copy leaves is taken for a partial download.
+  if (std::error_code error; sum == file.sha256)
+    fs::copy_file(folder / name, StagingOf(folder) / name, fs::copy_options::overwrite_existing,
+                  error);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<fs::path> Fetcher::FromFolder(const ModelReference& reference) const {
@@ -52,8 +68,10 @@ absl::StatusOr<fs::path> Fetcher::FromHub(const HubSnapshot& snapshot, const Sel
   fs::path folder = home_ / FolderName{selection.quant, revision}.ToString();
   if (!replace && FirstGguf(folder)) return folder;
   RETURN_IF_ERROR(PrepareDownload(StagingOf(folder), Origin::Of(snapshot, selection)));
-  for (const HubFile& file : selection.weights)
+  for (const HubFile& file : selection.weights) {
+    RETURN_IF_ERROR(CopyIfUnchanged(file, folder, control_));
     RETURN_IF_ERROR(hub_.Download(snapshot, file, StagingOf(folder), control_));
+  }
   if (const std::optional<HubFile>& projector = selection.projector) {
     RETURN_IF_ERROR(hub_.Download(snapshot, *projector, StagingOf(folder), control_));
     const fs::path stored = StagingOf(folder) / kStoredProjector;

@@ -20,10 +20,13 @@ int WithinTrained(int context, const wire::Footprint& file) {
 // libmtmd reads the projector's weights into memory, so unlike the model's they are never shared.
 uint64_t VisionBytes(const ModelSettings& model, const wire::ProjectorFootprint& projector) {
   if (projector.weight_bytes() == 0) return 0;
-  const uint64_t side = projector.tile() > 0   ? projector.tile()
-                        : model.image_size > 0 ? model.image_size
-                                               : kDefaultImageSize;
-  return projector.weight_bytes() + side * side * projector.activation_bytes_per_pixel() +
+  const uint64_t wanted = model.image_size > 0 ? model.image_size : kDefaultImageSize;
+  const uint64_t side =
+      projector.tile() > 0 ? projector.tile() : std::max<uint64_t>(wanted, projector.least_side());
+  const uint64_t across = projector.masked_patch() > 0 ? side / projector.masked_patch() : 0;
+  // Two copies of the mask in F32, and one in F16.
+  const uint64_t mask = 10 * across * across * across * across;
+  return projector.weight_bytes() + side * side * projector.activation_bytes_per_pixel() + mask +
          kImageIdsCacheBytes + kPixelCacheBytes + kEmbeddingCacheBytes;
 }
 

@@ -34,7 +34,10 @@ void FindOversized(std::span<PlacedModel> models, uint64_t budget, uint64_t memo
           FormatBytes(budget), pinned > 0 ? ", and pinned models take " + FormatBytes(pinned) : "",
           "; lower its ",
           model.on_cpu() && model.settings().parked_memory > 0 ? "`parked_memory`, " : "",
-          "`slots` or `context`, or raise the budget"));
+          "`slots` or `context`, or raise the budget",
+          model.footprint().has_projector()
+              ? R"(; with mmproj = "off" it serves only text, in less)"
+              : ""));
     }
   }
 }

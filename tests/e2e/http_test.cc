@@ -44,7 +44,7 @@ TEST_F(HttpApi, ABadFieldIsNamed) {
     [{"messages": ["hi"]}, "400 messages[0]: \"messages[0] must be an object"],
     [{"messages": [{"role": "robot"}]}, "400 messages[0].role:"],
     [{"messages": [{"role": "user", "content": 5}]}, "400 messages[0].content:"],
-    [{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "400 messages[0].content[0]: \"model \\\"m\\\" cannot read an image: it answers text"],
+    [{"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": "AAAA"}]}]}, "400 messages[0].content[0]: \"model \\\"m\\\" cannot read an image: it answers text"],
     [{"temperature": "hot"}, "400 temperature: \"temperature must be a number"],
     [{"max_tokens": 1e99}, "400 max_tokens:"],
     [{"max_completion_tokens": 0}, "400 max_completion_tokens:"],

@@ -38,7 +38,8 @@ absl::StatusOr<wire::DecodedImage> DecodeInChild(const wire::Image& image,
                                                  const DecodeOptions& options) {
   wire::DecodeImage command;
   command.set_file(image.file());
-  command.set_size(image.low_detail() ? std::min(options.size, kLowDetailImageSize) : options.size);
+  const int low = options.tile > 0 ? options.tile : kLowDetailImageSize;
+  command.set_size(image.low_detail() ? std::min(options.size, low) : options.size);
   command.set_tile(options.tile);
   command.set_as_png(options.as_png);
 

@@ -198,7 +198,8 @@ class LlamaEngine final : public Engine {
     return std::make_unique<LlamaModel>(std::move(parts), tuning, std::move(images));
   }
 
-  // Null for a model that takes only text.
+  // Null for a model that takes only text. That includes one whose projector nobody named and
+  // libmtmd cannot load, though the inspection of its files took it for a vision model.
   absl::StatusOr<std::unique_ptr<ImageEncoder>> LoadImageEncoder(const LoadedModel::Parts& parts,
                                                                  const wire::Load& call) const {
     const std::optional<ProjectorFile>& file = parts.files->projector();

@@ -5,6 +5,7 @@
 namespace drover {
 
 std::optional<ImageScheduler::Choice> ImageScheduler::Choose(std::vector<Sequence>& sequences) {
+  std::optional<Choice> encoded;
   std::vector<Choice> unencoded;
   for (Sequence& sequence : sequences) {
     if (sequence.waits || !text_.IsAtImage(sequence)) continue;
@@ -13,17 +14,20 @@ std::optional<ImageScheduler::Choice> ImageScheduler::Choose(std::vector<Sequenc
       sequence.embedding = encoder_.Find(*run);
       sequence.embedding_at = run->begin;
     }
-    if (sequence.embedding) return Choice{&sequence, run};
-    unencoded.push_back({&sequence, run});
+    if (!sequence.embedding) unencoded.push_back({&sequence, run});
+    if (sequence.embedding && !encoded) encoded = {&sequence, run};
   }
-  if (unencoded.empty()) return std::nullopt;
+  // If there is both prefill and encoding to do, they take turns.
+  encoding_first_ = !encoding_first_;
+  if (unencoded.empty() || (encoded && !encoding_first_)) return encoded;
   for (const Choice& choice : unencoded) {
     if (encoder_.IsWorkingOn(*choice.run)) return choice;
   }
-  // In order of arrival, but every other run is the shortest prompt's, so that none can starve.
-  short_first_ = !short_first_;
+  // The encoder alternates between the oldest request and the one with the fewest tokens left, so
+  // that neither large nor small ones can starve.
+  shortest_first_ = !shortest_first_;
   return *std::ranges::min_element(unencoded, {}, [&](const Choice& choice) {
-    return short_first_ ? text_.UncachedTokens(*choice.sequence) : 0;
+    return shortest_first_ ? text_.UncachedTokens(*choice.sequence) : 0;
   });
 }
 

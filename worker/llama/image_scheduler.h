@@ -28,7 +28,8 @@ class ImageScheduler {
   const SlotCache& cache_;
   const Scheduler& text_;
   ImageEncoder& encoder_;
-  bool short_first_ = false;
+  bool encoding_first_ = false;
+  bool shortest_first_ = false;
 };
 
 }  // namespace drover

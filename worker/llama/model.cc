@@ -91,7 +91,7 @@ absl::Status LlamaModel::Start(uint64_t id, const wire::Generate& call, SharedFd
   starting.sequence.scored = call.scored();
   if (images_) {
     ASSIGN_OR_RETURN(starting.sequence.image_runs,
-                     FindImageRuns(call, images_->tokenizer().size()));
+                     FindImageRuns(call, images_->tokenizer().image_size()));
   }
   if (checkpoint && !cache_layout_.empty() && call.checkpoint().layout() == cache_layout_)
     starting.offered = CheckpointFile{call.checkpoint(), std::move(checkpoint)};
@@ -252,9 +252,11 @@ absl::Status LlamaModel::Step(bool others_waiting, std::vector<wire::Report>& re
   }
   if (sequences_.empty()) return absl::OkStatus();
   std::vector<Scheduler::BatchEntry> entries = scheduler_.Plan(sequences_, exact(), others_waiting);
+  const auto start = std::chrono::steady_clock::now();
   RETURN_IF_ERROR(StepText(entries, reports));
+  const absl::Duration text_time = absl::FromChrono(std::chrono::steady_clock::now() - start);
   const auto choice = image_scheduler_ ? image_scheduler_->Choose(sequences_) : std::nullopt;
-  return choice ? StepImage(*choice, others_waiting || !entries.empty(), reports)
+  return choice ? StepImage(*choice, others_waiting || !entries.empty(), text_time, reports)
                 : absl::OkStatus();
 }
 
@@ -275,20 +277,21 @@ wire::Report LlamaModel::ProgressOf(Sequence& sequence) const {
 }
 
 absl::Status LlamaModel::StepImage(const ImageScheduler::Choice& choice, bool others_waiting,
-                                   std::vector<wire::Report>& reports) {
+                                   absl::Duration text_time, std::vector<wire::Report>& reports) {
   Sequence& sequence = *choice.sequence;
   const auto start = std::chrono::steady_clock::now();
   if (sequence.embedding) {
     RETURN_IF_ERROR(PrefillImage(sequence, *choice.run, others_waiting));
     reports.push_back(ProgressOf(sequence));
-  } else if (const auto encoded = images_->Step(*choice.run, others_waiting); encoded.ok()) {
+  } else if (const auto encoded = images_->Step(*choice.run, others_waiting, text_time);
+             encoded.ok()) {
     sequence.embedding = *encoded;
   } else {
     reports.push_back(ErrorReport(sequence.id, encoded.status()));
     Cancel(sequence.id);
     return absl::OkStatus();
   }
-  // The text after the run gets the checkpoint for this.
+  // PlanCheckpoint() sees this at the next step of text, since a checkpoint needs whole runs.
   sequence.unsaved_work += absl::FromChrono(std::chrono::steady_clock::now() - start);
   return absl::OkStatus();
 }

@@ -63,7 +63,7 @@ class LlamaModel final : public LoadedModel {
   absl::Status StepText(std::vector<Scheduler::BatchEntry>& entries,
                         std::vector<wire::Report>& reports);
   absl::Status StepImage(const ImageScheduler::Choice& choice, bool others_waiting,
-                         std::vector<wire::Report>& reports);
+                         absl::Duration text_time, std::vector<wire::Report>& reports);
   absl::Status PrefillImage(Sequence& sequence, const ImageRun& run, bool others_waiting);
   // Call before a sequence's tokens are decoded.
   void NoteCached(Sequence& sequence) const;

@@ -15,8 +15,8 @@ namespace drover {
 namespace {
 
 // Each kind of text is tokenized on its own thread, so that it never waits for a slower kind. The
-// work on a long prompt is limited by the model's context, and that on bulk text is not. Images are
-// decoded one at a time, which bounds the memory that this takes.
+// work on a long prompt is limited by the model's context, and that on bulk text is not. An image
+// waits for its decoder.
 enum Lane { kShort, kLongPrompts, kBulk, kImages, kLanes };
 
 struct TextLane {

@@ -7,7 +7,7 @@
 
 namespace drover::jinja {
 
-// Thrown only inside this folder; Template turns it into a status.
+// Template turns it into a status. Outside a template, only a Text over its size limit throws it.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
   int line = 0;         // Set by the innermost node that the exception passes through.

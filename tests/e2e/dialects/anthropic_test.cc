@@ -75,7 +75,7 @@ TEST_F(Anthropic, WhatIsNotServedIsRefusedByName) {
     [{"mcp_servers": [{}]}, "mcp_servers"],
     [{"tool_choice": {"type": "required"}}, "tool_choice.type must be one of"],
     [{"messages": []}, "messages may not be empty"],
-    [{"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "an image"],
+    [{"messages": [{"role": "user", "content": [{"type": "image", "source": {"type": "base64", "data": "AAAA"}}]}]}, "an image"],
     [{"messages": [{"role": "user", "content": [{"type": "document", "source": {"type": "base64"}}]}]}, "document"],
     [{"messages": [{"role": "user", "content": [{"type": "tool_use"}]}]}, "the role user"]
   ])");

@@ -111,7 +111,7 @@ TEST_F(Ollama, AnOptionThatCannotBeAppliedIsRefusedOrReported) {
     [{"options": {"mirostat": 2}}, "options.mirostat is not served"],
     [{"options": {"typical_p": 0.5}}, "options.typical_p is not served"],
     [{"context": [1, 9999]}, "context has the token id"], [{"options": 3}, "options must be an object"],
-    [{"suffix": "x"}, "suffix"], [{"template": "x"}, "template"], [{"images": ["x"]}, "an image"],
+    [{"suffix": "x"}, "suffix"], [{"template": "x"}, "template"], [{"images": ["AAAA"]}, "an image"],
     [{"raw": true, "system": "x"}, "raw"], [{"format": "xml"}, "format"], [{"think": "very"}, "think"]
   ])");
   for (const Json& row : cases) {

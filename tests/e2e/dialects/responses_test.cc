@@ -132,7 +132,7 @@ TEST_F(Responses, WhatIsNotServedIsRefusedByName) {
     [{"tool_choice": {"type": "allowed_tools", "tools": [{"type": "mcp"}]}}, "tool_choice.tools[0].type", "mcp"],
     [{"metadata": "x"}, "metadata", "an object"],
     [{"input": [{"type": "web_search_call"}]}, "input[0].type", "web_search_call"],
-    [{"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input[0].content[0]", "an image"],
+    [{"input": [{"role": "user", "content": [{"type": "input_image", "image_url": "AAAA"}]}]}, "input[0].content[0]", "an image"],
     [{"input": [{"role": "tool", "content": "x"}]}, "input[0].role", "one of"],
     [{"input": []}, "input", "empty"],
     [{"input": [7]}, "input[0]", "an object"],

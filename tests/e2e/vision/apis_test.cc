@@ -91,6 +91,12 @@ TEST_F(Vision, TextNeverBecomesAnImageAndIdsCannotStandForOne) {
   *next.mutable_previous()->mutable_prompt_ids() = prompt.ids();
   next.mutable_previous()->add_completion_ids(kTurnEnd);
   EXPECT_THAT(ErrorOf(client().Chat(next)), HasSubstr("which token ids cannot hold"));
+  v1::CompleteRequest raw;
+  *raw.mutable_prompt_ids() = prompt.ids();
+  EXPECT_THAT(ErrorOf(client().Complete(raw)), HasSubstr("which token ids cannot hold"));
+  v1::BridgeRequest bridge;
+  *bridge.mutable_chat() = render.chat();
+  EXPECT_THAT(ErrorOf(client().Bridge(bridge)), HasSubstr("which token ids cannot hold"));
 }
 
 TEST_F(Vision, LowDetailShrinksAnImage) {
@@ -100,10 +106,10 @@ TEST_F(Vision, LowDetailShrinksAnImage) {
     part["image_url"]["detail"] = detail;
     const Json ids =
         Http().Post("/tokenize", {{"messages", UserSays(Json::array({part}))}}).json()["tokens"];
-    return std::ranges::count(ids, kFirstByte + 257);
+    return std::count(ids.begin(), ids.end(), kFirstByte + 257);
   };
   EXPECT_EQ(count("high"), (20 + 1) * 16);
-  EXPECT_EQ(count("low"), (16 + 1) * 16);
+  EXPECT_EQ(count("low"), 16);
 }
 
 TEST_F(Vision, DecideLooksAtTheImageOnceForAllQuestions) {
@@ -152,7 +158,8 @@ TEST_F(Vision, BadImagesAreRefusedWithTheirFieldAndTheCause) {
 }
 
 TEST_F(Vision, ATextModelRefusesImagesWithoutBeingLoaded) {
-  Serve(VisionModel(), "", "on_demand = true");
+  config = DeviceConfig() + ModelConfig(VisionModel().Write(dir / "m.gguf"), "on_demand = true");
+  Start();
   WaitUntil("its header has been read",
             [&] { return !Must(client().ListModels()).models(0).capabilities().empty(); });
   const v1::StreamChatRequest request = AskAbout(Png(1), "What?");
@@ -162,6 +169,18 @@ TEST_F(Vision, ATextModelRefusesImagesWithoutBeingLoaded) {
   EXPECT_THAT([&] { Submit(request); },
               testing::ThrowsMessage<std::runtime_error>(HasSubstr("cannot read an image")));
   EXPECT_EQ(Must(client().ListModels()).models(0).state(), v1::MODEL_STATE_UNLOADED);
+}
+
+TEST_F(Vision, TheRoomForImagesIsNotForText) {
+  Serve(VisionModel());
+  v1::DecideRequest decide;
+  decide.set_state(std::string((32 << 20) - 100, 'x'));
+  decide.add_questions()->set_id("a");
+  decide.mutable_questions(0)->set_type(v1::QUESTION_TYPE_YES_NO);
+  EXPECT_THAT(ErrorOf(client().Decide(decide)),
+              HasSubstr("besides images, and the limit is 16 MiB"));
+  EXPECT_THAT(ErrorOf(client().Chat(Whole(Ask(std::string(17 << 20, 'x'))))),
+              HasSubstr("the limit is 16 MiB"));
 }
 
 TEST_F(Vision, TextPartsAreTheSameAsContent) {

@@ -67,9 +67,8 @@ TEST_F(VisionFiles, APullBringsTheProjectorEvenToAModelThatWasStoredWithoutIt) {
   EXPECT_THAT(FilesIn("store/hf/acme/tiny/Q4_K_M"),
               testing::IsSupersetOf({"mmproj.gguf", "tiny-Q4_K_M.gguf"}));
   EXPECT_EQ(Look("tiny"), "OK");
-  const size_t downloads = hub.downloads().size();
   ASSERT_EQ(Run("drover pull acme/tiny").code, 0);
-  EXPECT_EQ(hub.downloads().size(), downloads);
+  EXPECT_THAT(hub.downloads(), testing::ElementsAre("tiny-Q4_K_M.gguf@0", "mmproj-F16.gguf@0"));
   EXPECT_THAT(ServedNames(), testing::ElementsAre("tiny"));
   EXPECT_EQ(Run("drover rm tiny").code, 0);
   EXPECT_THAT(FilesIn("store/hf"), testing::IsEmpty());

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <csignal>
 
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
@@ -40,12 +42,12 @@ TEST(Sandbox, LimitsMemoryAndAllowsNoNewDescriptor) {
   EXPECT_FALSE(WorksInSandbox([] { return socket(AF_INET, SOCK_DGRAM, 0) >= 0; }));
 }
 
-TEST(Sandbox, WithLandlockNoFileCanBeChangedByItsName) {
-  if (syscall(SYS_landlock_create_ruleset, nullptr, 0, 1) < 1)
-    GTEST_SKIP() << "The kernel has no Landlock.";
+TEST(Sandbox, ChangesNoFileByItsNameAndSignalsNoProcess) {
   const TempDir dir;
   const std::string file = dir.Write("model", "x");
   EXPECT_FALSE(WorksInSandbox([&] { return unlink(file.c_str()) == 0; }));
+  EXPECT_FALSE(WorksInSandbox([&] { return chmod(file.c_str(), 0) == 0; }));
+  EXPECT_FALSE(WorksInSandbox([test = getpid()] { return kill(test, 0) == 0; }));
 }
 
 }  // namespace

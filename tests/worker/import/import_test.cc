@@ -67,7 +67,7 @@ TEST_F(Importer, RefusesByNameWhatItCannotMap) {
 TEST_F(Importer, RecommendsAGgufOnlyIfDroverCouldServeIt) {
   for (const auto& [config, advice] : std::map<std::string, std::string>{
            {R"({"architectures": ["GemmaForCausalLM"]})", "Use a GGUF"},
-           {R"({"architectures": ["Gemma3ForConditionalGeneration"]})", "for text only"},
+           {R"({"architectures": ["Gemma3ForConditionalGeneration"]})", "needs its mmproj file"},
            {R"({"architectures": ["ModernBertModel"], "model_type": "modernbert"})", "Use a GGUF"},
            {R"({"model_type": "whisper", "is_encoder_decoder": true})", "use a speech server"},
            {R"({"model_type": "t5", "is_encoder_decoder": true})", "use a decoder-only chat model"},

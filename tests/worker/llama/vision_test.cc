@@ -9,7 +9,7 @@
 #include "tests/support/images.h"
 #include "tests/worker/llama/real_attention.h"
 #include "worker/image/decode.h"
-#include "worker/llama/vision/stepped_task.h"
+#include "worker/llama/vision/image_encoder.h"
 
 namespace drover::test {
 namespace {
@@ -28,6 +28,13 @@ class Seeing : public RealAttention, public testing::WithParamInterface<VisionFa
     TestModel language = VisionModel();
     language.architecture = GetParam().architecture;
     Become(language);
+  }
+
+  llama_model_ptr LoadWeights() const {
+    llama_model_params params = llama_model_default_params();
+    std::array<ggml_backend_dev_t, 1> no_devices = {};
+    params.devices = no_devices.data();
+    return llama_model_ptr(llama_model_load_from_file(path.c_str(), params));
   }
 
   static wire::Image ImageOf(const std::string& file) {
@@ -64,38 +71,61 @@ class Seeing : public RealAttention, public testing::WithParamInterface<VisionFa
     return fresh.logprobs[1];
   }
 
-  // Returns the number of steps that only encoded.
-  int RunExactly(uint64_t id, const wire::Generate& call) {
+  void RunExactly(uint64_t id, const wire::Generate& call) {
     Must(model->Start(id, call));
-    int encoding = 0;
-    while (model->Busy()) encoding += model.Step().empty() ? 1 : 0;
+    model.Finish();
     EXPECT_EQ(model.logprobs[id], ColdLogprobs(call)) << id;
-    return encoding;
   }
 };
 
 TEST_P(Seeing, ASecondQuestionReusesTheImageAndAnotherImageOfItsSizeDoesNot) {
   ASSERT_TRUE(model->Describe().vision());
   const wire::Generate first = About({Png(1)}, 1);
-  EXPECT_GT(RunExactly(1, first), 0);
-  EXPECT_EQ(RunExactly(2, About({Png(1)}, 2)), 0);
+  RunExactly(1, first);
+  RunExactly(2, About({Png(1)}, 2));
   EXPECT_GE(model.cached[2], EndOfImages(first));
 
   const wire::Generate other = About({Png(2)}, 1);
   ASSERT_EQ(other.prompt_size(), first.prompt_size());
-  EXPECT_GT(RunExactly(3, other), 0);
+  RunExactly(3, other);
   EXPECT_LE(model.cached[3],
             std::ranges::find_if(other.prompt(), IsImageId) - other.prompt().begin());
   EXPECT_NE(model.logprobs[3], model.logprobs[1]);
 }
 
-TEST_P(Seeing, AnImageAfterOtherTextIsNotEncodedAgainExceptInAnotherScope) {
+TEST_P(Seeing, AnImageAfterOtherTextIsNotReadAgainExceptInAnotherScope) {
   RunExactly(1, About({Png(1)}, 1));
   wire::Generate moved = About({Png(1)}, 1, /*lead=*/7);
-  EXPECT_EQ(RunExactly(2, moved), 0);
+  const std::vector<float> expected = ColdLogprobs(moved);
+  moved.mutable_images(0)->set_file("not needed");
+  Must(model->Start(2, moved));
+  model.Finish();
+  EXPECT_EQ(model.logprobs[2], expected);
+
   moved.set_cache_scope("another key");
-  EXPECT_GT(RunExactly(3, moved), 0);
-  EXPECT_EQ(model.cached[3], 0);
+  Must(model->Start(3, moved));
+  std::string error;
+  while (model->Busy()) {
+    for (const wire::Report& report : model.Step()) error += report.error();
+  }
+  EXPECT_THAT(error, testing::HasSubstr("is in no known format"));
+}
+
+TEST_P(Seeing, AnEmbeddingIsKeptForItsImageAndScopeAlone) {
+  const llama_model_ptr weights = LoadWeights();
+  const ProjectorFile file = Must(FindProjector(path, "")).value_or(ProjectorFile());
+  ImageEncoder encoder(Must(Projector::Load(file, weights.get(), {})), file, 0, absl::Minutes(1));
+  const auto first_run = [&](const wire::Generate& call) {
+    return Must(FindImageRuns(call, encoder.tokenizer().image_size())).at(0);
+  };
+  wire::Generate call = About({Png(1)}, 1);
+  ImageEncoder::EmbeddingPtr made;
+  while (!made)
+    made = Must(encoder.Step(first_run(call), /*others_waiting=*/false, absl::ZeroDuration()));
+  EXPECT_EQ(encoder.Find(first_run(About({Png(1)}, 2, /*lead=*/7))), made);
+  EXPECT_EQ(encoder.Find(first_run(About({Png(2)}, 1))), nullptr);
+  call.set_cache_scope("another key");
+  EXPECT_EQ(encoder.Find(first_run(call)), nullptr);
 }
 
 TEST_P(Seeing, BatchesChunksAndProbesChangeNoLogprob) {
@@ -152,10 +182,7 @@ class SeeingLikeLibmtmd : public Seeing {
  protected:
   float ReferenceLogprob(const std::vector<std::string>& files, const std::string& text,
                          int32_t id) {
-    llama_model_params model_params = llama_model_default_params();
-    std::array<ggml_backend_dev_t, 1> no_devices = {};
-    model_params.devices = no_devices.data();
-    const llama_model_ptr weights(llama_model_load_from_file(path.c_str(), model_params));
+    const llama_model_ptr weights = LoadWeights();
     const llama_context_ptr context(
         llama_init_from_model(weights.get(), llama_context_default_params()));
     mtmd_context_params params = mtmd_context_params_default();

@@ -18,8 +18,6 @@
 namespace drover::image {
 namespace {
 
-constexpr uint64_t kMemoryLimit = uint64_t{1} << 30;
-
 wire::DecodeImage ReadCommand() {
   FrameDecoder frames;
   wire::DecodeImage command;
@@ -87,10 +85,12 @@ int main(int argc, char** /*argv*/) {
     std::cerr << "drover-image " DROVER_VERSION " is run by drover-worker, to decode an image.\n";
     return 2;
   }
-  image::EnterSandbox(image::kMemoryLimit);
+  const uint64_t memory = image::AffordableMemory();
+  image::EnterSandbox(memory);
   try {
     image::Answer(image::Decode(image::ReadCommand()));
   } catch (const std::bad_alloc&) {
-    image::Refuse("needs more than 1 GiB of memory to decode; shrink it");
+    image::Refuse(
+        absl::StrCat("needs more than ", memory >> 20, " MiB of memory to decode; shrink it"));
   }
 }

@@ -42,6 +42,9 @@ absl::StatusOr<ProjectorFile> ReadProjectorFile(const std::filesystem::path& pat
     file.tiled_size = size;
     file.footprint.set_tile(tile);
   }
+  file.footprint.set_least_side(std::min(tile, kMaxImageSize));
+  if (number("clip.vision.n_wa_pattern") > 0)
+    file.footprint.set_masked_patch(number("clip.vision.patch_size"));
   file.footprint.set_weight_bytes(FileStamp::Of(path).size);
   // A patch's values in the widest layer, our kernels' copy of them, and a few copies of the
   // pixels.

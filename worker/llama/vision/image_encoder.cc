@@ -5,7 +5,7 @@
 namespace drover {
 namespace {
 
-// How long encoding may delay the next token of other replies.
+// How long encoding delays the next token of other replies, unless their own step takes longer.
 constexpr std::chrono::milliseconds kEncodingSlice{100};
 
 }  // namespace
@@ -19,14 +19,16 @@ absl::StatusOr<ImageEmbedding> ImageEncoder::Encode(const ImageRun& run, Stepped
 }
 
 absl::StatusOr<ImageEncoder::EmbeddingPtr> ImageEncoder::Step(const ImageRun& run,
-                                                              bool others_waiting) {
+                                                              bool others_waiting,
+                                                              absl::Duration others_time) {
   if (!IsWorkingOn(run)) {
     task_key_ = run.cache_key;
     task_.emplace([this, run](SteppedTask& task) { result_ = Encode(run, task); });
   }
   const std::chrono::milliseconds patience =
       others_waiting ? std::chrono::milliseconds(1) : kEncodingSlice;
-  if (task_ && !task_->Advance(kEncodingSlice, patience)) return nullptr;
+  const auto slice = std::max(kEncodingSlice, absl::ToChronoMilliseconds(others_time));
+  if (task_ && !task_->Advance(slice, patience)) return nullptr;
   task_.reset();
   ASSIGN_OR_RETURN(ImageEmbedding embedding, std::exchange(result_, absl::UnknownError("")));
   const size_t bytes =

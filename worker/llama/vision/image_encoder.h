@@ -15,9 +15,10 @@ class ImageEncoder {
   using EmbeddingPtr = std::shared_ptr<const ImageEmbedding>;
 
   // The last two are as for ImageTokenizer.
-  ImageEncoder(std::unique_ptr<Projector> projector, const ProjectorFile& file, int size,
+  ImageEncoder(std::unique_ptr<Projector> projector, const ProjectorFile& file, int image_size,
                absl::Duration decode_timeout)
-      : projector_(std::move(projector)), tokenizer_(*projector_, file, size, decode_timeout) {}
+      : projector_(std::move(projector)),
+        tokenizer_(*projector_, file, image_size, decode_timeout) {}
 
   ImageTokenizer& tokenizer() { return tokenizer_; }
 
@@ -25,9 +26,11 @@ class ImageEncoder {
   EmbeddingPtr Find(const ImageRun& run) { return embeddings_.Find(run.cache_key); }
   bool IsWorkingOn(const ImageRun& run) const { return task_ && task_key_ == run.cache_key; }
 
-  // Works on the run for a moment, and returns null if there is more to do. What was done for any
-  // other run is lost. With `others_waiting`, it does not wait long for the image to be decoded.
-  absl::StatusOr<EmbeddingPtr> Step(const ImageRun& run, bool others_waiting);
+  // Works on the run, and returns null if there is more to do. What was done for any other run is
+  // lost. `others_time` is what other work has just taken, and the encoder gets as much, or at
+  // least 100 ms. With `others_waiting`, it does not wait long for the image to be decoded.
+  absl::StatusOr<EmbeddingPtr> Step(const ImageRun& run, bool others_waiting,
+                                    absl::Duration others_time);
 
  private:
   absl::StatusOr<ImageEmbedding> Encode(const ImageRun& run, SteppedTask& task);

@@ -8,11 +8,12 @@
 
 namespace drover {
 
-std::string HashOfRun(const wire::Image& image, int size, int index) {
-  return Sha256(absl::StrCat(image.digest(), " ", size, image.low_detail() ? " low " : " ", index));
+std::string HashOfRun(const wire::Image& image, int image_size, int index) {
+  return Sha256(
+      absl::StrCat(image.digest(), " ", image_size, image.low_detail() ? " low " : " ", index));
 }
 
-absl::StatusOr<std::vector<ImageRun>> FindImageRuns(const wire::Generate& call, int size) {
+absl::StatusOr<std::vector<ImageRun>> FindImageRuns(const wire::Generate& call, int image_size) {
   std::vector<std::shared_ptr<const wire::Image>> images;
   for (const wire::Image& image : call.images())
     images.push_back(std::make_shared<wire::Image>(image));
@@ -26,7 +27,7 @@ absl::StatusOr<std::vector<ImageRun>> FindImageRuns(const wire::Generate& call, 
     // A token of text must follow, for its logits.
     if (tokens >= rest.size()) return unknown;
     const auto add_if_it_is = [&](const std::shared_ptr<const wire::Image>& image, int index) {
-      const std::string hash = HashOfRun(*image, size, index);
+      const std::string hash = HashOfRun(*image, image_size, index);
       if (!std::ranges::equal(rest.first(tokens),
                               ImageRunIds(hash, tokens, rest[tokens - 1] - kRunEndIds)))
         return false;

@@ -19,11 +19,11 @@ struct ImageRun {
   std::string cache_key;  // Equal for two runs only if they may share an embedding.
 };
 
-// The hash in the ids of an image's run. `size` is the model's, as in wire::DecodeImage.
-std::string HashOfRun(const wire::Image& image, int size, int index);
+// The hash in the ids of an image's run. `image_size` is the model's.
+std::string HashOfRun(const wire::Image& image, int image_size, int index);
 
 // The runs in the call's prompt, in order. Fails unless each is whole and belongs to one of the
 // call's images.
-absl::StatusOr<std::vector<ImageRun>> FindImageRuns(const wire::Generate& call, int size);
+absl::StatusOr<std::vector<ImageRun>> FindImageRuns(const wire::Generate& call, int image_size);
 
 }  // namespace drover

@@ -45,22 +45,22 @@ wire::Bitmap StripWithTile(const wire::Bitmap& pixels, int index, int tile, int 
 
 }  // namespace
 
-ImageTokenizer::ImageTokenizer(const Projector& projector, const ProjectorFile& file, int size,
-                               absl::Duration decode_timeout)
+ImageTokenizer::ImageTokenizer(const Projector& projector, const ProjectorFile& file,
+                               int image_size, absl::Duration decode_timeout)
     : projector_(projector),
       tile_(static_cast<int>(file.footprint.tile())),
       tiled_size_(file.tiled_size),
-      size_(size > 0    ? size
-            : tile_ > 0 ? tiled_size_
-                        : kDefaultImageSize),
+      image_size_(image_size > 0 ? image_size
+                  : tile_ > 0    ? tiled_size_
+                                 : kDefaultImageSize),
       decode_timeout_(decode_timeout) {}
 
 absl::StatusOr<std::shared_ptr<const wire::DecodedImage>> ImageTokenizer::Decode(
     const wire::Image& image, const std::string& cache_scope, std::function<bool()> cancelled) {
-  const std::string key = HashOfRun(image, size_, 0) + cache_scope;
+  const std::string key = HashOfRun(image, image_size_, 0) + cache_scope;
   if (auto known = pixels_.Find(key)) return known;
   ASSIGN_OR_RETURN(wire::DecodedImage decoded,
-                   DecodeInChild(image, {.size = size_,
+                   DecodeInChild(image, {.size = image_size_,
                                          .tile = tile_,
                                          .timeout = decode_timeout_,
                                          .cancelled = std::move(cancelled)}));
@@ -71,7 +71,7 @@ absl::StatusOr<std::shared_ptr<const wire::DecodedImage>> ImageTokenizer::Decode
 absl::StatusOr<wire::TokenIds> ImageTokenizer::Tokenize(const wire::Image& image,
                                                         const std::string& cache_scope,
                                                         const Vocabulary& vocabulary) {
-  const std::string key = HashOfRun(image, size_, 0) + cache_scope;
+  const std::string key = HashOfRun(image, image_size_, 0) + cache_scope;
   std::shared_ptr<const Ids> known = ids_.Find(key);
   if (!known) {
     ASSIGN_OR_RETURN(const auto decoded, Decode(image, cache_scope, nullptr));
@@ -97,7 +97,7 @@ absl::Status ImageTokenizer::AddRun(const wire::Image& image, int index,
     return absl::InternalError(
         absl::StrCat("an image's ", tokens, " tokens do not fit in one batch"));
   std::ranges::copy(
-      ImageRunIds(HashOfRun(image, size_, index), tokens, mtmd_input_chunk_get_n_pos(run)),
+      ImageRunIds(HashOfRun(image, image_size_, index), tokens, mtmd_input_chunk_get_n_pos(run)),
       std::back_inserter(ids));
   return absl::OkStatus();
 }

@@ -25,11 +25,11 @@ class ImageTokenizer {
     const mtmd_input_chunk* chunk;
   };
 
-  // `size` is as in wire::Load. The projector must outlive this object.
-  ImageTokenizer(const Projector& projector, const ProjectorFile& file, int size,
+  // `image_size` is as in wire::Load. The projector must outlive this object.
+  ImageTokenizer(const Projector& projector, const ProjectorFile& file, int image_size,
                  absl::Duration decode_timeout);
 
-  int size() const { return size_; }
+  int image_size() const { return image_size_; }
 
   absl::StatusOr<wire::TokenIds> Tokenize(const wire::Image& image, const std::string& cache_scope,
                                           const Vocabulary& vocabulary);
@@ -51,7 +51,7 @@ class ImageTokenizer {
   const Projector& projector_;
   int tile_;        // 0 if libmtmd lays out the image.
   int tiled_size_;  // As in ProjectorFile.
-  int size_;
+  int image_size_;
   absl::Duration decode_timeout_;
   // A conversation sends its images again with each turn, and these spare decoding them again.
   LruCache<Ids> ids_{kImageIdsCacheBytes};

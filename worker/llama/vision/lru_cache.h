@@ -9,7 +9,8 @@
 
 namespace drover {
 
-// Keeps the most recently used values, up to a total size. Safe on any thread.
+// Keeps the most recently used values, up to a total size, but always the newest. Safe on any
+// thread.
 template <typename Value>
 class LruCache {
  public:
@@ -26,13 +27,12 @@ class LruCache {
     return found->second->value;
   }
 
-  // Returns the value, whether or not it was kept.
   Pointer Put(const std::string& key, Value value, size_t bytes) {
     Pointer shared = std::make_shared<const Value>(std::move(value));
     bytes += sizeof(Entry) + 2 * key.size();
     const MutexLock lock(mutex_);
-    if (bytes > most_bytes_ || by_key_.contains(key)) return shared;
-    for (bytes_ += bytes; bytes_ > most_bytes_; by_use_.pop_front()) {
+    if (by_key_.contains(key)) return shared;
+    for (bytes_ += bytes; bytes_ > most_bytes_ && !by_use_.empty(); by_use_.pop_front()) {
       bytes_ -= by_use_.front().bytes;
       by_key_.erase(by_use_.front().key);
     }

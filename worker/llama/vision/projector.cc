@@ -53,17 +53,21 @@ absl::StatusOr<mtmd::input_chunks_ptr> Projector::Split(const wire::Bitmap& bitm
 bool Projector::OnNode(ggml_tensor* node, bool ask, void* projector) {
   const auto& self = *static_cast<const Projector*>(projector);
   if (!ask) return self.go_on_();
+  const ggml_op op = node->op;  // The hook may change it.
   if (self.hook_) kernels::GraphHook::OnNode(node, ask, self.hook_.get());
-  return node->op == GGML_OP_NORM || node->op == GGML_OP_RMS_NORM ||
-         node->op == GGML_OP_FLASH_ATTN_EXT || node->op == GGML_OP_SOFT_MAX ||
-         node->op == GGML_OP_UNARY || node->op == GGML_OP_GLU;
+  return op == GGML_OP_NORM || op == GGML_OP_RMS_NORM || op == GGML_OP_FLASH_ATTN_EXT ||
+         op == GGML_OP_SOFT_MAX || op == GGML_OP_UNARY || op == GGML_OP_GLU;
 }
 
 absl::StatusOr<ImageEmbedding> Projector::Encode(const mtmd_input_chunk* run,
                                                  std::function<bool()> go_on) {
   go_on_ = std::move(go_on);
-  if (go_on_() && mtmd_encode_chunk(context_.get(), run) != 0)
-    return absl::InternalError("cannot encode an image: " + TakeLlamaError());
+  try {
+    if (go_on_() && mtmd_encode_chunk(context_.get(), run) != 0)
+      return absl::InternalError("cannot encode an image: " + TakeLlamaError());
+  } catch (const std::exception& error) {
+    return absl::InternalError(absl::StrCat("cannot encode an image: ", error.what()));
+  }
   if (!go_on_()) return absl::CancelledError("the image is no longer needed");
 
   const size_t tokens = mtmd_input_chunk_get_n_tokens(run);

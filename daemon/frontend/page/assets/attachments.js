@@ -5,15 +5,19 @@ const tray = find("#chat-attached");
 const button = find("#chat-attach");
 const chooser = find("#chat-file");
 
+export function attachImage(image) {
+  const item = element("button", "", image, "Remove");
+  item.addEventListener("click", () => item.remove());
+  tray.append(item);
+}
+
+// The image takes its place at once, since files may be read in any order.
 function attach(file) {
+  const image = Object.assign(new Image(), { alt: file.name });
   const reader = new FileReader();
-  reader.addEventListener("load", () => {
-    const image = Object.assign(new Image(), { src: reader.result, alt: file.name });
-    const item = element("button", "", image, "Remove");
-    item.addEventListener("click", () => item.remove());
-    tray.append(item);
-  });
+  reader.addEventListener("load", () => (image.src = reader.result));
   reader.readAsDataURL(file);
+  attachImage(image);
 }
 
 export function startAttachments() {

@@ -1,6 +1,6 @@
 // The chat box.
 import { streamChat } from "./api.js";
-import { offerAttachments, startAttachments, takeAttachments } from "./attachments.js";
+import { attachImage, offerAttachments, startAttachments, takeAttachments } from "./attachments.js";
 import { element, find, showItems, showText } from "./dom.js";
 import { count, facts } from "./format.js";
 
@@ -77,6 +77,8 @@ async function send(text) {
   follow(() => reply.append(ending));
   reply.removeAttribute("aria-busy");
   if (content.data) history = [...messages, { role: "assistant", content: content.data }].slice(-MAX_MESSAGES);
+  // The turn has left the conversation, so its images wait for the next try.
+  else images.forEach((image) => attachImage(image.cloneNode()));
   setRunning(null);
 }
 
