@@ -85,6 +85,8 @@ def measure(flags: argparse.Namespace, scratch: Path) -> None:
         print(overhead.growth(setup, scripted), flush=True)
     if "images" in flags.only and images.projector_of(model).exists():
         print(images.first_token(setup, model, flags.turns), flush=True)
+    elif flags.only == ["images"]:
+        raise BenchError(f"{model} has no mmproj.gguf beside it")
 
 
 def main() -> None:

@@ -1,6 +1,10 @@
 // Real models, downloaded once into the build folder. The expected values are those of
 // `transformers` in float32.
+#include <boost/crc.hpp>
+
+#include "absl/strings/str_join.h"
 #include "tests/e2e/fixtures.h"
+#include "tests/support/images.h"
 
 namespace drover::test {
 namespace {
@@ -59,6 +63,45 @@ TEST_F(RealModel, MatchesTransformersAtF16EvenThroughAKill) {
             "Gravity is like a big hug that pulls everything down towards you. It's like you're "
             "trying to hug your tummy, but it's hard to do because");
   EXPECT_EQ(reply.finish.resumes(), 1);
+}
+
+// tests/bench/reference/vision.py prints the expected values.
+TEST_F(RealModel, SmolVlmMatchesTransformersAtF16EvenThroughKills) {
+  ServeFromHub("HuggingFaceTB/SmolVLM-256M-Instruct:F16");
+  ASSERT_TRUE(
+      Program({TEST_PYTHON, "-B", SOURCE_DIR "/tests/bench/pictures.py", "dots", dir / "dots.png"})
+          .Wait()
+          .ok());
+  v1::StreamChatRequest request = Greedy("", 40);
+  *request.mutable_messages() =
+      AskAbout(ReadFile(dir / "dots.png"), "Describe this picture.").messages();
+
+  v1::TokenizeRequest tokenize;
+  *tokenize.mutable_messages() = request.messages();
+  const v1::TokenizeResponse prompt = Must(client().Tokenize(tokenize));
+  const std::string ids = absl::StrJoin(prompt.ids(), ",");
+  boost::crc_32_type checksum;
+  checksum.process_bytes(ids.data(), ids.size());
+  EXPECT_EQ(prompt.ids_size(), 344);
+  EXPECT_EQ(checksum.checksum(), 748697237);
+
+  auto reply = std::async(std::launch::async, [&, killed = false]() mutable {
+    return Stream(client(), request, [&](const Streamed& so_far) {
+      if (so_far.text.size() > 10 && !std::exchange(killed, true))
+        kill(daemon().Worker().pid(), SIGKILL);
+      return true;
+    });
+  });
+  WaitUntil("the first tile is prefilled",
+            [&] { return daemon().Worker().prefilled_tokens() > 64; });
+  kill(daemon().Worker().pid(), SIGKILL);
+  const Streamed whole = reply.get();
+  EXPECT_EQ(whole.text,
+            " The image contains four purple circles. Each circle is a different shade of purple, "
+            "with the color "
+            "gradient varying slightly from one circle to the next. The circles are arranged in a "
+            "horizontal row, with each");
+  EXPECT_EQ(whole.finish.resumes(), 2);
 }
 
 TEST_F(RealModel, LogprobsAreTheSameColdPartlyCachedBatchedAndKilled) {

@@ -102,7 +102,7 @@ class Messages(unittest.TestCase):
                 ({"system": "x" * 99}, anthropic.BadRequestError, "invalid_request_error"),
                 ({"model": "claude"}, anthropic.NotFoundError, "not_found_error"),
                 ({"model": "down"}, anthropic.APIStatusError, "overloaded_error"),
-                ({"system": "x" * 9_000_000}, anthropic.APIStatusError, "request_too_large"),
+                ({"system": "x" * 34_000_000}, anthropic.APIStatusError, "request_too_large"),
             ):
                 with self.assertRaises(kind) as caught:
                     messages.create(

@@ -99,7 +99,7 @@ class OfficialClient(unittest.TestCase):
                 ({"model": "embedder"}, openai.BadRequestError, "param", "model"),
                 ({"model": "gpt-4"}, openai.NotFoundError, "code", "model_not_found"),
                 ({"model": "down"}, openai.InternalServerError, "status_code", 503),
-                ({"user": "x" * 9_000_000}, openai.APIStatusError, "status_code", 413),
+                ({"user": "x" * 34_000_000}, openai.APIStatusError, "status_code", 413),
             ):
                 with self.assertRaises(kind) as caught:
                     self.chat.create(**{"model": "babbler", "messages": HI} | asked, stream=stream)
