@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 import transformers
-from pictures import PICTURES, Picture
 from PIL import Image
+
+from pictures import PICTURES, Picture
 
 MAX_TOKENS = 40
 
