@@ -130,7 +130,7 @@ void RequestImages::TakeFrom(v1::DecideRequest& request, const ImageNames& names
 
 absl::Status RequestImages::Charge(std::shared_ptr<std::atomic<uint64_t>> total) {
   if (bytes_ == 0) return absl::OkStatus();
-  if ((*total += bytes_) <= kMaxHeldImageBytes) {
+  if (total->fetch_add(bytes_) + bytes_ <= kMaxHeldImageBytes) {
     charged_to_ = std::move(total);
     return absl::OkStatus();
   }

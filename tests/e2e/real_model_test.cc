@@ -68,10 +68,8 @@ TEST_F(RealModel, MatchesTransformersAtF16EvenThroughAKill) {
 // tests/bench/reference/vision.py prints the expected values.
 TEST_F(RealModel, SmolVlmMatchesTransformersAtF16EvenThroughKills) {
   ServeFromHub("HuggingFaceTB/SmolVLM-256M-Instruct:F16");
-  ASSERT_TRUE(
-      Program({TEST_PYTHON, "-B", SOURCE_DIR "/tests/bench/pictures.py", "dots", dir / "dots.png"})
-          .Wait()
-          .ok());
+  const std::string pictures = SOURCE_DIR "/tests/bench/pictures.py";
+  ASSERT_TRUE(Program({TEST_PYTHON, "-B", pictures, "dots", dir / "dots.png"}).Wait().ok());
   v1::StreamChatRequest request = Greedy("", 40);
   *request.mutable_messages() =
       AskAbout(ReadFile(dir / "dots.png"), "Describe this picture.").messages();

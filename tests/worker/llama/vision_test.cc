@@ -228,7 +228,7 @@ constexpr std::array kVisionFamilies = {VisionFamily{"Mrope", "qwen2vl", "qwen2v
                                         VisionFamily{"Bidirectional", "gemma3", "gemma3"},
                                         VisionFamily{"Tiled", "llama", "idefics3"},
                                         VisionFamily{"Recurrent", "lfm2", "idefics3"}};
-const auto kFamilyName = [](const auto& test) { return std::string(test.param.name); };
+constexpr auto kFamilyName = [](const auto& test) { return std::string(test.param.name); };
 INSTANTIATE_TEST_SUITE_P(Families, Seeing, testing::ValuesIn(kVisionFamilies), kFamilyName);
 INSTANTIATE_TEST_SUITE_P(Families, SeeingLikeLibmtmd,
                          testing::Values(kVisionFamilies[0], kVisionFamilies[1]), kFamilyName);

@@ -18,7 +18,7 @@ absl::StatusOr<std::vector<ImageRun>> FindImageRuns(const wire::Generate& call, 
   for (const wire::Image& image : call.images())
     images.push_back(std::make_shared<wire::Image>(image));
   const std::span<const int32_t> prompt(call.prompt());
-  const absl::Status unknown = absl::InvalidArgumentError("the prompt's images are not the call's");
+  absl::Status unknown = absl::InvalidArgumentError("the prompt's images are not the call's");
   std::vector<ImageRun> runs;
   for (size_t begin = 0; begin < prompt.size(); ++begin) {
     if (!IsImageId(prompt[begin])) continue;
