@@ -80,7 +80,7 @@ void DeclareFlags(CLI::App& app, Flags& flags) {
       ->type_name("FILE");
   app.add_option("--image-size", flags.image_size,
                  "The size in pixels at which a model sees images (the model's own)")
-      ->check(CLI::Range(64, kMaxImageSize));
+      ->check(CLI::Range(kMinImageSize, kMaxImageSize));
   app.add_option("--chat-template", flags.template_file,
                  "A Jinja template, in place of the model's own")
       ->type_name("FILE");

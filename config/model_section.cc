@@ -83,7 +83,7 @@ void ReadResources(TableReader& in, ModelSettings& model) {
   in.List("devices", model.devices);
   in.Int("context", model.context, kMinContext, kMaxContext);
   in.Duration("idle_unload", model.idle_unload, absl::Milliseconds(10));
-  in.Int("image_size", model.image_size, 64, kMaxImageSize);
+  in.Int("image_size", model.image_size, kMinImageSize, kMaxImageSize);
   if (in.listing() && TraitsOf(model.engine).runs_profiles) return;
   in.Int("slots", model.slots, 1, kMaxSlots);
   in.Choice("kv_cache", model.kv_cache, KvCacheTypes());

@@ -21,6 +21,7 @@ inline constexpr int kMaxImageAspect = 200;
 // Values for the `size` of wire::DecodeImage.
 inline constexpr int kLowDetailImageSize = 512;
 inline constexpr int kDefaultImageSize = 1024;  // For a model that has none of its own.
+inline constexpr int kMinImageSize = 64;
 inline constexpr int kMaxImageSize = 4096;
 
 // The RAM for a vision model's caches in the worker.

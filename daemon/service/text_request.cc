@@ -88,10 +88,8 @@ v1::Message MessageOf(const ChatTurn& turn) {
   for (const auto& [text, image] : SplitAtImages(turn.content)) {
     if (image) {
       message.add_parts()->mutable_image();
-    } else if (message.parts().empty()) {
-      message.set_content(text.bytes());
     } else {
-      message.add_parts()->set_text(text.bytes());
+      LastText(message) = text.bytes();
     }
   }
   return message;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "proto/images.h"
+
 namespace drover {
 namespace {
 
@@ -58,7 +60,7 @@ Draft NgramDrafter::Guess(std::span<const int32_t> ids, size_t most) {
   for (size_t i = 0; matched_ > 0 && i < most; ++i) {
     // A draft that reaches the end of `ids` continues by repeating its own tokens.
     const size_t at = source_ + i;
-    if (at < ids.size() && ids[at] < 0) break;  // An image's token.
+    if (at < ids.size() && IsImageId(ids[at])) break;
     draft.Add(at < ids.size() ? ids[at] : draft.ids[at - ids.size()], RateAt(matched_ + i).get());
   }
   return draft;

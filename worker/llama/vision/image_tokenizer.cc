@@ -55,9 +55,14 @@ ImageTokenizer::ImageTokenizer(const Projector& projector, const ProjectorFile& 
                                  : kDefaultImageSize),
       decode_timeout_(decode_timeout) {}
 
+std::string ImageTokenizer::CacheKey(const wire::Image& image,
+                                     const std::string& cache_scope) const {
+  return HashOfRun(image, image_size_, 0) + cache_scope;
+}
+
 absl::StatusOr<std::shared_ptr<const wire::DecodedImage>> ImageTokenizer::Decode(
     const wire::Image& image, const std::string& cache_scope, std::function<bool()> cancelled) {
-  const std::string key = HashOfRun(image, image_size_, 0) + cache_scope;
+  const std::string key = CacheKey(image, cache_scope);
   if (auto known = pixels_.Find(key)) return known;
   ASSIGN_OR_RETURN(wire::DecodedImage decoded,
                    DecodeInChild(image, {.size = image_size_,
@@ -71,7 +76,7 @@ absl::StatusOr<std::shared_ptr<const wire::DecodedImage>> ImageTokenizer::Decode
 absl::StatusOr<wire::TokenIds> ImageTokenizer::Tokenize(const wire::Image& image,
                                                         const std::string& cache_scope,
                                                         const Vocabulary& vocabulary) {
-  const std::string key = HashOfRun(image, image_size_, 0) + cache_scope;
+  const std::string key = CacheKey(image, cache_scope);
   std::shared_ptr<const Ids> known = ids_.Find(key);
   if (!known) {
     ASSIGN_OR_RETURN(const auto decoded, Decode(image, cache_scope, nullptr));

@@ -38,6 +38,7 @@ class ImageTokenizer {
  private:
   using Ids = std::vector<int32_t>;
 
+  std::string CacheKey(const wire::Image& image, const std::string& cache_scope) const;
   absl::StatusOr<std::shared_ptr<const wire::DecodedImage>> Decode(const wire::Image& image,
                                                                    const std::string& cache_scope,
                                                                    std::function<bool()> cancelled);
