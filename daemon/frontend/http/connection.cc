@@ -33,7 +33,7 @@ constexpr size_t kReadBytes = 16 << 10;
 // kLargeBodyBytes.
 constexpr size_t kSmallBody = 64 << 10;
 constexpr size_t kLargeBodies = 16;
-constexpr size_t kLargeBodyBytes = size_t{256} << 20;
+constexpr size_t kLargeBodyBytes = size_t{128} << 20;
 // The time allowed for a whole body to arrive, and for a client to accept each write.
 constexpr std::chrono::minutes kTransferLimit{5};
 // How long input is read and discarded before closing. Closing a socket with unread input resets
